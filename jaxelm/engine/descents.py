@@ -1,0 +1,76 @@
+"""Batches of descents outside the chains. Finished ones leave the batch, so none waits."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxelm.engine.budget import Budget
+from jaxelm.engine.device import Device, put, take
+from jaxelm.kernels import batches
+from jaxelm.kernels.descent import FIRST_STEP, RUNNING, Descent, Rule
+
+CAP, LIMIT = 0.03, 5000
+
+
+class Ends(NamedTuple):
+    """Where descents stopped, and why."""
+
+    x: np.ndarray
+    energy: np.ndarray
+    status: np.ndarray
+
+
+def make_rule(scale: float, magnitude: float, epsilon: float) -> Rule:
+    """The descent for a landscape whose minima span `scale`, at energies around `magnitude`."""
+    noise = 16 * epsilon * magnitude + 1e-13 * scale
+    return Rule(np.float64(1e-9 * scale + noise), np.float64(noise), np.float64(CAP), np.int64(LIMIT))
+
+
+def window(rule: Rule) -> float:
+    """How far above its minimum a converged descent may stop."""
+    return float(1000 * (rule.tolerance - rule.noise) + 10 * rule.noise)
+
+
+def descend(device: Device, rule: Rule, x: np.ndarray, budget: Budget | None = None) -> Ends:
+    """Descend from every point. Those that the budget cuts short are still RUNNING."""
+    state, ends = _begin(device, x, rule.cap * FIRST_STEP, rule.cap), x.copy()
+    live, ticks = np.arange(len(x)), 24
+    while len(live):
+        # A slice of the queue at a time keeps the batches full and the clock in sight.
+        rows = live[: 8 * device.lanes]
+        ends[rows] = _advance(device, rule, state, rows, ticks if len(live) > device.lanes else 4 * ticks)
+        live = live[state.status[live] == RUNNING]
+        if budget is not None and budget.spent:
+            break
+    return Ends(ends, state.energy, state.status)
+
+
+def relax(device: Device, rule: Rule, x: np.ndarray, reach: np.ndarray) -> np.ndarray:
+    """Move each point a few descent steps downhill, but no further than its `reach`."""
+    state = _begin(device, x, np.minimum(reach / 2, rule.cap), np.minimum(reach / 2, rule.cap))
+    ticks = 5 if device.hooks.descent is None else 3
+    move = device.map(batches.advance, state, shared=(rule, np.int64(ticks)))[1] - x
+    move = np.where(np.isfinite(move), move, 0)
+    return x + move * np.minimum(1, reach / (device.length(move) + 1e-300))[:, None]
+
+
+def trajectories(device: Device, rule: Rule, x: np.ndarray) -> list[np.ndarray]:
+    """Every point that each descent passes through, its start included."""
+    state = _begin(device, x, rule.cap * FIRST_STEP, rule.cap)
+    visited, live = [[point] for point in x], np.arange(len(x))
+    while len(live):
+        for row, point in zip(live, _advance(device, rule, state, live, 1), strict=True):
+            if not np.array_equal(point, visited[row][-1]):
+                visited[row].append(point)
+        live = live[state.status[live] == RUNNING]
+    return [np.array(points) for points in visited]
+
+
+def _begin(device: Device, x: np.ndarray, radius: np.ndarray, cap: np.ndarray) -> Descent:
+    return device.map(batches.begin, x, radius + np.zeros(len(x)), cap + np.zeros(len(x)))
+
+
+def _advance(device: Device, rule: Rule, state: Descent, rows: np.ndarray, ticks: int) -> np.ndarray:
+    new, x = device.map(batches.advance, take(state, rows), shared=(rule, np.int64(ticks)))
+    put(state, rows, new)
+    return x

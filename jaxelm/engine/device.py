@@ -1,0 +1,95 @@
+"""The host's handle on the kernels: NumPy batches of any length in, NumPy out."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxelm.engine.inspection import inspect
+from jaxelm.kernels import batches
+from jaxelm.kernels.objective import Objective
+from jaxelm.problem import Problem
+
+
+def take(tree: Any, rows: Any) -> Any:
+    """Some rows of every array in a pytree."""
+    return jax.tree.map(lambda leaf: leaf[rows], tree)
+
+
+def put(tree: Any, rows: Any, new: Any) -> None:
+    """Overwrite some rows of every array in a pytree."""
+    for leaf, part in zip(jax.tree.leaves(tree), jax.tree.leaves(new), strict=True):
+        leaf[rows] = part
+
+
+def concatenate(trees: list[Any]) -> Any:
+    """Pytrees joined along their leading axis."""
+    return jax.tree.map(lambda *leaves: np.concatenate(leaves), *trees)
+
+
+def power_of_two(value: float, low: int, high: int) -> int:
+    """The power of two nearest to a value, within limits."""
+    return int(np.clip(2 ** np.round(np.log2(max(value, 1))), low, high))
+
+
+class Device:
+    """Pads and splits batches to one size per kernel, so that each compiles once.
+
+    Create and use it in 64-bit mode.
+    """
+
+    def __init__(self, problem: Problem) -> None:
+        if not isinstance(problem, Problem):
+            raise TypeError(f"Expected a jaxelm.Problem(energy, space), got {problem!r:.80}.")
+        hooks, self.cost, self.epsilon = inspect(problem)
+        self.space, self.hooks = problem.space, hooks
+        self.lanes = power_of_two(5e5 / self.cost, 8, 512)
+        # Copies, because an array that a 32-bit trace has captured can come back rounded.
+        parts = (problem.space, problem.data, np.zeros(problem.space._size))
+        space, data, blank = jax.tree.map(lambda leaf: jax.device_put(np.array(leaf)), parts)
+        self.objective = Objective(space, data, blank, hooks)
+        self.reference = self.draw(np.random.default_rng(0), 1)[0][0]
+        self.objective = Objective(space, data, jax.device_put(self.reference), hooks)
+
+    def map(self, kernel: Callable[..., Any], *batch: Any, shared: tuple[Any, ...] = (), lanes: int = 0) -> Any:
+        """Apply a kernel to every row. `shared` arguments come first and are not split."""
+        lanes, count = lanes or self.lanes, len(jax.tree.leaves(batch)[0])
+        if count == 0:
+            batch = jax.tree.map(lambda a: np.zeros((1, *a.shape[1:]), a.dtype), batch)
+        results = []
+        for start in range(0, max(count, 1), lanes):
+            rows: Any = slice(start, start + lanes)
+            if start + lanes > count:
+                rows = np.minimum(np.arange(start, start + lanes), max(count - 1, 0))
+            results.append(kernel(self.objective, *shared, *take(batch, rows)))
+        return take(concatenate(results), slice(count))
+
+    def evaluate(self, x: np.ndarray) -> np.ndarray:
+        """Energies of points with any leading axes, and +inf where they are not finite."""
+        energies = self.map(batches.evaluate, x.reshape(-1, x.shape[-1]), lanes=4 * self.lanes)
+        return np.where(np.isfinite(energies), energies, np.inf).reshape(x.shape[:-1])
+
+    def draw(self, rng: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """Uniform points, and as many of the problem's starting points."""
+        return self.map(batches.draw, rng.integers(2**32, size=(count, 2), dtype=np.uint32))
+
+    def align(self, x: np.ndarray, reference: np.ndarray) -> np.ndarray:
+        """The image of each point that is nearest to its reference."""
+        x, reference = np.broadcast_arrays(x, reference)
+        if self.hooks.symmetry is None:
+            return self.space._shift(x, reference)
+        flat = (points.reshape(-1, x.shape[-1]) for points in (x, reference))
+        return self.map(batches.align, *flat, lanes=4 * self.lanes).reshape(x.shape)
+
+    def fingerprint(self, x: np.ndarray) -> np.ndarray:
+        """Features that equivalent points share."""
+        return self.space._embed(self.align(x, self.reference))
+
+    def length(self, difference: np.ndarray) -> np.ndarray:
+        """The length of displacements, in the space's units."""
+        return np.linalg.norm(difference / self.space._unit, axis=-1)
+
+    def distance(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        """The distance from each point of `a` to the nearest image of its point in `b`."""
+        return self.length(self.align(b, a) - a)

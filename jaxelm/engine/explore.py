@@ -1,0 +1,76 @@
+"""The entry point."""
+
+import math
+import warnings
+
+import jax
+
+from jaxelm.engine.budget import DEFAULT_LIMIT, DEFAULT_PATIENCE, Budget
+from jaxelm.engine.run import Run, Settings
+from jaxelm.landscape import Landscape
+from jaxelm.landscape._landscape import checked_temperature
+from jaxelm.problem import Problem
+from jaxelm.spaces._base import whole_number
+
+
+def explore(
+    problem: Problem,
+    *,
+    seed: int = 0,
+    chains: int | None = None,
+    temperature: float = 1.0,
+    max_time: float | None = None,
+    max_steps: int | None = None,
+    max_minima: int = 2000,
+    max_energy: float | None = None,
+    progress: bool = True,
+) -> Landscape:
+    """Map a problem's minima, barriers, masses and volumes.
+
+    The run ends when the whole map has converged or the budget is spent; `report` then says
+    what part has converged. With no budget it accepts a converged low part after 20 seconds,
+    and ends after 60. Ctrl-C ends it too, and returns the map so far.
+
+    Args:
+        problem: what to map.
+        seed: the same seed and `max_steps` give the same map on one machine.
+        chains: how many Wang-Landau chains run at once. The default suits the energy's cost.
+        temperature: defines `mass`. The search does not depend on it.
+        max_time: seconds for the whole call, compilation included.
+        max_steps: proposals, over all chains.
+        max_minima: the lowest this many minima are listed; one pool holds the other basins.
+        max_energy: higher minima are pooled, and `volume` counts only the space below it.
+        progress: show a progress bar on standard error, or in the notebook.
+    """
+    if max_time is not None and not max_time > 0:
+        raise ValueError(f"max_time must be a positive number of seconds, got {max_time}.")
+    if max_energy is not None and math.isnan(max_energy):
+        raise ValueError("max_energy is NaN; give an energy, or None for no limit.")
+    settings = Settings(
+        whole_number(seed, "seed", 0),
+        None if chains is None else max(2, whole_number(chains, "chains")) // 2 * 2,
+        checked_temperature(temperature),
+        whole_number(max_minima, "max_minima"),
+        math.inf if max_energy is None else float(max_energy),
+    )
+    steps = math.inf if max_steps is None else whole_number(max_steps, "max_steps")
+    unbudgeted = max_time is None and max_steps is None
+    budget = Budget(DEFAULT_LIMIT if unbudgeted else max_time or math.inf, steps)
+
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "IProgress not found")  # The text bar serves as well.
+        from tqdm.auto import tqdm
+
+    layout = "{desc} {percentage:3.0f}% of budget |{bar}| {elapsed}{postfix}"
+    bar = tqdm(total=100, desc="Compiling", bar_format=layout, disable=not progress, leave=False)
+
+    def show(run: Run) -> None:
+        tally, registry = run.sampler.tally, run.registry
+        lowest = registry.nodes.energy[registry.ranked[0]]
+        bar.set_description_str("Exploring", refresh=False)
+        text = f"{len(registry.ranked):,} minima, lowest {lowest:.7g}, {tally.steps:,} steps"
+        bar.set_postfix_str(text, refresh=False)
+        bar.update(min(100, 100 * max(budget.elapsed / budget.seconds, tally.steps / steps)) - bar.n)
+
+    with bar, budget.catching_interrupts(), jax.enable_x64(True):
+        return Run(problem, settings, budget).go(DEFAULT_PATIENCE if unbudgeted else math.inf, show)

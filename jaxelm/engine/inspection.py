@@ -1,0 +1,99 @@
+"""Trace a problem once, to reject bad functions early and to learn what an evaluation costs."""
+
+import hashlib
+import warnings
+import weakref
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax.extend.core import jaxprs_in_params
+
+from jaxelm.kernels.objective import Hooks, Objective
+from jaxelm.problem import Problem
+
+
+class Inspection(NamedTuple):
+    """A problem made ready for the kernels."""
+
+    hooks: Hooks
+    cost: int
+    """Array elements computed per evaluation: a measure of work that no clock disturbs."""
+    epsilon: float
+    """The relative precision of the energy."""
+
+
+_DONE: "weakref.WeakKeyDictionary[Problem, Inspection]" = weakref.WeakKeyDictionary()
+
+
+def inspect(problem: Problem) -> Inspection:
+    """Check every function of the problem, on first use. Needs 64-bit mode."""
+    if problem not in _DONE:
+        _DONE[problem] = _inspect(problem)
+    return _DONE[problem]
+
+
+def _inspect(problem: Problem) -> Inspection:
+    x, key = np.zeros(problem.space._size), jax.random.key(0)
+    starts = problem.starts if callable(problem.starts) else None
+    hooks = Hooks(problem.energy, problem.symmetry, problem.descent, tuple(problem.proposals), starts, ())
+
+    def trace(name: str, function: Callable[[Objective, Any], Any]) -> Any:
+        objective = Objective(problem.space, problem.data, x, hooks)
+        try:
+            return jax.make_jaxpr(lambda o, x: function(o, x), return_shape=True)(objective, x)
+        except (jax.errors.JAXTypeError, jax.errors.JAXIndexError) as error:
+            raise TypeError(
+                f"JAX cannot trace {name}: {str(error).splitlines()[0]}\nUse jax.numpy in place of "
+                "NumPy and math, and jnp.where in place of `if` and boolean indexing."
+            ) from error
+        except (TypeError, ValueError, KeyError, IndexError) as error:
+            data = "and then the data" if problem.data is not None else "and no data"
+            error.add_note(f"Raised by {name}, called with one point of {problem.space!r} {data}.")
+            raise
+
+    energy, value = trace("the energy", lambda o, x: o._call(problem.energy, o._point(x)))
+    if not hasattr(value, "shape") or value.shape != ():
+        got = f"shape {value.shape}" if hasattr(value, "shape") else type(value).__name__
+        raise TypeError(f"The energy must return a scalar, got {got}. Sum it, or select an entry.")
+    if not jax.numpy.issubdtype(value.dtype, np.floating):
+        raise TypeError(f"The energy must return a real floating-point number, got {value.dtype}.")
+    if value.dtype != np.float64 or any(np.result_type(c) == np.float32 for c in energy.consts):
+        warnings.warn(
+            "The energy uses float32 values, which hold about 7 digits. If it closes over an array "
+            "made with jax.numpy, make that array with NumPy or pass it as `data`.",
+            stacklevel=5,
+        )
+
+    traces = [energy]
+    if problem.symmetry is not None:
+        traces.append(trace("symmetry", lambda o, x: o.align(x, x))[0])
+    if problem.descent is not None:
+        traces.append(trace("descent", lambda o, x: o.improve(x))[0])
+    if starts is not None:
+        traces.append(trace("starts", lambda o, x: o.start(key))[0])
+    if problem.proposals:
+        numbers = range(len(problem.proposals))
+        traces.append(trace("a proposal", lambda o, x: [o.propose(i, key, x) for i in numbers])[0])
+
+    # A function that reads a global may have changed since it was last compiled.
+    digest = hashlib.sha256()
+    for closed in traces:
+        digest.update(str(closed.jaxpr).encode())
+        for const in closed.consts:
+            if not jax.dtypes.issubdtype(const.dtype, jax.dtypes.prng_key):
+                digest.update(np.asarray(const).tobytes())
+    functions = (problem.energy, problem.symmetry, problem.descent, starts, *problem.proposals)
+    identity = (digest.digest(), *map(id, functions))
+    ready = Hooks(hooks.energy, hooks.symmetry, hooks.descent, hooks.proposals, starts, identity)
+    return Inspection(ready, _cost(energy.jaxpr) + x.size, float(jax.numpy.finfo(value.dtype).eps))
+
+
+def _cost(jaxpr: Any) -> int:
+    total = 0
+    for equation in jaxpr.eqns:
+        inner = sum(_cost(sub) for sub in jaxprs_in_params(equation.params))
+        sizes = [getattr(var.aval, "size", 1) for var in equation.outvars]
+        total += inner * equation.params.get("length", 1) or sum(sizes)
+    return total

@@ -1,0 +1,99 @@
+"""The lowest known pass between each pair of minima."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxelm.engine.registry import Registry
+from jaxelm.landscape._network import Network
+from jaxelm.landscape._tree import Tree, spanning_edges
+
+BOTH = 3
+"""Which halves of the chains led to a pass, as bits. Geometry alone counts for both."""
+
+
+class Pass(NamedTuple):
+    """A way between two minima; see `Network.route`."""
+
+    height: float
+    verified: bool
+    route: np.ndarray
+
+
+class Passes:
+    """Edges between the registry's nodes. Heights only fall."""
+
+    def __init__(self, registry: Registry) -> None:
+        self.registry = registry
+        self.best: dict[tuple[int, int], Pass] = {}
+        self._forest: tuple[Network, np.ndarray] | None = None
+        self._by_half: tuple[dict[tuple[int, int], float], ...] = ({}, {})
+
+    def add(self, a: int, b: int, new: Pass, halves: int = BOTH) -> None:
+        """Record a pass whose route leads from node `a` to node `b`."""
+        if a == b or min(a, b) < 0 or not np.isfinite(new.height):
+            return
+        pair = (min(a, b), max(a, b))
+        old = self.best.get(pair)
+        if old is None or self._rank(new) < self._rank(old):
+            self.best[pair] = new._replace(route=np.array(new.route if a < b else new.route[::-1]))
+        self._forest = None
+        self.credit(a, b, new.height, halves)
+
+    def credit(self, a: int, b: int, height: float, halves: int) -> None:
+        """Record which halves of the chains led to a known pass."""
+        pair = (min(a, b), max(a, b))
+        for half, heights in enumerate(self._by_half):
+            if halves >> half & 1:
+                heights[pair] = min(height, heights.get(pair, np.inf))
+
+    def improving(self, pairs: np.ndarray, heights: np.ndarray) -> np.ndarray:
+        """Which of these bounds would enter the spanning forest, were they all added."""
+        network, number = self.network()
+        ends = np.concatenate([network.ends, number[pairs]])
+        ranks = np.concatenate([network.heights, heights + self.registry.window])
+        chosen = spanning_edges(len(network.energies), ends, ranks) - len(network.ends)
+        return chosen[chosen >= 0]
+
+    def network(self) -> tuple[Network, np.ndarray]:
+        """The spanning forest, and each registry node's number in it."""
+        if self._forest is None or len(self._forest[1]) != len(self.registry.nodes.x):
+            self._forest = self._span()
+        return self._forest
+
+    def _span(self) -> tuple[Network, np.ndarray]:
+        nodes, (order, number) = self.registry.nodes, self._numbering()
+        passes, ends = list(self.best.values()), number[np.array(list(self.best), int).reshape(-1, 2)]
+        chosen = spanning_edges(len(order), ends, np.array([self._rank(one) for one in passes]))
+        floors = nodes.energy[order][ends[chosen]].max(axis=1)
+        heights = np.maximum([passes[edge].height for edge in chosen], floors)
+        ascending = np.argsort(heights, kind="stable")
+        forest = [passes[edge] for edge in chosen[ascending]]
+        network = Network(
+            *(column[order] for column in (nodes.energy, nodes.x, nodes.shape)),
+            ends[chosen[ascending]],
+            heights[ascending],
+            np.array([one.verified for one in forest], bool),
+            np.cumsum([0] + [len(one.route) for one in forest]),
+            np.concatenate([nodes.x[:0], *(one.route for one in forest)]),
+        )
+        return network, number
+
+    def half_tree(self, half: int) -> Tree:
+        """The tree, numbered as in `network`, of the passes that one half of the chains found."""
+        (order, number), known = self._numbering(), self._by_half[half]
+        ends, heights = number[np.array(list(known), int).reshape(-1, 2)], np.array(list(known.values()))
+        ascending = np.argsort(heights, kind="stable")
+        return Tree.build(len(order), ends[ascending], heights[ascending])
+
+    def _rank(self, one: Pass) -> float:
+        """A bound has to be clearly lower than a saddle to displace it."""
+        return one.height + (0.0 if one.verified else self.registry.window)
+
+    def _numbering(self) -> tuple[np.ndarray, np.ndarray]:
+        nodes = self.registry.nodes
+        distinct = np.flatnonzero(nodes.root == np.arange(len(nodes.root)))
+        order = distinct[np.argsort(nodes.energy[distinct], kind="stable")]
+        number = np.zeros(len(nodes.root), int)
+        number[order] = np.arange(len(order))
+        return order, number[nodes.root]

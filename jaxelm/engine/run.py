@@ -1,0 +1,145 @@
+"""One run: sample, refine and judge in epochs of growing length, then assemble the map."""
+
+import dataclasses
+import time
+from collections.abc import Callable
+
+import numpy as np
+
+from jaxelm.engine import wording
+from jaxelm.engine.budget import Budget
+from jaxelm.engine.device import Device
+from jaxelm.engine.passes import Passes
+from jaxelm.engine.pilot import survey
+from jaxelm.engine.refine import Refiner
+from jaxelm.engine.registry import Registry
+from jaxelm.engine.sampler import Sampler
+from jaxelm.engine.verdict import Judge, Verdict
+from jaxelm.landscape import Landscape, Report
+from jaxelm.landscape._record import Record
+from jaxelm.problem import Problem
+
+_EPOCH_GROWTH = 1.42
+_MASS_ERROR, _VOLUME_ERROR = 0.006, 0.015
+"""Sampling goes on until the expected total variation of mass and volume is below these."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    """The checked arguments of `explore` that shape the map."""
+
+    seed: int
+    chains: int | None
+    temperature: float
+    max_minima: int
+    max_energy: float
+
+
+class Run:
+    """The state of `explore`."""
+
+    def __init__(self, problem: Problem, settings: Settings, budget: Budget) -> None:
+        self.settings, self.budget = settings, budget
+        device = Device(problem)
+        pilot = survey(problem, device)
+        # Minima beyond those listed are kept too, since low paths may lead through them.
+        self.registry = Registry(device, pilot.rule, 2 * settings.max_minima + 1000)
+        self.registry.identify(pilot.ends, budget)
+        if not len(self.registry.ranked):
+            raise ValueError(
+                f"None of {len(pilot.starts)} descents reached a minimum; the lowest ended at "
+                f"energy {pilot.ends.energy.min():.7g}. The energy may fall without limit, or "
+                "towards a region where it is not finite: bound the space short of that."
+            )
+        chains = settings.chains or 2 * device.lanes
+        self.sampler = Sampler(self.registry, pilot, settings.seed, chains, settings.max_minima, settings.max_energy)
+        self.refiner = Refiner(Passes(self.registry))
+        self.judge = Judge(self.sampler, self.refiner)
+        self._refined_at = 0
+
+    def go(self, patience: float, show: Callable[["Run"], None]) -> Landscape:
+        """Work until done. After `patience` seconds, a converged low part is enough."""
+        sampler, tally, budget = self.sampler, self.sampler.tally, self.budget
+        if not budget.spent:
+            sampler.start(budget)
+        while True:
+            goal = max(_EPOCH_GROWTH * tally.steps, 16 * sampler.lanes)
+            while tally.steps < goal and self._batches_left() and not budget.spent:
+                self.refiner.note(sampler.round(self._batches_left(), budget))
+                show(self)
+            verdict = self._check()
+            landscape = self._assemble(verdict, "")
+            settle = budget.elapsed > patience and verdict.vouched
+            if settle or verdict.stuck or (verdict.whole and _precise(landscape)):
+                return landscape
+            if budget.interrupted:
+                return self._assemble(verdict, "The run was interrupted.")
+            if budget.spent or not self._batches_left():
+                return self._assemble(verdict, "" if verdict.whole else "The budget ran out.")
+
+    def _batches_left(self) -> int:
+        return int(min(self.budget.steps - self.sampler.tally.steps, 2**62) // self.sampler.lanes)
+
+    def _check(self) -> Verdict:
+        """Refine for about as long as the epoch's sampling took, by a count of evaluations."""
+        tally, dim = self.sampler.tally, self.registry.device.space._dim
+        per_lead = 500 + 20 * min(dim, 64)
+        quota, self._refined_at = (tally.evaluations - self._refined_at) // per_lead, tally.evaluations
+        self.refiner.refine(quota + 64, self.budget)
+        began = time.monotonic()
+        verdict = self.judge.judge()
+        self.budget.reserve = min(0.1 * self.budget.seconds, 0.3 + 0.02 * self.budget.elapsed + 3 * (time.monotonic() - began))
+        return verdict
+
+    def _assemble(self, verdict: Verdict, stopped: str) -> Landscape:
+        (network, number), tally = self.refiner.passes.network(), self.sampler.tally
+        listed, cutoff = number[self.sampler.listable()], self.judge.cutoff()
+        if not len(listed):
+            if stopped:
+                raise ValueError(
+                    f"No minimum was found below max_energy={self.settings.max_energy:g}; the "
+                    f"lowest is at {network.energies[0]:.7g}. Raise max_energy."
+                )
+            listed = np.zeros(1, int)
+        owner = np.full(len(network.energies), -1)
+        owner[listed] = listed
+        up_to = cutoff if verdict.whole else np.append(-np.inf, network.energies)[verdict.vouched]
+        report = Report(
+            converged=verdict.vouched > 0,
+            up_to=float(up_to),
+            unseen=verdict.unseen,
+            flatness=verdict.flatness,
+            gelman_rubin=verdict.gelman_rubin,
+            distance=verdict.distance,
+            steps=tally.steps,
+            descents=tally.descents,
+            evaluations=tally.evaluations,
+            useful=tally.useful / max(tally.evaluations, 1),
+            nonfinite=tally.nonfinite,
+            seconds=self.budget.elapsed,
+            notes=(),
+        )
+        record = Record(
+            network,
+            owner,
+            tally.census().relabel(number),
+            self.judge.trace(),
+            report,
+            self.registry.device.space._layout(),
+            {name: value.item() for name, value in self.registry.rule._asdict().items()},
+            self.settings.temperature,
+            self.settings.max_energy,
+            cutoff,
+        )
+        notes = wording.describe(verdict, Landscape(record), self.registry, stopped)
+        return Landscape(record._replace(report=dataclasses.replace(report, notes=notes)))
+
+
+def _precise(landscape: Landscape) -> bool:
+    def variation(error: np.ndarray) -> float:
+        return float(error.sum() / np.sqrt(2 * np.pi))
+
+    mass, volume = landscape._mass, landscape._volume
+    # A temperature far below the ladder's first level is beyond any amount of sampling.
+    hopeless = mass.cells < wording.RESOLVED_CELLS
+    return (hopeless or variation(mass.error) <= _MASS_ERROR) and variation(volume.error) <= _VOLUME_ERROR

@@ -1,0 +1,184 @@
+"""Rounds of the chains: plan one, run it on the device, and take in what it found."""
+
+import time
+
+import jax
+import numpy as np
+
+from jaxelm.engine import tables
+from jaxelm.engine.budget import Budget
+from jaxelm.engine.descents import Ends, descend
+from jaxelm.engine.device import concatenate, power_of_two, take
+from jaxelm.engine.leads import Leads
+from jaxelm.engine.pilot import Pilot
+from jaxelm.engine.registry import Registry
+from jaxelm.engine.tally import GROUPS, Tally
+from jaxelm.engine.weights import Learner, make_ladder
+from jaxelm.kernels import batches, moves
+from jaxelm.kernels.bins import Ladder
+from jaxelm.kernels.descent import SKIPPED
+from jaxelm.kernels.moves import ANYWHERE, Proposal
+from jaxelm.kernels.wang_landau import Chains, Clock, Plan, Steps
+from jaxelm.landscape._census import POOL
+
+_SLICE_SECONDS = 0.3
+
+
+class Sampler:
+    """The chains, their shared weights, and the slots that tie both to the registry."""
+
+    def __init__(
+        self, registry: Registry, pilot: Pilot, seed: int, count: int, max_minima: int, max_energy: float
+    ) -> None:
+        self.registry, self.device, self.pilot = registry, registry.device, pilot
+        self.max_minima, self.max_energy = max_minima, max_energy
+        self.rng, self.lanes = np.random.default_rng(seed), count // 2
+        self.rows = power_of_two(2**21 / (self.lanes * self.device.space._size), 4, 64)
+        self.listed = np.zeros(0, int)
+        """The node in each slot."""
+        self.learner = Learner(self._ladder(), self.device.space._dim, min(max_minima, 2048))
+        self.tally = Tally(max_energy)
+        self._tables: tuple[object, ...] = ()
+        self._descent_length, self._seconds_per_tick = 24.0, 0.0
+        self._success = np.ones(moves.OWN + len(self.device.hooks.proposals))
+        self._turn = np.int64(0)
+
+    def start(self, budget: Budget) -> None:
+        """Spread the chains from the top of the ladder to the bottoms of the basins."""
+        device, rule, count = self.device, self.registry.rule, 2 * self.lanes
+        x, own = device.draw(self.rng, count)
+        x[::2] = own[::2]
+        spare = self.pilot.starts[self.rng.integers(len(self.pilot.starts), size=count)]
+        x = np.where(np.isfinite(device.evaluate(x))[:, None], x, spare)
+        ends = descend(device, rule, x, budget)
+        share = np.where(self.rng.random(count) < 0.25, 1, 0.02 ** self.rng.random(count))
+        inner = ends.x + share[:, None] * (x - ends.x)
+        x = device.space._wrap(np.where(np.isfinite(device.evaluate(inner))[:, None], inner, x))
+        self.registry.identify(ends, budget)
+        self.node = self.registry.identify(descend(device, rule, x, budget), budget)
+        """The basin that each chain is in."""
+        energy, zeros = device.evaluate(x), np.zeros(count, int)
+        idle = device.map(batches.begin, x, zeros + rule.cap, zeros + rule.cap)
+        idle = idle._replace(status=np.full(count, SKIPPED, np.int32))
+        none = Proposal(x, energy, zeros - np.inf, zeros + ANYWHERE, zeros + 0.0, zeros)
+        self.chains = Chains(x, energy, zeros, zeros + moves.START, none, idle)
+
+    def round(self, batches_left: int, budget: Budget) -> Leads:
+        """Run one round, which grows with the run, and return its crossings between basins."""
+        self._assign_slots()
+        served = min(batches_left, self.rows, max(8, self.tally.steps // (8 * self.lanes)))
+        steps, ticks = self._run(self._plan(), served, budget)
+        return self._absorb(steps, ticks, budget)
+
+    def listable(self) -> np.ndarray:
+        """The minima that the map lists, from the lowest up."""
+        ranked = self.registry.ranked[: self.max_minima]
+        return ranked[self.registry.nodes.energy[ranked] <= self.max_energy]
+
+    def _ladder(self) -> Ladder:
+        base, scale = self.registry.nodes.energy.min(), self.pilot.scale
+        top = max(min(self.pilot.typical, base + 1e4 * scale), base + scale / 4)
+        if self.max_energy > base + self.registry.window:
+            top = min(top, self.max_energy)
+        return make_ladder(base, top, scale, self.device.space._dim)
+
+    def _assign_slots(self) -> None:
+        """Give the lowest minima the slots, in order, and move the ladder under the best."""
+        learner, registry = self.learner, self.registry
+        moved = registry.nodes.energy.min() < learner.ladder.base - learner.ladder.width * learner.ladder.growth
+        if moved:
+            learner.move(self._ladder())
+        if not moved and self._tables and len(self._slot_of) == len(registry.nodes.x) + 1:
+            return
+        former, listed, slots = self.listed, self.listable(), len(learner.table) - 1
+        while slots < len(listed):
+            slots = min(2 * slots, self.max_minima)
+        slot_of = np.full(len(registry.nodes.x) + 1, slots)
+        slot_of[listed] = np.arange(len(listed))
+        self._slot_of = np.append(slot_of[registry.nodes.root], slots)
+        source = np.full(slots + 1, -1)
+        source[slot_of[former]] = np.arange(len(former))
+        source[-1] = len(learner.table) - 1
+        renumber = np.full(len(learner.table) + 1, slots)
+        renumber[: len(former)], renumber[ANYWHERE] = self._slot_of[former], ANYWHERE
+        learner.reassign(source)
+        proposal = self.chains.proposal._replace(target=renumber[np.asarray(self.chains.proposal.target)])
+        self.listed, self.node = listed, registry.roots(self.node)
+        self.chains = self.chains._replace(slot=self._slot_of[self.node], proposal=proposal)
+        index = tables.make_index(registry, self._slot_of, slots)
+        self._tables = jax.device_put((index, tables.make_anchors(registry, listed, slots, learner.ladder)))
+
+    def _plan(self) -> Plan:
+        # Jumps and the problem's own moves are used as far as they keep being accepted.
+        chances = 0.2 * np.clip(self._success / 0.1, 0.25, 1)
+        chances[moves.WALK], chances[moves.UNIFORM] = 0.5, 0.15
+        chances[moves.JUMP] *= bool(self.registry.gaussians)
+        chances[moves.START] = 0.15 * (self.device.hooks.starts is not None)
+        kinds = self.rng.choice(len(chances), self.rows, p=chances / chances.sum())
+        walk_length = np.int64(np.clip(self._descent_length / 4, 4, 24))
+        ticks = np.int64(np.clip(self._descent_length / 6, 1, 32))
+        seed = self.rng.integers(2**32, size=2, dtype=np.uint32)
+        weights, strides = self.learner.weights, self.learner.log_strides
+        return Plan(self.registry.rule, weights, *self._tables, strides, walk_length, ticks, kinds, seed)  # type: ignore[arg-type,call-arg]
+
+    def _run(self, plan: Plan, served: int, budget: Budget) -> tuple[Steps, int]:
+        """Run in slices short enough to watch the clock. Slicing does not alter the result."""
+        self._walk_length = int(plan.walk_length)
+        plan, clock, parts = jax.device_put(plan), Clock(np.int64(0), np.int64(0), self._turn), []
+        while clock.served < served and not (parts and budget.spent):
+            seconds = np.clip(budget.left, 0.01, _SLICE_SECONDS)
+            ticks = max(1, int(seconds / self._seconds_per_tick)) if self._seconds_per_tick else 16
+            until, began = Clock(np.int64(served), clock.ticks + ticks, self._turn), time.monotonic()
+            chains = jax.device_put(self.chains)
+            self.chains, after, steps = batches.run_chains(self.device.objective, plan, chains, clock, until)
+            after = Clock(*(np.int64(value) for value in jax.device_get(after)))
+            parts.append(take(jax.device_get(steps), slice(clock.served, after.served)))
+            self._seconds_per_tick = (time.monotonic() - began) / max(after.ticks - clock.ticks, 1)
+            clock = after
+        self._turn = clock.turn
+        return concatenate(parts), int(clock.ticks)
+
+    def _absorb(self, rows: Steps, ticks: int, budget: Budget) -> Leads:
+        registry, learner, tally = self.registry, self.learner, self.tally
+        steps = jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), rows)
+        proposal, descended, pool = steps.proposal, steps.status != SKIPPED, len(learner.table) - 1
+        registry.steps = tally.steps + len(descended)
+
+        reached = np.append(self.listed, np.full(pool + 1 - len(self.listed), POOL))[steps.end_slot]
+        reached[~descended] = POOL
+        unsure = np.flatnonzero(descended & (reached == POOL))
+        ends = Ends(steps.end[unsure], steps.end_energy[unsure], steps.status[unsure])
+        reached[unsure] = registry.identify(ends, budget)
+        left = np.empty(rows.chain.shape, int)
+        for row, (chain, taken) in enumerate(zip(rows.chain, rows.accepted, strict=True)):
+            left[row] = self.node[chain]
+            self.node[chain[taken]] = reached.reshape(left.shape)[row, taken]
+        left, reached = registry.roots(left.ravel()), registry.roots(reached)
+
+        group, accepted = steps.chain % GROUPS, steps.accepted
+        energy = np.where(accepted, proposal.energy, steps.energy)
+        slot = np.where(accepted, steps.end_slot, steps.slot)
+        log_weight = learner.weights.total(slot, energy)
+        tally.count(group, np.where(accepted, reached, left), energy, log_weight, learner.ladder)
+        blind = (reached != POOL) & (steps.kind != moves.JUMP)
+        blind &= (reached != left) | (steps.kind == moves.UNIFORM) | (steps.kind == moves.START)
+        tally.sight(group[blind], reached[blind], len(registry.nodes.x))
+        tally.keep_points(steps.x, group, self.rng)
+        walked, useful = steps.kind == moves.WALK, int(steps.evaluations[descended].sum())
+        proposing = len(walked) + int(walked.sum()) * (self._walk_length - 1)
+        tally.spend(int(descended.sum()), useful + proposing, ticks * self.lanes + proposing, int(proposal.nonfinite.sum()))
+
+        if len(energy):
+            before = learner.ladder.level(steps.energy)
+            learner.learn(before, learner.ladder.level(energy), slot)
+            learner.tune_strides(before[walked], proposal.success[walked])
+            self._descent_length = (useful + self._descent_length) / (descended.sum() + 1)
+            tried, taken = (np.bincount(steps.kind, w, len(self._success)) for w in (None, accepted))
+            self._success = (taken + 50 * self._success) / (tried + 50)
+
+        local = walked | (steps.kind >= moves.OWN)
+        crossed = np.flatnonzero(local & (np.minimum(left, reached) != POOL) & (left != reached))
+        a = steps.x[crossed]
+        segments = np.stack([a, self.device.space._shift(proposal.x[crossed], a)], axis=1)
+        top = np.maximum(steps.energy, proposal.energy)[crossed]
+        return Leads(np.column_stack([left, reached])[crossed], segments, top, 1 + group[crossed] % 2)

@@ -1,0 +1,56 @@
+"""The known minima as tables of fixed size, for the device."""
+
+import numpy as np
+
+from jaxelm.engine.registry import Registry
+from jaxelm.kernels.bins import LEVELS, Index, Ladder
+from jaxelm.kernels.moves import Anchors
+from jaxelm.kernels.newton import DENSE
+
+
+def make_index(registry: Registry, slot_of: np.ndarray, slots: int) -> Index:
+    """The lookup table of every node that has a slot, or is united with one that has."""
+    nodes, size = registry.nodes, slots + 512
+    direction = np.random.default_rng(0).normal(size=nodes.features.shape[1])
+    rows = np.flatnonzero(slot_of[:-1] < slots)
+    rows = rows[np.argsort(nodes.root[rows] != rows, kind="stable")][:size]
+    keys = nodes.features[rows] @ direction
+    rows = rows[np.argsort(keys)]
+
+    def padded(column: np.ndarray, fill: float) -> np.ndarray:
+        return np.concatenate([column, np.full((size - len(rows), *column.shape[1:]), fill, column.dtype)])
+
+    return Index(
+        direction,
+        padded(np.sort(keys), np.inf),
+        padded(nodes.features[rows], 0),
+        padded(nodes.energy[rows], -np.inf),
+        padded(nodes.radius[rows], 0),
+        padded(slot_of[rows], slots),
+        np.float64(registry.window),
+    )
+
+
+def make_anchors(registry: Registry, listed: np.ndarray, slots: int, ladder: Ladder) -> Anchors:
+    """The Gaussians at the lowest listed minima, as many as fit in a few megabytes."""
+    space = registry.device.space
+    dim = space._dim
+    size = min(slots, 2**19 // dim**2) if dim <= DENSE else 1
+    points, centers = np.tile(registry.device.reference, (size, 1)), np.zeros((size, dim))
+    factors, log_sizes = np.tile(np.eye(dim), (size, 1, 1)), np.zeros(size)
+    energies, chances = np.full(size, ladder.base), np.zeros(size)
+    for slot, node in enumerate(listed[:size].tolist()):
+        if node in registry.gaussians:
+            points[slot], centers[slot], factors[slot], log_sizes[slot] = registry.gaussians[node]
+            energies[slot], chances[slot] = registry.nodes.energy[node], 1 / (8 + slot)
+    chances /= chances.sum() or 1
+
+    # Rises span the ladder from a fraction of the minimum's own level up to the top.
+    thickness = (np.maximum(energies - ladder.base, 0) + ladder.width) * ladder.growth
+    log_high = np.log(ladder.energy(LEVELS - 1) - ladder.base)
+    log_low = np.minimum(np.log(thickness / 4), log_high - 1)
+    with np.errstate(divide="ignore"):
+        log_density = np.log(chances / (log_high - log_low)) - log_sizes
+    inverses = factors.copy()
+    inverses[chances > 0] = np.linalg.inv(factors[chances > 0])
+    return Anchors(points, centers, factors, inverses, log_density, np.cumsum(chances), log_low, log_high)

@@ -1,0 +1,80 @@
+"""A verdict in words."""
+
+import numpy as np
+
+from jaxelm.engine.registry import Registry
+from jaxelm.engine.verdict import Verdict
+from jaxelm.landscape import Landscape
+from jaxelm.landscape._network import FLAT, KINK
+
+RESOLVED_CELLS = 20
+"""A mass that fewer cells of the census carry is unreliable."""
+
+_LONGER = "Give explore a larger max_time or max_steps."
+_OBSTACLES = {
+    "short": f"too few descents have been made to judge by. {_LONGER}",
+    "new": f"new minima were still turning up. {_LONGER}",
+    "rare": f"some minima were met by too few groups of chains, so others may be missing. {_LONGER}",
+    "unrefined": f"paths that could lower a barrier are still to be refined. {_LONGER}",
+    "falling": f"barriers were still falling. {_LONGER}",
+    "crowded": "the lowest paths may lead through minima that were not kept. Raise max_minima.",
+    "lost": "some descents ended low without reaching a verified minimum. If they met non-finite "
+    "energies, make that edge a bound of the space; otherwise smooth or rescale the energy.",
+    "bound": "some barriers are only upper bounds, since no saddle was found on them. A pass on a "
+    "kink has none: smooth the energy if it has kinks, and otherwise run for longer.",
+    "flatness": f"the chains do not yet visit the basins and levels evenly. {_LONGER}",
+    "mixing": f"the groups of chains still differ in where they go. {_LONGER}",
+    "halves": f"the two halves of the chains found different maps. {_LONGER}",
+}
+
+
+def describe(verdict: Verdict, landscape: Landscape, registry: Registry, stopped: str) -> tuple[str, ...]:
+    """The notes of a report."""
+    record, count, up_to = landscape._record, len(landscape), landscape.report.up_to
+    if verdict.whole and np.isinf(up_to):
+        notes = [f"Converged: the whole landscape, with {_minima(count)} and every barrier."]
+    elif verdict.vouched:
+        notes = [
+            f"Converged up to energy {up_to:.7g}: the lowest {_minima(verdict.vouched)} and the "
+            "barriers between them."
+        ]
+        beyond = "Higher minima are pooled; raise max_minima or max_energy to list them."
+        notes.append(beyond if verdict.whole else f"Above that, {_OBSTACLES[verdict.obstacle]}")
+    else:
+        notes = [f"Not converged: {_OBSTACLES[verdict.obstacle]}"]
+    if stopped:
+        notes.append(stopped)
+    if verdict.unseen >= 0.5:
+        notes.append(f"An estimated {verdict.unseen:,.0f} or more minima are still unseen.")
+
+    edges = landscape._tree.gaps
+    apart = int(np.sum(np.isinf(landscape._tree.heights[edges])))
+    if bounds := int(np.sum(~landscape._verified[edges])) - apart:
+        notes.append(f"{bounds:,} of the {count - 1:,} joins are upper bounds, not verified saddles.")
+    if apart:
+        notes.append(f"The tree is in {apart + 1:,} parts, with no known path between them.")
+    shapes = record.network.shapes[landscape._nodes]
+    for shape, text in ((FLAT, "a flat bottom, shown as one point"), (KINK, "a kink at the bottom")):
+        if number := int(np.sum(shapes == shape)):
+            notes.append(f"Verified by probing, not by curvature: {_minima(number)} with {text}.")
+    if landscape.report.nonfinite:
+        notes.append(
+            f"The energy was NaN or infinite at {landscape.report.nonfinite:,} sampled points, "
+            "which count as outside the space."
+        )
+    if registry.lost:
+        notes.append(
+            f"{registry.lost:,} descents reached no minimum and count towards the pool "
+            f"({registry.blocked:,} were stopped by non-finite energies); the lowest ended at "
+            f"{registry.lowest_lost:.7g}."
+        )
+    if len(record.census.node) and landscape._mass.cells < RESOLVED_CELLS:
+        notes.append(
+            f"Few samples carry the mass at temperature {landscape.temperature:g}, so it and its "
+            "error are rough. Run for longer, or use a temperature nearer to the barriers' size."
+        )
+    return tuple(notes)
+
+
+def _minima(count: int) -> str:
+    return "1 minimum" if count == 1 else f"{count:,} minima"

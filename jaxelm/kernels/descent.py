@@ -1,0 +1,204 @@
+"""The descent that defines basins, as a step that costs one evaluation.
+
+By default it is projected Armijo descent in the space's own metric. Steps are capped, and sized
+by the change of the gradient so that they track the gradient flow and do not hop ridges. Once
+steps are short, or many, L-BFGS takes over under the same cap. A problem's own descent replaces
+both.
+"""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxelm.kernels.objective import Objective
+
+RUNNING, CONVERGED, STALLED, CAPPED, BLOCKED, SKIPPED = range(6)
+"""STALLED: no step helps, as at a kink. BLOCKED: the way down leads into non-finite energies."""
+
+FIRST_STEP = 0.125
+"""The first step of a descent, as a share of the cap."""
+
+_FLOW_STEPS = 60
+_SHORT_STEP = 1e-3
+_GRADIENT_CHANGE = 0.5
+_HUGE = 1e100
+
+
+class Rule(NamedTuple):
+    """The numbers that make the descent one definite map from points to minima."""
+
+    tolerance: Any
+    """Stop when less than this much energy is left to lose."""
+    noise: Any
+    """Energy differences below this are rounding."""
+    cap: Any
+    """The longest step along any coordinate, in the space's units."""
+    limit: Any
+    """The most evaluations."""
+
+
+class Descent(NamedTuple):
+    """One descent under way. `trial` is evaluated next; `at` is the lowest point so far."""
+
+    at: Any
+    energy: Any
+    trial: Any
+    status: Any
+    count: Any
+    memory: Any
+
+
+class _Memory(NamedTuple):
+    gradient: Array
+    radius: Array
+    cap: Array
+    following: Array
+    steps: Array
+    changes: Array
+    scale: Array
+
+
+def begin(objective: Objective, x: Array, radius: Array, cap: Array) -> Descent:
+    """A descent from `x` whose first step is `radius` long at most, and later ones `cap`."""
+    memory: Any = jnp.zeros(())
+    if objective.hooks.descent is None:
+        chart = objective.space._charts().flow
+        x = chart.clip(chart.coords(x))
+        history = jnp.zeros((min(x.size + 1, 8), x.size))
+        memory = _Memory(jnp.zeros_like(x), radius, cap, jnp.array(True), history, history, memory)
+    return Descent(x, jnp.array(jnp.inf, float), x, jnp.int32(RUNNING), jnp.int32(0), memory)
+
+
+def position(objective: Objective, state: Descent) -> Array:
+    """The lowest point so far."""
+    if objective.hooks.descent is not None:
+        return state.at
+    return objective.space._charts().flow.point(state.at)
+
+
+def step(objective: Objective, rule: Rule, state: Descent) -> Descent:
+    """Evaluate the trial point and choose the next. A finished descent stays as it is."""
+    advance = _gradient_step if objective.hooks.descent is None else _own_step
+    new = advance(objective, rule, state)
+    status = jnp.where((new.status == RUNNING) & (new.count >= rule.limit), CAPPED, new.status)
+    running = state.status == RUNNING
+    return new._replace(
+        at=jnp.where(running, new.at, state.at),
+        energy=jnp.where(running, new.energy, state.energy),
+        status=jnp.where(running, status, state.status).astype(jnp.int32),
+        count=state.count + running,
+    )
+
+
+def advance(objective: Objective, rule: Rule, batch: Descent, ticks: Array) -> tuple[Descent, Array]:
+    """Step a batch `ticks` times, or until all of it has finished. Returns the ticks taken."""
+    return jax.lax.while_loop(
+        lambda carry: (carry[1] < ticks) & jnp.any(carry[0].status == RUNNING),
+        lambda carry: (jax.vmap(lambda lane: step(objective, rule, lane))(carry[0]), carry[1] + 1),
+        (batch, jnp.zeros((), int)),
+    )
+
+
+def _own_step(objective: Objective, rule: Rule, state: Descent) -> Descent:
+    energy = objective.energy(state.trial)
+    drop, last = state.energy - energy, state.memory
+    good = jnp.isfinite(energy) & (drop >= -rule.noise)
+    # Drops that shrink by a ratio r leave drop * r / (1 - r) still to come.
+    left_is_small = (state.count > 1) & (drop**2 <= rule.tolerance * (last - drop))
+    done = (left_is_small & (drop <= 10 * rule.tolerance)) | (drop <= rule.noise)
+    failure = jnp.where(jnp.isfinite(energy), STALLED, BLOCKED)
+    return Descent(
+        jnp.where(good, state.trial, state.at),
+        jnp.where(good, energy, state.energy),
+        objective.improve(state.trial),
+        jnp.where(good, jnp.where(done, CONVERGED, RUNNING), failure),
+        state.count + 1,
+        drop,
+    )
+
+
+def _gradient_step(objective: Objective, rule: Rule, state: Descent) -> Descent:
+    chart, old, first = objective.space._charts().flow, state.memory, state.count == 0
+    energy, raw = jax.value_and_grad(lambda u: objective.raw_energy(chart.point(u)))(state.trial)
+    raw = jnp.clip(jnp.where(jnp.isnan(raw), 0, raw), -_HUGE, _HUGE)
+    before, after = chart.tangent(state.at, old.gradient), chart.tangent(state.trial, raw)
+    move, change = state.trial - state.at, after - before
+    length, slope = jnp.max(jnp.abs(move)), _dot(old.gradient, move)
+    turn = chart.tangent(state.at, raw) - before
+
+    finite = jnp.isfinite(energy)
+    armijo = energy <= state.energy + 1e-4 * jnp.minimum(slope, 0) + rule.noise
+    # A ridge inside the step would spoil the trapezoid rule for the change of energy.
+    surprise = jnp.abs(energy - state.energy - (slope + _dot(raw, move)) / 2)
+    smooth = (surprise <= 0.1 * jnp.abs(slope) + rule.noise) | (length < _SHORT_STEP)
+    on_course = ~old.following | (_dot(turn, turn) <= _dot(before, before))
+    good = finite & (first | (armijo & smooth & on_course))
+
+    curvature, change_size = _dot(move, change), _dot(change, change)
+    convex = curvature > 1e-10 * jnp.sqrt(_dot(move, move) * change_size)
+    learn = good & ~first & convex
+    following = old.following & (state.count < _FLOW_STEPS) & ~(convex & (length < _SHORT_STEP))
+    grown = jnp.where(following, 2 * length, jnp.maximum(old.radius, 2 * length))
+    radius = jnp.where(first, old.radius, jnp.where(good, grown, 0.3 * length))
+    weight = jax.lax.rsqrt(jnp.where(learn, curvature, 1))
+    memory = _Memory(
+        jnp.where(good, raw, old.gradient),
+        jnp.minimum(radius, old.cap),
+        old.cap,
+        following,
+        jnp.where(learn, jnp.vstack([move * weight, old.steps[:-1]]), old.steps),
+        jnp.where(learn, jnp.vstack([change * weight, old.changes[:-1]]), old.changes),
+        jnp.where(learn, curvature / change_size, old.scale),
+    )
+    at, gradient = jnp.where(good, state.trial, state.at), jnp.where(good, after, before)
+
+    # Following the flow: a second-order step that lets the gradient change by a set fraction.
+    steepness = jnp.max(jnp.abs(gradient)) + 1 / _HUGE
+    time = _GRADIENT_CHANGE * jnp.sqrt(_dot(move, move) / (_dot(turn, turn) + 1 / _HUGE))
+    time = jnp.minimum(jnp.where(first, jnp.inf, time), memory.radius / steepness)
+    bend = 0.5 * time * jnp.max(jnp.abs(before)) / (length + 1 / _HUGE)
+    bend = jnp.where(good & ~first, jnp.minimum(bend, 1), 0)
+    flow = time * (gradient + bend * jnp.where(gradient == 0, 0, turn))
+
+    newton = chart.tangent(at, jnp.where(gradient == 0, 0, _two_loop(memory, gradient)))
+    promise = _dot(newton, gradient)
+    direction = jnp.where(following | ~(promise > 0), flow, newton)
+    reach = jnp.max(jnp.abs(direction)) + 1 / _HUGE
+    stretch = memory.radius / reach
+    # On concave ground the remembered curvature says nothing of how far to go.
+    concave = good & ~convex & ~following
+    stretch = jnp.minimum(stretch, jnp.where(concave, jnp.maximum(2 * length / reach, 1), 1))
+
+    tiny = (promise < rule.tolerance) & (state.energy - energy < 100 * rule.tolerance)
+    done = (learn & ~following & tiny) | (good & (steepness <= 1 / _HUGE))
+    stuck = ~first & (length < 1e-11)
+    status = jnp.where(done, CONVERGED, jnp.where(stuck, STALLED, RUNNING))
+    return Descent(
+        at,
+        jnp.where(good, energy, state.energy),
+        chart.clip(at - stretch * direction),
+        jnp.where(~finite & (length < 1e-9), BLOCKED, status),
+        state.count + 1,
+        memory,
+    )
+
+
+def _dot(a: Array, b: Array) -> Array:
+    return jnp.sum(a * b)
+
+
+def _two_loop(memory: _Memory, gradient: Array) -> Array:
+    """The L-BFGS product. Pairs are stored newest first, scaled to unit curvature."""
+
+    def back(q: Array, pair: tuple[Array, Array]) -> tuple[Array, Array]:
+        alpha = _dot(pair[0], q)
+        return q - alpha * pair[1], alpha
+
+    def forth(r: Array, triple: tuple[Array, Array, Array]) -> tuple[Array, None]:
+        return r + (triple[2] - _dot(triple[1], r)) * triple[0], None
+
+    q, alphas = jax.lax.scan(back, gradient, (memory.steps, memory.changes))
+    triples = (memory.steps, memory.changes, alphas)
+    return jax.lax.scan(forth, memory.scale * q, triples, reverse=True)[0]

@@ -1,0 +1,124 @@
+"""Trust-region Newton steps towards a minimum or a saddle, with curvature from autodiff.
+
+They are taken in the space's smooth chart, where bounds need no special care. Above `DENSE`
+dimensions the Hessian is seen only through its products with a Krylov basis.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxelm.kernels.objective import Objective
+
+DENSE = 96
+_KRYLOV = 48
+_FRACTIONS = np.array([1.0, 0.3, 0.08, 0.01])
+_LONGEST = 0.1
+
+
+class Search(NamedTuple):
+    """One search under way."""
+
+    x: Any
+    mode: Any
+    """The direction to climb, in the smooth chart."""
+    radius: Any
+
+
+class Site(NamedTuple):
+    """The energy's second-order expansion at a point, in the smooth chart."""
+
+    coords: Any
+    energy: Any
+    curvatures: Any
+    """Ascending."""
+    axes: Any
+    """One row per curvature."""
+    promise: Any
+    """How much energy separates the point from the stationary point of the expansion."""
+
+
+def flat_below(curvatures: Any, tolerance: Any) -> Any:
+    """Curvatures smaller than this cannot be told from zero. Serves NumPy and JAX arrays."""
+    return 1e-10 * abs(curvatures).max(axis=-1, keepdims=True) + 1e3 * tolerance
+
+
+def step(
+    objective: Objective, tolerance: Array, noise: Array, climb: Array, search: Search
+) -> tuple[Search, Site]:
+    """Go downhill along every axis or, if `climb`, uphill along the one nearest to the mode.
+
+    Returns the new state and the expansion at the old one.
+    """
+    chart = objective.space._charts().smooth
+    u = chart.coords(search.x)
+
+    def energy_at(v: Array) -> Array:
+        return objective.raw_energy(chart.point(v))
+
+    (energy, gradient), linear = jax.linearize(jax.value_and_grad(energy_at), u)
+    gradient = _finite(gradient)
+    curvatures, axes = _curvature(lambda v: _finite(linear(v)[1]), gradient, search.mode)
+    slopes, flat = axes @ gradient, flat_below(curvatures, tolerance)
+
+    overlap = jnp.abs(axes @ search.mode) + 2 * (curvatures < -flat) - 2 * (jnp.abs(curvatures) <= flat)
+    followed = jnp.argmax(overlap)
+    uphill = climb & (jnp.arange(len(curvatures)) == followed)
+    sense = jnp.where(uphill, 1.0, -1.0)
+    stiffness = jnp.maximum(jnp.abs(curvatures), 1e-6 * flat)
+    sizes = jnp.abs(slopes) / jnp.hypot(stiffness, slopes / search.radius)
+    sizes = jnp.where(jnp.abs(slopes) * search.radius <= noise, sizes * (stiffness > flat), sizes)
+    # Where the curvature has the wrong sign, leave even if the slope vanishes.
+    sizes = jnp.where(sense * curvatures > flat, jnp.maximum(sizes, 0.1 * search.radius), sizes)
+    move = sense * jnp.where(slopes < 0, -sizes, sizes)
+    move *= jnp.minimum(1, search.radius / jnp.linalg.norm(move))
+
+    moves = _FRACTIONS[:, None] * move
+    points = jax.vmap(chart.point)(u + moves @ axes)
+    changes = jax.vmap(objective.energy)(points) - energy
+    terms = moves * (slopes + curvatures * moves / 2)
+    foreseen = jnp.abs(changes - terms.sum(axis=1)) <= 0.3 * jnp.abs(terms).sum(axis=1) + noise
+    fine = jnp.where(climb, foreseen, changes <= 0.1 * terms.sum(axis=1) + noise)
+    best = jnp.argmax(fine)
+    length = jnp.linalg.norm(moves[jnp.where(fine.any(), best, -1)])
+    radius = jnp.where(fine[0], jnp.maximum(search.radius, 2 * length), 1.5 * length)
+    new = Search(
+        jnp.where(fine.any(), points[best], search.x), axes[followed], jnp.minimum(radius, _LONGEST)
+    )
+    promise = jnp.sum(slopes**2 / jnp.maximum(stiffness, flat)) / 2
+    return new, Site(u, energy, curvatures, axes, promise)
+
+
+def _finite(x: Array) -> Array:
+    return jnp.where(jnp.isfinite(x), x, 0)
+
+
+def _curvature(
+    product: Callable[[Array], Array], gradient: Array, mode: Array
+) -> tuple[Array, Array]:
+    """Eigenvalues and eigenvectors of the Hessian, or their Ritz approximations."""
+    n = gradient.size
+    if n <= DENSE:
+        values, vectors = jnp.linalg.eigh(jax.vmap(product)(jnp.eye(n)))
+        return values, vectors.T
+
+    # Two interleaved Krylov sequences: the gradient's gives the step, the mode's the lowest axis.
+    spare = np.random.default_rng(0).normal(size=(_KRYLOV, n))
+
+    def extend(i: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        basis, images = carry
+        v = jnp.where(i < 2, jnp.where(i == 0, mode, gradient), images[i - 2])
+        v = v / (jnp.linalg.norm(v) + 1e-300) + 1e-10 * jnp.asarray(spare)[i]
+        for _ in range(2):
+            v -= (basis @ v) @ basis
+            v /= jnp.linalg.norm(v)
+        return basis.at[i].set(v), images.at[i].set(product(v))
+
+    empty = jnp.zeros((_KRYLOV, n))
+    basis, images = jax.lax.fori_loop(0, _KRYLOV, extend, (empty, empty))
+    values, vectors = jnp.linalg.eigh(basis @ images.T)
+    return values, vectors.T @ basis

@@ -1,0 +1,76 @@
+"""Reweighted samples, from which mass, volume and the density of states all follow."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+POOL = -1
+
+
+class Estimate(NamedTuple):
+    """Shares of a total, with one more entry at the end for the pool."""
+
+    share: np.ndarray
+    error: np.ndarray
+    cells: float
+    """How many cells carry the estimate, in effect."""
+
+
+class Census(NamedTuple):
+    """Cells of samples that share a group of chains, a basin and a narrow range of energy."""
+
+    group: np.ndarray
+    node: np.ndarray
+    energy: np.ndarray
+    log_volume: np.ndarray
+    """The cell's weight: an estimate of its volume, up to one constant."""
+
+    @classmethod
+    def join(cls, parts: "list[Census]") -> "Census":
+        """All the cells of several censuses."""
+        empty = cls(np.zeros(0, np.int32), np.zeros(0, np.int32), np.zeros(0), np.zeros(0))
+        return cls(*(np.concatenate(column) for column in zip(empty, *parts, strict=True)))
+
+    def relabel(self, labels: np.ndarray) -> "Census":
+        """With node `i` renamed `labels[i]`. The pool stays the pool."""
+        return self._replace(node=np.append(labels, POOL)[self.node].astype(np.int32))
+
+    def compact(self, band: np.ndarray) -> "Census":
+        """Unite the cells that agree in group, node and `band`, a small whole number."""
+        if not len(band):
+            return self
+        key = ((self.node + 1).astype(np.int64) * (self.group.max() + 1) + self.group) * (band.max() + 1) + band
+        order = np.argsort(key, kind="stable")
+        first = np.flatnonzero(np.diff(key[order], prepend=-1))
+        logs, sizes = self.log_volume[order], np.diff(first, append=len(order))
+        top = np.maximum.reduceat(logs, first)
+        weights = np.exp(logs - np.repeat(top, sizes))
+        total = np.add.reduceat(weights, first)
+        energy = np.add.reduceat(weights * self.energy[order], first) / total
+        return Census(self.group[order[first]], self.node[order[first]], energy, top + np.log(total))
+
+    def mass(self, size: int, temperature: float) -> Estimate:
+        """Each node's share of the integral of `exp(-E / temperature)`."""
+        rise = self.energy - self.energy.min(initial=np.inf)
+        return self._estimate(size, self.log_volume - rise / temperature)
+
+    def volume(self, size: int, ceiling: float) -> Estimate:
+        """Each node's share of the space below an energy."""
+        return self._estimate(size, np.where(self.energy <= ceiling, self.log_volume, -np.inf))
+
+    def _estimate(self, size: int, logs: np.ndarray) -> Estimate:
+        """A ratio estimate, with errors from the jackknife over groups."""
+        if not np.isfinite(logs).any():
+            return Estimate(np.full(size + 1, np.nan), np.full(size + 1, np.nan), 0.0)
+        weights = np.exp(logs - logs.max())
+        groups = self.group.max() + 1
+        cell = self.group.astype(int) * (size + 1) + self.node % (size + 1)
+        table = np.bincount(cell, weights, groups * (size + 1)).reshape(groups, -1)
+        table = table[np.bincount(self.group) > 0]
+        groups, share = len(table), table.sum(axis=0) / table.sum()
+        others = (1 - np.eye(groups)) @ table
+        totals = others.sum(axis=1, keepdims=True)
+        cells = float(weights.sum() ** 2 / np.sum(weights**2))
+        if (totals == 0).any():
+            return Estimate(share, np.full(size + 1, np.nan), cells)
+        return Estimate(share, np.sqrt((groups - 1) * np.var(others / totals, axis=0)), cells)

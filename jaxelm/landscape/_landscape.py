@@ -1,0 +1,233 @@
+"""The map that `explore` returns."""
+
+import dataclasses
+import operator
+import os
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from jaxelm.landscape import _archive, _summary
+from jaxelm.landscape._census import Census, Estimate
+from jaxelm.landscape._record import Record, frozen, unflatten
+from jaxelm.landscape._report import Report
+from jaxelm.landscape._tree import Forest, Tree
+
+
+class Landscape:
+    """An Energy Landscape Map: minima, the barriers between them, and their basins' sizes.
+
+    It is immutable NumPy data. Get one from `explore`, `merge` or `load`. Minima are numbered
+    from 0 in ascending order of energy, and errors are one standard error.
+    """
+
+    def __init__(self, record: Record) -> None:
+        self._record = record
+        self._nodes = np.flatnonzero(record.owner == np.arange(len(record.owner)))
+
+    def __len__(self) -> int:
+        return len(self._nodes)
+
+    def __repr__(self) -> str:
+        return _summary.as_text(self)
+
+    def _repr_html_(self) -> str:
+        return _summary.as_html(self)
+
+    @property
+    def energies(self) -> np.ndarray:
+        """The minima's energies, ascending."""
+        return self._energies
+
+    @property
+    def minima(self) -> Any:
+        """The minima, as the point pytree with a leading axis."""
+        return unflatten(self._record.layout, self._points)
+
+    @property
+    def report(self) -> Report:
+        """What converged, up to which energy, and what to do if it did not."""
+        return self._record.report
+
+    @property
+    def converged(self) -> bool:
+        """Whether the map is vouched for, up to the energy `report.up_to`."""
+        return self.report.converged
+
+    @property
+    def temperature(self) -> float:
+        """The temperature that defines `mass`."""
+        return self._record.temperature
+
+    @property
+    def mass(self) -> np.ndarray:
+        """Each basin's share of the integral of `exp(-E / temperature)`."""
+        return self._mass.share[:-1]
+
+    @property
+    def mass_error(self) -> np.ndarray:
+        """The standard error of `mass`."""
+        return self._mass.error[:-1]
+
+    @property
+    def volume(self) -> np.ndarray:
+        """Each basin's share of the space, or of the part below `max_energy`."""
+        return self._volume.share[:-1]
+
+    @property
+    def volume_error(self) -> np.ndarray:
+        """The standard error of `volume`."""
+        return self._volume.error[:-1]
+
+    @property
+    def pool_mass(self) -> float:
+        """The mass of all basins that are not listed; it completes `mass` to 1."""
+        return float(self._mass.share[-1])
+
+    @property
+    def pool_volume(self) -> float:
+        """The volume of all basins that are not listed; it completes `volume` to 1."""
+        return float(self._volume.share[-1])
+
+    def barrier(self, i: int, j: int) -> float:
+        """The lowest known top of a path between two minima, as an absolute energy.
+
+        It is `inf` when no path is known, and the minimum's own energy when `i == j`.
+        """
+        i, j = self._index(i), self._index(j)
+        return float(self.energies[i] if i == j else self._tree.heights[self._tree.edge(i, j)])
+
+    def verified(self, i: int, j: int) -> bool:
+        """Whether `barrier(i, j)` is the energy of a verified saddle, and not only a bound."""
+        i, j = self._index(i), self._index(j)
+        return i == j or bool(self._verified[self._tree.edge(i, j)])
+
+    def barriers(self, k: int | None = None) -> np.ndarray:
+        """The dense matrix of barriers between the lowest `k` minima, or between all."""
+        k = len(self) if k is None else self._count(k)
+        return self._tree.restrict(np.arange(k)).matrix(self.energies[:k])
+
+    def at_temperature(self, temperature: float) -> "Landscape":
+        """The same map with `mass` reweighted to another temperature."""
+        return Landscape(self._record._replace(temperature=checked_temperature(temperature)))
+
+    def density_of_states(self, bins: int | ArrayLike = 50) -> tuple[np.ndarray, np.ndarray]:
+        """Bin edges, and the log of the share of the space per unit of energy in each bin.
+
+        `bins` is ascending edges, or a number of equal bins from the lowest minimum up to the
+        energy below which 99% of the space lies. A bin without samples has `-inf`.
+        """
+        census = self._record.census
+        if not len(census.energy):
+            raise ValueError("This map has no samples. Run explore with a larger budget.")
+        logs = census.log_volume - np.logaddexp.reduce(census.log_volume)
+        top = np.quantile(census.energy, 0.99, weights=np.exp(logs), method="inverted_cdf")
+        span = (self.energies[0], max(top, self.energies[0]))
+        edges = np.histogram_bin_edges([], bins, span)  # type: ignore[arg-type]
+        totals = np.full(len(edges) + 1, -np.inf)
+        np.logaddexp.at(totals, np.searchsorted(edges, census.energy, side="right"), logs)
+        return edges, totals[1:-1] - np.log(np.diff(edges))
+
+    def lowest(self, k: int) -> "Landscape":
+        """The map of the `k` lowest minima. The other basins join the pool."""
+        k, record = self._count(k), self._record
+        if k == len(self):
+            return self
+        owner = np.where(record.owner <= self._nodes[k - 1], record.owner, -1)
+        return self._derive(owner, f"Only the lowest {k:,} minima are listed here.")
+
+    def simplify(self, min_depth: float) -> "Landscape":
+        """The map without minima that a climb of less than `min_depth` leads down from.
+
+        Each one's mass and volume go to the basin across its lowest pass.
+        """
+        if not min_depth >= 0:
+            raise ValueError(f"min_depth must be an energy of at least 0, got {min_depth}.")
+        network, owner = self._record.network, self._record.owner
+        heir, forest = np.arange(len(owner)), Forest(len(owner))
+        listed = owner == heir
+        for (a, b), height in zip(network.ends.tolist(), network.heights, strict=True):
+            across = b if forest.root(a) > forest.root(b) else a
+            elder, younger = forest.join(a, b)
+            if listed[younger] and height - network.energies[younger] < min_depth:
+                heir[younger] = owner[across] if owner[across] >= 0 else elder
+        while (heir[heir] != heir).any():
+            heir = heir[heir]
+        note = f"Basins shallower than {min_depth:g} are counted with their neighbours here."
+        return self._derive(np.where(owner >= 0, heir[owner], -1), note)
+
+    def plot(self, ax: Any = None, **options: Any) -> Any:
+        """Draw the tree and return its Matplotlib `Axes`. See `jaxelm.plot.tree` for options."""
+        from jaxelm import plot
+
+        return plot.tree(self, ax, **options)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the map to one `.npz` file, at exactly this path. `jaxelm.load` reads it."""
+        _archive.write(self._record, path)
+
+    def _derive(self, owner: np.ndarray, note: str) -> "Landscape":
+        report = dataclasses.replace(self.report, notes=(*self.report.notes, note))
+        return Landscape(self._record._replace(owner=owner, report=report))
+
+    def _index(self, i: int) -> int:
+        if not -len(self) <= operator.index(i) < len(self):
+            raise IndexError(f"There is no minimum {i}: this map has 0 to {len(self) - 1}.")
+        return int(i) % len(self)
+
+    def _count(self, k: int) -> int:
+        if operator.index(k) < 1:
+            raise ValueError(f"k must be at least 1, got {k}.")
+        return min(k, len(self))
+
+    @cached_property
+    def _energies(self) -> np.ndarray:
+        return frozen(self._record.network.energies[self._nodes])
+
+    @property
+    def _points(self) -> np.ndarray:
+        return self._record.network.points[self._nodes]
+
+    @cached_property
+    def _labels(self) -> np.ndarray:
+        """For each node of the network, the number of the minimum listed for it, or -1."""
+        owner = self._record.owner
+        return np.where(owner >= 0, np.searchsorted(self._nodes, owner), -1)
+
+    @cached_property
+    def _tree(self) -> Tree:
+        return self._record.network.tree().restrict(self._nodes)
+
+    @cached_property
+    def _verified(self) -> np.ndarray:
+        return np.append(self._record.network.verified, False)
+
+    @property
+    def _census(self) -> Census:
+        return self._record.census.relabel(self._labels)
+
+    @cached_property
+    def _mass(self) -> Estimate:
+        return _read_only(self._census.mass(len(self), self.temperature))
+
+    @cached_property
+    def _volume(self) -> Estimate:
+        return _read_only(self._census.volume(len(self), self._record.max_energy))
+
+
+def load(path: str | os.PathLike[str]) -> Landscape:
+    """Read a map written by `Landscape.save`."""
+    return Landscape(_archive.read(path))
+
+
+def checked_temperature(temperature: float) -> float:
+    """A temperature from the user."""
+    if not temperature > 0:
+        raise ValueError(f"temperature must be positive, got {temperature}.")
+    return float(temperature)
+
+
+def _read_only(estimate: Estimate) -> Estimate:
+    return Estimate(frozen(estimate.share), frozen(estimate.error), estimate.cells)

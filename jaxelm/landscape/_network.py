@@ -1,0 +1,37 @@
+"""Minima and the passes between them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxelm.landscape._tree import Tree
+
+STRICT, FLAT, KINK = range(3)
+"""How a minimum was verified: by positive curvature, or by probing a flat or sharp bottom."""
+
+
+class Network(NamedTuple):
+    """Nodes in ascending order of energy, and a spanning forest in ascending order of height.
+
+    It includes minima that a landscape does not list, since low paths may lead through them.
+    """
+
+    energies: np.ndarray
+    points: np.ndarray
+    shapes: np.ndarray
+    ends: np.ndarray
+    heights: np.ndarray
+    verified: np.ndarray
+    offsets: np.ndarray
+    waypoints: np.ndarray
+
+    def route(self, edge: int) -> np.ndarray:
+        """A polyline over the pass, whose two ends descend to the edge's two nodes.
+
+        On a verified edge it has three points, and the middle one is the saddle.
+        """
+        return self.waypoints[self.offsets[edge] : self.offsets[edge + 1]]
+
+    def tree(self) -> Tree:
+        """The barrier tree of all nodes."""
+        return Tree.build(len(self.energies), self.ends, self.heights)

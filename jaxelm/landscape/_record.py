@@ -1,0 +1,66 @@
+"""Everything that a landscape stores."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxelm.landscape._census import Census
+from jaxelm.landscape._network import Network
+from jaxelm.landscape._report import Report
+
+
+class Trace(NamedTuple):
+    """How the two halves of the chains approached each other, for the diagnostic plots."""
+
+    steps: np.ndarray
+    minima: np.ndarray
+    """Per check, the number found by each half."""
+    distance: np.ndarray
+    barriers: np.ndarray
+    """Each half's last barrier matrix of the lowest minima; NaN for those it did not find."""
+    samples: np.ndarray
+    """Points that the chains visited."""
+
+
+class Record(NamedTuple):
+    """The contents of a landscape and of its archive."""
+
+    network: Network
+    owner: np.ndarray
+    """For each node, the node that is listed for it, or -1. A listed node owns itself."""
+    census: Census
+    trace: Trace
+    report: Report
+    layout: dict[str, Any]
+    """The structure of a point."""
+    descent: dict[str, Any]
+    """The numbers that define the descent, and so the basins."""
+    temperature: float
+    max_energy: float
+    cutoff: float
+    """Minima above this energy were left in the pool even if they were seen."""
+
+
+def layout_size(layout: dict[str, Any]) -> int:
+    """The length of a flat point."""
+    if "parts" in layout:
+        return sum(layout_size(part) for part in layout["parts"])
+    return math.prod(layout["shape"])
+
+
+def unflatten(layout: dict[str, Any], flat: np.ndarray) -> Any:
+    """A matrix of flat points as a read-only pytree with a leading axis."""
+    if "parts" not in layout:
+        return frozen(flat.reshape(len(flat), *layout["shape"]).astype(layout["dtype"]))
+    ends = np.cumsum([layout_size(part) for part in layout["parts"]])
+    members = map(unflatten, layout["parts"], np.split(flat, ends[:-1], axis=1))
+    if layout["container"] == "dict":
+        return dict(zip(layout["names"], members, strict=True))
+    return list(members) if layout["container"] == "list" else tuple(members)
+
+
+def frozen(array: np.ndarray) -> np.ndarray:
+    """The same array, made read-only."""
+    array.setflags(write=False)
+    return array

@@ -1,0 +1,48 @@
+"""What a run knows about the quality of its map."""
+
+import textwrap
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """The verdict on a map. Printing it gives the verdict in words.
+
+    Attributes:
+        converged: whether every check passed for the minima up to `up_to`.
+        up_to: the map vouches for all minima up to this energy and the barriers between them.
+            It is `inf` for the whole landscape, and `-inf` when nothing is vouched for.
+        unseen: an estimate of how many minima are still missing; it tends to be low.
+        flatness: overlap, from 0 to 1, of the histogram of visits with its target.
+        gelman_rubin: the multivariate statistic over groups of chains; 1 is ideal.
+        distance: DE between the maps that the two halves of the chains found on their own.
+        steps: proposals, over all chains.
+        descents: proposals that needed a descent.
+        evaluations: evaluations of the energy by the chains and their descents.
+        useful: the share of those evaluations that advanced a chain or a descent.
+        nonfinite: sampled points of the space at which the energy was NaN or infinite.
+        seconds: wall time.
+        notes: the verdict, its reasons and any advice, one sentence or two each.
+    """
+
+    converged: bool
+    up_to: float
+    unseen: float
+    flatness: float
+    gelman_rubin: float
+    distance: float
+    steps: int
+    descents: int
+    evaluations: int
+    useful: float
+    nonfinite: int
+    seconds: float
+    notes: tuple[str, ...]
+
+    def __repr__(self) -> str:
+        checks = (
+            f"Histogram flatness {self.flatness:.2f}, Gelman-Rubin {self.gelman_rubin:.3f}, "
+            f"distance between halves {self.distance:.2g}; "
+            f"{self.steps:,} steps and {self.descents:,} descents in {self.seconds:.1f} s."
+        )
+        return "\n".join(textwrap.fill(line, 100) for line in (*self.notes, checks))

@@ -1,0 +1,62 @@
+"""A landscape in a few lines, for terminals and notebooks."""
+
+import html
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from jaxelm.landscape._landscape import Landscape
+
+_ROWS = 10
+
+
+def as_text(landscape: "Landscape") -> str:
+    """An aligned table of the lowest minima, then the verdict."""
+    title, rows, footer = _contents(landscape)
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = ["  ".join(map(str.rjust, row, widths)) for row in rows]
+    return "\n".join([title, *lines, *footer, str(landscape.report)])
+
+
+def as_html(landscape: "Landscape") -> str:
+    """The same as a table in HTML."""
+    title, rows, footer = _contents(landscape)
+    table = "".join(
+        "<tr>" + "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in row) + "</tr>"
+        for row, tag in zip(rows, ["th"] + ["td"] * _ROWS, strict=False)
+    )
+    notes = "<br>".join(map(html.escape, [*footer, *landscape.report.notes]))
+    return f"<div><b>{html.escape(title)}</b><table>{table}</table><p>{notes}</p></div>"
+
+
+def _contents(landscape: "Landscape") -> tuple[str, list[list[str]], list[str]]:
+    count, shown = len(landscape), min(len(landscape), _ROWS)
+    barriers = landscape.barriers(shown)
+    finite = barriers[np.isfinite(barriers)]
+    span = np.ptp(finite) or abs(finite[0]) or 1.0
+    decimals = min(max(4, 3 - math.floor(math.log10(span))), 16) if span < 1 else 4
+    rows = [["", "energy", "joins", "at barrier", "mass", "volume"]]
+    for i in range(shown):
+        join = ["", ""]
+        if i:
+            j = int(np.argmin(barriers[i, :i]))
+            mark = "" if landscape.verified(i, j) else "<= "
+            known = np.isfinite(barriers[i, j])
+            join = [str(j), f"{mark}{barriers[i, j]:.{decimals}f}"] if known else ["", "no path"]
+        mass = _share(landscape.mass[i], landscape.mass_error[i])
+        volume = _share(landscape.volume[i], landscape.volume_error[i])
+        rows.append([str(i), f"{landscape.energies[i]:.{decimals}f}", *join, mass, volume])
+    footer = [f"... and {count - shown:,} more."] if count > shown else []
+    if landscape.pool_mass > 0 or landscape.pool_volume > 0:
+        footer.append(
+            f"Unlisted basins hold {landscape.pool_mass:.3g} of the mass "
+            f"and {landscape.pool_volume:.3g} of the volume."
+        )
+    noun = "minimum" if count == 1 else "minima"
+    return f"Landscape with {count:,} {noun} (mass at temperature {landscape.temperature:g})", rows, footer
+
+
+def _share(value: float, error: float) -> str:
+    return "unknown" if np.isnan(value) else f"{value:.3f} +- {error:.3f}"

@@ -1,0 +1,109 @@
+"""The barrier tree of a graph, by sorting edges and union-find."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Forest:
+    """Union-find in which the smallest index of a set is its root."""
+
+    def __init__(self, size: int) -> None:
+        self._parent = list(range(size))
+
+    def root(self, node: int) -> int:
+        """The smallest index in the node's set."""
+        parent = self._parent
+        while parent[node] != node:
+            parent[node] = node = parent[parent[node]]
+        return node
+
+    def join(self, a: int, b: int) -> tuple[int, int]:
+        """Unite two sets. Returns their former roots, the smaller first; equal if they were one."""
+        a, b = self.root(a), self.root(b)
+        elder, younger = min(a, b), max(a, b)
+        self._parent[younger] = elder
+        return elder, younger
+
+
+def spanning_edges(size: int, ends: np.ndarray, heights: np.ndarray) -> np.ndarray:
+    """Indices of the edges of a minimum spanning forest, lowest first."""
+    forest, order = Forest(size), np.argsort(heights, kind="stable")
+    joins = (forest.join(a, b) for a, b in ends[order].tolist())
+    return order[np.array([elder != younger for elder, younger in joins], bool)]
+
+
+class Tree(NamedTuple):
+    """A row of leaves in which the barrier between two is the highest gap between them.
+
+    Edges are numbered from the lowest up, and one past the last stands for "no path".
+    """
+
+    position: np.ndarray
+    """Of each leaf in the row."""
+    gaps: np.ndarray
+    """The edge that joins each leaf in the row to the next."""
+    heights: np.ndarray
+    """Of each edge, then infinity."""
+
+    @classmethod
+    def build(cls, size: int, ends: np.ndarray, heights: np.ndarray) -> "Tree":
+        """From edges in ascending order of height."""
+        forest, following, last = Forest(size), [-1] * size, list(range(size))
+        gap_after = [len(ends)] * size
+        for edge, (a, b) in enumerate(ends.tolist()):
+            elder, younger = forest.join(a, b)
+            if elder != younger:
+                following[last[elder]], gap_after[last[elder]] = younger, edge
+                last[elder] = last[younger]
+        row = []
+        for node in [node for node in range(size) if forest.root(node) == node]:
+            while node >= 0:
+                row.append(node)
+                node = following[node]
+        gaps = np.array(gap_after, int)[row[:-1]]
+        return cls(np.argsort(row), gaps, np.append(heights, np.inf))
+
+    def restrict(self, leaves: np.ndarray) -> "Tree":
+        """The tree of some leaves. Paths may still pass through the others."""
+        places = np.sort(self.position[leaves])
+        gaps = np.maximum.reduceat(np.append(self.gaps, 0), places)[:-1]
+        return Tree(np.searchsorted(places, self.position[leaves]), gaps, self.heights)
+
+    def edge(self, i: int, j: int) -> int:
+        """The highest edge on the way between two different leaves."""
+        start, stop = sorted(self.position[[i, j]])
+        return int(self.gaps[start:stop].max())
+
+    def between(self, i: np.ndarray, j: np.ndarray) -> np.ndarray:
+        """Barriers for many pairs of different leaves, by doubling."""
+        start, stop = np.sort([self.position[i], self.position[j]], axis=0)
+        edges, table, span = np.zeros(len(start), int), self.gaps, 1
+        while len(table):
+            now = (stop - start >= span) & (stop - start < 2 * span)
+            edges[now] = np.maximum(table[start[now]], table[stop[now] - span])
+            table, span = np.maximum(table[:-span], table[span:]), 2 * span
+        return self.heights[edges]
+
+    def matrix(self, energies: np.ndarray) -> np.ndarray:
+        """All barriers, with the leaves' own energies on the diagonal."""
+        size, gaps = len(energies), self.heights[self.gaps]
+        upper = np.full((size, size), -np.inf)
+        for place in range(size - 1):
+            upper[place, place + 1 :] = np.maximum.accumulate(gaps[place:])
+        matrix = np.maximum(upper, upper.T)[np.ix_(self.position, self.position)]
+        np.fill_diagonal(matrix, energies)
+        return matrix
+
+    def joins(self) -> list[tuple[int, int, int]]:
+        """(elder, younger, edge) from the lowest up; a branch is named by its lowest leaf."""
+        row, forest = np.argsort(self.position).tolist(), Forest(len(self.position))
+        order = np.argsort(self.gaps, kind="stable").tolist()
+        return [(*forest.join(row[gap], row[gap + 1]), int(self.gaps[gap])) for gap in order]
+
+    def escapes(self) -> np.ndarray:
+        """For each leaf, the edge by which it first reaches a leaf of smaller index."""
+        edges = np.full(len(self.position), len(self.heights) - 1)
+        for _, younger, edge in self.joins():
+            edges[younger] = edge
+        return edges

@@ -1,0 +1,92 @@
+"""What is mapped: an energy on a space, with whatever else is known about it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxelm.spaces import Space
+
+__all__ = ["Problem"]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Problem:
+    """An energy to be mapped.
+
+    When `data` is given, `energy` and every function below take it as their last argument.
+    All of them must be traceable by JAX, and handle one point, not a batch.
+
+    Args:
+        energy: `energy(x)` returns a scalar. Where it is NaN or infinite, the space ends.
+        space: where `x` lives; see `jaxelm.spaces`.
+        data: a pytree of arrays, which is copied. Problems that differ only in the values of
+            their data or bounds share compiled code.
+        symmetry: `symmetry(x, reference)` returns, of the points that are equivalent to `x`,
+            the one nearest to `reference`. Equivalent minima are mapped as one.
+        descent: `descent(x)` returns a point of the space with no higher energy, such as one
+            step of EM. It is iterated in place of gradient descent, and so defines the basins.
+        proposals: extra Metropolis moves. `proposal(key, x)` returns a point `y` and
+            `log q(x | y) - log q(y | x)`, with densities in the point's own coordinates.
+        starts: promising places to descend from: a batch of points, or `starts(key)`, which
+            draws one. They help to find minima and do not affect mass or volume.
+    """
+
+    energy: Callable[..., Any]
+    space: Space
+    data: Any = None
+    _: KW_ONLY
+    symmetry: Callable[..., Any] | None = None
+    descent: Callable[..., Any] | None = None
+    proposals: Sequence[Callable[..., Any]] = ()
+    starts: Any = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.space, Space):
+            raise TypeError(
+                f"space must come from jaxelm.spaces, such as Box(low, high); got {self.space!r}."
+            )
+        if self.space._dim == 0:
+            raise ValueError("The space holds a single point, so there is nothing to map.")
+        proposals = (self.proposals,) if callable(self.proposals) else tuple(self.proposals)
+        hooks = {"symmetry": self.symmetry, "descent": self.descent}
+        functions = [("energy", self.energy), *(("each proposal", move) for move in proposals)]
+        for name, function in functions + [item for item in hooks.items() if item[1] is not None]:
+            if not callable(function):
+                raise TypeError(f"{name} must be a function, got {function!r}.")
+        object.__setattr__(self, "proposals", proposals)
+        object.__setattr__(self, "data", jax.tree.map(_numeric_copy, self.data))
+        if self.starts is not None and not callable(self.starts):
+            starts = flat_batch(self.space, self.starts, "starts")
+            object.__setattr__(self, "starts", self.space._unravel(starts) if len(starts) else None)
+
+    def __repr__(self) -> str:
+        name = getattr(self.energy, "__name__", type(self.energy).__name__)
+        return f"<Problem: {name} on {self.space!r}>"
+
+
+def flat_batch(space: Space, points: Any, name: str = "points") -> np.ndarray:
+    """A user's batch of points as a fresh matrix, one row a point."""
+    try:
+        flat = np.array(space._ravel(points, (space._count(points),), np))
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"{name} must be a batch of points of the space, with a leading axis even for one "
+            f"point: {error}."
+        ) from None
+    if not np.isfinite(flat).all():
+        row = int(np.argmin(np.isfinite(flat).all(axis=1)))
+        raise ValueError(f"{name}[{row}] holds NaN or infinity; remove that point.")
+    return flat
+
+
+def _numeric_copy(leaf: Any) -> np.ndarray:
+    array = np.array(leaf)
+    if array.dtype.kind not in "biufc":
+        raise TypeError(
+            f"data may hold only numbers and numeric arrays, but it holds {leaf!r:.60}. "
+            "Close over anything else in the energy function."
+        )
+    return array.astype(float) if array.dtype.kind == "f" else array

@@ -1,0 +1,188 @@
+"""What the kernels and the host need from any space.
+
+Inside the package a point is one flat vector in the user's own units. The methods that start
+with an underscore work on such vectors.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+PyTree = Any
+
+SLACK = 1e-9
+"""How far outside its space, in the space's units, rounding may leave a point."""
+
+
+class Chart(NamedTuple):
+    """Coordinates `u`, of extent about 1, on a continuous space."""
+
+    point: Callable[[Array], Array]
+    coords: Callable[[Array], Array]
+    clip: Callable[[Array], Array] = lambda u: u
+    """The nearest coordinates that lie in the space."""
+    tangent: Callable[[Array, Array], Array] = lambda u, gradient: gradient
+    """The gradient without the part that would push a descent through a bound."""
+    log_volume: Callable[[Array], Array] = lambda u: jnp.zeros(())
+    """Log Jacobian of `point`, up to a constant. Only the sampling chart needs it."""
+
+
+class Charts(NamedTuple):
+    """The coordinates that suit each job."""
+
+    sampling: Chart
+    """One to one, and such that basins look roughly Gaussian."""
+    flow: Chart
+    """The metric of descent, which decides where one basin ends and the next begins."""
+    smooth: Chart
+    """Folded at the bounds: minima and passes on a bound become ordinary stationary points."""
+
+
+class Space:
+    """Base class of the spaces, for type annotations and `isinstance`. Not for subclassing."""
+
+    _static: ClassVar[tuple[str, ...]] = ("_shape", "_dim", "_periodic")
+    _shape: tuple[int, ...]
+    _dim: int
+    _periodic: bool
+    _origin: Any
+    _unit: Any
+    _period: Any
+
+    def __init_subclass__(cls) -> None:
+        # Bounds are traced, so that spaces of one shape share compiled code.
+        def flatten(space: Space) -> tuple[list[Any], tuple[Any, ...]]:
+            fields = vars(space)
+            names = tuple(name for name in fields if name not in cls._static)
+            static = tuple((name, fields[name]) for name in cls._static)
+            return [fields[name] for name in names], (names, static)
+
+        def unflatten(aux: tuple[Any, ...], leaves: Any) -> Space:
+            space = object.__new__(cls)
+            vars(space).update(zip(aux[0], leaves, strict=True), **dict(aux[1]))
+            return space
+
+        jax.tree_util.register_pytree_node(cls, flatten, unflatten)
+
+    def _measure(
+        self, shape: tuple[int, ...], dim: int, origin: Any, unit: Any, period: Any = 0.0
+    ) -> None:
+        """Set the shape, the degrees of freedom and the ruler that distances are taken with."""
+        self._shape, self._dim, self._periodic = shape, dim, bool(np.any(period))
+        self._origin, self._unit, self._period = (
+            np.broadcast_to(np.asarray(value, float), shape).flatten()
+            for value in (origin, unit, period)
+        )
+
+    def project(self, point: PyTree) -> PyTree:
+        """The nearest point of the space. Works under `jit` and `vmap`."""
+        return self._unravel(self._project(self._ravel(point)))
+
+    def contains(self, point: PyTree) -> Array:
+        """Whether the point lies in the space, up to rounding. Works under `jit` and `vmap`."""
+        x = self._ravel(point)
+        return self._contains(x, max(SLACK, 32 * float(jnp.finfo(x.dtype).eps)))
+
+    def sample(self, key: Array) -> PyTree:
+        """A point drawn uniformly. Works under `jit` and `vmap`."""
+        return self._unravel(self._sample(key))
+
+    def _project(self, x: Array) -> Array:
+        raise NotImplementedError
+
+    def _contains(self, x: Array, slack: float) -> Array:
+        raise NotImplementedError
+
+    def _sample(self, key: Array) -> Array:
+        raise NotImplementedError
+
+    def _charts(self) -> Charts:
+        raise NotImplementedError
+
+    @property
+    def _size(self) -> int:
+        return math.prod(self._shape)
+
+    def _layout(self) -> dict[str, Any]:
+        """The structure of a point, as JSON."""
+        return {"shape": list(self._shape), "dtype": "float64"}
+
+    def _ravel(self, point: PyTree, batch: tuple[int, ...] = (), xp: Any = jnp) -> Any:
+        if isinstance(point, dict):
+            raise ValueError(f"expected an array of shape {batch + self._shape}, got a dict")
+        array = xp.asarray(point, dtype=float)
+        if array.shape != batch + self._shape:
+            raise ValueError(f"expected an array of shape {batch + self._shape}, got {array.shape}")
+        return array.reshape((*batch, self._size))
+
+    def _unravel(self, x: Any) -> PyTree:
+        return x.reshape(x.shape[:-1] + self._shape)
+
+    def _count(self, points: PyTree) -> int:
+        """Length of the leading axis of a batch."""
+        return len(points)
+
+    # The next three serve NumPy batches on the host as well as traced points.
+
+    def _wrap(self, x: Any) -> Any:
+        """Bring periodic coordinates into their first period."""
+        return self._shift(x, self._origin + self._period / 2)
+
+    def _shift(self, x: Any, reference: Any) -> Any:
+        """Move `x` by whole periods to lie nearest to `reference`."""
+        if not self._periodic:
+            return x
+        turns = (x - reference) / (self._period + (self._period == 0)) + 0.5
+        return x - self._period * x.__array_namespace__().floor(turns)
+
+    def _embed(self, x: Any) -> Any:
+        """Unitless features whose Euclidean distance is the distance between near points."""
+        scaled = (x - self._origin) / self._unit
+        if not self._periodic:
+            return scaled
+        xp = scaled.__array_namespace__()
+        radius = self._period / self._unit / (2 * np.pi)
+        angle = scaled / (radius + (radius == 0))
+        first = xp.where(radius == 0, scaled, radius * xp.sin(angle))
+        return xp.concatenate([first, radius * xp.cos(angle)], axis=-1)
+
+
+def finite_array(value: Any, name: str) -> np.ndarray:
+    """A float64 copy of a bound, which must be finite."""
+    try:
+        array = np.array(value, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must be a number or an array of numbers: {error}") from None
+    if array.size == 0:
+        raise ValueError(f"{name} is empty; give at least one coordinate.")
+    if not np.isfinite(array).all():
+        raise ValueError(
+            f"{name} must be finite, got {array}. A map needs a bounded space: "
+            "choose finite bounds that enclose the region of interest."
+        )
+    return array
+
+
+def whole_number(value: Any, name: str, least: int = 1) -> int:
+    """An argument that counts something."""
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} must be a whole number, got {value!r}.") from None
+    if number < least:
+        raise ValueError(f"{name} must be at least {least}, got {number}.")
+    return number
+
+
+def batch_shape(shape: int | tuple[int, ...]) -> tuple[int, ...]:
+    """The `shape` argument of a space, as a tuple."""
+    sizes = shape if isinstance(shape, tuple | list) else (shape,)
+    return tuple(whole_number(size, "each entry of shape") for size in sizes)

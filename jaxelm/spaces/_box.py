@@ -1,0 +1,95 @@
+"""Spaces with a range per coordinate."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from numpy.typing import ArrayLike
+
+from jaxelm.spaces._base import Chart, Charts, Space, finite_array
+
+
+class _Ranges(Space):
+    _high: Any
+
+    def __init__(self, low: ArrayLike, high: ArrayLike) -> None:
+        low, high = finite_array(low, "low"), finite_array(high, "high")
+        try:
+            low, high = np.broadcast_arrays(low, high)
+        except ValueError:
+            raise ValueError(
+                f"low has shape {low.shape} and high has shape {high.shape}; give one shape."
+            ) from None
+        width = high - low
+        if (width <= 0).any():
+            at = int(np.argmax(width <= 0))
+            raise ValueError(
+                f"low must be below high, but coordinate {at} has low={low.flat[at]} and "
+                f"high={high.flat[at]}. Swap reversed bounds; leave a fixed coordinate out."
+            )
+        # Sides of like length are taken to share a unit, so that basins are those of plain
+        # gradient flow. Sides that differ by powers of ten are rescaled by those powers.
+        unit = width.max() * 10 ** np.round(np.log10(width / width.max()))
+        self._measure(low.shape, low.size, low, unit, width * isinstance(self, Torus))
+        self._high = high.flatten()
+
+    def __repr__(self) -> str:
+        low, high = (self._unravel(bound).tolist() for bound in (self._origin, self._high))
+        return f"{type(self).__name__}({low}, {high})"
+
+    def _sample(self, key: Array) -> Array:
+        return jax.random.uniform(key, (self._size,), minval=self._origin, maxval=self._high)
+
+    def _affine(self) -> Chart:
+        return Chart(
+            lambda u: self._origin + self._unit * u, lambda x: (x - self._origin) / self._unit
+        )
+
+
+class Box(_Ranges):
+    """Arrays with `low <= x <= high`. The two bounds broadcast to the shape of a point."""
+
+    def _project(self, x: Array) -> Array:
+        return jnp.clip(x, self._origin, self._high)
+
+    def _contains(self, x: Array, slack: float) -> Array:
+        margin = slack * self._unit
+        return jnp.all((x >= self._origin - margin) & (x <= self._high + margin))
+
+    def _charts(self) -> Charts:
+        affine, width = self._affine(), self._high - self._origin
+        top = width / self._unit
+
+        def inside(x: Array) -> Array:
+            return x + jax.lax.stop_gradient(self._project(x) - x)
+
+        def tangent(u: Array, gradient: Array) -> Array:
+            return jnp.where(jnp.where(gradient > 0, u <= 0, u >= top), 0.0, gradient)
+
+        flow = Chart(
+            lambda u: inside(affine.point(u)), affine.coords, lambda u: jnp.clip(u, 0, top), tangent
+        )
+        smooth = Chart(
+            lambda u: inside(self._origin + width * jnp.sin(u) ** 2),
+            lambda x: jnp.arcsin(jnp.sqrt(jnp.clip((x - self._origin) / width, 0, 1))),
+        )
+        return Charts(affine, flow, smooth)
+
+
+class Torus(_Ranges):
+    """Arrays whose coordinates wrap around: `high` is the same place as `low`.
+
+    Two angles are `Torus([0, 0], [2 * np.pi, 2 * np.pi])`. The energy must be periodic.
+    """
+
+    def _project(self, x: Array) -> Array:
+        return self._wrap(x)
+
+    def _contains(self, x: Array, slack: float) -> Array:
+        return jnp.all(jnp.isfinite(x))
+
+    def _charts(self) -> Charts:
+        affine = self._affine()
+        return Charts(affine, affine, affine)

@@ -1,0 +1,116 @@
+"""Spaces made of other spaces."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxelm.spaces._base import Chart, Charts, PyTree, Space
+
+
+class Product(Space):
+    """Points with several parts: `Product({"weights": Simplex(3), "means": Box(low, high)})`.
+
+    `parts` is a dict with string keys, a list or a tuple, and may be nested. A point has the
+    same structure, with an array in place of each space.
+    """
+
+    _static = (*Space._static, "_container", "_names")
+
+    def __init__(self, parts: Mapping[str, Any] | Sequence[Any]) -> None:
+        if not isinstance(parts, Mapping | list | tuple) or not parts:
+            raise TypeError(f"Product needs a non-empty dict, list or tuple of spaces: {parts!r}.")
+        self._names: tuple[Any, ...]
+        if isinstance(parts, Mapping):
+            if not all(isinstance(name, str) for name in parts):
+                raise TypeError(f"The keys of a Product must be strings, got {list(parts)}.")
+            self._container, self._names = "dict", tuple(sorted(parts))
+        else:
+            self._container = "list" if isinstance(parts, list) else "tuple"
+            self._names = tuple(range(len(parts)))
+        members = [parts[name] for name in self._names]
+        self._parts = [part if isinstance(part, Space) else Product(part) for part in members]
+        origin, unit, period = (
+            np.concatenate([getattr(part, name) for part in self._parts])
+            for name in ("_origin", "_unit", "_period")
+        )
+        self._measure(origin.shape, sum(part._dim for part in self._parts), origin, unit, period)
+
+    def __repr__(self) -> str:
+        return f"Product({self._assemble(self._parts)})"
+
+    def _assemble(self, members: list[Any]) -> PyTree:
+        if self._container == "dict":
+            return dict(zip(self._names, members, strict=True))
+        return members if self._container == "list" else tuple(members)
+
+    def _members(self, point: PyTree) -> list[Any]:
+        if self._container == "dict":
+            if not isinstance(point, Mapping) or set(point) != set(self._names):
+                raise ValueError(f"expected a dict with the keys {list(self._names)}")
+        elif not isinstance(point, list | tuple) or len(point) != len(self._names):
+            raise ValueError(f"expected a {self._container} of {len(self._names)} parts")
+        return [point[name] for name in self._names]
+
+    def _pieces(self, x: Any) -> list[tuple[Space, Any]]:
+        pieces = _split(x, [part._size for part in self._parts])
+        return list(zip(self._parts, pieces, strict=True))
+
+    def _layout(self) -> dict[str, Any]:
+        parts = [part._layout() for part in self._parts]
+        return {"container": self._container, "names": list(self._names), "parts": parts}
+
+    def _ravel(self, point: PyTree, batch: tuple[int, ...] = (), xp: Any = jnp) -> Any:
+        pieces = []
+        for name, part, member in zip(self._names, self._parts, self._members(point), strict=True):
+            try:
+                pieces.append(part._ravel(member, batch, xp))
+            except ValueError as error:
+                raise ValueError(f"in part {name!r}, {error}") from None
+        return xp.concatenate(pieces, axis=-1)
+
+    def _unravel(self, x: Any) -> PyTree:
+        return self._assemble([part._unravel(piece) for part, piece in self._pieces(x)])
+
+    def _count(self, points: PyTree) -> int:
+        return self._parts[0]._count(self._members(points)[0])
+
+    def _project(self, x: Array) -> Array:
+        return jnp.concatenate([part._project(piece) for part, piece in self._pieces(x)])
+
+    def _contains(self, x: Array, slack: float) -> Array:
+        return jnp.stack([part._contains(piece, slack) for part, piece in self._pieces(x)]).all()
+
+    def _sample(self, key: Array) -> Array:
+        keys = jax.random.split(key, len(self._parts))
+        return jnp.concatenate([part._sample(keys[i]) for i, part in enumerate(self._parts)])
+
+    def _charts(self) -> Charts:
+        by_job = zip(*(part._charts() for part in self._parts), strict=True)
+        return Charts(*(self._join(charts) for charts in by_job))
+
+    def _join(self, charts: Sequence[Chart]) -> Chart:
+        dims, sizes = [part._dim for part in self._parts], [part._size for part in self._parts]
+
+        def piecewise(name: str, lengths: list[int]) -> Callable[..., Array]:
+            def apply(*arrays: Array) -> Array:
+                pieces = zip(charts, *(_split(array, lengths) for array in arrays), strict=True)
+                return jnp.hstack([getattr(chart, name)(*args) for chart, *args in pieces])
+
+            return apply
+
+        return Chart(
+            piecewise("point", dims),
+            piecewise("coords", sizes),
+            piecewise("clip", dims),
+            piecewise("tangent", dims),
+            lambda u: piecewise("log_volume", dims)(u).sum(),
+        )
+
+
+def _split(x: Any, lengths: list[int]) -> list[Any]:
+    ends = np.cumsum(lengths).tolist()
+    return [x[..., end - length : end] for end, length in zip(ends, lengths, strict=True)]

@@ -1,8 +1,42 @@
 """Energy Landscape Maps of any JAX energy: minima, barrier trees, basin mass and volume."""
 
-from jaxelm import models, spaces
-from jaxelm.engine import explore
-from jaxelm.landscape import Landscape, load
-from jaxelm.problem import Problem
+import importlib
+from typing import TYPE_CHECKING, Any
 
-__all__ = ["Landscape", "Problem", "explore", "load", "models", "spaces"]
+if TYPE_CHECKING:
+    from jaxelm import models, plot, spaces
+    from jaxelm.analysis import descend, distance, evaluate, locate, merge, path
+    from jaxelm.engine import explore
+    from jaxelm.landscape import Landscape, load
+    from jaxelm.problem import Problem
+
+__all__ = [
+    "Landscape",
+    "Problem",
+    "descend",
+    "distance",
+    "evaluate",
+    "explore",
+    "load",
+    "locate",
+    "merge",
+    "models",
+    "path",
+    "plot",
+    "spaces",
+]
+
+# Names load on first use, so that reading a saved map or asking for --help does not import JAX.
+_HOMES = {"Landscape": "landscape", "load": "landscape", "Problem": "problem", "explore": "engine"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'jaxelm' has no attribute {name!r}")
+    if name in ("models", "plot", "spaces"):
+        return importlib.import_module(f"jaxelm.{name}")
+    return getattr(importlib.import_module(f"jaxelm.{_HOMES.get(name, 'analysis')}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -49,21 +49,23 @@ def relax(device: Device, rule: Rule, x: np.ndarray, reach: np.ndarray) -> np.nd
     """Move each point a few descent steps downhill, but no further than its `reach`."""
     state = _begin(device, x, np.minimum(reach / 2, rule.cap), np.minimum(reach / 2, rule.cap))
     ticks = 5 if device.hooks.descent is None else 3
-    move = device.map(batches.advance, state, shared=(rule, np.int64(ticks)))[1] - x
+    move = device.map(batches.advance, state, shared=(rule, np.int64(ticks)), work=ticks)[1] - x
     move = np.where(np.isfinite(move), move, 0)
     return x + move * np.minimum(1, reach / (device.length(move) + 1e-300))[:, None]
 
 
-def trajectories(device: Device, rule: Rule, x: np.ndarray) -> list[np.ndarray]:
+def trajectories(device: Device, rule: Rule, x: np.ndarray, budget: Budget | None = None) -> list[np.ndarray]:
     """Every point that each descent passes through, its start included."""
     state = _begin(device, x, rule.cap * FIRST_STEP, rule.cap)
-    visited, live = [[point] for point in x], np.arange(len(x))
-    while len(live):
-        for row, point in zip(live, _advance(device, rule, state, live, 1), strict=True):
-            if not np.array_equal(point, visited[row][-1]):
-                visited[row].append(point)
+    live = np.arange(len(x))
+    owners, points = [live], [x]
+    while len(live) and not (budget is not None and budget.spent):
+        owners.append(live)
+        points.append(_advance(device, rule, state, live, 1))
         live = live[state.status[live] == RUNNING]
-    return [np.array(points) for points in visited]
+    owner = np.concatenate(owners)
+    visited = np.concatenate(points)[np.argsort(owner, kind="stable")]
+    return np.split(visited, np.cumsum(np.bincount(owner))[:-1])
 
 
 def _begin(device: Device, x: np.ndarray, radius: np.ndarray, cap: np.ndarray) -> Descent:
@@ -71,6 +73,6 @@ def _begin(device: Device, x: np.ndarray, radius: np.ndarray, cap: np.ndarray) -
 
 
 def _advance(device: Device, rule: Rule, state: Descent, rows: np.ndarray, ticks: int) -> np.ndarray:
-    new, x = device.map(batches.advance, take(state, rows), shared=(rule, np.int64(ticks)))
+    new, x = device.map(batches.advance, take(state, rows), shared=(rule, np.int64(ticks)), work=ticks)
     put(state, rows, new)
     return x

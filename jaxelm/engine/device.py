@@ -44,7 +44,9 @@ class Device:
             raise TypeError(f"Expected a jaxelm.Problem(energy, space), got {problem!r:.80}.")
         hooks, self.cost, self.epsilon = inspect(problem)
         self.space, self.hooks = problem.space, hooks
-        self.lanes = power_of_two(5e5 / self.cost, 8, 512)
+        self.lanes = power_of_two(1e6 / self.cost, 8, 512)
+        self.work = 0.0
+        """Evaluations made through `map`: a measure of effort that no clock disturbs."""
         # Copies, because an array that a 32-bit trace has captured can come back rounded.
         parts = (problem.space, problem.data, np.zeros(problem.space._size))
         space, data, blank = jax.tree.map(lambda leaf: jax.device_put(np.array(leaf)), parts)
@@ -52,7 +54,7 @@ class Device:
         self.reference = self.draw(np.random.default_rng(0), 1)[0][0]
         self.objective = Objective(space, data, jax.device_put(self.reference), hooks)
 
-    def map(self, kernel: Callable[..., Any], *batch: Any, shared: tuple[Any, ...] = (), lanes: int = 0) -> Any:
+    def map(self, kernel: Callable[..., Any], *batch: Any, shared: tuple[Any, ...] = (), lanes: int = 0, work: float = 0) -> Any:
         """Apply a kernel to every row. `shared` arguments come first and are not split."""
         lanes, count = lanes or self.lanes, len(jax.tree.leaves(batch)[0])
         if count == 0:
@@ -63,11 +65,12 @@ class Device:
             if start + lanes > count:
                 rows = np.minimum(np.arange(start, start + lanes), max(count - 1, 0))
             results.append(kernel(self.objective, *shared, *take(batch, rows)))
+        self.work += work * lanes * len(results)
         return take(concatenate(results), slice(count))
 
     def evaluate(self, x: np.ndarray) -> np.ndarray:
         """Energies of points with any leading axes, and +inf where they are not finite."""
-        energies = self.map(batches.evaluate, x.reshape(-1, x.shape[-1]), lanes=4 * self.lanes)
+        energies = self.map(batches.evaluate, x.reshape(-1, x.shape[-1]), lanes=4 * self.lanes, work=0.5)
         return np.where(np.isfinite(energies), energies, np.inf).reshape(x.shape[:-1])
 
     def draw(self, rng: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:

@@ -11,6 +11,7 @@ import numpy as np
 from jax.extend.core import jaxprs_in_params
 
 from jaxelm.kernels.objective import Hooks, Objective
+from jaxelm.kernels.randomness import make_key
 from jaxelm.problem import Problem
 
 
@@ -35,7 +36,7 @@ def inspect(problem: Problem) -> Inspection:
 
 
 def _inspect(problem: Problem) -> Inspection:
-    x, key = np.zeros(problem.space._size), jax.random.key(0)
+    x, key = np.zeros(problem.space._size), make_key(np.zeros(2, np.uint32))
     starts = problem.starts if callable(problem.starts) else None
     hooks = Hooks(problem.energy, problem.symmetry, problem.descent, tuple(problem.proposals), starts, ())
 

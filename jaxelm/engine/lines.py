@@ -8,7 +8,7 @@ from jaxelm.engine.device import Device
 from jaxelm.kernels.descent import Rule
 
 IMAGES = 14
-_SWEEPS = 8
+_SWEEPS = 6
 _SPACING = 1e-3
 
 
@@ -27,20 +27,40 @@ def rough_tops(device: Device, a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return np.concatenate([np.zeros(0), *tops])
 
 
-def segment_tops(device: Device, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """The highest energy on each segment: a dense scan, then a zoom on every peak in it."""
-    counts = np.clip(np.ceil(device.length(b - a) / _SPACING), 8, 256).astype(int) + 1
-    tops, chunk = np.empty(len(a)), max(1, 2**22 // (a.shape[1] * int(counts.max(initial=1))))
+def segment_tops(device: Device, a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The highest energy on each segment, and the share of the way at which it lies.
+
+    Found by a dense scan and then a zoom on every peak in it.
+    """
+    counts = np.clip(np.ceil(device.length(b - a) / _SPACING), 4, 256).astype(int) + 1
+    tops, chunk = np.empty((2, len(a))), max(1, 2**22 // (a.shape[1] * int(counts.max(initial=1))))
     for at in range(0, len(a), chunk):
         rows = slice(at, at + chunk)
-        tops[rows] = _scan(device, a[rows], b[rows] - a[rows], counts[rows])
-    return tops
+        tops[:, rows] = _scan(device, a[rows], b[rows] - a[rows], counts[rows])
+    return tops[0], tops[1]
 
 
-def polyline_tops(device: Device, lines: np.ndarray) -> np.ndarray:
-    """The highest energy on each polyline."""
+def polyline_tops(device: Device, lines: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The highest energy on each polyline, and three points: its top, one ahead, one behind."""
     a, b = (part.reshape(-1, lines.shape[-1]) for part in (lines[:, :-1], lines[:, 1:]))
-    return segment_tops(device, a, b).reshape(len(lines), lines.shape[1] - 1).max(axis=1)
+    tops, shares = segment_tops(device, a, b)
+    count = lines.shape[1] - 1
+    best = np.arange(len(lines)) * count + np.argmax(tops.reshape(-1, count), axis=1)
+    return tops[best], np.stack([a[best] + shares[best, None] * (b - a)[best], b[best], a[best]])
+
+
+def hidden_tops(device: Device, paths: list[np.ndarray]) -> np.ndarray:
+    """The highest energy that a scan meets between the points of each descent's path."""
+    a, b = (np.concatenate([path[part] for path in paths]) for part in (slice(-1), slice(1, None)))
+    owner = np.repeat(np.arange(len(paths)), [len(path) - 1 for path in paths])
+    counts = np.minimum(device.length(b - a) / (2 * _SPACING), 64).astype(int)
+    segment = np.repeat(np.arange(len(a)), counts)
+    share = (np.arange(len(segment)) - (np.cumsum(counts) - counts)[segment] + 1) / (counts[segment] + 1)
+    tops, chunk = np.full(len(paths), -np.inf), max(1, 2**22 // a.shape[1])
+    for at in range(0, len(segment), chunk):
+        rows, part = segment[at : at + chunk], share[at : at + chunk, None]
+        np.maximum.at(tops, owner[rows], device.evaluate(a[rows] + part * (b[rows] - a[rows])))
+    return tops
 
 
 def relaxed(device: Device, rule: Rule, a: np.ndarray, b: np.ndarray, budget: Budget) -> np.ndarray:
@@ -60,14 +80,14 @@ def no_climb(device: Device, rule: Rule, a: np.ndarray, b: np.ndarray, energy: n
 
     The way is the straight line or, along a curved valley, that line let down to the floor.
     """
-    bulge = segment_tops(device, a, b) - energy
+    bulge = segment_tops(device, a, b)[0] - energy
     level = bulge <= window(rule)
     rows = np.flatnonzero(~level & np.isfinite(bulge) & (device.evaluate(b) >= energy - window(rule)))
     if len(rows):
         inner = straight(a[rows], b[rows], 2 * IMAGES)
         floor = descend(device, rule, inner.reshape(-1, a.shape[1])).x.reshape(inner.shape)
         # Chords of a valley bulge less and less as they shorten. A ridge does not.
-        level[rows] = polyline_tops(device, floor) - energy[rows] <= 0.01 * bulge[rows]
+        level[rows] = polyline_tops(device, floor)[0] - energy[rows] <= 0.01 * bulge[rows]
     return level
 
 
@@ -86,16 +106,23 @@ def _scan(device: Device, start: np.ndarray, span: np.ndarray, counts: np.ndarra
     step = 1 / (counts[line] - 1)
     share = (np.arange(len(line)) - first[line]) * step
     energy = device.evaluate(start[line] + share[:, None] * span[line])
-    tops = np.maximum.reduceat(energy, first)
 
     before, after = np.roll(energy, 1), np.roll(energy, -1)
     before[first] = after[first - 1] = -np.inf
-    peaks = np.flatnonzero((energy > before) & (energy >= after) & np.isfinite(tops[line]))
-    line, share, step = line[peaks], share[peaks], step[peaks]
-    for _ in range(9):
+    peaks = np.flatnonzero((energy > before) & (energy >= after))
+    line, share, step, energy = line[peaks], share[peaks], step[peaks], energy[peaks]
+    live = np.flatnonzero(np.isfinite(energy))
+    for zoom in range(10):
         step = step / 3
-        shares = np.clip(share[:, None] + step[:, None] * np.arange(-2, 3), 0, 1)
-        energy = device.evaluate(start[line, None] + shares[..., None] * span[line, None])
-        share = shares[np.arange(len(shares)), np.argmax(energy, axis=1)]
-        np.maximum.at(tops, line, energy.max(axis=1))
-    return tops
+        shares = np.clip(share[live, None] + step[live, None] * np.array([-2, -1, 1, 2]), 0, 1)
+        around = device.evaluate(start[line[live], None] + shares[..., None] * span[line[live], None])
+        best = (np.arange(len(live)), np.argmax(around, axis=1))
+        share[live] = np.where(around[best] > energy[live], shares[best], share[live])
+        energy[live] = np.maximum(energy[live], around[best])
+        at_an_end = (share[live] % 1 == 0) & (zoom >= 1)
+        live = live[~at_an_end & np.isfinite(energy[live])]
+        if not len(live):
+            break
+    order = np.lexsort((energy, line))
+    top = order[np.searchsorted(line[order], np.arange(len(counts)), side="right") - 1]
+    return np.stack([energy[top], share[top]])

@@ -26,7 +26,7 @@ class Passes:
     def __init__(self, registry: Registry) -> None:
         self.registry = registry
         self.best: dict[tuple[int, int], Pass] = {}
-        self._forest: tuple[Network, np.ndarray] | None = None
+        self._forest: tuple[Network, np.ndarray, Tree] | None = None
         self._by_half: tuple[dict[tuple[int, int], float], ...] = ({}, {})
 
     def add(self, a: int, b: int, new: Pass, halves: int = BOTH) -> None:
@@ -37,7 +37,7 @@ class Passes:
         old = self.best.get(pair)
         if old is None or self._rank(new) < self._rank(old):
             self.best[pair] = new._replace(route=np.array(new.route if a < b else new.route[::-1]))
-        self._forest = None
+            self._forest = None
         self.credit(a, b, new.height, halves)
 
     def credit(self, a: int, b: int, height: float, halves: int) -> None:
@@ -59,9 +59,15 @@ class Passes:
         """The spanning forest, and each registry node's number in it."""
         if self._forest is None or len(self._forest[1]) != len(self.registry.nodes.x):
             self._forest = self._span()
-        return self._forest
+        return self._forest[:2]
 
-    def _span(self) -> tuple[Network, np.ndarray]:
+    def tree(self) -> Tree:
+        """The barrier tree of that forest."""
+        self.network()
+        assert self._forest is not None
+        return self._forest[2]
+
+    def _span(self) -> tuple[Network, np.ndarray, Tree]:
         nodes, (order, number) = self.registry.nodes, self._numbering()
         passes, ends = list(self.best.values()), number[np.array(list(self.best), int).reshape(-1, 2)]
         chosen = spanning_edges(len(order), ends, np.array([self._rank(one) for one in passes]))
@@ -70,14 +76,14 @@ class Passes:
         ascending = np.argsort(heights, kind="stable")
         forest = [passes[edge] for edge in chosen[ascending]]
         network = Network(
-            *(column[order] for column in (nodes.energy, nodes.x, nodes.shape)),
+            *(column[order] for column in (nodes.energy, nodes.x, nodes.shape, nodes.radius)),
             ends[chosen[ascending]],
             heights[ascending],
             np.array([one.verified for one in forest], bool),
             np.cumsum([0] + [len(one.route) for one in forest]),
             np.concatenate([nodes.x[:0], *(one.route for one in forest)]),
         )
-        return network, number
+        return network, number, network.tree()
 
     def half_tree(self, half: int) -> Tree:
         """The tree, numbered as in `network`, of the passes that one half of the chains found."""

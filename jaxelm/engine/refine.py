@@ -6,7 +6,7 @@ import numpy as np
 
 from jaxelm.engine import lines
 from jaxelm.engine.budget import Budget
-from jaxelm.engine.descents import descend
+from jaxelm.engine.descents import descend, trajectories
 from jaxelm.engine.device import concatenate, take
 from jaxelm.engine.leads import Leads, lowest_per_pair, neighbours, no_leads
 from jaxelm.engine.passes import BOTH, Pass, Passes
@@ -14,7 +14,7 @@ from jaxelm.engine.stationary import find_saddles, newton_lanes
 
 _OPTIMISM = 0.25
 """The share of a straight segment's rise that its relaxed pass is expected to keep."""
-_TRIES, _PER_BASIN, _PEAKS = 2, 2, 3
+_TRIES, _PEAKS = 4, 3
 
 
 class Refiner:
@@ -25,43 +25,48 @@ class Refiner:
         self.frontier = -np.inf
         """Every lead that is expected to give a pass below this energy has been followed."""
         self._crossings = no_leads(self.device)
-        self._between = no_leads(self.device)
+        self._queue = no_leads(self.device)
         self._queued: set[tuple[int, int]] = set()
         self._tries: Counter[tuple[int, ...]] = Counter()
+        self._crossed: set[tuple[int, int]] = set()
         self._nodes_seen = 0
-        self._saddles: dict[bytes, tuple[int, int]] = {}
+        self._saddles: dict[bytes, tuple[int, int, float]] = {}
 
     def note(self, crossings: Leads) -> None:
         """Remember the lowest crossing between each pair of basins."""
         limit = min(20 * len(self.registry.ranked), 2**22 // self.device.space._size)
         self._crossings = lowest_per_pair([self._crossings, crossings], limit)
 
-    def refine(self, quota: int, budget: Budget) -> None:
-        """Follow up to `quota` leads, and bound the barriers of the rest by straight lines."""
-        crossings = self._pick_crossings()
-        while True:
-            self._queue_neighbours()
-            queue = concatenate([self._between, crossings])
-            queue = take(queue, np.argsort(self._expected(queue), kind="stable"))
-            done, chunk = 0, 4 * newton_lanes(self.device)
-            while done < min(quota, len(queue.top)) and not budget.spent:
-                self._follow(take(queue, slice(done, done + chunk)), budget)
-                done += 0 if budget.spent else chunk
-            queue, quota = take(queue, slice(done, None)), quota - done
-            self._between, crossings = take(queue, queue.halves == BOTH), take(queue, queue.halves != BOTH)
-            if self._nodes_seen == len(self.registry.nodes.x):
-                break
-        self.frontier = self._expected(queue).min(initial=np.inf)
-        self._bound(self._between.nodes, self._between.ends, self._between.top, self._between.halves)
+    def refine(self, work: float, budget: Budget) -> None:
+        """Follow leads for about `work` evaluations, and bound the rest by straight lines."""
+        goal = self.device.work + work
+        due, optional = self._pick_crossings()
+        self._queue = concatenate([self._queue, due])
+        self._queue_neighbours()
+        self._queue = self._work_through(self._queue, goal - work / 5, budget)
+        self._work_through(optional, min(goal, self.device.work + work / 5), budget)
+        self._queue_neighbours()
+        self._queue = self._work_through(self._queue, goal, budget)
+        self._queue_neighbours()
+        self.frontier = self._expected(self._queue).min(initial=np.inf)
+        self._bound_by_lines()
+
+    def _work_through(self, leads: Leads, goal: float, budget: Budget) -> Leads:
+        """Follow the most promising leads until the device has done so much work."""
+        leads = take(leads, np.argsort(self._expected(leads), kind="stable"))
+        chunk = 4 * newton_lanes(self.device)
+        while len(leads.top) and self.device.work < goal and not budget.spent:
+            self._follow(take(leads, slice(chunk)), budget)
+            leads = leads if budget.spent else take(leads, slice(chunk, None))
+        return leads
 
     def _expected(self, leads: Leads) -> np.ndarray:
         floor = self.registry.nodes.energy[leads.nodes].max(axis=1)
         return floor + _OPTIMISM * (leads.top - floor)
 
     def _barriers(self, pairs: np.ndarray) -> np.ndarray:
-        network, number = self.passes.network()
-        a, b = number[pairs].T
-        return np.where(a == b, -np.inf, network.tree().between(a, b) if len(network.energies) > 1 else 0)
+        a, b = self.passes.network()[1][pairs].T
+        return np.where(a == b, -np.inf, self.passes.tree().between(a, b))
 
     def _queue_neighbours(self) -> None:
         nodes = self.registry.nodes
@@ -74,26 +79,30 @@ class Refiner:
         a = nodes.x[pairs[:, 0]]
         b = self.device.align(nodes.x[pairs[:, 1]], a)
         new = Leads(pairs, np.stack([a, b], axis=1), lines.rough_tops(self.device, a, b), np.full(len(a), BOTH))
-        self._between = concatenate([self._between, take(new, np.isfinite(new.top))])
+        self._queue = concatenate([self._queue, take(new, np.isfinite(new.top))])
 
-    def _pick_crossings(self) -> Leads:
-        """Crossings below the tree, which prove it wrong, and each basin's lowest untried ones."""
+    def _pick_crossings(self) -> tuple[Leads, Leads]:
+        """The lowest untried crossings, one per basin and half: those due, and those optional.
+
+        A crossing is due if it is a basin's first, or lies below the tree and so proves it wrong.
+        """
         leads, self._crossings = self._crossings, no_leads(self.device)
-        leads = leads._replace(
-            nodes=self.registry.roots(leads.nodes), top=lines.rough_tops(self.device, *leads.ends.swapaxes(0, 1))
-        )
+        tops = lines.rough_tops(self.device, *leads.ends.swapaxes(0, 1))
+        leads = leads._replace(nodes=self.registry.roots(leads.nodes), top=tops)
         usable = np.isfinite(leads.top) & (leads.nodes[:, 0] != leads.nodes[:, 1])
         leads = lowest_per_pair([take(leads, usable)], len(leads.top))
-        proof = leads.top < self._barriers(leads.nodes) - self.registry.window
-        taken: Counter[tuple[int, int]] = Counter()
-        chosen = []
+        proof = np.zeros(len(leads.top), bool)
+        proof[self._lowering(leads.nodes, leads.ends, leads.top)[0]] = True
+        served: set[tuple[int, int]] = set()
+        due, optional = [], []
         for row, (a, b, half) in enumerate(_keys(leads)):
-            tries = self._tries[a, b, half]
-            allowance = _PER_BASIN * (2 if proof[row] else 1) // 2
-            if tries < _TRIES * (1 + 3 * proof[row]) and min(taken[a, half], taken[b, half]) < allowance:
-                chosen.append(row)
-                taken.update([(a, half), (b, half)])
-        return take(leads, np.array(chosen, int))
+            basins = {(a, half), (b, half)}
+            if self._tries[a, b, half] < (_TRIES if proof[row] else 1) and not basins <= served:
+                first = not basins <= self._crossed
+                (due if first or proof[row] else optional).append(row)
+                served |= basins
+        self._crossed |= served
+        return take(leads, np.array(due, int)), take(leads, np.array(optional, int))
 
     def _follow(self, leads: Leads, budget: Budget) -> None:
         device, rule = self.device, self.registry.rule
@@ -106,52 +115,68 @@ class Refiner:
         peak &= np.argsort(np.argsort(np.where(peak, -energy, np.inf), axis=1), axis=1) < _PEAKS
         lead, image = np.nonzero(peak)
         image = np.clip(image, 1, lines.IMAGES - 2)
-        around = (strings[lead, image + shift] for shift in (0, 1, -1))
-        heights, routes = find_saddles(device, rule, *around, budget)  # type: ignore[call-arg]
-        found = np.isfinite(heights)
-        self._connect(heights[found], routes[found], leads.halves[lead[found]], budget)
-        if not budget.spent:
-            self._bound(leads.nodes, strings, energy.max(axis=1), leads.halves, budget)
+        around = np.stack([strings[lead, image + shift] for shift in (0, 1, -1)])
+        self._seek_saddles(around, leads.halves[lead], budget)
 
-    def _connect(self, heights: np.ndarray, routes: np.ndarray, halves: np.ndarray, budget: Budget) -> None:
-        """Add saddles as passes between the minima that their two sides descend to."""
+        # A string that still lies below the tree is a bound, and its exact top one more lead.
+        rows, tops, around = self._lowering(leads.nodes, strings, energy.max(axis=1))
+        self._seek_saddles(around, leads.halves[rows], budget)
+        lower = tops < self._barriers(leads.nodes[rows]) - self.registry.window
+        self._add(tops[lower], strings[rows[lower]], False, leads.halves[rows[lower]], budget)
+
+    def _seek_saddles(self, around: np.ndarray, halves: np.ndarray, budget: Budget) -> None:
+        """Converge on saddles, and add each as a pass between the minima on its two sides."""
+        if not len(halves) or budget.spent:
+            return
+        heights, routes = find_saddles(self.device, self.registry.rule, around, budget)
+        heights, routes, halves = take((heights, routes, halves), np.isfinite(heights))
         cells = np.column_stack([self.device.fingerprint(routes[:, 1]) / 1e-5, heights / self.registry.window])
         keys = [row.tobytes() for row in np.round(cells).astype(np.int64)]
         fresh = list({key: row for row, key in enumerate(keys) if key not in self._saddles}.values())
-        for row, (a, b) in zip(fresh, self._label_ends(routes[fresh], budget).tolist(), strict=True):
-            if min(a, b) >= 0:
-                self._saddles[keys[row]] = a, b
-                self.passes.add(a, b, Pass(heights[row], True, routes[row]), halves[row])
-        for key, height, half in zip(keys, heights, halves, strict=True):
+        added = self._add(heights[fresh], routes[fresh], True, halves[fresh], budget)
+        self._saddles |= {keys[row]: entry for row, entry in zip(fresh, added, strict=True) if entry}
+        for key, half in zip(keys, halves, strict=True):
             if key in self._saddles:
-                self.passes.credit(*self._saddles[key], height, half)
+                self.passes.credit(*self._saddles[key], half)
 
-    def _label_ends(self, routes: np.ndarray, budget: Budget) -> np.ndarray:
-        sides = routes[:, [0, -1]].reshape(-1, routes.shape[-1])
-        ends = descend(self.device, self.registry.rule, sides, budget)
-        return self.registry.identify(ends, budget).reshape(-1, 2)
+    def _add(
+        self, heights: np.ndarray, routes: np.ndarray, saddles: bool, halves: np.ndarray, budget: Budget
+    ) -> list[tuple[int, int, float] | None]:
+        """Learn which minima some routes join, and add them. Returns the ends and the heights."""
+        device, rule, sides = self.device, self.registry.rule, routes[:, [0, -1]]
+        ends = descend(device, rule, sides.reshape(-1, routes.shape[-1]), budget)
+        pairs = self.registry.identify(ends, budget).reshape(-1, 2)
+        known = np.flatnonzero(pairs.min(axis=1) >= 0)
+        # A descent that hopped a ridge would make a barrier too low, so retrace those that count.
+        rows, tops = known[heights[known] < self._barriers(pairs[known])], heights.copy()
+        if len(rows) and not budget.spent:
+            paths = trajectories(device, rule, sides[rows].reshape(-1, routes.shape[-1]), budget)
+            hidden = lines.hidden_tops(device, paths).reshape(-1, 2).max(axis=1)
+            tops[rows[hidden > heights[rows] + self.registry.window]] = np.inf
+        added: list[tuple[int, int, float] | None] = [None] * len(heights)
+        for row in [] if budget.spent else known.tolist():
+            self.passes.add(*pairs[row].tolist(), Pass(tops[row], saddles, routes[row]), halves[row])
+            added[row] = (*pairs[row].tolist(), tops[row])
+        return added
 
-    def _bound(
-        self, pairs: np.ndarray, routes: np.ndarray, rough: np.ndarray, halves: np.ndarray, budget: Budget | None = None
-    ) -> None:
-        """Add the polylines that would lower the tree, as bounds.
+    def _lowering(
+        self, pairs: np.ndarray, routes: np.ndarray, rough: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The polylines that lie below the tree, with their `polyline_tops`.
 
-        With a budget, their ends have moved and must be labelled anew.
+        Scanning is dear, so only those that a spanning forest would use are scanned.
         """
-        rows = np.flatnonzero(rough < self._barriers(pairs) - self.registry.window)
-        tops = np.full(len(rough), np.inf)
-        for _ in range(3):  # Scanning is dear, so scan only what a spanning forest would use.
-            rows = rows[self.passes.improving(pairs[rows], rough[rows])]
-            if not len(rows):
-                return
-            tops[rows] = lines.polyline_tops(self.device, routes[rows])
-            lower = rows[tops[rows] < self._barriers(pairs[rows]) - self.registry.window]
-            labels = pairs[lower] if budget is None else self._label_ends(routes[lower], budget)
-            for row, (a, b) in zip(lower, labels.tolist(), strict=True):
-                self.passes.add(a, b, Pass(tops[row], False, routes[row]), halves[row])
-            rough = rough.copy()
-            rough[rows] = np.inf
-            rows = np.flatnonzero(rough < self._barriers(pairs) - self.registry.window)
+        rows = self.passes.improving(pairs, rough)
+        tops, around = lines.polyline_tops(self.device, routes[rows])
+        lower = tops < self._barriers(pairs[rows]) - self.registry.window
+        return rows[lower], tops[lower], around[:, lower]
+
+    def _bound_by_lines(self) -> None:
+        """Join minima whose leads are still queued, by the straight lines between them."""
+        leads = take(self._queue, (self._queue.halves == BOTH))
+        rows, tops, _ = self._lowering(leads.nodes, leads.ends, leads.top)
+        for row, top in zip(rows, tops, strict=True):
+            self.passes.add(*leads.nodes[row].tolist(), Pass(top, False, leads.ends[row]))
 
 
 def _keys(leads: Leads) -> list[tuple[int, ...]]:

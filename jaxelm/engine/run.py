@@ -20,8 +20,10 @@ from jaxelm.landscape._record import Record
 from jaxelm.problem import Problem
 
 _EPOCH_GROWTH = 1.42
-_MASS_ERROR, _VOLUME_ERROR = 0.006, 0.015
-"""Sampling goes on until the expected total variation of mass and volume is below these."""
+_REFINING = 0.8
+"""Evaluations for refinement, per evaluation of the chains."""
+_MASS_ERROR, _VOLUME_ERROR = 0.016, 0.045
+"""Sampling goes on until the likely total variation of mass and volume is below these."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,7 +66,9 @@ class Run:
             sampler.start(budget)
         while True:
             goal = max(_EPOCH_GROWTH * tally.steps, 16 * sampler.lanes)
-            while tally.steps < goal and self._batches_left() and not budget.spent:
+            # The last of the time goes to refining what the last rounds found.
+            closing = min(0.15 * budget.seconds, 0.45 * budget.left, 1e6)
+            while tally.steps < goal and self._batches_left() and budget.left > closing:
                 self.refiner.note(sampler.round(self._batches_left(), budget))
                 show(self)
             verdict = self._check()
@@ -74,18 +78,17 @@ class Run:
                 return landscape
             if budget.interrupted:
                 return self._assemble(verdict, "The run was interrupted.")
-            if budget.spent or not self._batches_left():
+            if budget.left <= 0.03 * budget.seconds < np.inf or not self._batches_left():
                 return self._assemble(verdict, "" if verdict.whole else "The budget ran out.")
 
     def _batches_left(self) -> int:
         return int(min(self.budget.steps - self.sampler.tally.steps, 2**62) // self.sampler.lanes)
 
     def _check(self) -> Verdict:
-        """Refine for about as long as the epoch's sampling took, by a count of evaluations."""
-        tally, dim = self.sampler.tally, self.registry.device.space._dim
-        per_lead = 500 + 20 * min(dim, 64)
-        quota, self._refined_at = (tally.evaluations - self._refined_at) // per_lead, tally.evaluations
-        self.refiner.refine(quota + 64, self.budget)
+        """Refine in proportion to the sampling since the last check, then judge."""
+        evaluations = self.sampler.tally.evaluations
+        self.refiner.refine(_REFINING * (evaluations - self._refined_at), self.budget)
+        self._refined_at = evaluations
         began = time.monotonic()
         verdict = self.judge.judge()
         self.budget.reserve = min(0.1 * self.budget.seconds, 0.3 + 0.02 * self.budget.elapsed + 3 * (time.monotonic() - began))
@@ -123,6 +126,7 @@ class Run:
             network,
             owner,
             tally.census().relabel(number),
+            tally.uniform.relabel(number),
             self.judge.trace(),
             report,
             self.registry.device.space._layout(),
@@ -137,7 +141,8 @@ class Run:
 
 def _precise(landscape: Landscape) -> bool:
     def variation(error: np.ndarray) -> float:
-        return float(error.sum() / np.sqrt(2 * np.pi))
+        """The total variation that errors of this size stay below, nearly always."""
+        return float(0.4 * error.sum() + 1.2 * np.linalg.norm(error))
 
     mass, volume = landscape._mass, landscape._volume
     # A temperature far below the ladder's first level is beyond any amount of sampling.

@@ -17,7 +17,7 @@ from jaxelm.engine.weights import Learner, make_ladder
 from jaxelm.kernels import batches, moves
 from jaxelm.kernels.bins import Ladder
 from jaxelm.kernels.descent import SKIPPED
-from jaxelm.kernels.moves import ANYWHERE, Proposal
+from jaxelm.kernels.moves import ANYWHERE, Gait, Proposal
 from jaxelm.kernels.wang_landau import Chains, Clock, Plan, Steps
 from jaxelm.landscape._census import POOL
 
@@ -41,7 +41,7 @@ class Sampler:
         self._tables: tuple[object, ...] = ()
         self._descent_length, self._seconds_per_tick = 24.0, 0.0
         self._success = np.ones(moves.OWN + len(self.device.hooks.proposals))
-        self._turn = np.int64(0)
+        self._turn, self._hop_success = np.int64(0), 0.2
 
     def start(self, budget: Budget) -> None:
         """Spread the chains from the top of the ladder to the bottoms of the basins."""
@@ -67,7 +67,7 @@ class Sampler:
         """Run one round, which grows with the run, and return its crossings between basins."""
         self._assign_slots()
         served = min(batches_left, self.rows, max(8, self.tally.steps // (8 * self.lanes)))
-        steps, ticks = self._run(self._plan(), served, budget)
+        steps, ticks = self._run(self._plan(served), served, budget)
         return self._absorb(steps, ticks, budget)
 
     def listable(self) -> np.ndarray:
@@ -108,22 +108,29 @@ class Sampler:
         index = tables.make_index(registry, self._slot_of, slots)
         self._tables = jax.device_put((index, tables.make_anchors(registry, listed, slots, learner.ladder)))
 
-    def _plan(self) -> Plan:
+    def _plan(self, served: int) -> Plan:
         # Jumps and the problem's own moves are used as far as they keep being accepted.
-        chances = 0.2 * np.clip(self._success / 0.1, 0.25, 1)
-        chances[moves.WALK], chances[moves.UNIFORM] = 0.5, 0.15
-        chances[moves.JUMP] *= bool(self.registry.gaussians)
+        chances = 0.2 * np.clip(self._success / 0.1, 0.5, 1)
+        chances[[moves.WALK, moves.JUMP, moves.UNIFORM]] = 0.3, 0.25, 0.15
+        chances[[moves.ORBIT, moves.JUMP]] *= bool(self.registry.gaussians)
         chances[moves.START] = 0.15 * (self.device.hooks.starts is not None)
         kinds = self.rng.choice(len(chances), self.rows, p=chances / chances.sum())
-        walk_length = np.int64(np.clip(self._descent_length / 4, 4, 24))
+        fresh = np.zeros((self.rows, self.lanes, self.device.space._size))
+        imaged = np.isin(kinds, [moves.ORBIT, moves.JUMP]) & (self.device.hooks.symmetry is not None)
+        rows = np.flatnonzero((imaged | (kinds == moves.UNIFORM) | (kinds == moves.START))[:served])
+        shape = (len(rows), *fresh.shape[1:])
+        uniform, own = (x.reshape(shape) for x in self.device.draw(self.rng, len(rows) * self.lanes))
+        fresh[rows] = np.where(kinds[rows, None, None] == moves.START, own, uniform)
+        walk = np.clip(self._descent_length / 4, 4, 24)
+        lengths = np.array([walk, walk, np.clip(0.5 / self._hop_success, 1, walk)], int)
         ticks = np.int64(np.clip(self._descent_length / 6, 1, 32))
         seed = self.rng.integers(2**32, size=2, dtype=np.uint32)
-        weights, strides = self.learner.weights, self.learner.log_strides
-        return Plan(self.registry.rule, weights, *self._tables, strides, walk_length, ticks, kinds, seed)  # type: ignore[arg-type,call-arg]
+        gait = Gait(lengths, self.learner.log_strides)
+        return Plan(self.registry.rule, self.learner.weights, *self._tables, gait, ticks, kinds, fresh, seed)  # type: ignore[arg-type,call-arg]
 
     def _run(self, plan: Plan, served: int, budget: Budget) -> tuple[Steps, int]:
         """Run in slices short enough to watch the clock. Slicing does not alter the result."""
-        self._walk_length = int(plan.walk_length)
+        self._lengths = plan.gait.lengths
         plan, clock, parts = jax.device_put(plan), Clock(np.int64(0), np.int64(0), self._turn), []
         while clock.served < served and not (parts and budget.spent):
             seconds = np.clip(budget.left, 0.01, _SLICE_SECONDS)
@@ -139,46 +146,72 @@ class Sampler:
         return concatenate(parts), int(clock.ticks)
 
     def _absorb(self, rows: Steps, ticks: int, budget: Budget) -> Leads:
-        registry, learner, tally = self.registry, self.learner, self.tally
         steps = jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), rows)
-        proposal, descended, pool = steps.proposal, steps.status != SKIPPED, len(learner.table) - 1
-        registry.steps = tally.steps + len(descended)
+        self.registry.steps = self.tally.steps + len(steps.chain)
+        left, reached = self._label(steps, budget)
+        if len(left):
+            self._learn(steps, left, reached)
+        useful = int(steps.evaluations.sum())
+        proposing = int(np.append(self._lengths, 1)[np.minimum(steps.kind, moves.JUMP + 1)].sum())
+        descents, nonfinite = int(np.sum(steps.status != SKIPPED)), int(steps.proposal.nonfinite.sum())
+        self.tally.spend(descents, useful + proposing, ticks * self.lanes + proposing, nonfinite)
+        self._descent_length = (useful + self._descent_length) / (descents + 1)
 
-        reached = np.append(self.listed, np.full(pool + 1 - len(self.listed), POOL))[steps.end_slot]
-        reached[~descended] = POOL
-        unsure = np.flatnonzero(descended & (reached == POOL))
+        local = (steps.kind <= moves.ORBIT) | (steps.kind >= moves.OWN)
+        rows = np.flatnonzero(local & (np.minimum(left, reached) != POOL) & (left != reached))
+        a, b = steps.x[rows], steps.proposal.x[rows]
+        segments = np.stack([a, self.device.align(b, a)], axis=1)
+        top = np.maximum(steps.energy, steps.proposal.energy)[rows]
+        return Leads(np.column_stack([left, reached])[rows], segments, top, 1 + steps.chain[rows] % 2)
+
+    def _label(self, steps: Steps, budget: Budget) -> tuple[np.ndarray, np.ndarray]:
+        """The basin that each step started in, and the one that its proposal lay in."""
+        spare = len(self.learner.table) - len(self.listed)
+        reached = np.append(self.listed, np.full(spare, POOL))[steps.end_slot]
+        reached[steps.status == SKIPPED] = POOL
+        unsure = np.flatnonzero((steps.status != SKIPPED) & (reached == POOL))
         ends = Ends(steps.end[unsure], steps.end_energy[unsure], steps.status[unsure])
-        reached[unsure] = registry.identify(ends, budget)
-        left = np.empty(rows.chain.shape, int)
-        for row, (chain, taken) in enumerate(zip(rows.chain, rows.accepted, strict=True)):
-            left[row] = self.node[chain]
-            self.node[chain[taken]] = reached.reshape(left.shape)[row, taken]
-        left, reached = registry.roots(left.ravel()), registry.roots(reached)
+        reached[unsure] = self.registry.identify(ends, budget)
+        left = np.empty_like(reached)
+        for batch in np.arange(len(left)).reshape(-1, self.lanes):
+            left[batch], taken = self.node[steps.chain[batch]], batch[steps.accepted[batch]]
+            self.node[steps.chain[taken]] = reached[taken]
+        return self.registry.roots(left), self.registry.roots(reached)
 
+    def _learn(self, steps: Steps, left: np.ndarray, reached: np.ndarray) -> None:
+        learner, tally, proposal = self.learner, self.tally, steps.proposal
         group, accepted = steps.chain % GROUPS, steps.accepted
         energy = np.where(accepted, proposal.energy, steps.energy)
         slot = np.where(accepted, steps.end_slot, steps.slot)
-        log_weight = learner.weights.total(slot, energy)
-        tally.count(group, np.where(accepted, reached, left), energy, log_weight, learner.ladder)
-        blind = (reached != POOL) & (steps.kind != moves.JUMP)
-        blind &= (reached != left) | (steps.kind == moves.UNIFORM) | (steps.kind == moves.START)
-        tally.sight(group[blind], reached[blind], len(registry.nodes.x))
+        tally.count(learner.weights, group, np.where(accepted, reached, left), slot, energy)
+        drawn = (steps.kind == moves.UNIFORM) & (steps.status != SKIPPED)
+        tally.count_uniform(reached[drawn], proposal.energy[drawn])
+        independent = (steps.kind == moves.UNIFORM) | (steps.kind == moves.START)
+        blind = (reached != POOL) & (steps.kind != moves.JUMP) & (independent | (reached != left))
+        tally.sight(group[blind], reached[blind], len(self.registry.nodes.x))
         tally.keep_points(steps.x, group, self.rng)
-        walked, useful = steps.kind == moves.WALK, int(steps.evaluations[descended].sum())
-        proposing = len(walked) + int(walked.sum()) * (self._walk_length - 1)
-        tally.spend(int(descended.sum()), useful + proposing, ticks * self.lanes + proposing, int(proposal.nonfinite.sum()))
 
-        if len(energy):
-            before = learner.ladder.level(steps.energy)
-            learner.learn(before, learner.ladder.level(energy), slot)
-            learner.tune_strides(before[walked], proposal.success[walked])
-            self._descent_length = (useful + self._descent_length) / (descended.sum() + 1)
-            tried, taken = (np.bincount(steps.kind, w, len(self._success)) for w in (None, accepted))
-            self._success = (taken + 50 * self._success) / (tried + 50)
+        before, walked = learner.ladder.level(steps.energy), steps.kind <= moves.ORBIT
+        learner.learn(before, learner.ladder.level(energy), slot, accepted & ~walked)
+        learner.tune_strides(proposal.target[walked] != ANYWHERE, before[walked], proposal.success[walked])
+        tried, taken = (np.bincount(steps.kind, w, len(self._success)) for w in (None, accepted))
+        self._success = (taken + 50 * self._success) / (tried + 50)
+        hops = proposal.success[(steps.kind == moves.JUMP) & (proposal.target != ANYWHERE)]
+        self._hop_success = (hops.sum() + 50 * self._hop_success + 0.01) / (len(hops) + 50)
+        self._respread()
 
-        local = walked | (steps.kind >= moves.OWN)
-        crossed = np.flatnonzero(local & (np.minimum(left, reached) != POOL) & (left != reached))
-        a = steps.x[crossed]
-        segments = np.stack([a, self.device.space._shift(proposal.x[crossed], a)], axis=1)
-        top = np.maximum(steps.energy, proposal.energy)[crossed]
-        return Leads(np.column_stack([left, reached])[crossed], segments, top, 1 + group[crossed] % 2)
+    def _respread(self) -> None:
+        """If the chains have drained to one part of the ladder, resample them within groups.
+
+        In many dimensions they would take far too long to diffuse back by themselves.
+        """
+        level = self.learner.ladder.level(np.asarray(self.chains.energy))
+        need = self.learner.level_need()
+        if need is not None:
+            source = np.arange(len(level))
+            for group in range(min(GROUPS, len(level))):
+                members = source[group::GROUPS].copy()
+                edges = np.cumsum(need[level[members]])
+                marks = (self.rng.random() + np.arange(len(members))) / len(members) * edges[-1]
+                source[group::GROUPS] = members[np.searchsorted(edges, marks)]
+            self.chains, self.node = take((jax.device_get(self.chains), self.node), source)

@@ -29,7 +29,7 @@ class Minima(NamedTuple):
 
 def newton_lanes(device: Device) -> int:
     """Searches per batch; each multiplies the Hessian by as many vectors as it has axes."""
-    return power_of_two(2 * device.lanes / min(device.space._dim, 64), 2, 256)
+    return power_of_two(2 * device.lanes / min(device.space._dim, 64), 2, 128)
 
 
 def polish(device: Device, rule: Rule, x: np.ndarray, budget: Budget) -> Minima:
@@ -47,14 +47,14 @@ def polish(device: Device, rule: Rule, x: np.ndarray, budget: Budget) -> Minima:
 
 
 def find_saddles(
-    device: Device, rule: Rule, x: np.ndarray, ahead: np.ndarray, behind: np.ndarray, budget: Budget
+    device: Device, rule: Rule, around: np.ndarray, budget: Budget
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Converge on a first-order saddle from each top of a path, given its two neighbours.
+    """Converge on a first-order saddle from each top of a path; see `lines.polyline_tops`.
 
     Returns the energies of those found, or inf, and for each a polyline of three points: a
     little way down one side, the saddle, and a little way down the other.
     """
-    sides = device.map(batches.coordinates, np.concatenate([ahead, behind]))[0]
+    x, sides = around[0], device.map(batches.coordinates, np.concatenate(around[1:]))[0]
     mode = sides[: len(x)] - sides[len(x) :]
     mode /= np.linalg.norm(mode, axis=1, keepdims=True) + 1e-300
     x, site, done = _search(device, rule, Search(x, mode, np.full(len(x), 0.02)), True, budget)
@@ -101,7 +101,7 @@ def _search(
     done, live, site = np.zeros(count, bool), np.arange(count), None
     for _ in range(40 if climb else 100):
         x[live] = search.x[live]
-        new, here = device.map(batches.newton_step, take(search, live), shared=shared, lanes=newton_lanes(device))
+        new, here = device.map(batches.newton_step, take(search, live), shared=shared, lanes=newton_lanes(device), work=4 + 3 * min(device.space._dim, 64))
         if site is None:
             site = here
         put(site, live, here)

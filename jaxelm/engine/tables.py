@@ -37,12 +37,13 @@ def make_anchors(registry: Registry, listed: np.ndarray, slots: int, ladder: Lad
     dim = space._dim
     size = min(slots, 2**19 // dim**2) if dim <= DENSE else 1
     points, centers = np.tile(registry.device.reference, (size, 1)), np.zeros((size, dim))
-    factors, log_sizes = np.tile(np.eye(dim), (size, 1, 1)), np.zeros(size)
-    energies, chances = np.full(size, ladder.base), np.zeros(size)
+    factors, log_sizes = np.tile(np.eye(dim * (dim <= DENSE)), (size, 1, 1)), np.zeros(size)
+    energies, chances = np.full(size, np.inf), np.zeros(size)
+    energies[: len(listed)] = registry.nodes.energy[listed[:size]]
     for slot, node in enumerate(listed[:size].tolist()):
         if node in registry.gaussians:
             points[slot], centers[slot], factors[slot], log_sizes[slot] = registry.gaussians[node]
-            energies[slot], chances[slot] = registry.nodes.energy[node], 1 / (8 + slot)
+            chances[slot] = (4 + slot) ** -0.75
     chances /= chances.sum() or 1
 
     # Rises span the ladder from a fraction of the minimum's own level up to the top.
@@ -50,7 +51,7 @@ def make_anchors(registry: Registry, listed: np.ndarray, slots: int, ladder: Lad
     log_high = np.log(ladder.energy(LEVELS - 1) - ladder.base)
     log_low = np.minimum(np.log(thickness / 4), log_high - 1)
     with np.errstate(divide="ignore"):
-        log_density = np.log(chances / (log_high - log_low)) - log_sizes
+        log_density = np.log(chances) - log_sizes
     inverses = factors.copy()
     inverses[chances > 0] = np.linalg.inv(factors[chances > 0])
-    return Anchors(points, centers, factors, inverses, log_density, np.cumsum(chances), log_low, log_high)
+    return Anchors(points, energies, centers, factors, inverses, log_density, np.cumsum(chances), log_low, log_high)

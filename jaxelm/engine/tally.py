@@ -1,8 +1,11 @@
 """What the chains have seen, kept by group so that the groups can be compared."""
 
+from dataclasses import dataclass, field
+from typing import Any
+
 import numpy as np
 
-from jaxelm.kernels.bins import LEVELS, Ladder
+from jaxelm.kernels.bins import LEVELS, Ladder, Weights
 from jaxelm.landscape._census import Census
 
 GROUPS = 16
@@ -12,35 +15,62 @@ _BANDS = 8
 _POINTS = 48
 
 
+@dataclass
+class _Block:
+    """The samples of some consecutive rounds, weighed without the trend."""
+
+    start: int
+    parts: list[Census] = field(default_factory=list)
+    trend_sum: Any = 0.0
+
+
 class Tally:
-    """Counts and reweighted samples. The first quarter of a run is dropped as burn-in."""
+    """Counts and reweighted samples. About the first third of a run is dropped as burn-in."""
 
     def __init__(self, max_energy: float) -> None:
         self.max_energy = max_energy
         self.steps = self.descents = self.evaluations = self.useful = self.nonfinite = 0
         self.sighted = np.zeros((0, GROUPS), bool)
         """Whether each group has come upon each node from outside, other than by a jump."""
-        self._blocks: list[tuple[int, list[Census]]] = []
+        self.uniform = Census.join([])
+        self._blocks: list[_Block] = []
         self._points: list[tuple[np.ndarray, np.ndarray]] = []
 
     def count(
-        self, group: np.ndarray, node: np.ndarray, energy: np.ndarray, log_weight: np.ndarray, ladder: Ladder
+        self, weights: Weights, group: np.ndarray, node: np.ndarray, slot: np.ndarray, energy: np.ndarray
     ) -> None:
-        """Add a round's samples."""
-        self._ladder = ladder
-        if not self._blocks or self.steps >= 1.3 * self._blocks[-1][0]:
-            self._blocks.append((self.steps, []))
-        parts = self._blocks[-1][1]
-        parts.append(Census(group.astype(np.int32), node.astype(np.int32), energy, log_weight))
-        if sum(len(part.node) for part in parts[1:]) >= len(parts[0].node):
-            parts[:] = [self._compact(parts)]
+        """Add a round's samples. A new ladder starts the census afresh."""
+        if self._blocks and weights.ladder != self._ladder:
+            self._blocks = []
+        self._ladder: Ladder = weights.ladder
+        if not self._blocks or self.steps >= 1.3 * self._blocks[-1].start:
+            self._blocks.append(_Block(self.steps))
+        block, own = self._blocks[-1], weights.table[slot, weights.ladder.level(energy)]
+        block.trend_sum += len(group) * weights.trend
+        block.parts.append(Census(group.astype(np.int32), node.astype(np.int32), energy, own))
+        if sum(len(part.node) for part in block.parts[1:]) >= len(block.parts[0].node):
+            block.parts = [self._compact(block.parts)]
         self.steps += len(group)
-        while len(self._blocks) > 1 and self._blocks[1][0] <= self.steps / 3:
+        while len(self._blocks) > 1 and self._blocks[1].start <= self.steps / 3:
             del self._blocks[0]
 
+    def count_uniform(self, node: np.ndarray, energy: np.ndarray) -> None:
+        """Add the basins of uniform proposals, accepted or not."""
+        zeros = np.zeros(len(node), np.int32)
+        cells = Census.join([self.uniform, Census(zeros, node.astype(np.int32), energy, zeros * 0.0)])
+        self.uniform = cells.compact((cells.energy > self.max_energy).astype(int))
+
     def census(self) -> Census:
-        """The samples since burn-in."""
-        return self._compact([part for _, parts in self._blocks for part in parts])
+        """The samples since burn-in.
+
+        All are weighed by the mean trend. In many dimensions chains climb the ladder more slowly
+        than the trend wavers, and each round's own trend would let one round outweigh the rest.
+        """
+        if not self._blocks:
+            return Census.join([])
+        cells = self._compact([part for block in self._blocks for part in block.parts])
+        trend = sum(block.trend_sum for block in self._blocks) / (self.steps - self._blocks[0].start)
+        return cells._replace(log_volume=cells.log_volume + self._ladder.interpolate(trend, cells.energy))
 
     def sight(self, group: np.ndarray, node: np.ndarray, nodes: int) -> None:
         """Note which groups came upon which minima."""
@@ -66,7 +96,5 @@ class Tally:
 
     def _compact(self, parts: list[Census]) -> Census:
         census = Census.join(parts)
-        if not parts:
-            return census
         band = np.minimum(self._ladder.height(census.energy), 4 * LEVELS) * _BANDS
         return census.compact(2 * band.astype(int) + (census.energy > self.max_energy))

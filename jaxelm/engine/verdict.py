@@ -10,7 +10,7 @@ from jaxelm.engine.tally import GROUPS
 from jaxelm.landscape._compare import map_distance
 from jaxelm.landscape._record import Trace
 
-FLAT_ENOUGH, MIXED_ENOUGH, CLOSE_ENOUGH = 0.7, 1.1, 0.01
+FLAT_ENOUGH, MIXED_ENOUGH, CLOSE_ENOUGH = 0.7, 1.2, 0.01
 LEAST_DESCENTS = 5000
 LEAST_PART = 10
 """A low part of fewer minima than this is not called converged."""
@@ -47,7 +47,7 @@ class Judge:
         """Check each listed minimum from the lowest up, then the chains as a whole."""
         registry, tally, listed = self.registry, self.sampler.tally, self.sampler.listable()
         network, number = self.refiner.passes.network()
-        edge = network.tree().escapes()[number]
+        edge = self.refiner.passes.tree().escapes()[number]
         escape = np.append(network.heights, np.inf)[edge]
         # The tree of the lowest minima is fixed by the barrier from each to a lower one.
         self._note_changes(escape)
@@ -68,6 +68,9 @@ class Judge:
         failing = np.array(list(failures.values())).reshape(len(failures), -1)
         vouched = int(np.argmax(np.append(failing.any(axis=0), True)))
         obstacle = list(failures)[np.argmax(failing[:, vouched])] if vouched < len(listed) else ""
+        energies = np.append(registry.nodes.energy[listed], np.inf)
+        while vouched and energies[vouched] - energies[vouched - 1] <= registry.window:
+            vouched -= 1  # The range is one of energy, so it cannot part equal minima.
         if not obstacle and registry.lowest_lost < self.cutoff():
             obstacle = "lost"
         whole = not obstacle
@@ -124,7 +127,7 @@ class Judge:
         if not self.sampler.tally.steps:
             return np.nan
         x, group = self.sampler.tally.points()
-        return gelman_rubin(classical_scaling(self.registry.device.fingerprint(x), 3), group)
+        return gelman_rubin(classical_scaling(self.registry.device.fingerprint(x), 3), group % 2)
 
     def _compare_halves(self, numbers: np.ndarray, sighted: np.ndarray, scope: int) -> float:
         """DE between what the two halves found, among the lowest minima in scope."""

@@ -8,8 +8,6 @@ import numpy as np
 
 from jaxelm.kernels.bins import LEVELS, Ladder, Weights
 
-_RANGE = 12.0
-"""The most that one basin may be favoured over another in a level, as a log."""
 _MEMORY = 3.0
 """The gain is this over the time so far, so that early errors fade as its power."""
 
@@ -29,14 +27,16 @@ class Learner:
         rise = ladder.energy(np.arange(LEVELS) + 0.5) - ladder.base
         harmonic = np.log(rise / rise[-1]) / 2
         self.trend = dim * harmonic
-        self.log_strides = harmonic + np.log(0.3 / dim**0.5)
+        self.log_strides = np.stack([harmonic + np.log(0.3 / dim), np.full(LEVELS, -1.0)])
         self.table = np.zeros((slots + 1, LEVELS))
         self._due = np.zeros_like(self.table)
         """Visits that each bin should have had since it was first entered."""
         self.visits, self.target = np.zeros_like(self.table), np.zeros_like(self.table)
         """Recent visits to each bin, and what a flat histogram would have given it."""
         self._open = np.zeros(self.table.shape, bool)
-        self._walks = np.zeros(LEVELS)
+        self._walks = np.zeros((2, LEVELS))
+        self._leaps = np.zeros((2, LEVELS))
+        """By level: accepted moves other than walks and orbits, and all steps."""
         self._steps = 0
 
     @property
@@ -50,8 +50,7 @@ class Learner:
         Low basins get somewhat more, and a level gets more the more basins it crosses, but not
         in proportion: the thin bottom levels carry the mass. The top one carries the volume.
         """
-        favour = self._open / np.sqrt(1 + np.arange(len(self.table))[:, None] / 32)
-        favour[-1] = self._open[-1] * 0.5
+        favour = self._favour()
         return favour * (self._level_shares(favour) / np.maximum(favour.sum(axis=0), 1e-300))
 
     def reassign(self, source: np.ndarray) -> None:
@@ -69,54 +68,72 @@ class Learner:
         middles = ladder.energy(np.arange(LEVELS) + 0.5)
         source, old = self.ladder.level(middles), self.ladder
         self.trend = old.interpolate(self.trend, middles)
-        self.log_strides = old.interpolate(self.log_strides, middles)
+        self.log_strides = np.stack([old.interpolate(row, middles) for row in self.log_strides])
         self.table, self.ladder = self.table[:, source], ladder
-        self._open, self._steps, self._walks = np.zeros_like(self._open), 0, np.zeros(LEVELS)
+        self._open, self._steps, self._walks = np.zeros_like(self._open), 0, 0 * self._walks
         for array in (self._due, self.visits, self.target):
             array[:] = 0
 
-    def learn(self, before: np.ndarray, after: np.ndarray, slot: np.ndarray) -> None:
-        """Update from a round's steps: their levels before and after, and their slots after."""
+    def learn(self, before: np.ndarray, after: np.ndarray, slot: np.ndarray, leapt: np.ndarray) -> None:
+        """Update from a round's steps: their levels before and after, their slots after, and
+        whether they moved other than by walking."""
         visits = np.bincount(slot * LEVELS + after, minlength=self.table.size).reshape(-1, LEVELS)
         self._open |= visits > 0
+        self._leaps += [np.bincount(before, weights, LEVELS) for weights in (leapt, None)]
         shares, count = self.shares(), len(slot)
         self._steps += count
         fade = 1 - min(1.0, _MEMORY * count / self._steps)
         self.visits, self.target = fade * self.visits + visits, fade * self.target + count * shares
 
         # Between basins within a level: Wang-Landau with a 1/t gain of each bin's own.
-        per_level = visits.sum(axis=0)
+        per_level = self._occupancy = visits.sum(axis=0)
         due = shares * (per_level / np.maximum(shares.sum(axis=0), 1e-300))
         self._due += due
         rate = np.minimum(_MEMORY / (self._due + 4 * _MEMORY), 0.6 / np.maximum(due, 1e-300))
         table = self.table + np.log1p(rate * (visits - due))
-        heaviest = np.max(np.where(self._open, table, -np.inf), axis=0, initial=-_RANGE)
-        table = np.maximum(table, heaviest - _RANGE)
+        # Favouring a basin by more than the samples can justify only traps chains in it.
+        heaviest = np.max(np.where(self._open, table, table.min()), axis=0)
+        table = np.maximum(table, heaviest - 1.5 * np.log1p(self._steps / self._open.sum()))
         # Keep each level's total, which is the trend's business.
         kept = np.sum(visits * np.exp(self.table - table), axis=0)
         self.table = table + np.log((kept + 1) / (per_level + 1))
 
         # Between levels: from the flux, which tells their ratio long before a chain has climbed
         # the whole ladder.
-        wanted = self._level_shares(shares > 0)
-        wanted = np.where(shares.sum(axis=0) > 0, shares.sum(axis=0), wanted)
+        wanted = self._level_shares(self._favour())
         error = _log_occupancy(before, after) - np.log(wanted)
         self.trend = self.trend + min(0.7, _MEMORY * count / self._steps) * error
         self.trend -= np.logaddexp.reduce(self.trend + np.log(wanted))
 
-    def tune_strides(self, level: np.ndarray, success: np.ndarray) -> None:
-        """Steer each level's stride towards the acceptance that suits a random walk."""
-        walks = np.bincount(level, minlength=LEVELS)
-        self._walks = self._walks + walks
-        rate = (np.bincount(level, success, LEVELS) + 0.35) / (walks + 1)
-        gain = np.minimum(1, _MEMORY * walks / (self._walks + 8))
-        change = gain * np.log((rate + 0.05) / 0.4)
-        self.log_strides = np.clip(self.log_strides + change, -20, -1)
+    def level_need(self) -> np.ndarray | None:
+        """How much each level lacked chains in the last round, or None if none lacked many."""
+        wanted = self._level_shares(self._favour())
+        have, want = (np.convolve(x / x.sum(), np.ones(5), "same") for x in (self._occupancy, wanted))
+        need = (want + 0.02) / (have + 0.02)
+        return np.sqrt(need) if need.max() > 2 else None
 
-    @staticmethod
-    def _level_shares(favour: np.ndarray) -> np.ndarray:
-        shares = np.sqrt(np.maximum(favour.sum(axis=0), 1))
-        shares[-1] *= 4
+    def tune_strides(self, orbited: np.ndarray, level: np.ndarray, success: np.ndarray) -> None:
+        """Steer each level's strides towards the acceptance that suits a random walk."""
+        walks, taken = (
+            np.bincount(orbited * LEVELS + level, weights, 2 * LEVELS).reshape(2, LEVELS)
+            for weights in (None, success)
+        )
+        self._walks = self._walks + walks
+        gain = np.minimum(1, 2 * _MEMORY * walks / (self._walks + 8))
+        change = gain * np.log(((taken + 0.35) / (walks + 1) + 0.05) / 0.4)
+        self.log_strides = np.clip(self.log_strides + change, -20, [[-1.5], [0.0]])
+
+    def _favour(self) -> np.ndarray:
+        favour = self._open / np.sqrt(1 + np.arange(len(self.table))[:, None] / 32)
+        favour[-1] = self._open[-1] * 0.5
+        return favour
+
+    def _level_shares(self, favour: np.ndarray) -> np.ndarray:
+        # Samples are worth little in a level where chains can only creep.
+        leaps, steps = (np.convolve(counts, [1, 2, 1], "same") for counts in self._leaps)
+        shares = np.clip((leaps + 1) / (steps + 10) / 0.02, 0.15, 1)
+        shares *= np.maximum(favour.sum(axis=0), 1) ** 0.25
+        shares[-1] *= 3
         return shares / shares.sum()
 
 

@@ -7,67 +7,69 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxelm.kernels import descent, newton, wang_landau
+from jaxelm.kernels.compiling import kernel
+from jaxelm.kernels.randomness import make_key
 from jaxelm.kernels.descent import Descent, Rule
 from jaxelm.kernels.newton import Search, Site
 from jaxelm.kernels.objective import Objective
 
 
-@jax.jit
+@kernel
 def evaluate(objective: Objective, x: Array) -> Array:
     """Energies, as the user's function returns them."""
     return jax.vmap(objective.raw_energy)(x)
 
 
-@jax.jit
+@kernel
 def confine(objective: Objective, x: Array) -> tuple[Array, Array]:
     """Whether each point lies in the space, and the nearest point that does."""
     space = objective.space
     return jax.vmap(lambda x: (space._contains(x, 1e-7), space._project(x)))(x)
 
 
-@jax.jit
+@kernel
 def align(objective: Objective, x: Array, reference: Array) -> Array:
     """The image of each point nearest to its reference."""
     return jax.vmap(objective.align)(x, reference)
 
 
-@jax.jit
+@kernel
 def draw(objective: Objective, seeds: Array) -> tuple[Array, Array]:
     """For each seed, a uniform point and one of the problem's starting points."""
-    keys = jax.random.wrap_key_data(seeds, impl="threefry2x32")
+    keys = make_key(seeds)
     return jax.vmap(objective.space._sample)(keys), jax.vmap(objective.start)(keys)
 
 
-@jax.jit
+@kernel
 def begin(objective: Objective, x: Array, radius: Array, cap: Array) -> Descent:
     """New descents."""
     return jax.vmap(partial(descent.begin, objective))(x, radius, cap)
 
 
-@jax.jit
+@kernel
 def advance(objective: Objective, rule: Rule, ticks: Array, batch: Descent) -> tuple[Descent, Array]:
     """Descents after some more steps, and where they stand."""
     batch = descent.advance(objective, rule, batch, ticks)[0]
     return batch, jax.vmap(partial(descent.position, objective))(batch)
 
 
-@jax.jit
+@kernel
 def newton_step(objective: Objective, rule: Rule, climb: Array, batch: Search) -> tuple[Search, Site]:
     """Searches after one more step."""
     return jax.vmap(partial(newton.step, objective, rule.tolerance, rule.noise, climb))(batch)
 
 
-@jax.jit
+@kernel
 def place(objective: Objective, u: Array) -> Array:
     """Points from their coordinates in the smooth chart."""
     return jax.vmap(objective.space._charts().smooth.point)(u)
 
 
-@jax.jit
+@kernel
 def coordinates(objective: Objective, x: Array) -> tuple[Array, Array]:
     """Coordinates in the smooth chart and in the sampling chart."""
     charts = objective.space._charts()
     return jax.vmap(charts.smooth.coords)(x), jax.vmap(charts.sampling.coords)(x)
 
 
-run_chains = jax.jit(wang_landau.run)
+run_chains = kernel(wang_landau.run)

@@ -6,6 +6,7 @@ steps are short, or many, L-BFGS takes over under the same cap. A problem's own 
 both.
 """
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -13,6 +14,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jaxelm.kernels.objective import Objective
+from jaxelm.spaces._base import Chart
 
 RUNNING, CONVERGED, STALLED, CAPPED, BLOCKED, SKIPPED = range(6)
 """STALLED: no step helps, as at a kink. BLOCKED: the way down leads into non-finite energies."""
@@ -78,10 +80,37 @@ def position(objective: Objective, state: Descent) -> Array:
     return objective.space._charts().flow.point(state.at)
 
 
-def step(objective: Objective, rule: Rule, state: Descent) -> Descent:
-    """Evaluate the trial point and choose the next. A finished descent stays as it is."""
-    advance = _gradient_step if objective.hooks.descent is None else _own_step
-    new = advance(objective, rule, state)
+def advance(objective: Objective, rule: Rule, batch: Descent, ticks: Array) -> tuple[Descent, Array]:
+    """Step a batch `ticks` times, or until all of it has finished. Returns the ticks taken."""
+    evaluate = jax.vmap(partial(_evaluate, objective))
+
+    def tick(carry: tuple[Descent, Array]) -> tuple[Descent, Array]:
+        batch, taken = carry
+        # The branch is always taken. It stops XLA from recomputing the gradient for each use.
+        values = jax.lax.cond(taken >= 0, evaluate, lambda x: (x[:, 0], x), batch.trial)
+        return jax.vmap(partial(_step, objective, rule))(batch, *values), taken + 1
+
+    def unfinished(carry: tuple[Descent, Array]) -> Array:
+        return (carry[1] < ticks) & jnp.any(carry[0].status == RUNNING)
+
+    return jax.lax.while_loop(unfinished, tick, (batch, jnp.zeros((), int)))
+
+
+def _evaluate(objective: Objective, trial: Array) -> tuple[Array, Array]:
+    """The energy, and either its gradient or the next point of the problem's own descent."""
+    if objective.hooks.descent is not None:
+        return objective.energy(trial), objective.improve(trial)
+    chart = objective.space._charts().flow
+    energy, gradient = jax.value_and_grad(lambda u: objective.raw_energy(chart.point(u)))(trial)
+    return energy, jnp.clip(jnp.where(jnp.isnan(gradient), 0, gradient), -_HUGE, _HUGE)
+
+
+def _step(objective: Objective, rule: Rule, state: Descent, energy: Array, result: Array) -> Descent:
+    """Judge the trial point and choose the next. A finished descent stays as it is."""
+    if objective.hooks.descent is None:
+        new = _gradient_step(objective.space._charts().flow, rule, state, energy, result)
+    else:
+        new = _own_step(rule, state, energy, result)
     status = jnp.where((new.status == RUNNING) & (new.count >= rule.limit), CAPPED, new.status)
     running = state.status == RUNNING
     return new._replace(
@@ -92,17 +121,7 @@ def step(objective: Objective, rule: Rule, state: Descent) -> Descent:
     )
 
 
-def advance(objective: Objective, rule: Rule, batch: Descent, ticks: Array) -> tuple[Descent, Array]:
-    """Step a batch `ticks` times, or until all of it has finished. Returns the ticks taken."""
-    return jax.lax.while_loop(
-        lambda carry: (carry[1] < ticks) & jnp.any(carry[0].status == RUNNING),
-        lambda carry: (jax.vmap(lambda lane: step(objective, rule, lane))(carry[0]), carry[1] + 1),
-        (batch, jnp.zeros((), int)),
-    )
-
-
-def _own_step(objective: Objective, rule: Rule, state: Descent) -> Descent:
-    energy = objective.energy(state.trial)
+def _own_step(rule: Rule, state: Descent, energy: Array, improved: Array) -> Descent:
     drop, last = state.energy - energy, state.memory
     good = jnp.isfinite(energy) & (drop >= -rule.noise)
     # Drops that shrink by a ratio r leave drop * r / (1 - r) still to come.
@@ -112,17 +131,15 @@ def _own_step(objective: Objective, rule: Rule, state: Descent) -> Descent:
     return Descent(
         jnp.where(good, state.trial, state.at),
         jnp.where(good, energy, state.energy),
-        objective.improve(state.trial),
+        improved,
         jnp.where(good, jnp.where(done, CONVERGED, RUNNING), failure),
         state.count + 1,
         drop,
     )
 
 
-def _gradient_step(objective: Objective, rule: Rule, state: Descent) -> Descent:
-    chart, old, first = objective.space._charts().flow, state.memory, state.count == 0
-    energy, raw = jax.value_and_grad(lambda u: objective.raw_energy(chart.point(u)))(state.trial)
-    raw = jnp.clip(jnp.where(jnp.isnan(raw), 0, raw), -_HUGE, _HUGE)
+def _gradient_step(chart: Chart, rule: Rule, state: Descent, energy: Array, raw: Array) -> Descent:
+    old, first = state.memory, state.count == 0
     before, after = chart.tangent(state.at, old.gradient), chart.tangent(state.trial, raw)
     move, change = state.trial - state.at, after - before
     length, slope = jnp.max(jnp.abs(move)), _dot(old.gradient, move)

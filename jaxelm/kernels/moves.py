@@ -4,12 +4,13 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxelm.kernels.bins import Weights
 from jaxelm.kernels.objective import Objective
 
-WALK, JUMP, UNIFORM, START, OWN = range(5)
+WALK, ORBIT, JUMP, UNIFORM, START, OWN = range(6)
 """The kinds of move. A problem's own proposals are OWN, OWN + 1 and so on."""
 
 ANYWHERE = -1
@@ -33,101 +34,150 @@ class Anchors(NamedTuple):
     """Gaussians fitted at the lowest minima, by slot, in the sampling chart."""
 
     points: Any
+    energies: Any
     centers: Any
     factors: Any
-    """Columns are the principal axes, each as long as a rise of one unit of energy."""
+    """Columns are the principal axes, each as long as a rise of one unit of energy.
+    They are empty where the dimension is too high for Gaussians."""
     inverses: Any
     log_density: Any
-    """Log of the anchor's chance over its factor's determinant and over its span."""
+    """Log of the anchor's chance over its factor's determinant."""
     cumulative: Any
+    """Of the anchors' chances."""
     log_low: Any
+    """With `log_high`, the range of the rises that are drawn."""
     log_high: Any
+
+
+class Gait(NamedTuple):
+    """How walks are taken."""
+
+    lengths: Any
+    """Steps in a WALK, an ORBIT and a JUMP."""
+    log_strides: Any
+    """By level: the stride of a plain walk, then the turning angle of an orbit."""
+
+
+class _Walker(NamedTuple):
+    w: Array
+    """Coordinates in the sampling chart or, if anchored, in the frame of the anchor's Gaussian."""
+    row: Array
+    x: Array
+    energy: Array
+    density: Array
+    stride: Array
 
 
 def walk(
     objective: Objective,
     weights: Weights,
-    log_strides: Array,
-    length: Array,
+    anchors: Anchors,
+    gait: Gait,
+    kind: Array,
     key: Array,
     x: Array,
     energy: Array,
+    slot: Array,
+    uniform: Array,
 ) -> Proposal:
-    """A short Metropolis walk that weighs levels but ignores basins, and so needs no descent.
+    """A few Metropolis steps that guess at basins and so need no descent.
 
-    The walk is reversible for `exp(-trend)`, which makes its Hastings ratio the change of trend
-    (Liu's surrogate transitions). One descent at its end then pays for many steps.
+    The steps are reversible for a surrogate density, whose change is then the Hastings ratio
+    (Liu's surrogate transitions). One descent at the end pays for all of them.
+
+    A WALK takes Gaussian steps and weighs only levels. The other two are anchored to the Gaussian
+    at a known minimum, and count only if they end in its basin. An ORBIT turns about the minimum
+    and scales its distance, so that stiffness does not slow it. A JUMP changes minimum.
     """
     space, ladder = objective.space, weights.ladder
-    chart = space._charts().sampling
+    chart, row = space._charts().sampling, jnp.minimum(slot, len(anchors.points) - 1)
+    anchored = (kind != WALK) & (slot == row) & jnp.isfinite(anchors.log_density[row])
+    jumping = anchored & (kind == JUMP)
     key, spread = jax.random.split(key)
-    spread = jax.random.uniform(spread, minval=-1.0, maxval=1.0)
+    spread = 1 - jax.random.exponential(spread)  # Now and then, tiny steps for tiny basins.
 
-    def attempt(i: Array, carry: tuple[Array, ...]) -> tuple[Array, ...]:
-        u, x, energy, density, stride, taken, nonfinite = carry
-        draw = jax.random.normal(jax.random.fold_in(key, i), (u.size + 2,))
-        noise, exponential = draw[2:], jnp.sum(draw[:2] ** 2) / 2
-        v = u + jnp.exp(stride) * noise
-        y = chart.point(v)
-        inside, new_energy = space._contains(y, 0.0), objective.energy(y)
-        new_density, new_stride = describe(v, new_energy)
-        shrink = stride - new_stride  # The stride depends on the level.
-        back = u.size * shrink - jnp.sum(noise**2) * jnp.expm1(2 * shrink) / 2
-        take = inside & jnp.isfinite(new_energy) & (new_density - density + back + exponential > 0)
-        new, old = (v, y, new_energy, new_density, new_stride), carry[:5]
-        kept = [jnp.where(take, a, b) for a, b in zip(new, old, strict=True)]
-        return (*kept, taken + take, nonfinite + (inside & ~jnp.isfinite(new_energy)))
+    def log_weight(row: Array, energy: Array) -> Array:
+        own = jnp.where(anchored, weights.table[row, ladder.level(energy)], 0)
+        return ladder.interpolate(weights.trend, energy) + own
 
-    def describe(u: Array, energy: Array) -> tuple[Array, Array]:
-        density = chart.log_volume(u) - ladder.interpolate(weights.trend, energy)
-        return density, ladder.interpolate(log_strides, energy) + spread
+    def describe(w: Array, row: Array, u: Array, x: Array, energy: Array) -> _Walker:
+        plain, angle = (ladder.interpolate(strides, energy) for strides in gait.log_strides)
+        density = chart.log_volume(u) - log_weight(row, energy)
+        return _Walker(w, row, x, energy, density, jnp.where(anchored, angle, plain) + spread)
 
-    u, zero = chart.coords(x), jnp.zeros((), int)
-    start = (u, x, energy, *describe(u, energy), zero, zero)
-    _, y, new_energy, _, _, taken, nonfinite = jax.lax.fori_loop(0, length, attempt, start)
-    before, after = (ladder.interpolate(weights.trend, value) for value in (energy, new_energy))
-    log_ratio = jnp.where(taken > 0, after - before, -jnp.inf)
-    return Proposal(y, new_energy, log_ratio, jnp.array(ANYWHERE, int), taken / length, nonfinite)
+    def attempt(i: Array, carry: tuple[_Walker, Array, Array]) -> tuple[_Walker, Array, Array]:
+        (old, taken, nonfinite), keys = carry, jax.random.split(jax.random.fold_in(key, i))
+        normal, dice = jax.random.normal(keys[0], (old.w.size + 1,)), jax.random.uniform(keys[1], (4,))
+        noise, size = normal[1:], jnp.exp(old.stride)
+        turn = _turn(old.w, noise, normal[0], jnp.exp(first.stride))
+        hop, row = _hop(anchors, old.w, old.row, noise, dice[1:])
+        w, log_ratio = _choose(jumping, hop, turn)
+        w, row = jnp.where(anchored, w, old.w + size * noise), jnp.where(jumping, row, old.row)
+        u = jnp.where(anchored, anchors.centers[row] + _times(anchors.factors[row], w), w)
+        y = chart.point(u)
+        new, inside = describe(w, row, u, y, objective.energy(y)), space._contains(y, 0.0)
+        shrink = old.stride - new.stride  # A plain stride follows the level.
+        plain = w.size * shrink - jnp.sum(noise**2) * jnp.expm1(2 * shrink) / 2
+        log_ratio = new.density - old.density + jnp.where(anchored, log_ratio, plain)
+        take = inside & jnp.isfinite(new.energy) & (jnp.log(dice[0]) < log_ratio)
+        return _choose(take, new, old), taken + take, nonfinite + (inside & jnp.isinf(new.energy))
+
+    x = jnp.where(anchored, objective.align(x, anchors.points[row]), x)
+    u, zero, length = chart.coords(x), jnp.zeros((), int), gait.lengths[kind]
+    w = jnp.where(anchored, _times(anchors.inverses[row], u - anchors.centers[row]), u)
+    first = describe(w, row, u, x, energy)
+    last, taken, nonfinite = jax.lax.fori_loop(0, length, attempt, (first, zero, zero))
+
+    # An orbit keeps its first angle, so the way back needs the spread that gives that angle.
+    shift = jnp.where(anchored & ~jumping, first.stride - last.stride, 0)
+    log_ratio = log_weight(last.row, last.energy) - log_weight(row, energy) + shift
+    # A point that lies nearer to another image of its anchor would be counted twice.
+    nearest = jnp.abs(objective.align(last.x, anchors.points[last.row]) - last.x) < 1e-9 * space._unit
+    valid = (taken > 0) & (spread + shift <= 1) & (~anchored | nearest.all())
+    y = last.x
+    if objective.hooks.symmetry is not None:  # No move may favour one image over another.
+        y = jnp.where(anchored, objective.align(y, uniform), y)
+    target = jnp.where(anchored, last.row, ANYWHERE)
+    return Proposal(y, last.energy, jnp.where(valid, log_ratio, -jnp.inf), target, taken / length, nonfinite)
 
 
-def jump(
-    objective: Objective, anchors: Anchors, key: Array, x: Array, slot: Array
-) -> tuple[Array, Array, Array]:
-    """A draw around a known minimum: a Gaussian's direction, and a log-uniform rise in energy.
+def _turn(w: Array, noise: Array, stretch: Array, angle: Array) -> tuple[Array, Array]:
+    """Turn by about `angle` and rescale. Returns the new coordinates and the log ratio."""
+    radius, growth = jnp.linalg.norm(w), stretch * jnp.minimum(angle, 1) / 2
+    turned = w / radius + noise * angle / np.sqrt(w.size)
+    return turned * radius * jnp.exp(growth) / jnp.linalg.norm(turned), w.size * growth
 
-    It counts only if it lands in that minimum's basin, so the reverse move needs just the
-    density around the current basin's minimum. Returns the point, the ratio and the target.
+
+def _hop(anchors: Anchors, w: Array, row: Array, noise: Array, dice: Array) -> tuple[tuple[Array, Array], Array]:
+    """Draw an anchor, a direction, and a rise in its Gaussian's energy.
+
+    Half of the rises are log-uniform, which reaches the smallest basins. The others keep the
+    total energy, without which none is accepted in many dimensions.
     """
-    chart, last = objective.space._charts().sampling, len(anchors.cumulative) - 1
-    keys = jax.random.split(key, 3)
-    pick, share = jax.random.uniform(keys[0], (2,))
-    target = jnp.minimum(jnp.searchsorted(anchors.cumulative, pick), last).astype(int)
-    log_rise = anchors.log_low[target] + share * (anchors.log_high - anchors.log_low[target])
-    normal = jax.random.normal(keys[1], anchors.centers.shape[1:])
-    offset = normal * jnp.exp(log_rise / 2) / jnp.linalg.norm(normal)
-    y = chart.point(anchors.centers[target] + jnp.sum(anchors.factors[target] * offset, axis=1))
-
-    def log_density(point: Array, anchor: Array) -> tuple[Array, Array]:
-        u = chart.coords(objective.align(point, anchors.points[anchor]))
-        whitened = jnp.sum(anchors.inverses[anchor] * (u - anchors.centers[anchor]), axis=1)
-        rise = jnp.log(jnp.sum(whitened**2))
-        value = anchors.log_density[anchor] - u.size / 2 * rise - chart.log_volume(u)
-        in_range = (rise >= anchors.log_low[anchor]) & (rise <= anchors.log_high)
-        return jnp.where(in_range, value, -jnp.inf), whitened
-
-    values, whitened = jax.vmap(log_density)(
-        jnp.stack([x, y]), jnp.stack([jnp.minimum(slot, last), target])
-    )
-    # A draw that lies nearer to another image of the minimum would be counted twice.
-    own_image = jnp.sum((whitened[1] - offset) ** 2) <= 1e-10 * jnp.exp(log_rise)
-    valid = own_image & (slot <= last) & jnp.isfinite(values).all()
-    if objective.hooks.symmetry is not None:  # No image may be favoured over another.
-        y = objective.align(y, objective.space._sample(keys[2]))
-    return y, jnp.where(valid, values[0] - values[1], -jnp.inf), target
+    rise, level, last = jnp.sum(w**2), dice[0] < 0.5, len(anchors.cumulative) - 1
+    total = anchors.energies[row] + rise
+    reach = anchors.cumulative[jnp.where(level, jnp.searchsorted(anchors.energies, total) - 1, last)]
+    target = jnp.minimum(jnp.searchsorted(anchors.cumulative, dice[1] * reach), last).astype(int)
+    span, back = (anchors.log_high - anchors.log_low[end] for end in (target, row))
+    drawn = jnp.exp(anchors.log_high - dice[2] * span)
+    new_rise = jnp.where(level, total - anchors.energies[target], drawn)
+    log_ratio = anchors.log_density[row] - anchors.log_density[target]
+    log_ratio += (w.size / 2 - level) * jnp.log(new_rise / rise) + ~level * jnp.log(span / back)
+    returns = level | (jnp.abs(anchors.log_high - back / 2 - jnp.log(rise)) <= back / 2)
+    log_ratio = jnp.where(returns & jnp.isfinite(log_ratio), log_ratio, -jnp.inf)
+    return (noise * jnp.sqrt(new_rise / jnp.sum(noise**2)), log_ratio), target
 
 
-def assess(objective: Objective, y: Array, log_ratio: Array, target: Array) -> Proposal:
+def assess(objective: Objective, y: Array, log_ratio: Array) -> Proposal:
     """Complete a proposal of one step with its energy. Points outside the space are rejected."""
     inside, energy = objective.space._contains(y, 0.0), objective.energy(y)
     nonfinite = (inside & ~jnp.isfinite(energy)).astype(int)
-    return Proposal(y, jnp.where(inside, energy, jnp.inf), log_ratio, target, jnp.zeros(()), nonfinite)
+    return Proposal(y, jnp.where(inside, energy, jnp.inf), log_ratio, jnp.array(ANYWHERE, int), jnp.zeros(()), nonfinite)
+
+
+def _times(matrix: Array, vector: Array) -> Array:
+    return jnp.sum(matrix * vector, axis=1) if matrix.size else vector
+
+
+def _choose(condition: Array, yes: Any, no: Any) -> Any:
+    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), yes, no)

@@ -15,8 +15,9 @@ from jax import Array
 from jaxelm.kernels import descent, moves
 from jaxelm.kernels.bins import Index, Weights, look_up
 from jaxelm.kernels.descent import RUNNING, SKIPPED, Descent, Rule
-from jaxelm.kernels.moves import ANYWHERE, Anchors, Proposal
+from jaxelm.kernels.moves import ANYWHERE, Anchors, Gait, Proposal
 from jaxelm.kernels.objective import Objective
+from jaxelm.kernels.randomness import make_key
 
 
 class Chains(NamedTuple):
@@ -37,12 +38,13 @@ class Plan(NamedTuple):
     weights: Weights
     index: Index
     anchors: Anchors
-    log_strides: Any
-    walk_length: Any
+    gait: Gait
     ticks: Any
     """Descent steps between two looks at the queues."""
     kinds: Any
     """The kind of move for each batch of proposals. One kind a batch wastes no branch."""
+    fresh: Any
+    """For each batch that needs them, points drawn without regard to the chains."""
     seed: Any
 
 
@@ -69,14 +71,6 @@ class Clock(NamedTuple):
     served: Any
     ticks: Any
     turn: Any
-
-
-def start(objective: Objective, rule: Rule, x: Array, energy: Array) -> Chains:
-    """One idle chain at `x`, in the pool until the host says otherwise."""
-    zero = jnp.zeros((), int)
-    proposal = Proposal(x, energy, jnp.array(-jnp.inf, float), zero + ANYWHERE, jnp.zeros(()), zero)
-    idle = _begin(objective, rule, x)._replace(status=jnp.int32(SKIPPED))
-    return Chains(x, energy, zero, zero + moves.START, proposal, idle)
 
 
 def run(
@@ -106,9 +100,9 @@ def run(
     def serve(carry: tuple[Chains, Clock, Steps]) -> tuple[Chains, Clock, Steps]:
         chains, clock, steps = carry
         chosen = choose(chains.descent.status != RUNNING, clock.turn)
-        key = jax.random.fold_in(jax.random.wrap_key_data(plan.seed, impl="threefry2x32"), clock.served)
+        key = jax.random.fold_in(make_key(plan.seed), clock.served)
         batch, settled = jax.vmap(partial(_settle, objective, plan))(_take(chains, chosen), chosen)
-        batch = _propose(objective, plan, plan.kinds[clock.served], key, batch)
+        batch = _propose(objective, plan, clock.served, key, batch)
         steps = jax.tree.map(lambda all_, new: all_.at[clock.served].set(new), steps, settled)
         return _put(chains, chosen, batch), Clock(clock.served + 1, clock.ticks, chosen[-1] + 1), steps
 
@@ -130,8 +124,10 @@ def _take(tree: Any, rows: Array) -> Any:
 
 
 def _put(tree: Any, rows: Array, new: Any) -> Any:
-    options: Any = {"mode": "promise_in_bounds", "unique_indices": True}
-    return jax.tree.map(lambda leaf, part: leaf.at[rows].set(part, **options), tree, new)
+    """Overwrite rows by gathering, which is several times faster on CPU than scattering."""
+    count = len(jax.tree.leaves(tree)[0])
+    source = jnp.arange(count).at[rows].set(count + jnp.arange(len(rows)), unique_indices=True)
+    return _take(jax.tree.map(lambda *parts: jnp.concatenate(parts), tree, new), source)
 
 
 def _begin(objective: Objective, rule: Rule, x: Array) -> Descent:
@@ -154,35 +150,25 @@ def _settle(objective: Objective, plan: Plan, chain: Chains, number: Array) -> t
     ), steps
 
 
-def _propose(objective: Objective, plan: Plan, kind: Array, key: Array, batch: Chains) -> Chains:
+def _propose(objective: Objective, plan: Plan, row: Array, key: Array, batch: Chains) -> Chains:
     """Make a batch of proposals, and begin the descents that could lead to an acceptance."""
-    weights, lanes = plan.weights, len(batch.energy)
+    weights, lanes, kind = plan.weights, len(batch.energy), plan.kinds[row]
     keys = jax.random.split(key, lanes + 1)
-    anywhere = jnp.array(ANYWHERE, int)
 
-    def free(y: Array, log_ratio: Any) -> tuple[Array, Array, Array]:
-        return y, jnp.asarray(log_ratio, float), anywhere
-
-    def own(number: int, key: Array, x: Array, slot: Array) -> tuple[Array, Array, Array]:
-        return free(*objective.propose(number, key, x))
-
-    draws = [
-        partial(moves.jump, objective, plan.anchors),
-        lambda key, x, slot: free(objective.space._sample(key), 0.0),
-        lambda key, x, slot: free(x if objective.hooks.starts is None else objective.start(key), -jnp.inf),
-        *(partial(own, number) for number in range(len(objective.hooks.proposals))),
-    ]
+    def independent(keys: Array, x: Array) -> tuple[Array, Array]:
+        # The density of the problem's starts is unknown, so they are descended but never taken.
+        return plan.fresh[row], jnp.full(lanes, jnp.where(kind == moves.UNIFORM, 0, -jnp.inf), float)
 
     def single() -> Proposal:
-        branches = [jax.vmap(draw) for draw in draws]
-        drawn = jax.lax.switch(kind - moves.JUMP, branches, keys[1:], batch.x, batch.slot)
+        own = [jax.vmap(partial(objective.propose, i)) for i in range(len(objective.hooks.proposals))]
+        drawn = jax.lax.switch(kind - moves.START, [independent, *own], keys[1:], batch.x)
         return jax.vmap(partial(moves.assess, objective))(*drawn)
 
     def walk() -> Proposal:
-        move = partial(moves.walk, objective, weights, plan.log_strides, plan.walk_length)
-        return jax.vmap(move)(keys[1:], batch.x, batch.energy)
+        move = partial(moves.walk, objective, weights, plan.anchors, plan.gait, kind)
+        return jax.vmap(move)(keys[1:], batch.x, batch.energy, batch.slot, plan.fresh[row])
 
-    proposal = jax.lax.cond(kind == moves.WALK, walk, single)
+    proposal = jax.lax.cond(kind <= moves.JUMP, walk, single)
     # The uniform is drawn now and folded into the ratio, so hopeless proposals need no descent.
     log_ratio = proposal.log_ratio + jax.random.exponential(keys[0], (lanes,))
     level = weights.ladder.level(proposal.energy)

@@ -18,7 +18,7 @@ from jaxelm.landscape._record import Record, Trace, layout_size, unflatten
 from jaxelm.landscape._report import Report
 
 FORMAT, VERSION = "jaxelm landscape", 1
-_TABLES: dict[str, Any] = {"network": Network, "census": Census, "trace": Trace}
+_TABLES: dict[str, Any] = {"network": Network, "census": Census, "uniform": Census, "trace": Trace}
 _SETTINGS = ("layout", "descent", "temperature", "max_energy", "cutoff")
 _DAMAGE = (
     *(ValueError, KeyError, TypeError, IndexError, EOFError, OSError, RuntimeError, MemoryError),
@@ -86,24 +86,27 @@ def _record(header: dict[str, Any], archive: Any) -> Record:
     report = Report(**header["report"] | {"notes": tuple(header["report"]["notes"])})
     settings = {name: header[name] for name in _SETTINGS}
     record = Record(owner=archive["owner"], report=report, **tables, **settings)
-    network, census, nodes = record.network, record.census, len(record.owner)
+    network, nodes = record.network, len(record.owner)
     edges, width = len(network.heights), layout_size(record.layout)
 
     def indices(array: np.ndarray, low: int, stop: int) -> bool:
         return array.dtype.kind == "i" and bool(np.all((array >= low) & (array < stop)))
 
     consistent = (
-        network.energies.shape == network.shapes.shape == record.owner.shape == (nodes,)
+        network.energies.shape == network.shapes.shape == network.radii.shape == record.owner.shape == (nodes,)
         and network.points.shape == (nodes, width)
         and network.ends.shape == (edges, 2)
         and network.verified.shape == (edges,)
         and network.offsets.shape == (edges + 1,)
         and network.waypoints.shape == (network.offsets[-1], width)
-        and len({column.shape for column in census}) == 1
         and indices(network.ends, 0, nodes)
         and indices(record.owner, -1, nodes)
-        and indices(census.node, -1, nodes)
-        and indices(census.group, 0, 2**16)
+        and all(
+            len({column.shape for column in census}) == 1
+            and indices(census.node, -1, nodes)
+            and indices(census.group, 0, 2**16)
+            for census in (record.census, record.uniform)
+        )
         and np.any(record.owner == np.arange(nodes))
         and np.all(np.diff(network.energies) >= 0)
         and np.all(np.diff(network.heights) >= 0)

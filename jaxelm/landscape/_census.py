@@ -54,9 +54,24 @@ class Census(NamedTuple):
         rise = self.energy - self.energy.min(initial=np.inf)
         return self._estimate(size, self.log_volume - rise / temperature)
 
-    def volume(self, size: int, ceiling: float) -> Estimate:
-        """Each node's share of the space below an energy."""
-        return self._estimate(size, np.where(self.energy <= ceiling, self.log_volume, -np.inf))
+    def volume(self, size: int, ceiling: float, uniform: "Census") -> Estimate:
+        """Each node's share of the space below an energy.
+
+        A plain count of uniform points measures large basins best, and the chains small ones.
+        """
+        chains = self._estimate(size, np.where(self.energy <= ceiling, self.log_volume, -np.inf))
+        hits = np.exp(uniform.log_volume) * (uniform.energy <= ceiling)
+        hits = np.bincount(uniform.node % (size + 1), hits, size + 1)
+        if not hits.sum() or np.isnan(chains.error).any():
+            return chains
+        draws = hits.sum()
+        expected = (hits + draws * chains.share) / 2
+        trust = expected / (expected + 10) * draws / (draws + 300)
+        share = trust * hits / draws + (1 - trust) * chains.share
+        share /= share.sum()
+        counted, weighed = trust * np.sqrt(share * (1 - share) / draws), (1 - trust) * chains.error
+        # The two share the uniform points that chains accepted; allow for a correlation of 1/2.
+        return Estimate(share, np.sqrt(counted**2 + counted * weighed + weighed**2), chains.cells)
 
     def _estimate(self, size: int, logs: np.ndarray) -> Estimate:
         """A ratio estimate, with errors from the jackknife over groups."""

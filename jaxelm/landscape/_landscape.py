@@ -214,7 +214,8 @@ class Landscape:
 
     @cached_property
     def _volume(self) -> Estimate:
-        return _read_only(self._census.volume(len(self), self._record.max_energy))
+        uniform = self._record.uniform.relabel(self._labels)
+        return _read_only(self._census.volume(len(self), self._record.max_energy, uniform))
 
 
 def load(path: str | os.PathLike[str]) -> Landscape:

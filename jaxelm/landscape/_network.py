@@ -19,6 +19,8 @@ class Network(NamedTuple):
     energies: np.ndarray
     points: np.ndarray
     shapes: np.ndarray
+    radii: np.ndarray
+    """How far from each minimum, in the space's units, a converged descent may stop."""
     ends: np.ndarray
     heights: np.ndarray
     verified: np.ndarray

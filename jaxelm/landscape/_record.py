@@ -30,6 +30,8 @@ class Record(NamedTuple):
     owner: np.ndarray
     """For each node, the node that is listed for it, or -1. A listed node owns itself."""
     census: Census
+    uniform: Census
+    """Counts of independent uniform points, as a census."""
     trace: Trace
     report: Report
     layout: dict[str, Any]

@@ -4,6 +4,7 @@ Observations enter through fixed quadratic features, so that a batch of points c
 product. `data` is the dict that `gaussian_mixture` builds.
 """
 
+import math
 from typing import Any
 
 import jax
@@ -117,7 +118,18 @@ def _expect(x: Point, data: Data) -> tuple[Array, Array]:
     total = odds.sum(axis=0)
     prior = data["strength"] / 2 * (log_dets + jnp.sum(data["scale"] * precisions, axis=(1, 2)))
     prior += data["kappa"] / 2 * squares - (data["alpha"] - 1) * log_weights
-    return prior.sum() - jnp.sum(top + jnp.log(total)), odds / total
+    return prior.sum() - top.sum() - _sum_of_logs(total), odds / total
+
+
+@jax.custom_jvp
+def _sum_of_logs(values: Array) -> Array:
+    """For values near 1. Logarithms are not vectorised on CPU, so take one per 8 values."""
+    size = len(values) // 8
+    products = math.prod(values[k * size : (k + 1) * size] for k in range(8))
+    return jnp.log(products).sum() + jnp.log(values[8 * size :].prod())
+
+
+_sum_of_logs.defjvps(lambda change, _, values: jnp.sum(change / values))
 
 
 def _posterior(responsibilities: Array, data: Data) -> tuple[Array, Array, Array]:

@@ -6,6 +6,8 @@ energy. Elimination written out as array operations is several times faster up t
 
 from collections.abc import Callable
 
+from typing import Any
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -25,27 +27,41 @@ def cholesky(matrix: Array) -> Array:
     n = matrix.shape[-1]
     if n > SMALL:
         return jnp.linalg.cholesky(matrix)
-    columns = []
-    for k in range(n):
-        column = matrix[..., k] * (np.arange(n) >= k) / jnp.sqrt(matrix[..., k, k, None])
-        matrix = matrix - column[..., :, None] * column[..., None, :]
-        columns.append(column)
-    return jnp.stack(columns, axis=-1)
+
+    def eliminate(k: Array, work: Array) -> Array:
+        index, column = jnp.arange(n), work[..., k, :]
+        column = jnp.where(index >= k, column / jnp.sqrt(work[..., k, k, None]), 0)
+        rest = work - column[..., :, None] * jnp.where(index > k, column, 0)[..., None, :]
+        return jnp.where(index == k, column[..., :, None], rest)
+
+    return jax.lax.fori_loop(0, n, eliminate, matrix)
 
 
+@jax.custom_jvp
 def inverse(matrix: Array) -> tuple[Array, Array]:
     """The inverse and the log determinant of a positive definite matrix."""
     n = matrix.shape[-1]
     if n > SMALL:
         return jnp.linalg.inv(matrix), 2 * jnp.log(diagonal(cholesky(matrix))).sum(axis=-1)
-    pivots = []
-    for k, unit in enumerate(np.eye(n)):  # Goodnight's sweep operator, one pivot at a time.
-        pivot = matrix[..., k, k]
-        column = matrix[..., k] * (1 - unit) - unit
+
+    def sweep(k: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        """Goodnight's sweep operator."""
+        work, log_det = carry
+        here, pivot = jnp.arange(n) == k, work[..., k, k]
+        column = jnp.where(here, -1, work[..., k, :])
         update = column[..., :, None] * (column / pivot[..., None])[..., None, :]
-        matrix = matrix * np.outer(1 - unit, 1 - unit) - update
-        pivots.append(pivot)
-    return -matrix, jnp.log(jnp.stack(pivots)).sum(axis=0)
+        swept = jnp.where(here | here[:, None], 0, work) - update
+        return swept, log_det + jnp.log(pivot)
+
+    work, log_det = jax.lax.fori_loop(0, n, sweep, (matrix, jnp.zeros_like(matrix[..., 0, 0])))
+    return -work, log_det
+
+
+@inverse.defjvp
+def _inverse_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Any, Any]:
+    result, change = inverse(*primals), tangents[0]
+    trace = jnp.sum(result[0] * change, axis=(-2, -1))
+    return result, (-matmul(matmul(result[0], change), result[0]), trace)
 
 
 def diagonal(matrix: Array) -> Array:

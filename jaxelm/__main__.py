@@ -1,0 +1,5 @@
+"""`python -m jaxelm`."""
+
+from jaxelm.cli import main
+
+main()

@@ -1,0 +1,113 @@
+"""Two or more maps of one problem: their distance, and their union."""
+
+import dataclasses
+from collections.abc import Iterable
+
+import jax
+import numpy as np
+
+from jaxelm.analysis._restore import restore, rule_of
+from jaxelm.engine.device import Device
+from jaxelm.engine.passes import Pass, Passes
+from jaxelm.landscape import Landscape, Report
+from jaxelm.landscape._census import Census
+from jaxelm.landscape._compare import map_distance
+from jaxelm.problem import Problem
+
+
+def distance(
+    problem: Problem, a: Landscape, b: Landscape, *, weights: tuple[float, float, float] = (1, 1, 1)
+) -> float:
+    """The distance DE between two maps, which is 0 when they have the same minima and tree.
+
+    The smaller set of minima is matched into the larger. DE is the sum, with these `weights`, of
+    the mean distance between matched minima in units of the space's size, the mean difference of
+    their barriers in units of the trees' span, and the relative difference of the two counts.
+    """
+    if len(weights) != 3 or not all(0 <= weight < np.inf for weight in weights):
+        raise ValueError(f"weights must be three finite numbers, none negative; got {weights}.")
+    with jax.enable_x64(True):
+        device = Device(problem)
+        for landscape in (a, b):
+            rule_of(device, landscape)
+        others = b._points
+        gaps = np.array([device.distance(point, others) for point in a._points])
+    return map_distance(gaps, a.barriers(), b.barriers(), weights)
+
+
+def merge(problem: Problem, landscapes: Iterable[Landscape]) -> Landscape:
+    """One map from independent runs on the same problem, made with different seeds.
+
+    It has all their minima and the lowest of their barriers, and pools their samples for mass
+    and volume. Mass is at the first map's temperature. It lists every minimum that all the runs
+    would have listed, whatever `lowest` or `simplify` have hidden.
+    """
+    maps = list(landscapes)
+    if not maps:
+        raise ValueError("merge needs at least one landscape.")
+    with jax.enable_x64(True):
+        registry, numbers = restore(Device(problem), maps)
+    records = [landscape._record for landscape in maps]
+    if len({record.max_energy for record in records}) > 1:
+        raise ValueError("The maps differ in max_energy, which defines volume. Use one value.")
+    passes = Passes(registry)
+    for record, number in zip(records, numbers, strict=True):
+        old = record.network
+        for edge, (a, b) in enumerate(number[old.ends].tolist()):
+            passes.add(a, b, Pass(old.heights[edge], bool(old.verified[edge]), old.route(edge)))
+    network, final = passes.network()
+    numbers = [final[number] for number in numbers]
+
+    # A run that is given twice counts once, or its errors would shrink for nothing.
+    runs = {record.census.energy.tobytes(): k for k, record in enumerate(records)}.values()
+    censuses, groups = [], 0
+    for k in runs:
+        cells = records[k].census.relabel(numbers[k])
+        if len(cells.node):
+            scale = np.log(records[k].report.steps) - np.logaddexp.reduce(cells.log_volume)
+            censuses.append(cells._replace(group=cells.group + groups, log_volume=cells.log_volume + scale))
+            groups += cells.group.max() + 1
+
+    cutoff = min(record.cutoff for record in records)
+    listed = network.energies <= cutoff + registry.window
+    merged = records[0]._replace(
+        network=network,
+        owner=np.where(listed, np.arange(len(listed)), -1),
+        census=Census.join(censuses),
+        uniform=Census.join([records[k].uniform.relabel(numbers[k]) for k in runs]),
+        cutoff=cutoff,
+    )
+    whole = Landscape(merged)
+    reports = [records[k].report for k in runs]
+    standing = [records[k].report for k in runs if _stands(maps[k], numbers[k], whole, registry.window)]
+    return Landscape(merged._replace(report=_joint_report(reports, standing, cutoff)))
+
+
+def _stands(run: Landscape, number: np.ndarray, merged: Landscape, window: float) -> bool:
+    """Whether the other runs add no minimum and lower no barrier where this one vouched."""
+    old, new, up_to = run._record.network, merged._record.network, run.report.up_to + window
+    nodes = number[old.energies <= up_to]
+    if len(nodes) != np.sum(new.energies <= up_to):
+        return False
+    before, after = old.tree().restrict(np.arange(len(nodes))), new.tree().restrict(nodes)
+    return not len(nodes) or np.allclose(*(t.heights[t.escapes()] for t in (before, after)), 0, 2 * window)
+
+
+def _joint_report(reports: list[Report], standing: list[Report], cutoff: float) -> Report:
+    best = max(standing or reports, key=lambda report: report.up_to)
+    refuted = len(reports) - len(standing)
+    up_to = min(best.up_to, cutoff) if standing and not refuted else -np.inf
+    if refuted:
+        verdict = (
+            "Not converged: one run has a minimum or a lower barrier in a range that another "
+            "vouched for. Run for longer."
+        )
+    elif up_to == -np.inf:
+        verdict = "Not converged: none of the runs had converged. Run for longer."
+    else:
+        reach = "the whole landscape" if up_to == np.inf else f"up to energy {up_to:.7g}"
+        verdict = f"Converged: {reach}, as one run found and no other contradicts."
+    counts = ("steps", "descents", "evaluations", "nonfinite", "seconds")
+    totals = {name: sum(getattr(report, name) for report in reports) for name in counts}
+    note = f"Merged from {len(reports)} distinct runs; the checks are those of the best one."
+    return dataclasses.replace(best, converged=bool(up_to > -np.inf), up_to=up_to, notes=(verdict, note), **totals)

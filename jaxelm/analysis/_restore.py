@@ -1,0 +1,36 @@
+"""Bring a finished map back together with its problem."""
+
+import numpy as np
+
+from jaxelm.engine.descents import window
+from jaxelm.engine.device import Device
+from jaxelm.engine.registry import Registry
+from jaxelm.kernels.descent import Rule
+from jaxelm.landscape import Landscape
+
+
+def rule_of(device: Device, landscape: Landscape) -> Rule:
+    """The descent that defined the map's basins, once the map is seen to be of this problem."""
+    if not isinstance(landscape, Landscape):
+        raise TypeError(f"Expected a Landscape from explore or load, got {landscape!r:.80}.")
+    record, remedy = landscape._record, "Pass the problem that it was explored with."
+    if record.layout != device.space._layout():
+        raise ValueError(f"The landscape's points do not fit {device.space!r}. {remedy}")
+    rule = Rule(*(np.asarray(record.descent[name])[()] for name in Rule._fields))
+    found, stored = device.evaluate(record.network.points[:64]), record.network.energies[:64]
+    if (wrong := np.flatnonzero(~(np.abs(found - stored) <= window(rule)))).size:
+        raise ValueError(
+            f"The landscape is of another problem: a minimum stored with energy "
+            f"{stored[wrong[0]]:.9g} has energy {found[wrong[0]]:.9g} here. {remedy}"
+        )
+    return rule
+
+
+def restore(device: Device, landscapes: list[Landscape]) -> tuple[Registry, list[np.ndarray]]:
+    """A registry of all the maps' minima, and for each map the registry's number for each node."""
+    rules = [rule_of(device, landscape) for landscape in landscapes]
+    registry, numbers = Registry(device, rules[0], 2**62), []
+    for landscape in landscapes:
+        network = landscape._record.network
+        numbers.append(registry.adopt(network.points, network.energies, network.shapes, network.radii))
+    return registry, [registry.roots(number) for number in numbers]

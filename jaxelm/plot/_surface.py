@@ -1,0 +1,57 @@
+"""The energy itself: along a path, or over a plane."""
+
+from typing import Any
+
+
+import numpy as np
+from matplotlib import patheffects
+from matplotlib.axes import Axes
+from matplotlib.colors import BoundaryNorm
+
+from jaxelm import analysis
+from jaxelm.engine.lines import straight
+from jaxelm.landscape import Landscape
+from jaxelm.plot._style import INK, axes
+from jaxelm.problem import Problem, flat_batch
+from jaxelm.spaces import Box, Torus
+
+
+def path(problem: Problem, points: Any, ax: Axes | None = None) -> Axes:
+    """Draw the energy along the straight segments through a batch of points; see `jaxelm.path`."""
+    x = flat_batch(problem.space, points)
+    if len(x) > 1:
+        x = straight(x[:-1], x[1:], max(3, 600 // len(x))).reshape(-1, x.shape[1])
+    along = np.cumsum(np.linalg.norm(np.diff(x, axis=0, prepend=x[:1]) / problem.space._unit, axis=1))
+    energies = analysis.evaluate(problem, problem.space._unravel(x))
+    ax = axes(ax, (5.6, 3.4))
+    ax.plot(along, energies, color=INK, marker="o", ms=4, markevery=[0, len(x) - 1])
+    ax.axhline(energies.max(), color="grey", lw=0.8, linestyle=":")
+    ax.ticklabel_format(axis="y", useOffset=False)
+    ax.set(xlabel="Distance along the path, in sizes of the space", ylabel="Energy")
+    return ax
+
+
+def surface(problem: Problem, landscape: Landscape | None = None, ax: Axes | None = None, *, samples: int = 200) -> Axes:
+    """Draw a heat map of an energy on a `Box` or `Torus` of two coordinates.
+
+    With a landscape, add its numbered minima and up to `samples` points that its chains visited.
+    """
+    space = problem.space
+    if not isinstance(space, Box | Torus) or space._size != 2:
+        raise ValueError(f"surface needs a Box or Torus of two coordinates, got {space!r}.")
+    grid = np.meshgrid(*np.linspace(space._origin, space._high, 200).T)
+    energies = analysis.evaluate(problem, space._unravel(np.stack(grid, axis=-1).reshape(-1, 2)))
+    # Levels at quantiles show the low ground however high the walls are.
+    levels = np.unique(np.quantile(energies[np.isfinite(energies)], np.linspace(0, 1, 21) ** 1.5))
+    levels = levels if len(levels) > 1 else levels + np.array([-1, 1])
+    ax, heat = axes(ax, (5.4, 4.4)), np.ma.masked_invalid(energies).reshape(200, 200)
+    filled = ax.contourf(*grid, heat, levels, cmap="viridis", norm=BoundaryNorm(levels, 256))
+    ax.figure.colorbar(filled, ax=ax, label="Energy", format="%.4g")
+    if landscape is not None:
+        ax.scatter(*landscape._record.trace.samples[:samples].T, s=5, color="black", lw=0)
+        ax.scatter(*landscape._points.T, s=26, color="white", edgecolor="black", clip_on=False, zorder=3)
+        halo = [patheffects.withStroke(linewidth=2, foreground="black")]
+        for number, point in enumerate(landscape._points[:30]):
+            ax.annotate(str(number), point, (4, 4), textcoords="offset points", color="white", path_effects=halo)
+    ax.set(xlabel="x[0]", ylabel="x[1]")
+    return ax

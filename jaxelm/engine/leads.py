@@ -6,10 +6,11 @@ import numpy as np
 from scipy.spatial import cKDTree
 
 from jaxelm.engine.device import Device, concatenate, take
+from jaxelm.engine.lines import rough_tops
 from jaxelm.engine.passes import BOTH
 from jaxelm.engine.registry import Registry
 
-_NEAR, _LOW, _ALWAYS = 56, 8, 4
+_NEAR, _LOW, _FEW = 48, 16, 4
 
 
 class Leads(NamedTuple):
@@ -38,32 +39,35 @@ def lowest_per_pair(tables: list[Leads], limit: int) -> Leads:
     return take(leads, order[first[:limit]])
 
 
-def neighbours(registry: Registry) -> np.ndarray:
-    """Pairs of minima worth trying whether or not a chain crossed between them.
+def neighbours(registry: Registry, wanted: np.ndarray) -> np.ndarray:
+    """Pairs worth trying whether or not a chain crossed, for the minima of some ranks.
 
-    They are each minimum's nearest few, its nearest lower one, and its relative neighbours:
-    those to which no third minimum is nearer from both sides. Pairs are in order of discovery.
+    A minimum is paired with its nearest few, its nearest lower one, its relative neighbours
+    (those to which no third minimum is nearer from both sides), and the few to which the straight
+    line is lowest. The very lowest minima are all paired. Pairs are in order of discovery.
     """
     device, ranked = registry.device, registry.ranked
     x, features, count = registry.nodes.x[ranked], registry.nodes.features[ranked], len(ranked)
-    if count < 2:
-        return np.zeros((0, 2), int)
-    near = cKDTree(features).query(features, list(range(1, min(_NEAR, count) + 1)))[1]
-    near = np.column_stack([near, np.tile(np.arange(min(_LOW, count)), (count, 1))])
-    near.sort(axis=1)
-    repeated = np.diff(near, axis=1, prepend=-1) == 0
-    pairs, chunk = [], max(1, 2**15 // max(x.shape[1], 64))
-    for at in range(0, count, chunk):
-        rows = np.arange(at, min(at + chunk, count))
-        offsets = (device.align(x[near[rows]], x[rows, None]) - x[rows, None]) / device.space._unit
-        products = offsets @ offsets.mT
+    tree, pairs = cKDTree(features), [np.zeros((0, 2), int)]
+    chunk = max(1, 2**15 // max(x.shape[1], 64))
+    for at in range(0, len(wanted), chunk):
+        rows = wanted[at : at + chunk]
+        near = tree.query(features[rows], list(range(1, min(_NEAR, count) + 1)))[1]
+        near = np.sort(np.column_stack([near, np.tile(np.arange(min(_LOW, count)), (len(rows), 1))]))
+        other = (np.diff(near, axis=1, prepend=-1) != 0) & (near != rows[:, None])
+        offsets = device.align(x[near], x[rows, None]) - x[rows, None]
+        products = (offsets / device.space._unit) @ (offsets / device.space._unit).mT
         own = np.einsum("nii->ni", products)
         apart = own[:, :, None] + own[:, None, :] - 2 * products
-        own = np.where(repeated[rows] | (near[rows] == rows[:, None]), np.inf, own)
         chosen = np.maximum(own[:, None, :], apart).min(axis=2) >= own * (1 - 1e-6)
-        chosen |= np.argsort(np.argsort(own, axis=1), axis=1) < _ALWAYS
-        lower = np.where(near[rows] < rows[:, None], own, np.inf)
-        chosen |= (lower == lower.min(axis=1, keepdims=True)) & np.isfinite(lower)
-        row, column = np.nonzero(chosen & np.isfinite(own))
-        pairs.append(np.column_stack([rows[row], near[rows[row], column]]))
+
+        tops = np.full(near.shape, np.inf)
+        starts = x[rows[np.nonzero(other)[0]]]
+        tops[other] = rough_tops(device, starts, starts + offsets[other], 5)
+        own = np.where(other, own, np.inf)
+        for key, few in ((own, _FEW), (tops, _FEW), (np.where(near < rows[:, None], own, np.inf), 1)):
+            chosen |= (np.argsort(np.argsort(key, axis=1), axis=1) < few) & np.isfinite(key)
+        chosen |= np.maximum(near, rows[:, None]) < _LOW
+        row, column = np.nonzero(chosen & other)
+        pairs.append(np.column_stack([rows[row], near[row, column]]))
     return np.unique(np.sort(ranked[np.concatenate(pairs)], axis=1), axis=0)

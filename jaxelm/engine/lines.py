@@ -17,11 +17,11 @@ def straight(a: np.ndarray, b: np.ndarray, count: int) -> np.ndarray:
     return a[:, None] + np.linspace(0, 1, count)[:, None] * (b - a)[:, None]
 
 
-def rough_tops(device: Device, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+def rough_tops(device: Device, a: np.ndarray, b: np.ndarray, count: int = 9) -> np.ndarray:
     """The highest of a few energies on each segment. Good for ranking, but not a bound."""
     chunk = max(1, 2**19 // a.shape[1])
     tops = [
-        device.evaluate(straight(a[at : at + chunk], b[at : at + chunk], 9)).max(axis=1)
+        device.evaluate(straight(a[at : at + chunk], b[at : at + chunk], count)).max(axis=1)
         for at in range(0, len(a), chunk)
     ]
     return np.concatenate([np.zeros(0), *tops])

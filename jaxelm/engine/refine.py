@@ -12,7 +12,7 @@ from jaxelm.engine.leads import Leads, lowest_per_pair, neighbours, no_leads
 from jaxelm.engine.passes import BOTH, Pass, Passes
 from jaxelm.engine.stationary import find_saddles, newton_lanes
 
-_OPTIMISM = 0.25
+_OPTIMISM = 0.15
 """The share of a straight segment's rise that its relaxed pass is expected to keep."""
 _TRIES, _PEAKS = 4, 3
 
@@ -29,7 +29,7 @@ class Refiner:
         self._queued: set[tuple[int, int]] = set()
         self._tries: Counter[tuple[int, ...]] = Counter()
         self._crossed: set[tuple[int, int]] = set()
-        self._nodes_seen = 0
+        self._nodes_seen = self._nodes_paired = 0
         self._saddles: dict[bytes, tuple[int, int, float]] = {}
 
     def note(self, crossings: Leads) -> None:
@@ -72,8 +72,12 @@ class Refiner:
         nodes = self.registry.nodes
         if self._nodes_seen == len(nodes.x):
             return
+        # New minima look for their neighbours at once; all look again when there are many more.
+        everyone = len(nodes.x) >= 1.5 * self._nodes_paired
+        wanted = np.flatnonzero(everyone | (self.registry.ranked >= self._nodes_seen))
         self._nodes_seen = len(nodes.x)
-        fresh = [pair for pair in map(tuple, neighbours(self.registry).tolist()) if pair not in self._queued]
+        self._nodes_paired = len(nodes.x) if everyone else self._nodes_paired
+        fresh = [pair for pair in map(tuple, neighbours(self.registry, wanted).tolist()) if pair not in self._queued]
         self._queued.update(fresh)
         pairs = np.array(fresh, int).reshape(-1, 2)
         a = nodes.x[pairs[:, 0]]

@@ -15,6 +15,7 @@ from jaxelm.engine.refine import Refiner
 from jaxelm.engine.registry import Registry
 from jaxelm.engine.sampler import Sampler
 from jaxelm.engine.verdict import Judge, Verdict
+from jaxelm.kernels.bins import LEVELS
 from jaxelm.landscape import Landscape, Report
 from jaxelm.landscape._record import Record
 from jaxelm.problem import Problem
@@ -135,7 +136,8 @@ class Run:
             self.settings.max_energy,
             cutoff,
         )
-        notes = wording.describe(verdict, Landscape(record), self.registry, stopped)
+        creeping = bool(np.sum(self.sampler.learner.mobility() < 1) > LEVELS / 6)
+        notes = wording.describe(verdict, Landscape(record), self.registry, creeping, stopped)
         return Landscape(record._replace(report=dataclasses.replace(report, notes=notes)))
 
 

@@ -15,7 +15,7 @@ from jaxelm.engine.registry import Registry
 from jaxelm.engine.tally import GROUPS, Tally
 from jaxelm.engine.weights import Learner, make_ladder
 from jaxelm.kernels import batches, moves
-from jaxelm.kernels.bins import Ladder
+from jaxelm.kernels.bins import LEVELS, Ladder
 from jaxelm.kernels.descent import SKIPPED
 from jaxelm.kernels.moves import ANYWHERE, Gait, Proposal
 from jaxelm.kernels.wang_landau import Chains, Clock, Plan, Steps
@@ -47,7 +47,7 @@ class Sampler:
         """Spread the chains from the top of the ladder to the bottoms of the basins."""
         device, rule, count = self.device, self.registry.rule, 2 * self.lanes
         x, own = device.draw(self.rng, count)
-        x[::2] = own[::2]
+        x = np.where(self.rng.random((count, 1)) < 0.6, own, x)
         spare = self.pilot.starts[self.rng.integers(len(self.pilot.starts), size=count)]
         x = np.where(np.isfinite(device.evaluate(x))[:, None], x, spare)
         ends = descend(device, rule, x, budget)
@@ -189,9 +189,11 @@ class Sampler:
         independent = (steps.kind == moves.UNIFORM) | (steps.kind == moves.START)
         blind = (reached != POOL) & (steps.kind != moves.JUMP) & (independent | (reached != left))
         tally.sight(group[blind], reached[blind], len(self.registry.nodes.x))
-        tally.keep_points(steps.x, group, self.rng)
-
         before, walked = learner.ladder.level(steps.energy), steps.kind <= moves.ORBIT
+        mobility = learner.mobility()
+        mobile = (mobility >= min(1, np.median(mobility)))[before]
+        tally.keep_points(steps.x[mobile], group[mobile], self.rng)
+
         learner.learn(before, learner.ladder.level(energy), slot, accepted & ~walked)
         learner.tune_strides(proposal.target[walked] != ANYWHERE, before[walked], proposal.success[walked])
         tried, taken = (np.bincount(steps.kind, w, len(self._success)) for w in (None, accepted))
@@ -205,13 +207,14 @@ class Sampler:
 
         In many dimensions they would take far too long to diffuse back by themselves.
         """
+        if not self.learner.drained():
+            return
         level = self.learner.ladder.level(np.asarray(self.chains.energy))
-        need = self.learner.level_need()
-        if need is not None:
-            source = np.arange(len(level))
-            for group in range(min(GROUPS, len(level))):
-                members = source[group::GROUPS].copy()
-                edges = np.cumsum(need[level[members]])
-                marks = (self.rng.random() + np.arange(len(members))) / len(members) * edges[-1]
-                source[group::GROUPS] = members[np.searchsorted(edges, marks)]
-            self.chains, self.node = take((jax.device_get(self.chains), self.node), source)
+        source = np.arange(len(level))
+        for group in range(min(GROUPS, len(level))):
+            members = source[group::GROUPS][np.argsort(level[group::GROUPS], kind="stable")]
+            need = self.learner.need(np.bincount(level[members], minlength=LEVELS))
+            edges = np.cumsum(np.sqrt(need[level[members]]))
+            marks = (self.rng.random() + np.arange(len(members))) / len(members) * edges[-1]
+            source[group::GROUPS] = members[np.searchsorted(edges, marks)]
+        self.chains, self.node = take((jax.device_get(self.chains), self.node), source)

@@ -10,7 +10,7 @@ from jaxelm.engine.tally import GROUPS
 from jaxelm.landscape._compare import map_distance
 from jaxelm.landscape._record import Trace
 
-FLAT_ENOUGH, MIXED_ENOUGH, CLOSE_ENOUGH = 0.7, 1.2, 0.01
+FLAT_ENOUGH, MIXED_ENOUGH, CLOSE_ENOUGH = 0.6, 1.2, 0.01
 LEAST_DESCENTS = 5000
 LEAST_PART = 10
 """A low part of fewer minima than this is not called converged."""
@@ -58,7 +58,7 @@ class Judge:
 
         failures = {
             "new": registry.nodes.found_at[listed] > tally.steps / 2,
-            "rare": sighted.sum(axis=1) < _WITNESSES,
+            "rare": (sighted.sum(axis=1) < _WITNESSES) | ~(sighted[:, ::2].any(axis=1) & sighted[:, 1::2].any(axis=1)),
             "unrefined": ~first & (barrier > self.refiner.frontier),
             "falling": ~first & (self._changed_at[listed] > tally.steps / 2),
             "crowded": ~first & (barrier > registry.ceiling),
@@ -68,6 +68,8 @@ class Judge:
         failing = np.array(list(failures.values())).reshape(len(failures), -1)
         vouched = int(np.argmax(np.append(failing.any(axis=0), True)))
         obstacle = list(failures)[np.argmax(failing[:, vouched])] if vouched < len(listed) else ""
+        if obstacle:  # Where the checks begin to fail, the next minima down are in doubt too.
+            vouched = 2 * vouched // 3
         energies = np.append(registry.nodes.energy[listed], np.inf)
         while vouched and energies[vouched] - energies[vouched - 1] <= registry.window:
             vouched -= 1  # The range is one of energy, so it cannot part equal minima.
@@ -127,6 +129,8 @@ class Judge:
         if not self.sampler.tally.steps:
             return np.nan
         x, group = self.sampler.tally.points()
+        if len(x) < 8:
+            return np.nan
         return gelman_rubin(classical_scaling(self.registry.device.fingerprint(x), 3), group % 2)
 
     def _compare_halves(self, numbers: np.ndarray, sighted: np.ndarray, scope: int) -> float:

@@ -105,12 +105,20 @@ class Learner:
         self.trend = self.trend + min(0.7, _MEMORY * count / self._steps) * error
         self.trend -= np.logaddexp.reduce(self.trend + np.log(wanted))
 
-    def level_need(self) -> np.ndarray | None:
-        """How much each level lacked chains in the last round, or None if none lacked many."""
+    def mobility(self) -> np.ndarray:
+        """How freely chains leap about in each level; below 1, they mostly creep."""
+        leaps, steps = (np.convolve(counts, [1, 2, 1], "same") for counts in self._leaps)
+        return (leaps + 1) / (steps + 10) / 0.02
+
+    def need(self, occupancy: np.ndarray) -> np.ndarray:
+        """By what factor each stretch of the ladder lacks chains, given a count per level."""
         wanted = self._level_shares(self._favour())
-        have, want = (np.convolve(x / x.sum(), np.ones(5), "same") for x in (self._occupancy, wanted))
-        need = (want + 0.02) / (have + 0.02)
-        return np.sqrt(need) if need.max() > 2 else None
+        have, want = (np.convolve(x / x.sum(), np.ones(7), "same") for x in (occupancy, wanted))
+        return (want + 0.02) / (have + 0.02)
+
+    def drained(self) -> bool:
+        """Whether some stretch had less than half of its share of the last round."""
+        return bool(self.need(self._occupancy).max() > 2)
 
     def tune_strides(self, orbited: np.ndarray, level: np.ndarray, success: np.ndarray) -> None:
         """Steer each level's strides towards the acceptance that suits a random walk."""
@@ -130,9 +138,7 @@ class Learner:
 
     def _level_shares(self, favour: np.ndarray) -> np.ndarray:
         # Samples are worth little in a level where chains can only creep.
-        leaps, steps = (np.convolve(counts, [1, 2, 1], "same") for counts in self._leaps)
-        shares = np.clip((leaps + 1) / (steps + 10) / 0.02, 0.15, 1)
-        shares *= np.maximum(favour.sum(axis=0), 1) ** 0.25
+        shares = np.clip(self.mobility(), 0.15, 1) * np.maximum(favour.sum(axis=0), 1) ** 0.25
         shares[-1] *= 3
         return shares / shares.sum()
 

@@ -28,7 +28,7 @@ _OBSTACLES = {
 }
 
 
-def describe(verdict: Verdict, landscape: Landscape, registry: Registry, stopped: str) -> tuple[str, ...]:
+def describe(verdict: Verdict, landscape: Landscape, registry: Registry, creeping: bool, stopped: str) -> tuple[str, ...]:
     """The notes of a report."""
     record, count, up_to = landscape._record, len(landscape), landscape.report.up_to
     if verdict.whole and np.isinf(up_to):
@@ -73,6 +73,10 @@ def describe(verdict: Verdict, landscape: Landscape, registry: Registry, stopped
             f"Few samples carry the mass at temperature {landscape.temperature:g}, so it and its "
             "error are rough. Run for longer, or use a temperature nearer to the barriers' size."
         )
+    elif landscape.mass_error.max() > 0.03:
+        notes.append("Masses are rough, and errors this large may be understated. Run for longer.")
+    if creeping:
+        notes.append("Chains climb the energy range only slowly, so the density of states is rough.")
     return tuple(notes)
 
 

@@ -31,9 +31,14 @@ def window(rule: Rule) -> float:
     return float(1000 * (rule.tolerance - rule.noise) + 10 * rule.noise)
 
 
+def begin(device: Device, rule: Rule, x: np.ndarray) -> Descent:
+    """A new descent from every point."""
+    return _begin(device, x, rule.cap * FIRST_STEP, rule.cap)
+
+
 def descend(device: Device, rule: Rule, x: np.ndarray, budget: Budget | None = None) -> Ends:
     """Descend from every point. Those that the budget cuts short are still RUNNING."""
-    state, ends = _begin(device, x, rule.cap * FIRST_STEP, rule.cap), x.copy()
+    state, ends = begin(device, rule, x), x.copy()
     live, ticks = np.arange(len(x)), 24
     while len(live):
         # A slice of the queue at a time keeps the batches full and the clock in sight.
@@ -56,7 +61,7 @@ def relax(device: Device, rule: Rule, x: np.ndarray, reach: np.ndarray) -> np.nd
 
 def trajectories(device: Device, rule: Rule, x: np.ndarray, budget: Budget | None = None) -> list[np.ndarray]:
     """Every point that each descent passes through, its start included."""
-    state = _begin(device, x, rule.cap * FIRST_STEP, rule.cap)
+    state = begin(device, rule, x)
     live = np.arange(len(x))
     owners, points = [live], [x]
     while len(live) and not (budget is not None and budget.spent):

@@ -88,7 +88,8 @@ def _inspect(problem: Problem) -> Inspection:
     functions = (problem.energy, problem.symmetry, problem.descent, starts, *problem.proposals)
     identity = (digest.digest(), *map(id, functions))
     ready = Hooks(hooks.energy, hooks.symmetry, hooks.descent, hooks.proposals, starts, identity)
-    return Inspection(ready, _cost(energy.jaxpr) + x.size, float(jax.numpy.finfo(value.dtype).eps))
+    bookkeeping = x.size * (10 if problem.descent else 60)
+    return Inspection(ready, _cost(energy.jaxpr) + bookkeeping, float(jax.numpy.finfo(value.dtype).eps))
 
 
 def _cost(jaxpr: Any) -> int:

@@ -11,7 +11,7 @@ from jaxelm.engine.budget import Budget
 from jaxelm.engine.descents import Ends, descend, make_rule
 from jaxelm.engine.device import Device
 from jaxelm.kernels import batches
-from jaxelm.kernels.descent import BLOCKED, Rule
+from jaxelm.kernels.descent import CONVERGED, Rule
 from jaxelm.problem import Problem, flat_batch
 
 
@@ -58,11 +58,10 @@ def survey(problem: Problem, device: Device) -> Pilot:
     for _ in range(4):
         rule = make_rule(scale, abs(ends.energy.min()), device.epsilon)
         ends = descend(device, rule._replace(limit=np.int64(1000)), ends.x)
-        reached = ends.energy[ends.status != BLOCKED] if (ends.status != BLOCKED).any() else ends.energy
-        base, coarse = reached.min(), scale
+        base, coarse, grain = ends.energy.min(), scale, 1e-6 * scale + 100 * rule.noise
         relief = _spread(np.append(energies, base))
-        distinct = np.unique(np.round((reached - base) / (1e-6 * scale + 100 * rule.noise)))
-        spread = np.quantile(distinct[1:], 0.75) * (1e-6 * scale + 100 * rule.noise) if len(distinct) > 1 else 0
+        rises = np.unique(np.round((ends.energy[ends.status == CONVERGED] - base) / grain))
+        spread = np.quantile(rises[rises > 1], 0.75) * grain if (rises > 1).any() else 0
         low = np.quantile(energies, 0.1) - base
         scale = float(np.clip(spread or low or relief, 1e-6 * coarse, relief))
         if scale > 0.01 * coarse:

@@ -124,27 +124,32 @@ class Refiner:
 
         # A string that still lies below the tree is a bound, and its exact top one more lead.
         rows, tops, around = self._lowering(leads.nodes, strings, energy.max(axis=1))
-        self._seek_saddles(around, leads.halves[rows], budget)
+        level = self._seek_saddles(around, leads.halves[rows], budget)
         lower = tops < self._barriers(leads.nodes[rows]) - self.registry.window
-        self._add(tops[lower], strings[rows[lower]], False, leads.halves[rows[lower]], budget)
+        verified, rows = np.abs(level - tops) <= self.registry.window, rows[lower]
+        self._add(tops[lower], strings[rows], verified[lower], leads.halves[rows], budget)
+        reached = np.maximum(energy.max(axis=1), self._barriers(leads.nodes))
+        for (a, b), height, half in zip(leads.nodes.tolist(), reached, leads.halves, strict=True):
+            self.passes.credit(a, b, height, half)
 
-    def _seek_saddles(self, around: np.ndarray, halves: np.ndarray, budget: Budget) -> None:
-        """Converge on saddles, and add each as a pass between the minima on its two sides."""
+    def _seek_saddles(self, around: np.ndarray, halves: np.ndarray, budget: Budget) -> np.ndarray:
+        """Add the saddles near some tops as passes. Returns the energies of the stationary points."""
         if not len(halves) or budget.spent:
-            return
-        heights, routes = find_saddles(self.device, self.registry.rule, around, budget)
-        heights, routes, halves = take((heights, routes, halves), np.isfinite(heights))
+            return np.full(len(halves), np.inf)
+        found = find_saddles(self.device, self.registry.rule, around, budget)
+        heights, routes, halves = take((found.energy, found.routes, halves), found.sided)
         cells = np.column_stack([self.device.fingerprint(routes[:, 1]) / 1e-5, heights / self.registry.window])
         keys = [row.tobytes() for row in np.round(cells).astype(np.int64)]
         fresh = list({key: row for row, key in enumerate(keys) if key not in self._saddles}.values())
-        added = self._add(heights[fresh], routes[fresh], True, halves[fresh], budget)
+        added = self._add(heights[fresh], routes[fresh], np.ones(len(fresh), bool), halves[fresh], budget)
         self._saddles |= {keys[row]: entry for row, entry in zip(fresh, added, strict=True) if entry}
         for key, half in zip(keys, halves, strict=True):
             if key in self._saddles:
                 self.passes.credit(*self._saddles[key], half)
+        return found.energy
 
     def _add(
-        self, heights: np.ndarray, routes: np.ndarray, saddles: bool, halves: np.ndarray, budget: Budget
+        self, heights: np.ndarray, routes: np.ndarray, verified: np.ndarray, halves: np.ndarray, budget: Budget
     ) -> list[tuple[int, int, float] | None]:
         """Learn which minima some routes join, and add them. Returns the ends and the heights."""
         device, rule, sides = self.device, self.registry.rule, routes[:, [0, -1]]
@@ -159,7 +164,7 @@ class Refiner:
             tops[rows[hidden > heights[rows] + self.registry.window]] = np.inf
         added: list[tuple[int, int, float] | None] = [None] * len(heights)
         for row in [] if budget.spent else known.tolist():
-            self.passes.add(*pairs[row].tolist(), Pass(tops[row], saddles, routes[row]), halves[row])
+            self.passes.add(*pairs[row].tolist(), Pass(tops[row], verified[row], routes[row]), halves[row])
             added[row] = (*pairs[row].tolist(), tops[row])
         return added
 

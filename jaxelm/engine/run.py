@@ -15,7 +15,6 @@ from jaxelm.engine.refine import Refiner
 from jaxelm.engine.registry import Registry
 from jaxelm.engine.sampler import Sampler
 from jaxelm.engine.verdict import Judge, Verdict
-from jaxelm.kernels.bins import LEVELS
 from jaxelm.landscape import Landscape, Report
 from jaxelm.landscape._record import Record
 from jaxelm.problem import Problem
@@ -63,8 +62,6 @@ class Run:
     def go(self, patience: float, show: Callable[["Run"], None]) -> Landscape:
         """Work until done. After `patience` seconds, a converged low part is enough."""
         sampler, tally, budget = self.sampler, self.sampler.tally, self.budget
-        if not budget.spent:
-            sampler.start(budget)
         while True:
             goal = max(_EPOCH_GROWTH * tally.steps, 16 * sampler.lanes)
             # The last of the time goes to refining what the last rounds found.
@@ -74,13 +71,21 @@ class Run:
                 show(self)
             verdict = self._check()
             landscape = self._assemble(verdict, "")
-            settle = budget.elapsed > patience and verdict.vouched
-            if settle or verdict.stuck or (verdict.whole and _precise(landscape)):
+            # Only a long tail of unseen minima is a reason to settle for the low part.
+            settle = budget.elapsed > patience and (verdict.whole or (verdict.vouched and verdict.unseen > 0.05 * len(landscape)))
+            if settle or verdict.stuck or (verdict.whole and self._precise(landscape)):
                 return landscape
             if budget.interrupted:
                 return self._assemble(verdict, "The run was interrupted.")
             if budget.left <= 0.03 * budget.seconds < np.inf or not self._batches_left():
                 return self._assemble(verdict, "" if verdict.whole else "The budget ran out.")
+
+    def _precise(self, landscape: Landscape) -> bool:
+        # At a temperature far below the ladder's first level, more sampling would hardly help.
+        thermal = self.settings.temperature * self.registry.device.space._dim / 2
+        frozen = thermal < self.sampler.learner.ladder.width / 50
+        mass = frozen or _variation(landscape._mass.error) <= _MASS_ERROR
+        return mass and _variation(landscape._volume.error) <= _VOLUME_ERROR
 
     def _batches_left(self) -> int:
         return int(min(self.budget.steps - self.sampler.tally.steps, 2**62) // self.sampler.lanes)
@@ -136,17 +141,11 @@ class Run:
             self.settings.max_energy,
             cutoff,
         )
-        creeping = bool(np.sum(self.sampler.learner.mobility() < 1) > LEVELS / 6)
+        creeping = self.sampler.learner.diffusion < 1
         notes = wording.describe(verdict, Landscape(record), self.registry, creeping, stopped)
         return Landscape(record._replace(report=dataclasses.replace(report, notes=notes)))
 
 
-def _precise(landscape: Landscape) -> bool:
-    def variation(error: np.ndarray) -> float:
-        """The total variation that errors of this size stay below, nearly always."""
-        return float(0.4 * error.sum() + 1.2 * np.linalg.norm(error))
-
-    mass, volume = landscape._mass, landscape._volume
-    # A temperature far below the ladder's first level is beyond any amount of sampling.
-    hopeless = mass.cells < wording.RESOLVED_CELLS
-    return (hopeless or variation(mass.error) <= _MASS_ERROR) and variation(volume.error) <= _VOLUME_ERROR
+def _variation(error: np.ndarray) -> float:
+    """The total variation that errors of this size stay below, nearly always."""
+    return float(0.4 * error.sum() + 1.2 * np.linalg.norm(error))

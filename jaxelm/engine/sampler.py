@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxelm.engine import tables
 from jaxelm.engine.budget import Budget
-from jaxelm.engine.descents import Ends, descend
+from jaxelm.engine.descents import Ends, begin
 from jaxelm.engine.device import concatenate, power_of_two, take
 from jaxelm.engine.leads import Leads
 from jaxelm.engine.pilot import Pilot
@@ -42,26 +42,22 @@ class Sampler:
         self._descent_length, self._seconds_per_tick = 24.0, 0.0
         self._success = np.ones(moves.OWN + len(self.device.hooks.proposals))
         self._turn, self._hop_success = np.int64(0), 0.2
+        self.chains, self.node = self._first_chains(), np.full(count, POOL)
+        """The chains, and the basin that each is in."""
 
-    def start(self, budget: Budget) -> None:
-        """Spread the chains from the top of the ladder to the bottoms of the basins."""
-        device, rule, count = self.device, self.registry.rule, 2 * self.lanes
-        x, own = device.draw(self.rng, count)
-        x = np.where(self.rng.random((count, 1)) < 0.6, own, x)
-        spare = self.pilot.starts[self.rng.integers(len(self.pilot.starts), size=count)]
-        x = np.where(np.isfinite(device.evaluate(x))[:, None], x, spare)
-        ends = descend(device, rule, x, budget)
-        share = np.where(self.rng.random(count) < 0.25, 1, 0.02 ** self.rng.random(count))
-        inner = ends.x + share[:, None] * (x - ends.x)
-        x = device.space._wrap(np.where(np.isfinite(device.evaluate(inner))[:, None], inner, x))
-        self.registry.identify(ends, budget)
-        self.node = self.registry.identify(descend(device, rule, x, budget), budget)
-        """The basin that each chain is in."""
+    def _first_chains(self) -> Chains:
+        """Chains spread from the top of the ladder to the bottoms of the pilot's basins.
+
+        Each begins with a proposal that is sure to be accepted, so its descent labels it.
+        """
+        device, pilot, count = self.device, self.pilot, 2 * self.lanes
+        rows, (high, share) = self.rng.integers(len(pilot.starts), size=count), self.rng.random((2, count, 1))
+        inner = pilot.ends.x[rows] + 0.02**share * (pilot.starts[rows] - pilot.ends.x[rows])
+        x = device.space._wrap(np.where(high < 0.25, device.draw(self.rng, count)[0], inner))
+        x = np.where(np.isfinite(device.evaluate(x))[:, None], x, pilot.starts[rows])
         energy, zeros = device.evaluate(x), np.zeros(count, int)
-        idle = device.map(batches.begin, x, zeros + rule.cap, zeros + rule.cap)
-        idle = idle._replace(status=np.full(count, SKIPPED, np.int32))
-        none = Proposal(x, energy, zeros - np.inf, zeros + ANYWHERE, zeros + 0.0, zeros)
-        self.chains = Chains(x, energy, zeros, zeros + moves.START, none, idle)
+        first = Proposal(x, energy, zeros + np.inf, zeros + ANYWHERE, zeros + 0.0, zeros)
+        return Chains(x, energy, zeros, zeros + moves.START, first, begin(device, pilot.rule, x))
 
     def round(self, batches_left: int, budget: Budget) -> Leads:
         """Run one round, which grows with the run, and return its crossings between basins."""

@@ -46,29 +46,28 @@ def polish(device: Device, rule: Rule, x: np.ndarray, budget: Budget) -> Minima:
     return minima
 
 
-def find_saddles(
-    device: Device, rule: Rule, around: np.ndarray, budget: Budget
-) -> tuple[np.ndarray, np.ndarray]:
-    """Converge on a first-order saddle from each top of a path; see `lines.polyline_tops`.
+class Saddles(NamedTuple):
+    """The outcome of saddle searches."""
 
-    Returns the energies of those found, or inf, and for each a polyline of three points: a
-    little way down one side, the saddle, and a little way down the other.
-    """
+    energy: np.ndarray
+    """Of the stationary point that was reached, which falls away along one axis at most; or inf."""
+    sided: np.ndarray
+    """Whether it does fall away on both sides. A pass across a plateau does not."""
+    routes: np.ndarray
+    """Three points: a little way down one side, the saddle, a little way down the other."""
+
+
+def find_saddles(device: Device, rule: Rule, around: np.ndarray, budget: Budget) -> Saddles:
+    """Converge on a first-order saddle from each top of a path; see `lines.polyline_tops`."""
     x, sides = around[0], device.map(batches.coordinates, np.concatenate(around[1:]))[0]
     mode = sides[: len(x)] - sides[len(x) :]
     mode /= np.linalg.norm(mode, axis=1, keepdims=True) + 1e-300
     x, site, done = _search(device, rule, Search(x, mode, np.full(len(x), 0.02)), True, budget)
-    negative = site.curvatures < -flat_below(site.curvatures, rule.tolerance)
-    good = np.flatnonzero(done & (negative.sum(axis=1) == 1))
-
-    site = take(site, good)
-    reach = np.clip(np.sqrt(2 * window(rule) / -site.curvatures[:, 0]), 1e-7, 2e-3)
+    reach = np.sqrt(2 * window(rule) / np.maximum(-site.curvatures[:, 0], rule.noise)).clip(1e-7, 2e-3)
     offsets = (reach[:, None] * site.axes[:, 0])[:, None] * np.array([[-1.0], [0.0], [1.0]])
-    routes, heights = np.repeat(x[:, None], 3, axis=1), np.full(len(x), np.inf)
-    routes[good] = _place(device, site.coords[:, None] + offsets)
-    falls = (device.evaluate(routes[good][:, ::2]) < site.energy[:, None]).all(axis=1)
-    heights[good[falls]] = site.energy[falls]
-    return heights, routes
+    routes = _place(device, site.coords[:, None] + offsets)
+    falls = device.evaluate(routes[:, ::2]) < site.energy[:, None] - rule.noise
+    return Saddles(np.where(done, site.energy, np.inf), done & falls.all(axis=1), routes)
 
 
 def fit_gaussians(device: Device, minima: Minima, rise: float) -> tuple[np.ndarray, np.ndarray]:
@@ -106,9 +105,10 @@ def _search(
             site = here
         put(site, live, here)
         put(search, live, new)
-        negative = np.sum(here.curvatures < -flat_below(here.curvatures, rule.tolerance), axis=1)
+        flat = flat_below(here.curvatures, rule.tolerance)
+        negative, rising = np.sum(here.curvatures < -flat, axis=1), np.all(here.curvatures > flat, axis=1)
         # A minimum gets one step beyond the energy's resolution, which pins its position.
-        resting = (here.promise <= rule.noise) & (negative == climb) & np.isfinite(here.energy)
+        resting = (here.promise <= rule.noise) & (negative <= climb) & ~(rising & climb) & np.isfinite(here.energy)
         finished = resting & (done[live] | climb | (here.promise <= 1e-6 * rule.noise))
         done[live] = resting
         live = live[~finished & (new.radius > 1e-11) & np.isfinite(here.energy)]

@@ -37,6 +37,8 @@ class Learner:
         self._walks = np.zeros((2, LEVELS))
         self._leaps = np.zeros((2, LEVELS))
         """By level: accepted moves other than walks and orbits, and all steps."""
+        self.diffusion = np.inf
+        """The mean squared change of level in a step of the last round."""
         self._steps = 0
 
     @property
@@ -79,6 +81,7 @@ class Learner:
         whether they moved other than by walking."""
         visits = np.bincount(slot * LEVELS + after, minlength=self.table.size).reshape(-1, LEVELS)
         self._open |= visits > 0
+        self.diffusion = np.mean((after - before) ** 2) if np.ptp(after) else np.inf
         self._leaps += [np.bincount(before, weights, LEVELS) for weights in (leapt, None)]
         shares, count = self.shares(), len(slot)
         self._steps += count

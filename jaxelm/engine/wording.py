@@ -7,7 +7,7 @@ from jaxelm.engine.verdict import Verdict
 from jaxelm.landscape import Landscape
 from jaxelm.landscape._network import FLAT, KINK
 
-RESOLVED_CELLS = 20
+RESOLVED_CELLS = 10
 """A mass that fewer cells of the census carry is unreliable."""
 
 _LONGER = "Give explore a larger max_time or max_steps."

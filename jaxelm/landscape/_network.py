@@ -30,7 +30,7 @@ class Network(NamedTuple):
     def route(self, edge: int) -> np.ndarray:
         """A polyline over the pass, whose two ends descend to the edge's two nodes.
 
-        On a verified edge it has three points, and the middle one is the saddle.
+        Over a saddle it has three points, and the middle one is the saddle.
         """
         return self.waypoints[self.offsets[edge] : self.offsets[edge + 1]]
 

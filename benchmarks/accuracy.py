@@ -1,6 +1,6 @@
 """Maps against the truth, over many seeds and over budgets from starved to ample.
 
-    python -m benchmarks.accuracy [--seeds 20] [CASE ...]
+python -m benchmarks.accuracy [--seeds 20] [CASE ...]
 """
 
 import argparse
@@ -36,7 +36,9 @@ def surface(name, seeds):
                 continue
             true = true[oracles.match(truth, found.minima)]
             miss = np.abs(getattr(found, quantity) - true)
-            hits += list((miss <= 2 * getattr(found, f"{quantity}_error"))[(true > 1e-7) & (true < 1 - 1e-7)])
+            hits += list(
+                (miss <= 2 * getattr(found, f"{quantity}_error"))[(true > 1e-7) & (true < 1 - 1e-7)]
+            )
             row.append(miss.sum() / 2)
         rows.append(row)
     whole, wrong, low, high, seconds, mass, volume = np.array(rows).T
@@ -54,7 +56,11 @@ def iris(seeds):
     """With no exact map to go by, each verdict is held against the union of all the runs."""
     problem = models.gaussian_mixture(models.iris()[0], 3)
     budgets = [2_000, 12_000, 40_000]
-    runs = [cases.explore(problem, seed=seed, max_steps=steps) for seed in range(seeds) for steps in budgets]
+    runs = [
+        cases.explore(problem, seed=seed, max_steps=steps)
+        for seed in range(seeds)
+        for steps in budgets
+    ]
     union, ample = jaxelm.merge(problem, runs), runs[len(budgets) - 1 :: len(budgets)]
     claims, false_claims = [], 0
     for run in runs:
@@ -62,7 +68,11 @@ def iris(seeds):
             count = int(np.sum(union.energies <= run.report.up_to + 1e-6))
             claims.append(count)
             false_claims += not np.allclose(run.barriers(count), union.barriers(count), 0, 1e-4)
-    excess = max(run.barrier(*pair) - top for run in ample for pair, top in oracles.IRIS_BOUNDS.items())
+    excess = max(
+        run.barrier(*pair) - top for run in ample for pair, top in oracles.IRIS_BOUNDS.items()
+    )
+    miss = max(np.abs(run.energies[:10] - oracles.IRIS_ENERGIES).max() for run in ample)
+    spread = np.ptp([run.barriers(10) for run in ample], axis=0).max()
     rise = max(
         cases.dense_top(problem, jaxelm.path(problem, run, 0, j)) - run.barrier(0, j)
         for run in ample[:5]
@@ -71,10 +81,9 @@ def iris(seeds):
     print(
         f"iris: converged {sum(run.converged for run in ample)}/{seeds}, for the lowest "
         f"{min(claims)} to {max(claims)} minima; false verdicts {false_claims}/{len(claims)}; "
-        f"energy error {max(np.abs(r.energies[:10] - oracles.IRIS_ENERGIES).max() for r in ample):.1e}; "
-        f"seeds' barriers differ by {np.ptp([run.barriers(10) for run in ample], axis=0).max():.1e}; "
+        f"energy error {miss:.1e}; seeds' barriers differ by {spread:.1e}; "
         f"most above a relaxed path {excess:.1e}; paths rise {rise:.1e} above their barrier; "
-        f"median {np.median([run.report.seconds for run in ample]):.0f} s; {len(union)} minima in all",
+        f"median {np.median([run.report.seconds for run in ample]):.0f} s",
         flush=True,
     )
 

@@ -67,6 +67,7 @@ def errors(truth, landscape, up_to=np.inf, points=None):
 
 def dense_top(problem, points, between=40):
     """The highest energy met on the straight segments through a batch of points."""
+
     def fill(leaf):
         share = np.linspace(0, 1, between).reshape(-1, *[1] * leaf.ndim)
         return (leaf[:-1] * (1 - share) + leaf[1:] * share).reshape(-1, *leaf.shape[1:])

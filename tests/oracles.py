@@ -33,7 +33,9 @@ def _extrema(f, low, high):
         found = 1 + np.flatnonzero((inner < sign * values[:-2]) & (inner <= sign * values[2:]))
         options = {"method": "bounded", "options": {"xatol": 1e-12}}
         return [
-            optimize.minimize_scalar(lambda x: sign * f(x), bounds=grid[[i - 1, i + 1]], **options).x
+            optimize.minimize_scalar(
+                lambda x: sign * f(x), bounds=grid[[i - 1, i + 1]], **options
+            ).x
             for i in found
         ]
 
@@ -45,7 +47,9 @@ def separable(functions, low, high, temperature=1.0):
     """The exact map of a sum of functions of one coordinate each."""
     axes = [_extrema(f, low, high) for f in functions]
     cells = np.array(list(itertools.product(*(range(len(minima)) for minima, _ in axes))))
-    points = np.column_stack([minima[cell] for (minima, _), cell in zip(axes, cells.T, strict=True)])
+    points = np.column_stack(
+        [minima[cell] for (minima, _), cell in zip(axes, cells.T, strict=True)]
+    )
     energies = sum(f(x) for f, x in zip(functions, points.T, strict=True))
     weights = np.where(np.eye(len(cells)), energies, np.inf)
     steps = np.abs(cells[:, None] - cells)
@@ -56,7 +60,9 @@ def separable(functions, low, high, temperature=1.0):
         weights[i, j] = energies[i] - f(points[i, axis]) + f(ridge)
         floor = f(minima).min()
         parts = [
-            integrate.quad(lambda x, f=f, floor=floor: np.exp((floor - f(x)) / temperature), a, b, points=[m])[0]
+            integrate.quad(
+                lambda x, f=f, floor=floor: np.exp((floor - f(x)) / temperature), a, b, points=[m]
+            )[0]
             for a, b, m in zip(edges, edges[1:], minima, strict=False)
         ]
         mass *= np.array(parts)[cells[:, axis]] / sum(parts)
@@ -139,11 +145,16 @@ def match(truth, points):
     return np.argmin(np.linalg.norm(points[:, None] - truth.points, axis=2), axis=1)
 
 
-def mixture_energy(data, weights, means, covariances, labels=None, alpha=2, kappa=0.01, strength=0.5):
+def mixture_energy(
+    data, weights, means, covariances, labels=None, alpha=2, kappa=0.01, strength=0.5
+):
     """The energy of a Gaussian mixture, straight from its definition."""
     count, dim = means.shape
     scale = np.atleast_2d(np.cov(data.T, bias=True)) * count ** (-2 / dim)
-    logs = [stats.multivariate_normal(m, c).logpdf(data) for m, c in zip(means, covariances, strict=True)]
+    logs = [
+        stats.multivariate_normal(m, c).logpdf(data)
+        for m, c in zip(means, covariances, strict=True)
+    ]
     logs = np.array(logs).T + np.log(weights)
     terms = special.logsumexp(logs, axis=1)
     if labels is not None:
@@ -159,7 +170,10 @@ def mixture_energy(data, weights, means, covariances, labels=None, alpha=2, kapp
 def mixture_em(data, weights, means, covariances, iterations):
     """EM with the default prior, for a batch of mixtures. Also returns their last energies."""
     count, dim = means.shape[1:]
-    center, scale = data.mean(axis=0), np.atleast_2d(np.cov(data.T, bias=True)) * count ** (-2 / dim)
+    center, scale = (
+        data.mean(axis=0),
+        np.atleast_2d(np.cov(data.T, bias=True)) * count ** (-2 / dim),
+    )
     for _ in range(iterations):
         offsets, precisions = data - means[:, :, None], np.linalg.inv(covariances)
         log_dets, away = np.linalg.slogdet(covariances)[1], (means - center)[:, :, None]

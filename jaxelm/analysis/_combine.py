@@ -53,8 +53,8 @@ def merge(problem: Problem, landscapes: Iterable[Landscape]) -> Landscape:
     passes = Passes(registry)
     for record, number in zip(records, numbers, strict=True):
         old = record.network
-        for edge, (a, b) in enumerate(number[old.ends].tolist()):
-            passes.add(a, b, Pass(old.heights[edge], bool(old.verified[edge]), old.route(edge)))
+        for edge, ends in enumerate(number[old.ends]):
+            passes.add(ends, Pass(old.heights[edge], bool(old.verified[edge]), old.route(edge)))
     network, final = passes.network()
     numbers = [final[number] for number in numbers]
 
@@ -65,7 +65,9 @@ def merge(problem: Problem, landscapes: Iterable[Landscape]) -> Landscape:
         cells = records[k].census.relabel(numbers[k])
         if len(cells.node):
             scale = np.log(records[k].report.steps) - np.logaddexp.reduce(cells.log_volume)
-            censuses.append(cells._replace(group=cells.group + groups, log_volume=cells.log_volume + scale))
+            censuses.append(
+                cells._replace(group=cells.group + groups, log_volume=cells.log_volume + scale)
+            )
             groups += cells.group.max() + 1
 
     cutoff = min(record.cutoff for record in records)
@@ -79,7 +81,9 @@ def merge(problem: Problem, landscapes: Iterable[Landscape]) -> Landscape:
     )
     whole = Landscape(merged)
     reports = [records[k].report for k in runs]
-    standing = [records[k].report for k in runs if _stands(maps[k], numbers[k], whole, registry.window)]
+    standing = [
+        records[k].report for k in runs if _stands(maps[k], numbers[k], whole, registry.window)
+    ]
     return Landscape(merged._replace(report=_joint_report(reports, standing, cutoff)))
 
 
@@ -89,8 +93,11 @@ def _stands(run: Landscape, number: np.ndarray, merged: Landscape, window: float
     nodes = number[old.energies <= up_to]
     if len(nodes) != np.sum(new.energies <= up_to):
         return False
+    if not len(nodes):
+        return True
     before, after = old.tree().restrict(np.arange(len(nodes))), new.tree().restrict(nodes)
-    return not len(nodes) or np.allclose(*(t.heights[t.escapes()] for t in (before, after)), 0, 2 * window)
+    was, now = (tree.heights[tree.escapes()] for tree in (before, after))
+    return bool(np.allclose(was, now, rtol=0, atol=2 * window))
 
 
 def _joint_report(reports: list[Report], standing: list[Report], cutoff: float) -> Report:
@@ -110,4 +117,6 @@ def _joint_report(reports: list[Report], standing: list[Report], cutoff: float) 
     counts = ("steps", "descents", "evaluations", "nonfinite", "seconds")
     totals = {name: sum(getattr(report, name) for report in reports) for name in counts}
     note = f"Merged from {len(reports)} distinct runs; the checks are those of the best one."
-    return dataclasses.replace(best, converged=bool(up_to > -np.inf), up_to=up_to, notes=(verdict, note), **totals)
+    return dataclasses.replace(
+        best, converged=bool(up_to > -np.inf), up_to=up_to, notes=(verdict, note), **totals
+    )

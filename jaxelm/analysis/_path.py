@@ -48,7 +48,9 @@ def path(problem: Problem, landscape: Landscape, i: int, j: int) -> Any:
 
 def _walk_tree(network: Network, start: int, goal: int) -> tuple[list[int], list[int]]:
     """The nodes and the edges on the way through the spanning forest."""
-    graph = coo_array((np.ones(len(network.ends)), network.ends.T), shape=[len(network.energies)] * 2)
+    graph = coo_array(
+        (np.ones(len(network.ends)), network.ends.T), shape=[len(network.energies)] * 2
+    )
     toward = breadth_first_order(graph.tocsr(), goal, directed=False)[1]
     nodes = [int(start)]
     while nodes[-1] != goal:
@@ -72,7 +74,9 @@ def _lowered(device: Device, rule: Rule, line: np.ndarray, barrier: float) -> np
         high = np.flatnonzero(tops > barrier + window(rule))
         if not len(high):
             return line
-        line = np.insert(line, high + 1, descend(device, rule, (line[high] + line[high + 1]) / 2).x, axis=0)
+        line = np.insert(
+            line, high + 1, descend(device, rule, (line[high] + line[high + 1]) / 2).x, axis=0
+        )
     warnings.warn(
         f"This path rises to {tops.max():.9g}, above the map's barrier of {barrier:.9g}. The "
         "energy may have features finer than a thousandth of the space; map a smaller space.",

@@ -20,7 +20,9 @@ def evaluate(problem: Problem, points: Any) -> np.ndarray:
     """The energy of each point in a batch, in float64."""
     with jax.enable_x64(True):
         device = Device(problem)
-        return device.map(batches.evaluate, flat_batch(problem.space, points), lanes=4 * device.lanes)
+        return device.map(
+            batches.evaluate, flat_batch(problem.space, points), lanes=4 * device.lanes
+        )
 
 
 def descend(problem: Problem, points: Any) -> Any:

@@ -32,5 +32,7 @@ def restore(device: Device, landscapes: list[Landscape]) -> tuple[Registry, list
     registry, numbers = Registry(device, rules[0], 2**62), []
     for landscape in landscapes:
         network = landscape._record.network
-        numbers.append(registry.adopt(network.points, network.energies, network.shapes, network.radii))
+        numbers.append(
+            registry.adopt(network.points, network.energies, network.shapes, network.radii)
+        )
     return registry, [registry.roots(number) for number in numbers]

@@ -17,7 +17,9 @@ def _root() -> None:
 
 @_app.command()
 def demo(
-    out: Annotated[Path, typer.Option(help="Name of the files to write, less .png and .npz.")] = Path("jaxelm-demo"),
+    out: Annotated[
+        Path, typer.Option(help="Name of the files to write, less .png and .npz.")
+    ] = Path("jaxelm-demo"),
     max_time: Annotated[float | None, typer.Option(help="Seconds to spend at most.")] = None,
     seed: Annotated[int, typer.Option(help="Seed of the chains.")] = 0,
 ) -> None:

@@ -17,7 +17,10 @@ def run(out: Path, max_time: float | None, seed: int) -> None:
     if not out.parent.is_dir() or not os.access(out.parent, os.W_OK):
         raise ValueError(f"cannot write in {out.parent.resolve()}. Give --out an existing folder.")
     data, _ = models.iris()
-    print(f"Iris: {len(data)} flowers, {data.shape[1]} measurements, a mixture of 3 Gaussians.", flush=True)
+    print(
+        f"Iris: {len(data)} flowers, {data.shape[1]} measurements, a mixture of 3 Gaussians.",
+        flush=True,
+    )
     landscape = explore(models.gaussian_mixture(data, 3), seed=seed, max_time=max_time)
     print(landscape)
 
@@ -27,7 +30,9 @@ def run(out: Path, max_time: float | None, seed: int) -> None:
     figure = Figure(figsize=(10, 5.2), layout="constrained")
     panels = figure.subplot_mosaic("TA;TB", width_ratios=[2.1, 1])
     plot.tree(landscape, panels["T"], lowest=20, circles="mass")
-    panels["T"].set_title(f"Iris: the lowest {min(20, len(landscape))} of {len(landscape)} minima found", fontsize=10)
+    panels["T"].set_title(
+        f"Iris: the lowest {min(20, len(landscape))} of {len(landscape)} minima found", fontsize=10
+    )
     for name, i in (("A", 0), ("B", min(4, len(landscape) - 1))):
         plot.mixture(data, landscape, i, panels[name], columns=(2, 3), names=_NAMES)
     figure.savefig(f"{stem}.png", dpi=130)

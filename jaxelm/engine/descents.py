@@ -23,7 +23,9 @@ class Ends(NamedTuple):
 def make_rule(scale: float, magnitude: float, epsilon: float) -> Rule:
     """The descent for a landscape whose minima span `scale`, at energies around `magnitude`."""
     noise = 16 * epsilon * magnitude + 1e-13 * scale
-    return Rule(np.float64(1e-9 * scale + noise), np.float64(noise), np.float64(CAP), np.int64(LIMIT))
+    return Rule(
+        np.float64(1e-9 * scale + noise), np.float64(noise), np.float64(CAP), np.int64(LIMIT)
+    )
 
 
 def window(rule: Rule) -> float:
@@ -43,7 +45,9 @@ def descend(device: Device, rule: Rule, x: np.ndarray, budget: Budget | None = N
     while len(live):
         # A slice of the queue at a time keeps the batches full and the clock in sight.
         rows = live[: 8 * device.lanes]
-        ends[rows] = _advance(device, rule, state, rows, ticks if len(live) > device.lanes else 4 * ticks)
+        ends[rows] = _advance(
+            device, rule, state, rows, ticks if len(live) > device.lanes else 4 * ticks
+        )
         live = live[state.status[live] == RUNNING]
         if budget is not None and budget.spent:
             break
@@ -59,7 +63,9 @@ def relax(device: Device, rule: Rule, x: np.ndarray, reach: np.ndarray) -> np.nd
     return x + move * np.minimum(1, reach / (device.length(move) + 1e-300))[:, None]
 
 
-def trajectories(device: Device, rule: Rule, x: np.ndarray, budget: Budget | None = None) -> list[np.ndarray]:
+def trajectories(
+    device: Device, rule: Rule, x: np.ndarray, budget: Budget | None = None
+) -> list[np.ndarray]:
     """Every point that each descent passes through, its start included."""
     state = begin(device, rule, x)
     live = np.arange(len(x))
@@ -77,7 +83,11 @@ def _begin(device: Device, x: np.ndarray, radius: np.ndarray, cap: np.ndarray) -
     return device.map(batches.begin, x, radius + np.zeros(len(x)), cap + np.zeros(len(x)))
 
 
-def _advance(device: Device, rule: Rule, state: Descent, rows: np.ndarray, ticks: int) -> np.ndarray:
-    new, x = device.map(batches.advance, take(state, rows), shared=(rule, np.int64(ticks)), work=ticks)
+def _advance(
+    device: Device, rule: Rule, state: Descent, rows: np.ndarray, ticks: int
+) -> np.ndarray:
+    new, x = device.map(
+        batches.advance, take(state, rows), shared=(rule, np.int64(ticks)), work=ticks
+    )
     put(state, rows, new)
     return x

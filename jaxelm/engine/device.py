@@ -54,7 +54,14 @@ class Device:
         self.reference = self.draw(np.random.default_rng(0), 1)[0][0]
         self.objective = Objective(space, data, jax.device_put(self.reference), hooks)
 
-    def map(self, kernel: Callable[..., Any], *batch: Any, shared: tuple[Any, ...] = (), lanes: int = 0, work: float = 0) -> Any:
+    def map(
+        self,
+        kernel: Callable[..., Any],
+        *batch: Any,
+        shared: tuple[Any, ...] = (),
+        lanes: int = 0,
+        work: float = 0,
+    ) -> Any:
         """Apply a kernel to every row. `shared` arguments come first and are not split."""
         lanes, count = lanes or self.lanes, len(jax.tree.leaves(batch)[0])
         if count == 0:
@@ -70,7 +77,9 @@ class Device:
 
     def evaluate(self, x: np.ndarray) -> np.ndarray:
         """Energies of points with any leading axes, and +inf where they are not finite."""
-        energies = self.map(batches.evaluate, x.reshape(-1, x.shape[-1]), lanes=4 * self.lanes, work=0.5)
+        energies = self.map(
+            batches.evaluate, x.reshape(-1, x.shape[-1]), lanes=4 * self.lanes, work=0.5
+        )
         return np.where(np.isfinite(energies), energies, np.inf).reshape(x.shape[:-1])
 
     def draw(self, rng: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:

@@ -38,7 +38,9 @@ def inspect(problem: Problem) -> Inspection:
 def _inspect(problem: Problem) -> Inspection:
     x, key = np.zeros(problem.space._size), make_key(np.zeros(2, np.uint32))
     starts = problem.starts if callable(problem.starts) else None
-    hooks = Hooks(problem.energy, problem.symmetry, problem.descent, tuple(problem.proposals), starts, ())
+    hooks = Hooks(
+        problem.energy, problem.symmetry, problem.descent, tuple(problem.proposals), starts, ()
+    )
 
     def trace(name: str, function: Callable[[Objective, Any], Any]) -> Any:
         objective = Objective(problem.space, problem.data, x, hooks)
@@ -89,7 +91,9 @@ def _inspect(problem: Problem) -> Inspection:
     identity = (digest.digest(), *map(id, functions))
     ready = Hooks(hooks.energy, hooks.symmetry, hooks.descent, hooks.proposals, starts, identity)
     bookkeeping = x.size * (10 if problem.descent else 60)
-    return Inspection(ready, _cost(energy.jaxpr) + bookkeeping, float(jax.numpy.finfo(value.dtype).eps))
+    return Inspection(
+        ready, _cost(energy.jaxpr) + bookkeeping, float(jax.numpy.finfo(value.dtype).eps)
+    )
 
 
 def _cost(jaxpr: Any) -> int:

@@ -53,7 +53,9 @@ def neighbours(registry: Registry, wanted: np.ndarray) -> np.ndarray:
     for at in range(0, len(wanted), chunk):
         rows = wanted[at : at + chunk]
         near = tree.query(features[rows], list(range(1, min(_NEAR, count) + 1)))[1]
-        near = np.sort(np.column_stack([near, np.tile(np.arange(min(_LOW, count)), (len(rows), 1))]))
+        near = np.sort(
+            np.column_stack([near, np.tile(np.arange(min(_LOW, count)), (len(rows), 1))])
+        )
         other = (np.diff(near, axis=1, prepend=-1) != 0) & (near != rows[:, None])
         offsets = device.align(x[near], x[rows, None]) - x[rows, None]
         products = (offsets / device.space._unit) @ (offsets / device.space._unit).mT
@@ -65,7 +67,11 @@ def neighbours(registry: Registry, wanted: np.ndarray) -> np.ndarray:
         starts = x[rows[np.nonzero(other)[0]]]
         tops[other] = rough_tops(device, starts, starts + offsets[other], 5)
         own = np.where(other, own, np.inf)
-        for key, few in ((own, _FEW), (tops, _FEW), (np.where(near < rows[:, None], own, np.inf), 1)):
+        for key, few in (
+            (own, _FEW),
+            (tops, _FEW),
+            (np.where(near < rows[:, None], own, np.inf), 1),
+        ):
             chosen |= (np.argsort(np.argsort(key, axis=1), axis=1) < few) & np.isfinite(key)
         chosen |= np.maximum(near, rows[:, None]) < _LOW
         row, column = np.nonzero(chosen & other)

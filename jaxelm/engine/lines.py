@@ -55,7 +55,9 @@ def hidden_tops(device: Device, paths: list[np.ndarray]) -> np.ndarray:
     owner = np.repeat(np.arange(len(paths)), [len(path) - 1 for path in paths])
     counts = np.minimum(device.length(b - a) / (2 * _SPACING), 64).astype(int)
     segment = np.repeat(np.arange(len(a)), counts)
-    share = (np.arange(len(segment)) - (np.cumsum(counts) - counts)[segment] + 1) / (counts[segment] + 1)
+    share = (np.arange(len(segment)) - (np.cumsum(counts) - counts)[segment] + 1) / (
+        counts[segment] + 1
+    )
     tops, chunk = np.full(len(paths), -np.inf), max(1, 2**22 // a.shape[1])
     for at in range(0, len(segment), chunk):
         rows, part = segment[at : at + chunk], share[at : at + chunk, None]
@@ -75,14 +77,18 @@ def relaxed(device: Device, rule: Rule, a: np.ndarray, b: np.ndarray, budget: Bu
     return lines
 
 
-def no_climb(device: Device, rule: Rule, a: np.ndarray, b: np.ndarray, energy: np.ndarray) -> np.ndarray:
+def no_climb(
+    device: Device, rule: Rule, a: np.ndarray, b: np.ndarray, energy: np.ndarray
+) -> np.ndarray:
     """Whether `b` is reached from `a`, whose energy is given, without rising.
 
     The way is the straight line or, along a curved valley, that line let down to the floor.
     """
     bulge = segment_tops(device, a, b)[0] - energy
     level = bulge <= window(rule)
-    rows = np.flatnonzero(~level & np.isfinite(bulge) & (device.evaluate(b) >= energy - window(rule)))
+    rows = np.flatnonzero(
+        ~level & np.isfinite(bulge) & (device.evaluate(b) >= energy - window(rule))
+    )
     if len(rows):
         inner = straight(a[rows], b[rows], 2 * IMAGES)
         floor = descend(device, rule, inner.reshape(-1, a.shape[1])).x.reshape(inner.shape)
@@ -115,7 +121,9 @@ def _scan(device: Device, start: np.ndarray, span: np.ndarray, counts: np.ndarra
     for zoom in range(10):
         step = step / 3
         shares = np.clip(share[live, None] + step[live, None] * np.array([-2, -1, 1, 2]), 0, 1)
-        around = device.evaluate(start[line[live], None] + shares[..., None] * span[line[live], None])
+        around = device.evaluate(
+            start[line[live], None] + shares[..., None] * span[line[live], None]
+        )
         best = (np.arange(len(live)), np.argmax(around, axis=1))
         share[live] = np.where(around[best] > energy[live], shares[best], share[live])
         energy[live] = np.maximum(energy[live], around[best])

@@ -1,5 +1,6 @@
 """The lowest known pass between each pair of minima."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -29,8 +30,9 @@ class Passes:
         self._forest: tuple[Network, np.ndarray, Tree] | None = None
         self._by_half: tuple[dict[tuple[int, int], float], ...] = ({}, {})
 
-    def add(self, a: int, b: int, new: Pass, halves: int = BOTH) -> None:
-        """Record a pass whose route leads from node `a` to node `b`."""
+    def add(self, ends: Iterable[int], new: Pass, halves: int = BOTH) -> None:
+        """Record a pass whose route leads from the first of two nodes to the second."""
+        a, b = map(int, ends)
         if a == b or min(a, b) < 0 or not np.isfinite(new.height):
             return
         pair = (min(a, b), max(a, b))
@@ -69,14 +71,20 @@ class Passes:
 
     def _span(self) -> tuple[Network, np.ndarray, Tree]:
         nodes, (order, number) = self.registry.nodes, self._numbering()
-        passes, ends = list(self.best.values()), number[np.array(list(self.best), int).reshape(-1, 2)]
+        passes, ends = (
+            list(self.best.values()),
+            number[np.array(list(self.best), int).reshape(-1, 2)],
+        )
         chosen = spanning_edges(len(order), ends, np.array([self._rank(one) for one in passes]))
         floors = nodes.energy[order][ends[chosen]].max(axis=1)
         heights = np.maximum([passes[edge].height for edge in chosen], floors)
         ascending = np.argsort(heights, kind="stable")
         forest = [passes[edge] for edge in chosen[ascending]]
         network = Network(
-            *(column[order] for column in (nodes.energy, nodes.x, nodes.shape, nodes.radius)),
+            nodes.energy[order],
+            nodes.x[order],
+            nodes.shape[order],
+            nodes.radius[order],
             ends[chosen[ascending]],
             heights[ascending],
             np.array([one.verified for one in forest], bool),
@@ -88,7 +96,10 @@ class Passes:
     def half_tree(self, half: int) -> Tree:
         """The tree, numbered as in `network`, of the passes that one half of the chains found."""
         (order, number), known = self._numbering(), self._by_half[half]
-        ends, heights = number[np.array(list(known), int).reshape(-1, 2)], np.array(list(known.values()))
+        ends, heights = (
+            number[np.array(list(known), int).reshape(-1, 2)],
+            np.array(list(known.values())),
+        )
         ascending = np.argsort(heights, kind="stable")
         return Tree.build(len(order), ends[ascending], heights[ascending])
 

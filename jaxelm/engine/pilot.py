@@ -31,7 +31,11 @@ class Pilot(NamedTuple):
 
 def survey(problem: Problem, device: Device) -> Pilot:
     """Sample the space, descend from a few points, and derive the descent's tolerances."""
-    rng, starts, count = np.random.default_rng(1), np.zeros((0, problem.space._size)), min(device.lanes, 128)
+    rng, starts, count = (
+        np.random.default_rng(1),
+        np.zeros((0, problem.space._size)),
+        min(device.lanes, 128),
+    )
     if problem.starts is not None and not callable(problem.starts):
         starts = confined(device, flat_batch(problem.space, problem.starts), "starts")
         starts = starts[np.isfinite(device.evaluate(starts))]

@@ -77,12 +77,21 @@ class Refiner:
         wanted = np.flatnonzero(everyone | (self.registry.ranked >= self._nodes_seen))
         self._nodes_seen = len(nodes.x)
         self._nodes_paired = len(nodes.x) if everyone else self._nodes_paired
-        fresh = [pair for pair in map(tuple, neighbours(self.registry, wanted).tolist()) if pair not in self._queued]
+        fresh = [
+            pair
+            for pair in map(tuple, neighbours(self.registry, wanted).tolist())
+            if pair not in self._queued
+        ]
         self._queued.update(fresh)
         pairs = np.array(fresh, int).reshape(-1, 2)
         a = nodes.x[pairs[:, 0]]
         b = self.device.align(nodes.x[pairs[:, 1]], a)
-        new = Leads(pairs, np.stack([a, b], axis=1), lines.rough_tops(self.device, a, b), np.full(len(a), BOTH))
+        new = Leads(
+            pairs,
+            np.stack([a, b], axis=1),
+            lines.rough_tops(self.device, a, b),
+            np.full(len(a), BOTH),
+        )
         self._queue = concatenate([self._queue, take(new, np.isfinite(new.top))])
 
     def _pick_crossings(self) -> tuple[Leads, Leads]:
@@ -98,7 +107,8 @@ class Refiner:
         proof = np.zeros(len(leads.top), bool)
         proof[self._lowering(leads.nodes, leads.ends, leads.top)[0]] = True
         served: set[tuple[int, int]] = set()
-        due, optional = [], []
+        due: list[int] = []
+        optional: list[int] = []
         for row, (a, b, half) in enumerate(_keys(leads)):
             basins = {(a, half), (b, half)}
             if self._tries[a, b, half] < (_TRIES if proof[row] else 1) and not basins <= served:
@@ -133,23 +143,36 @@ class Refiner:
             self.passes.credit(a, b, height, half)
 
     def _seek_saddles(self, around: np.ndarray, halves: np.ndarray, budget: Budget) -> np.ndarray:
-        """Add the saddles near some tops as passes. Returns the energies of the stationary points."""
+        """Add the saddles near some tops as passes. Returns the stationary points' energies."""
         if not len(halves) or budget.spent:
             return np.full(len(halves), np.inf)
         found = find_saddles(self.device, self.registry.rule, around, budget)
         heights, routes, halves = take((found.energy, found.routes, halves), found.sided)
-        cells = np.column_stack([self.device.fingerprint(routes[:, 1]) / 1e-5, heights / self.registry.window])
+        cells = np.column_stack(
+            [self.device.fingerprint(routes[:, 1]) / 1e-5, heights / self.registry.window]
+        )
         keys = [row.tobytes() for row in np.round(cells).astype(np.int64)]
-        fresh = list({key: row for row, key in enumerate(keys) if key not in self._saddles}.values())
-        added = self._add(heights[fresh], routes[fresh], np.ones(len(fresh), bool), halves[fresh], budget)
-        self._saddles |= {keys[row]: entry for row, entry in zip(fresh, added, strict=True) if entry}
+        fresh = list(
+            {key: row for row, key in enumerate(keys) if key not in self._saddles}.values()
+        )
+        added = self._add(
+            heights[fresh], routes[fresh], np.ones(len(fresh), bool), halves[fresh], budget
+        )
+        self._saddles |= {
+            keys[row]: entry for row, entry in zip(fresh, added, strict=True) if entry
+        }
         for key, half in zip(keys, halves, strict=True):
             if key in self._saddles:
                 self.passes.credit(*self._saddles[key], half)
         return found.energy
 
     def _add(
-        self, heights: np.ndarray, routes: np.ndarray, verified: np.ndarray, halves: np.ndarray, budget: Budget
+        self,
+        heights: np.ndarray,
+        routes: np.ndarray,
+        verified: np.ndarray,
+        halves: np.ndarray,
+        budget: Budget,
     ) -> list[tuple[int, int, float] | None]:
         """Learn which minima some routes join, and add them. Returns the ends and the heights."""
         device, rule, sides = self.device, self.registry.rule, routes[:, [0, -1]]
@@ -164,7 +187,7 @@ class Refiner:
             tops[rows[hidden > heights[rows] + self.registry.window]] = np.inf
         added: list[tuple[int, int, float] | None] = [None] * len(heights)
         for row in [] if budget.spent else known.tolist():
-            self.passes.add(*pairs[row].tolist(), Pass(tops[row], verified[row], routes[row]), halves[row])
+            self.passes.add(pairs[row], Pass(tops[row], verified[row], routes[row]), halves[row])
             added[row] = (*pairs[row].tolist(), tops[row])
         return added
 
@@ -185,7 +208,7 @@ class Refiner:
         leads = take(self._queue, (self._queue.halves == BOTH))
         rows, tops, _ = self._lowering(leads.nodes, leads.ends, leads.top)
         for row, top in zip(rows, tops, strict=True):
-            self.passes.add(*leads.nodes[row].tolist(), Pass(top, False, leads.ends[row]))
+            self.passes.add(leads.nodes[row], Pass(top, False, leads.ends[row]))
 
 
 def _keys(leads: Leads) -> list[tuple[int, ...]]:

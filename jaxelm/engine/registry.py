@@ -90,7 +90,9 @@ class Registry:
         """The nodes that now stand for these."""
         return np.append(self.nodes.root, POOL)[labels]
 
-    def adopt(self, x: np.ndarray, energy: np.ndarray, shape: np.ndarray, radius: np.ndarray) -> np.ndarray:
+    def adopt(
+        self, x: np.ndarray, energy: np.ndarray, shape: np.ndarray, radius: np.ndarray
+    ) -> np.ndarray:
         """Admit verified minima, unless they are known already. Returns their nodes."""
         x, start = self.device.space._wrap(x), len(self.nodes.x)
         features = self.device.fingerprint(x)
@@ -103,8 +105,8 @@ class Registry:
             labels[kept] = start + np.arange(len(kept))
             labels[new] = labels[new[twin]]
             found_at = np.full(len(kept), self.steps)
-            added = (*(column[kept] for column in (x, energy, features, shape, radius)), found_at)
-            self.nodes = concatenate([self.nodes, Nodes(*added, labels[kept])])
+            added = [column[kept] for column in (x, energy, features, shape, radius)]
+            self.nodes = concatenate([self.nodes, Nodes._make([*added, found_at, labels[kept]])])
             self._tree = cKDTree(self._shadow(self.nodes.features, self.nodes.energy))
             self._unite_images(start)
             self._unite_level_ground()
@@ -160,8 +162,12 @@ class Registry:
         if len(nodes.x):
             ranks = list(range(1, min(4, len(nodes.x)) + 1))
             for near in self._tree.query(self._shadow(features, energy), ranks)[1].T[::-1]:
-                close = np.linalg.norm(nodes.features[near] - features, axis=1) <= nodes.radius[near]
-                labels = np.where(close & (np.abs(nodes.energy[near] - energy) <= self.window), near, labels)
+                close = (
+                    np.linalg.norm(nodes.features[near] - features, axis=1) <= nodes.radius[near]
+                )
+                labels = np.where(
+                    close & (np.abs(nodes.energy[near] - energy) <= self.window), near, labels
+                )
         return labels
 
     def _twins(self, features: np.ndarray, energy: np.ndarray, radius: np.ndarray) -> np.ndarray:
@@ -177,7 +183,9 @@ class Registry:
 
     def _unite(self, a: int, b: int) -> None:
         nodes = self.nodes
-        keep, drop = sorted(nodes.root[[a, b]], key=lambda n: (round(nodes.energy[n] / self.window), n))
+        keep, drop = sorted(
+            nodes.root[[a, b]], key=lambda n: (round(nodes.energy[n] / self.window), n)
+        )
         nodes.root[nodes.root == drop] = keep
         nodes.found_at[keep] = min(nodes.found_at[[keep, drop]])
 
@@ -203,7 +211,13 @@ class Registry:
                 return
             self._apart.update(pairs)
             a, b = np.array(pairs).T
-            level = lines.no_climb(self.device, self.rule, nodes.x[a], self.device.align(nodes.x[b], nodes.x[a]), nodes.energy[a])
+            level = lines.no_climb(
+                self.device,
+                self.rule,
+                nodes.x[a],
+                self.device.align(nodes.x[b], nodes.x[a]),
+                nodes.energy[a],
+            )
             for first, second in zip(a[level], b[level], strict=True):
                 if nodes.shape[nodes.root[first]] != STRICT:
                     self._unite(first, second)
@@ -212,14 +226,21 @@ class Registry:
 
     def _neighbours_below(self, loose: np.ndarray) -> list[tuple[int, int]]:
         """For each set of united nodes, its closest approaches to other sets that are no higher."""
-        nodes, pairs = self.nodes, []
+        nodes = self.nodes
+        pairs: list[tuple[int, int]] = []
         for root in np.unique(nodes.root[loose]):
             members = loose[nodes.root[loose] == root][-256:]
-            others = np.flatnonzero((nodes.root != root) & (nodes.energy <= nodes.energy[root] + self.window))
+            others = np.flatnonzero(
+                (nodes.root != root) & (nodes.energy <= nodes.energy[root] + self.window)
+            )
             if len(others):
                 gaps = cdist(nodes.features[members], nodes.features[others])
                 nearest = np.argsort(gaps.min(axis=0))[:3]
-                pairs += zip(members[gaps.argmin(axis=0)[nearest]].tolist(), others[nearest].tolist(), strict=True)
+                pairs += zip(
+                    members[gaps.argmin(axis=0)[nearest]].tolist(),
+                    others[nearest].tolist(),
+                    strict=True,
+                )
         return [pair for pair in pairs if pair not in self._apart]
 
     def _rank(self) -> None:

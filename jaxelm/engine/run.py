@@ -54,7 +54,9 @@ class Run:
                 "towards a region where it is not finite: bound the space short of that."
             )
         chains = settings.chains or 2 * device.lanes
-        self.sampler = Sampler(self.registry, pilot, settings.seed, chains, settings.max_minima, settings.max_energy)
+        self.sampler = Sampler(
+            self.registry, pilot, settings.seed, chains, settings.max_minima, settings.max_energy
+        )
         self.refiner = Refiner(Passes(self.registry))
         self.judge = Judge(self.sampler, self.refiner)
         self._refined_at = 0
@@ -72,7 +74,9 @@ class Run:
             verdict = self._check()
             landscape = self._assemble(verdict, "")
             # Only a long tail of unseen minima is a reason to settle for the low part.
-            settle = budget.elapsed > patience and (verdict.whole or (verdict.vouched and verdict.unseen > 0.05 * len(landscape)))
+            settle = budget.elapsed > patience and (
+                verdict.whole or (verdict.vouched and verdict.unseen > 0.05 * len(landscape))
+            )
             if settle or verdict.stuck or (verdict.whole and self._precise(landscape)):
                 return landscape
             if budget.interrupted:
@@ -97,7 +101,10 @@ class Run:
         self._refined_at = evaluations
         began = time.monotonic()
         verdict = self.judge.judge()
-        self.budget.reserve = min(0.1 * self.budget.seconds, 0.3 + 0.02 * self.budget.elapsed + 3 * (time.monotonic() - began))
+        self.budget.reserve = min(
+            0.1 * self.budget.seconds,
+            0.3 + 0.02 * self.budget.elapsed + 3 * (time.monotonic() - began),
+        )
         return verdict
 
     def _assemble(self, verdict: Verdict, stopped: str) -> Landscape:

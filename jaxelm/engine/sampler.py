@@ -1,6 +1,7 @@
 """Rounds of the chains: plan one, run it on the device, and take in what it found."""
 
 import time
+from typing import Any
 
 import jax
 import numpy as np
@@ -28,7 +29,13 @@ class Sampler:
     """The chains, their shared weights, and the slots that tie both to the registry."""
 
     def __init__(
-        self, registry: Registry, pilot: Pilot, seed: int, count: int, max_minima: int, max_energy: float
+        self,
+        registry: Registry,
+        pilot: Pilot,
+        seed: int,
+        count: int,
+        max_minima: int,
+        max_energy: float,
     ) -> None:
         self.registry, self.device, self.pilot = registry, registry.device, pilot
         self.max_minima, self.max_energy = max_minima, max_energy
@@ -38,7 +45,8 @@ class Sampler:
         """The node in each slot."""
         self.learner = Learner(self._ladder(), self.device.space._dim, min(max_minima, 2048))
         self.tally = Tally(max_energy)
-        self._tables: tuple[object, ...] = ()
+        self._tables: Any = ()
+        self._slot_of = self.listed
         self._descent_length, self._seconds_per_tick = 24.0, 0.0
         self._success = np.ones(moves.OWN + len(self.device.hooks.proposals))
         self._turn, self._hop_success = np.int64(0), 0.2
@@ -51,7 +59,10 @@ class Sampler:
         Each begins with a proposal that is sure to be accepted, so its descent labels it.
         """
         device, pilot, count = self.device, self.pilot, 2 * self.lanes
-        rows, (high, share) = self.rng.integers(len(pilot.starts), size=count), self.rng.random((2, count, 1))
+        rows, (high, share) = (
+            self.rng.integers(len(pilot.starts), size=count),
+            self.rng.random((2, count, 1)),
+        )
         inner = pilot.ends.x[rows] + 0.02**share * (pilot.starts[rows] - pilot.ends.x[rows])
         x = device.space._wrap(np.where(high < 0.25, device.draw(self.rng, count)[0], inner))
         x = np.where(np.isfinite(device.evaluate(x))[:, None], x, pilot.starts[rows])
@@ -81,7 +92,10 @@ class Sampler:
     def _assign_slots(self) -> None:
         """Give the lowest minima the slots, in order, and move the ladder under the best."""
         learner, registry = self.learner, self.registry
-        moved = registry.nodes.energy.min() < learner.ladder.base - learner.ladder.width * learner.ladder.growth
+        moved = (
+            registry.nodes.energy.min()
+            < learner.ladder.base - learner.ladder.width * learner.ladder.growth
+        )
         if moved:
             learner.move(self._ladder())
         if not moved and self._tables and len(self._slot_of) == len(registry.nodes.x) + 1:
@@ -98,11 +112,15 @@ class Sampler:
         renumber = np.full(len(learner.table) + 1, slots)
         renumber[: len(former)], renumber[ANYWHERE] = self._slot_of[former], ANYWHERE
         learner.reassign(source)
-        proposal = self.chains.proposal._replace(target=renumber[np.asarray(self.chains.proposal.target)])
+        proposal = self.chains.proposal._replace(
+            target=renumber[np.asarray(self.chains.proposal.target)]
+        )
         self.listed, self.node = listed, registry.roots(self.node)
         self.chains = self.chains._replace(slot=self._slot_of[self.node], proposal=proposal)
         index = tables.make_index(registry, self._slot_of, slots)
-        self._tables = jax.device_put((index, tables.make_anchors(registry, listed, slots, learner.ladder)))
+        self._tables = jax.device_put(
+            (index, tables.make_anchors(registry, listed, slots, learner.ladder))
+        )
 
     def _plan(self, served: int) -> Plan:
         # Jumps and the problem's own moves are used as far as they keep being accepted.
@@ -112,28 +130,49 @@ class Sampler:
         chances[moves.START] = 0.15 * (self.device.hooks.starts is not None)
         kinds = self.rng.choice(len(chances), self.rows, p=chances / chances.sum())
         fresh = np.zeros((self.rows, self.lanes, self.device.space._size))
-        imaged = np.isin(kinds, [moves.ORBIT, moves.JUMP]) & (self.device.hooks.symmetry is not None)
+        imaged = np.isin(kinds, [moves.ORBIT, moves.JUMP]) & (
+            self.device.hooks.symmetry is not None
+        )
         rows = np.flatnonzero((imaged | (kinds == moves.UNIFORM) | (kinds == moves.START))[:served])
         shape = (len(rows), *fresh.shape[1:])
-        uniform, own = (x.reshape(shape) for x in self.device.draw(self.rng, len(rows) * self.lanes))
+        uniform, own = (
+            x.reshape(shape) for x in self.device.draw(self.rng, len(rows) * self.lanes)
+        )
         fresh[rows] = np.where(kinds[rows, None, None] == moves.START, own, uniform)
         walk = np.clip(self._descent_length / 4, 4, 24)
         lengths = np.array([walk, walk, np.clip(0.5 / self._hop_success, 1, walk)], int)
         ticks = np.int64(np.clip(self._descent_length / 6, 1, 32))
         seed = self.rng.integers(2**32, size=2, dtype=np.uint32)
+        index, anchors = self._tables
         gait = Gait(lengths, self.learner.log_strides)
-        return Plan(self.registry.rule, self.learner.weights, *self._tables, gait, ticks, kinds, fresh, seed)  # type: ignore[arg-type,call-arg]
+        return Plan(
+            self.registry.rule,
+            self.learner.weights,
+            index,
+            anchors,
+            gait,
+            ticks,
+            kinds,
+            fresh,
+            seed,
+        )
 
     def _run(self, plan: Plan, served: int, budget: Budget) -> tuple[Steps, int]:
         """Run in slices short enough to watch the clock. Slicing does not alter the result."""
         self._lengths = plan.gait.lengths
-        plan, clock, parts = jax.device_put(plan), Clock(np.int64(0), np.int64(0), self._turn), []
+        plan, clock = jax.device_put(plan), Clock(np.int64(0), np.int64(0), self._turn)
+        parts: list[Steps] = []
         while clock.served < served and not (parts and budget.spent):
             seconds = np.clip(budget.left, 0.01, _SLICE_SECONDS)
             ticks = max(1, int(seconds / self._seconds_per_tick)) if self._seconds_per_tick else 16
-            until, began = Clock(np.int64(served), clock.ticks + ticks, self._turn), time.monotonic()
+            until, began = (
+                Clock(np.int64(served), clock.ticks + ticks, self._turn),
+                time.monotonic(),
+            )
             chains = jax.device_put(self.chains)
-            self.chains, after, steps = batches.run_chains(self.device.objective, plan, chains, clock, until)
+            self.chains, after, steps = batches.run_chains(
+                self.device.objective, plan, chains, clock, until
+            )
             after = Clock(*(np.int64(value) for value in jax.device_get(after)))
             parts.append(take(jax.device_get(steps), slice(clock.served, after.served)))
             self._seconds_per_tick = (time.monotonic() - began) / max(after.ticks - clock.ticks, 1)
@@ -141,15 +180,20 @@ class Sampler:
         self._turn = clock.turn
         return concatenate(parts), int(clock.ticks)
 
-    def _absorb(self, rows: Steps, ticks: int, budget: Budget) -> Leads:
-        steps = jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), rows)
+    def _absorb(self, batched: Steps, ticks: int, budget: Budget) -> Leads:
+        steps = jax.tree.map(
+            lambda leaf: leaf.reshape(len(leaf) * self.lanes, *leaf.shape[2:]), batched
+        )
         self.registry.steps = self.tally.steps + len(steps.chain)
         left, reached = self._label(steps, budget)
         if len(left):
             self._learn(steps, left, reached)
         useful = int(steps.evaluations.sum())
         proposing = int(np.append(self._lengths, 1)[np.minimum(steps.kind, moves.JUMP + 1)].sum())
-        descents, nonfinite = int(np.sum(steps.status != SKIPPED)), int(steps.proposal.nonfinite.sum())
+        descents, nonfinite = (
+            int(np.sum(steps.status != SKIPPED)),
+            int(steps.proposal.nonfinite.sum()),
+        )
         self.tally.spend(descents, useful + proposing, ticks * self.lanes + proposing, nonfinite)
         self._descent_length = (useful + self._descent_length) / (descents + 1)
 
@@ -158,7 +202,9 @@ class Sampler:
         a, b = steps.x[rows], steps.proposal.x[rows]
         segments = np.stack([a, self.device.align(b, a)], axis=1)
         top = np.maximum(steps.energy, steps.proposal.energy)[rows]
-        return Leads(np.column_stack([left, reached])[rows], segments, top, 1 + steps.chain[rows] % 2)
+        return Leads(
+            np.column_stack([left, reached])[rows], segments, top, 1 + steps.chain[rows] % 2
+        )
 
     def _label(self, steps: Steps, budget: Budget) -> tuple[np.ndarray, np.ndarray]:
         """The basin that each step started in, and the one that its proposal lay in."""
@@ -191,7 +237,9 @@ class Sampler:
         tally.keep_points(steps.x[mobile], group[mobile], self.rng)
 
         learner.learn(before, learner.ladder.level(energy), slot, accepted & ~walked)
-        learner.tune_strides(proposal.target[walked] != ANYWHERE, before[walked], proposal.success[walked])
+        learner.tune_strides(
+            proposal.target[walked] != ANYWHERE, before[walked], proposal.success[walked]
+        )
         tried, taken = (np.bincount(steps.kind, w, len(self._success)) for w in (None, accepted))
         self._success = (taken + 50 * self._success) / (tried + 50)
         hops = proposal.success[(steps.kind == moves.JUMP) & (proposal.target != ANYWHERE)]

@@ -41,7 +41,9 @@ def polish(device: Device, rule: Rule, x: np.ndarray, budget: Budget) -> Minima:
         if not again.any() or budget.spent:
             break
         rows = rows[again]
-        retried, lower = _polish_once(device, rule, descend(device, rule, lower[again], budget).x, budget)
+        retried, lower = _polish_once(
+            device, rule, descend(device, rule, lower[again], budget).x, budget
+        )
         put(minima, rows, retried)
     return minima
 
@@ -63,7 +65,9 @@ def find_saddles(device: Device, rule: Rule, around: np.ndarray, budget: Budget)
     mode = sides[: len(x)] - sides[len(x) :]
     mode /= np.linalg.norm(mode, axis=1, keepdims=True) + 1e-300
     x, site, done = _search(device, rule, Search(x, mode, np.full(len(x), 0.02)), True, budget)
-    reach = np.sqrt(2 * window(rule) / np.maximum(-site.curvatures[:, 0], rule.noise)).clip(1e-7, 2e-3)
+    reach = np.sqrt(2 * window(rule) / np.maximum(-site.curvatures[:, 0], rule.noise)).clip(
+        1e-7, 2e-3
+    )
     offsets = (reach[:, None] * site.axes[:, 0])[:, None] * np.array([[-1.0], [0.0], [1.0]])
     routes = _place(device, site.coords[:, None] + offsets)
     falls = device.evaluate(routes[:, ::2]) < site.energy[:, None] - rule.noise
@@ -100,15 +104,29 @@ def _search(
     done, live, site = np.zeros(count, bool), np.arange(count), None
     for _ in range(40 if climb else 100):
         x[live] = search.x[live]
-        new, here = device.map(batches.newton_step, take(search, live), shared=shared, lanes=newton_lanes(device), work=4 + 3 * min(device.space._dim, 64))
+        new, here = device.map(
+            batches.newton_step,
+            take(search, live),
+            shared=shared,
+            lanes=newton_lanes(device),
+            work=4 + 3 * min(device.space._dim, 64),
+        )
         if site is None:
             site = here
         put(site, live, here)
         put(search, live, new)
         flat = flat_below(here.curvatures, rule.tolerance)
-        negative, rising = np.sum(here.curvatures < -flat, axis=1), np.all(here.curvatures > flat, axis=1)
+        negative, rising = (
+            np.sum(here.curvatures < -flat, axis=1),
+            np.all(here.curvatures > flat, axis=1),
+        )
         # A minimum gets one step beyond the energy's resolution, which pins its position.
-        resting = (here.promise <= rule.noise) & (negative <= climb) & ~(rising & climb) & np.isfinite(here.energy)
+        resting = (
+            (here.promise <= rule.noise)
+            & (negative <= climb)
+            & ~(rising & climb)
+            & np.isfinite(here.energy)
+        )
         finished = resting & (done[live] | climb | (here.promise <= 1e-6 * rule.noise))
         done[live] = resting
         live = live[~finished & (new.radius > 1e-11) & np.isfinite(here.energy)]
@@ -118,7 +136,9 @@ def _search(
     return x, site, done
 
 
-def _polish_once(device: Device, rule: Rule, x: np.ndarray, budget: Budget) -> tuple[Minima, np.ndarray]:
+def _polish_once(
+    device: Device, rule: Rule, x: np.ndarray, budget: Budget
+) -> tuple[Minima, np.ndarray]:
     """Also returns, for each failure, a lower point to go on from."""
     generic = np.random.default_rng(0).normal(size=(6, device.space._dim))
     generic /= np.linalg.norm(generic, axis=1, keepdims=True)
@@ -138,13 +158,17 @@ def _polish_once(device: Device, rule: Rule, x: np.ndarray, budget: Budget) -> t
     rest = np.flatnonzero(~strict & ~along.falls & np.isfinite(site.energy))
     fixed = np.concatenate([generic, np.eye(device.space._dim)[:64]])
     for rows in np.array_split(rest, len(rest) // 32 + 1) if len(rest) else []:
-        directions = np.concatenate([site.axes[rows, :16], np.tile(fixed, (len(rows), 1, 1))], axis=1)
+        directions = np.concatenate(
+            [site.axes[rows, :16], np.tile(fixed, (len(rows), 1, 1))], axis=1
+        )
         around = _probe(device, rule, take(site, rows), directions)
         kind = np.where(along.reach[rows] > 1e-4, FLAT, KINK)
         shape[rows] = np.where(around.falls | (around.walled & ~done[rows]), FAILED, kind)
         lower[rows] = np.where(around.falls[:, None], around.lower, x[rows])
 
-    radius = np.clip(3 * np.sqrt(2 * window(rule) / np.where(strict, softest, 1)), 1e-6, WIDEST_RADIUS)
+    radius = np.clip(
+        3 * np.sqrt(2 * window(rule) / np.where(strict, softest, 1)), 1e-6, WIDEST_RADIUS
+    )
     radius = np.where(strict, radius, np.where(shape == FLAT, WIDEST_RADIUS, 1e-3))
     return Minima(x, shape, radius, site), lower
 

@@ -18,7 +18,9 @@ def make_index(registry: Registry, slot_of: np.ndarray, slots: int) -> Index:
     rows = rows[np.argsort(keys)]
 
     def padded(column: np.ndarray, fill: float) -> np.ndarray:
-        return np.concatenate([column, np.full((size - len(rows), *column.shape[1:]), fill, column.dtype)])
+        return np.concatenate(
+            [column, np.full((size - len(rows), *column.shape[1:]), fill, column.dtype)]
+        )
 
     return Index(
         direction,
@@ -54,4 +56,14 @@ def make_anchors(registry: Registry, listed: np.ndarray, slots: int, ladder: Lad
         log_density = np.log(chances) - log_sizes
     inverses = factors.copy()
     inverses[chances > 0] = np.linalg.inv(factors[chances > 0])
-    return Anchors(points, energies, centers, factors, inverses, log_density, np.cumsum(chances), log_low, log_high)
+    return Anchors(
+        points,
+        energies,
+        centers,
+        factors,
+        inverses,
+        log_density,
+        np.cumsum(chances),
+        log_low,
+        log_high,
+    )

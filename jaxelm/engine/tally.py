@@ -37,7 +37,12 @@ class Tally:
         self._points: list[tuple[np.ndarray, np.ndarray]] = []
 
     def count(
-        self, weights: Weights, group: np.ndarray, node: np.ndarray, slot: np.ndarray, energy: np.ndarray
+        self,
+        weights: Weights,
+        group: np.ndarray,
+        node: np.ndarray,
+        slot: np.ndarray,
+        energy: np.ndarray,
     ) -> None:
         """Add a round's samples. A new ladder starts the census afresh."""
         if self._blocks and weights.ladder != self._ladder:
@@ -57,7 +62,9 @@ class Tally:
     def count_uniform(self, node: np.ndarray, energy: np.ndarray) -> None:
         """Add the basins of uniform proposals, accepted or not."""
         zeros = np.zeros(len(node), np.int32)
-        cells = Census.join([self.uniform, Census(zeros, node.astype(np.int32), energy, zeros * 0.0)])
+        cells = Census.join(
+            [self.uniform, Census(zeros, node.astype(np.int32), energy, zeros * 0.0)]
+        )
         self.uniform = cells.compact((cells.energy > self.max_energy).astype(int))
 
     def census(self) -> Census:
@@ -69,8 +76,12 @@ class Tally:
         if not self._blocks:
             return Census.join([])
         cells = self._compact([part for block in self._blocks for part in block.parts])
-        trend = sum(block.trend_sum for block in self._blocks) / (self.steps - self._blocks[0].start)
-        return cells._replace(log_volume=cells.log_volume + self._ladder.interpolate(trend, cells.energy))
+        trend = sum(block.trend_sum for block in self._blocks) / (
+            self.steps - self._blocks[0].start
+        )
+        return cells._replace(
+            log_volume=cells.log_volume + self._ladder.interpolate(trend, cells.energy)
+        )
 
     def sight(self, group: np.ndarray, node: np.ndarray, nodes: int) -> None:
         """Note which groups came upon which minima."""

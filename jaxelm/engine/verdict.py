@@ -58,7 +58,7 @@ class Judge:
 
         failures = {
             "new": registry.nodes.found_at[listed] > tally.steps / 2,
-            "rare": (sighted.sum(axis=1) < _WITNESSES) | ~(sighted[:, ::2].any(axis=1) & sighted[:, 1::2].any(axis=1)),
+            "rare": (sighted.sum(axis=1) < _WITNESSES) | ~_by_half(sighted).all(axis=0),
             "unrefined": ~first & (barrier > self.refiner.frontier),
             "falling": ~first & (self._changed_at[listed] > tally.steps / 2),
             "crowded": ~first & (barrier > registry.ceiling),
@@ -92,7 +92,9 @@ class Judge:
         quiet = self._changed_at[listed].max(initial=0) < tally.steps / 8
         stuck = not whole and not failed and quiet and not failing[:4].any()
         vouched = vouched if whole or vouched >= LEAST_PART else 0
-        return Verdict(vouched, whole, obstacle, stuck, _unseen(sighted), flatness, mixing, distance)
+        return Verdict(
+            vouched, whole, obstacle, stuck, _unseen(sighted), flatness, mixing, distance
+        )
 
     def cutoff(self) -> float:
         """The energy above which known minima are not listed."""
@@ -109,7 +111,9 @@ class Judge:
 
     def _note_changes(self, escape: np.ndarray) -> None:
         added = (0, len(escape) - len(self._escape))
-        same = np.isclose(escape, np.pad(self._escape, added, constant_values=np.nan), 0, 2 * self.registry.window)
+        same = np.isclose(
+            escape, np.pad(self._escape, added, constant_values=np.nan), 0, 2 * self.registry.window
+        )
         self._changed_at = np.where(same, np.pad(self._changed_at, added), self.sampler.tally.steps)
         self._escape = escape
 
@@ -120,10 +124,15 @@ class Judge:
             return np.nan
 
         def overlap(visits: np.ndarray, target: np.ndarray) -> float:
-            return float(np.minimum(visits / (visits.sum() or 1), target / (target.sum() or 1)).sum())
+            return float(
+                np.minimum(visits / (visits.sum() or 1), target / (target.sum() or 1)).sum()
+            )
 
         by_level = overlap(learner.visits.sum(axis=0), learner.target.sum(axis=0))
-        return min(by_level, overlap(learner.visits[:scope].sum(axis=1), learner.target[:scope].sum(axis=1)))
+        return min(
+            by_level,
+            overlap(learner.visits[:scope].sum(axis=1), learner.target[:scope].sum(axis=1)),
+        )
 
     def _gelman_rubin(self) -> float:
         if not self.sampler.tally.steps:
@@ -136,18 +145,22 @@ class Judge:
     def _compare_halves(self, numbers: np.ndarray, sighted: np.ndarray, scope: int) -> float:
         """DE between what the two halves found, among the lowest minima in scope."""
         passes, count = self.refiner.passes, min(len(numbers), _COMPARED)
-        network, seen = passes.network()[0], [sighted[:, half::2].any(axis=1) for half in (0, 1)]
+        network, seen = passes.network()[0], _by_half(sighted)
         energies, x = network.energies[numbers[:count]], network.points[numbers[:count]]
         matrices = np.full((2, count, count), np.nan)
         for half in range(2 if count else 0):
             both = np.outer(seen[half][:count], seen[half][:count])
-            matrices[half][both] = passes.half_tree(half).restrict(numbers[:count]).matrix(energies)[both]
+            matrices[half][both] = (
+                passes.half_tree(half).restrict(numbers[:count]).matrix(energies)[both]
+            )
         a, b = (np.flatnonzero(found[: min(count, scope)]) for found in seen)
         features = self.registry.device.fingerprint(x)
         gaps = np.linalg.norm(features[a, None] - features[b], axis=-1)
         distance = map_distance(gaps, matrices[0][np.ix_(a, a)], matrices[1][np.ix_(b, b)])
         self._halves = matrices[:, :_DRAWN, :_DRAWN]
-        self._history.append((self.sampler.tally.steps, [int(found.sum()) for found in seen], distance))
+        self._history.append(
+            (self.sampler.tally.steps, [int(found.sum()) for found in seen], distance)
+        )
         return distance
 
 
@@ -168,6 +181,11 @@ def gelman_rubin(samples: np.ndarray, group: np.ndarray) -> float:
     between = np.atleast_2d(np.cov(np.array([rows.mean(axis=0) for rows in members]).T))
     largest = np.linalg.eigvals(np.linalg.pinv(within) @ between).real.max()
     return float(np.sqrt((n - 1) / n + (m + 1) / m * largest))
+
+
+def _by_half(sighted: np.ndarray) -> np.ndarray:
+    """For each half of the chains, the minima that it has met."""
+    return np.stack([sighted[:, half::2].any(axis=1) for half in (0, 1)])
 
 
 def _unseen(sighted: np.ndarray) -> float:

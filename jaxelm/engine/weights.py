@@ -76,7 +76,9 @@ class Learner:
         for array in (self._due, self.visits, self.target):
             array[:] = 0
 
-    def learn(self, before: np.ndarray, after: np.ndarray, slot: np.ndarray, leapt: np.ndarray) -> None:
+    def learn(
+        self, before: np.ndarray, after: np.ndarray, slot: np.ndarray, leapt: np.ndarray
+    ) -> None:
         """Update from a round's steps: their levels before and after, their slots after, and
         whether they moved other than by walking."""
         visits = np.bincount(slot * LEVELS + after, minlength=self.table.size).reshape(-1, LEVELS)

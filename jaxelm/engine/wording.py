@@ -14,8 +14,8 @@ _LONGER = "Give explore a larger max_time or max_steps."
 _OBSTACLES = {
     "short": f"too few descents have been made to judge by. {_LONGER}",
     "new": f"new minima were still turning up. {_LONGER}",
-    "rare": f"some minima were met by too few groups of chains, so others may be missing. {_LONGER}",
-    "unrefined": f"paths that could lower a barrier are still to be refined. {_LONGER}",
+    "rare": f"few groups of chains met some minima, so others may be missing. {_LONGER}",
+    "unrefined": f"paths that could lower a barrier are yet to be refined. {_LONGER}",
     "falling": f"barriers were still falling. {_LONGER}",
     "crowded": "the lowest paths may lead through minima that were not kept. Raise max_minima.",
     "lost": "some descents ended low without reaching a verified minimum. If they met non-finite "
@@ -28,7 +28,9 @@ _OBSTACLES = {
 }
 
 
-def describe(verdict: Verdict, landscape: Landscape, registry: Registry, creeping: bool, stopped: str) -> tuple[str, ...]:
+def describe(
+    verdict: Verdict, landscape: Landscape, registry: Registry, creeping: bool, stopped: str
+) -> tuple[str, ...]:
     """The notes of a report."""
     record, count, up_to = landscape._record, len(landscape), landscape.report.up_to
     if verdict.whole and np.isinf(up_to):
@@ -50,11 +52,16 @@ def describe(verdict: Verdict, landscape: Landscape, registry: Registry, creepin
     edges = landscape._tree.gaps
     apart = int(np.sum(np.isinf(landscape._tree.heights[edges])))
     if bounds := int(np.sum(~landscape._verified[edges])) - apart:
-        notes.append(f"{bounds:,} of the {count - 1:,} joins are upper bounds, not verified saddles.")
+        notes.append(
+            f"{bounds:,} of the {count - 1:,} joins are upper bounds, not verified saddles."
+        )
     if apart:
         notes.append(f"The tree is in {apart + 1:,} parts, with no known path between them.")
     shapes = record.network.shapes[landscape._nodes]
-    for shape, text in ((FLAT, "a flat bottom, shown as one point"), (KINK, "a kink at the bottom")):
+    for shape, text in (
+        (FLAT, "a flat bottom, shown as one point"),
+        (KINK, "a kink at the bottom"),
+    ):
         if number := int(np.sum(shapes == shape)):
             notes.append(f"Verified by probing, not by curvature: {_minima(number)} with {text}.")
     if landscape.report.nonfinite:
@@ -76,7 +83,9 @@ def describe(verdict: Verdict, landscape: Landscape, registry: Registry, creepin
     elif landscape.mass_error.max() > 0.03:
         notes.append("Masses are rough, and errors this large may be understated. Run for longer.")
     if creeping:
-        notes.append("Chains climb the energy range only slowly, so the density of states is rough.")
+        notes.append(
+            "Chains climb the energy range only slowly, so the density of states is rough."
+        )
     return tuple(notes)
 
 

@@ -3,15 +3,14 @@
 from functools import partial
 
 import jax
-import jax.numpy as jnp
 from jax import Array
 
 from jaxelm.kernels import descent, newton, wang_landau
 from jaxelm.kernels.compiling import kernel
-from jaxelm.kernels.randomness import make_key
 from jaxelm.kernels.descent import Descent, Rule
 from jaxelm.kernels.newton import Search, Site
 from jaxelm.kernels.objective import Objective
+from jaxelm.kernels.randomness import make_key
 
 
 @kernel
@@ -47,14 +46,18 @@ def begin(objective: Objective, x: Array, radius: Array, cap: Array) -> Descent:
 
 
 @kernel
-def advance(objective: Objective, rule: Rule, ticks: Array, batch: Descent) -> tuple[Descent, Array]:
+def advance(
+    objective: Objective, rule: Rule, ticks: Array, batch: Descent
+) -> tuple[Descent, Array]:
     """Descents after some more steps, and where they stand."""
     batch = descent.advance(objective, rule, batch, ticks)[0]
     return batch, jax.vmap(partial(descent.position, objective))(batch)
 
 
 @kernel
-def newton_step(objective: Objective, rule: Rule, climb: Array, batch: Search) -> tuple[Search, Site]:
+def newton_step(
+    objective: Objective, rule: Rule, climb: Array, batch: Search
+) -> tuple[Search, Site]:
     """Searches after one more step."""
     return jax.vmap(partial(newton.step, objective, rule.tolerance, rule.noise, climb))(batch)
 

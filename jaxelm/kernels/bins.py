@@ -72,6 +72,8 @@ def look_up(index: Index, features: Array, energy: Array, pool: int) -> Array:
     middle = jnp.searchsorted(index.keys, jnp.sum(features * index.direction))
     rows = jnp.clip(middle + jnp.arange(_NEIGHBOURS) - _NEIGHBOURS // 2, 0, len(index.keys) - 1)
     gaps = jnp.sum((index.features[rows] - features) ** 2, axis=1)
-    same = (gaps <= index.radii[rows] ** 2) & (jnp.abs(index.energies[rows] - energy) <= index.window)
+    same = (gaps <= index.radii[rows] ** 2) & (
+        jnp.abs(index.energies[rows] - energy) <= index.window
+    )
     nearest = rows[jnp.argmin(jnp.where(same, gaps, jnp.inf))]
     return jnp.where(same.any(), index.slots[nearest], pool)

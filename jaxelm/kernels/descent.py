@@ -80,7 +80,9 @@ def position(objective: Objective, state: Descent) -> Array:
     return objective.space._charts().flow.point(state.at)
 
 
-def advance(objective: Objective, rule: Rule, batch: Descent, ticks: Array) -> tuple[Descent, Array]:
+def advance(
+    objective: Objective, rule: Rule, batch: Descent, ticks: Array
+) -> tuple[Descent, Array]:
     """Step a batch `ticks` times, or until all of it has finished. Returns the ticks taken."""
     evaluate = jax.vmap(partial(_evaluate, objective))
 
@@ -105,7 +107,9 @@ def _evaluate(objective: Objective, trial: Array) -> tuple[Array, Array]:
     return energy, jnp.clip(jnp.where(jnp.isnan(gradient), 0, gradient), -_HUGE, _HUGE)
 
 
-def _step(objective: Objective, rule: Rule, state: Descent, energy: Array, result: Array) -> Descent:
+def _step(
+    objective: Objective, rule: Rule, state: Descent, energy: Array, result: Array
+) -> Descent:
     """Judge the trial point and choose the next. A finished descent stays as it is."""
     if objective.hooks.descent is None:
         new = _gradient_step(objective.space._charts().flow, rule, state, energy, result)

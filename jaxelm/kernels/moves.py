@@ -107,7 +107,10 @@ def walk(
 
     def attempt(i: Array, carry: tuple[_Walker, Array, Array]) -> tuple[_Walker, Array, Array]:
         (old, taken, nonfinite), keys = carry, jax.random.split(jax.random.fold_in(key, i))
-        normal, dice = jax.random.normal(keys[0], (old.w.size + 1,)), jax.random.uniform(keys[1], (4,))
+        normal, dice = (
+            jax.random.normal(keys[0], (old.w.size + 1,)),
+            jax.random.uniform(keys[1], (4,)),
+        )
         noise, size = normal[1:], jnp.exp(old.stride)
         turn = _turn(old.w, noise, normal[0], jnp.exp(first.stride))
         hop, row = _hop(anchors, old.w, old.row, noise, dice[1:])
@@ -132,13 +135,17 @@ def walk(
     shift = jnp.where(anchored & ~jumping, first.stride - last.stride, 0)
     log_ratio = log_weight(last.row, last.energy) - log_weight(row, energy) + shift
     # A point that lies nearer to another image of its anchor would be counted twice.
-    nearest = jnp.abs(objective.align(last.x, anchors.points[last.row]) - last.x) < 1e-9 * space._unit
+    nearest = (
+        jnp.abs(objective.align(last.x, anchors.points[last.row]) - last.x) < 1e-9 * space._unit
+    )
     valid = (taken > 0) & (spread + shift <= 1) & (~anchored | nearest.all())
     y = last.x
     if objective.hooks.symmetry is not None:  # No move may favour one image over another.
         y = jnp.where(anchored, objective.align(y, uniform), y)
     target = jnp.where(anchored, last.row, ANYWHERE)
-    return Proposal(y, last.energy, jnp.where(valid, log_ratio, -jnp.inf), target, taken / length, nonfinite)
+    return Proposal(
+        y, last.energy, jnp.where(valid, log_ratio, -jnp.inf), target, taken / length, nonfinite
+    )
 
 
 def _turn(w: Array, noise: Array, stretch: Array, angle: Array) -> tuple[Array, Array]:
@@ -148,7 +155,9 @@ def _turn(w: Array, noise: Array, stretch: Array, angle: Array) -> tuple[Array, 
     return turned * radius * jnp.exp(growth) / jnp.linalg.norm(turned), w.size * growth
 
 
-def _hop(anchors: Anchors, w: Array, row: Array, noise: Array, dice: Array) -> tuple[tuple[Array, Array], Array]:
+def _hop(
+    anchors: Anchors, w: Array, row: Array, noise: Array, dice: Array
+) -> tuple[tuple[Array, Array], Array]:
     """Draw an anchor, a direction, and a rise in its Gaussian's energy.
 
     Half of the rises are log-uniform, which reaches the smallest basins. The others keep the
@@ -156,7 +165,9 @@ def _hop(anchors: Anchors, w: Array, row: Array, noise: Array, dice: Array) -> t
     """
     rise, level, last = jnp.sum(w**2), dice[0] < 0.5, len(anchors.cumulative) - 1
     total = anchors.energies[row] + rise
-    reach = anchors.cumulative[jnp.where(level, jnp.searchsorted(anchors.energies, total) - 1, last)]
+    reach = anchors.cumulative[
+        jnp.where(level, jnp.searchsorted(anchors.energies, total) - 1, last)
+    ]
     target = jnp.minimum(jnp.searchsorted(anchors.cumulative, dice[1] * reach), last).astype(int)
     span, back = (anchors.log_high - anchors.log_low[end] for end in (target, row))
     drawn = jnp.exp(anchors.log_high - dice[2] * span)
@@ -172,7 +183,14 @@ def assess(objective: Objective, y: Array, log_ratio: Array) -> Proposal:
     """Complete a proposal of one step with its energy. Points outside the space are rejected."""
     inside, energy = objective.space._contains(y, 0.0), objective.energy(y)
     nonfinite = (inside & ~jnp.isfinite(energy)).astype(int)
-    return Proposal(y, jnp.where(inside, energy, jnp.inf), log_ratio, jnp.array(ANYWHERE, int), jnp.zeros(()), nonfinite)
+    return Proposal(
+        y,
+        jnp.where(inside, energy, jnp.inf),
+        log_ratio,
+        jnp.array(ANYWHERE, int),
+        jnp.zeros(()),
+        nonfinite,
+    )
 
 
 def _times(matrix: Array, vector: Array) -> Array:

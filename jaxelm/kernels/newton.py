@@ -65,7 +65,9 @@ def step(
     curvatures, axes = _curvature(lambda v: _finite(linear(v)[1]), gradient, search.mode)
     slopes, flat = axes @ gradient, flat_below(curvatures, tolerance)
 
-    overlap = jnp.abs(axes @ search.mode) + 2 * (curvatures < -flat) - 2 * (jnp.abs(curvatures) <= flat)
+    overlap = (
+        jnp.abs(axes @ search.mode) + 2 * (curvatures < -flat) - 2 * (jnp.abs(curvatures) <= flat)
+    )
     followed = jnp.argmax(overlap)
     uphill = climb & (jnp.arange(len(curvatures)) == followed)
     sense = jnp.where(uphill, 1.0, -1.0)

@@ -69,7 +69,9 @@ class Objective:
     def improve(self, x: Array) -> Array:
         """One step of the problem's own descent."""
         assert self.hooks.descent is not None
-        return self.space._shift(self.space._ravel(self._call(self.hooks.descent, self._point(x))), x)
+        return self.space._shift(
+            self.space._ravel(self._call(self.hooks.descent, self._point(x))), x
+        )
 
     def propose(self, index: int, key: Array, x: Array) -> tuple[Array, Array]:
         """A draw from one of the problem's own proposals, and its log Hastings ratio."""

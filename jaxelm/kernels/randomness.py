@@ -12,13 +12,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.extend.random import define_prng_impl
+from jax.typing import ArrayLike
 
 _GOLDEN, _SPLIT = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xD1B54A32D192ED03)
 
 
-def make_key(words: Array) -> Array:
+def make_key(words: ArrayLike) -> Array:
     """Keys from pairs of 32-bit words, along the last axis."""
-    return jax.random.wrap_key_data(words, impl=_IMPLEMENTATION)
+    return jax.random.wrap_key_data(jnp.asarray(words), impl=_IMPLEMENTATION)
 
 
 def _mix(z: Array) -> Array:
@@ -44,8 +45,10 @@ _IMPLEMENTATION = define_prng_impl(
     key_shape=(2,),
     seed=lambda seed: _words(_mix(seed.astype(jnp.uint64))),
     split=lambda key, shape: _words(_stream(key, _counter(shape), _SPLIT)),
-    fold_in=lambda key, data: _words(_stream(key, ~data.astype(jnp.uint64) - 1, _SPLIT)),
-    random_bits=lambda key, width, shape: _stream(key, _counter(shape), _GOLDEN).astype(f"uint{width}"),
+    fold_in=lambda key, data: _words(_stream(key, ~jnp.uint64(data) - 1, _SPLIT)),
+    random_bits=lambda key, width, shape: _stream(key, _counter(shape), _GOLDEN).astype(
+        f"uint{width}"
+    ),
     name="jaxelm_splitmix64",
     tag="smx",
 )

@@ -36,7 +36,7 @@ class Plan(NamedTuple):
 
     rule: Rule
     weights: Weights
-    index: Index
+    known: Index
     anchors: Anchors
     gait: Gait
     ticks: Any
@@ -78,6 +78,7 @@ def run(
 ) -> tuple[Chains, Clock, Steps]:
     """Work until `until.served` batches are settled or `until.ticks` descent steps are spent."""
     lanes, rows = len(chains.energy) // 2, len(plan.kinds)
+    settle = jax.jit(jax.vmap(partial(_settle, objective, plan)))
 
     def choose(wanted: Array, turn: Array) -> Array:
         """Take turns, so that no chain starves."""
@@ -93,7 +94,9 @@ def run(
     def descend(carry: tuple[Chains, Clock]) -> tuple[Chains, Clock]:
         chains, clock = carry
         chosen = choose(chains.descent.status == RUNNING, clock.turn)
-        batch, ticks = descent.advance(objective, plan.rule, _take(chains.descent, chosen), plan.ticks)
+        batch, ticks = descent.advance(
+            objective, plan.rule, _take(chains.descent, chosen), plan.ticks
+        )
         chains = chains._replace(descent=_put(chains.descent, chosen, batch))
         return chains, Clock(clock.served, clock.ticks + ticks, chosen[-1] + 1)
 
@@ -101,21 +104,21 @@ def run(
         chains, clock, steps = carry
         chosen = choose(chains.descent.status != RUNNING, clock.turn)
         key = jax.random.fold_in(make_key(plan.seed), clock.served)
-        batch, settled = jax.vmap(partial(_settle, objective, plan))(_take(chains, chosen), chosen)
+        batch, settled = settle(_take(chains, chosen), chosen)
         batch = _propose(objective, plan, clock.served, key, batch)
         steps = jax.tree.map(lambda all_, new: all_.at[clock.served].set(new), steps, settled)
-        return _put(chains, chosen, batch), Clock(clock.served + 1, clock.ticks, chosen[-1] + 1), steps
+        return (
+            _put(chains, chosen, batch),
+            Clock(clock.served + 1, clock.ticks, chosen[-1] + 1),
+            steps,
+        )
 
     def cycle(carry: tuple[Chains, Clock, Steps]) -> tuple[Chains, Clock, Steps]:
         head = jax.lax.while_loop(lambda c: crowded(c) & unfinished(c), descend, carry[:2])
         return jax.lax.while_loop(lambda c: ~crowded(c) & unfinished(c), serve, (*head, carry[2]))
 
-    one = jax.tree.map(lambda leaf: leaf[0], chains)
-    number, flag = jnp.zeros((), int), jnp.array(False)
-    sample = Steps(
-        number, *one[:5], flag, one.x, one.energy, number, one.descent.status, one.descent.count
-    )
-    steps = jax.tree.map(lambda leaf: jnp.zeros((rows, lanes, *leaf.shape), leaf.dtype), sample)
+    batch = jax.eval_shape(settle, _take(chains, jnp.arange(lanes)), jnp.arange(lanes))[1]
+    steps = jax.tree.map(lambda leaf: jnp.zeros((rows, *leaf.shape), leaf.dtype), batch)
     return jax.lax.while_loop(unfinished, cycle, (chains, clock, steps))
 
 
@@ -138,7 +141,7 @@ def _settle(objective: Objective, plan: Plan, chain: Chains, number: Array) -> t
     """Accept or reject the proposal, now that its basin is known."""
     proposal, ended, weights = chain.proposal, chain.descent, plan.weights
     end = descent.position(objective, ended)
-    slot = look_up(plan.index, objective.fingerprint(end), ended.energy, len(weights.table) - 1)
+    slot = look_up(plan.known, objective.fingerprint(end), ended.energy, len(weights.table) - 1)
     gain = weights.total(chain.slot, chain.energy) - weights.total(slot, proposal.energy)
     on_target = (proposal.target == ANYWHERE) | (proposal.target == slot)
     accepted = (ended.status != SKIPPED) & on_target & (gain + proposal.log_ratio > 0)
@@ -157,10 +160,14 @@ def _propose(objective: Objective, plan: Plan, row: Array, key: Array, batch: Ch
 
     def independent(keys: Array, x: Array) -> tuple[Array, Array]:
         # The density of the problem's starts is unknown, so they are descended but never taken.
-        return plan.fresh[row], jnp.full(lanes, jnp.where(kind == moves.UNIFORM, 0, -jnp.inf), float)
+        return plan.fresh[row], jnp.full(
+            lanes, jnp.where(kind == moves.UNIFORM, 0, -jnp.inf), float
+        )
 
     def single() -> Proposal:
-        own = [jax.vmap(partial(objective.propose, i)) for i in range(len(objective.hooks.proposals))]
+        own = [
+            jax.vmap(partial(objective.propose, i)) for i in range(len(objective.hooks.proposals))
+        ]
         drawn = jax.lax.switch(kind - moves.START, [independent, *own], keys[1:], batch.x)
         return jax.vmap(partial(moves.assess, objective))(*drawn)
 
@@ -173,13 +180,17 @@ def _propose(objective: Objective, plan: Plan, row: Array, key: Array, batch: Ch
     log_ratio = proposal.log_ratio + jax.random.exponential(keys[0], (lanes,))
     level = weights.ladder.level(proposal.energy)
     lightest = jnp.where(
-        proposal.target == ANYWHERE, weights.table.min(axis=0)[level], weights.table[proposal.target, level]
+        proposal.target == ANYWHERE,
+        weights.table.min(axis=0)[level],
+        weights.table[proposal.target, level],
     )
     best = weights.ladder.interpolate(weights.trend, proposal.energy) + lightest
     hopeful = weights.total(batch.slot, batch.energy) - best + log_ratio > 0
     scouting = (kind == moves.UNIFORM) | (kind == moves.START)
     wanted = (hopeful | scouting) & jnp.isfinite(proposal.energy)
-    begun = jax.vmap(partial(_begin, objective, plan.rule))(jnp.where(wanted[:, None], proposal.x, batch.x))
+    begun = jax.vmap(partial(_begin, objective, plan.rule))(
+        jnp.where(wanted[:, None], proposal.x, batch.x)
+    )
     return batch._replace(
         kind=jnp.full(lanes, kind),
         proposal=proposal._replace(log_ratio=log_ratio),

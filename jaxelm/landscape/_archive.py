@@ -93,7 +93,11 @@ def _record(header: dict[str, Any], archive: Any) -> Record:
         return array.dtype.kind == "i" and bool(np.all((array >= low) & (array < stop)))
 
     consistent = (
-        network.energies.shape == network.shapes.shape == network.radii.shape == record.owner.shape == (nodes,)
+        network.energies.shape
+        == network.shapes.shape
+        == network.radii.shape
+        == record.owner.shape
+        == (nodes,)
         and network.points.shape == (nodes, width)
         and network.ends.shape == (edges, 2)
         and network.verified.shape == (edges,)

@@ -39,7 +39,9 @@ class Census(NamedTuple):
         """Unite the cells that agree in group, node and `band`, a small whole number."""
         if not len(band):
             return self
-        key = ((self.node + 1).astype(np.int64) * (self.group.max() + 1) + self.group) * (band.max() + 1) + band
+        key = ((self.node + 1).astype(np.int64) * (self.group.max() + 1) + self.group) * (
+            band.max() + 1
+        ) + band
         order = np.argsort(key, kind="stable")
         first = np.flatnonzero(np.diff(key[order], prepend=-1))
         logs, sizes = self.log_volume[order], np.diff(first, append=len(order))
@@ -47,7 +49,9 @@ class Census(NamedTuple):
         weights = np.exp(logs - np.repeat(top, sizes))
         total = np.add.reduceat(weights, first)
         energy = np.add.reduceat(weights * self.energy[order], first) / total
-        return Census(self.group[order[first]], self.node[order[first]], energy, top + np.log(total))
+        return Census(
+            self.group[order[first]], self.node[order[first]], energy, top + np.log(total)
+        )
 
     def mass(self, size: int, temperature: float) -> Estimate:
         """Each node's share of the integral of `exp(-E / temperature)`."""

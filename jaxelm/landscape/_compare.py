@@ -27,7 +27,9 @@ def map_distance(
             taken[match[-1]] = np.inf
         other = large[np.ix_(match, match)]
         both = np.isfinite(small) & np.isfinite(other)
-        barriers = np.abs(small[both] - other[both]).sum() / span + np.sum(small[~both] != other[~both])
+        barriers = np.abs(small[both] - other[both]).sum() / span + np.sum(
+            small[~both] != other[~both]
+        )
         n = len(small)
         terms = gaps[np.arange(n), match].mean(), barriers / n**2, (len(large) - n) / n
         return float(np.dot(weights, terms))

@@ -125,7 +125,7 @@ class Landscape:
         logs = census.log_volume - np.logaddexp.reduce(census.log_volume)
         top = np.quantile(census.energy, 0.99, weights=np.exp(logs), method="inverted_cdf")
         span = (self.energies[0], max(top, self.energies[0]))
-        edges = np.histogram_bin_edges([], bins, span)  # type: ignore[arg-type]
+        edges = np.histogram_bin_edges([], bins, span)
         totals = np.full(len(edges) + 1, -np.inf)
         np.logaddexp.at(totals, np.searchsorted(edges, census.energy, side="right"), logs)
         return edges, totals[1:-1] - np.log(np.diff(edges))

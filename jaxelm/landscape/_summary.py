@@ -55,7 +55,11 @@ def _contents(landscape: "Landscape") -> tuple[str, list[list[str]], list[str]]:
             f"and {landscape.pool_volume:.3g} of the volume."
         )
     noun = "minimum" if count == 1 else "minima"
-    return f"Landscape with {count:,} {noun} (mass at temperature {landscape.temperature:g})", rows, footer
+    return (
+        f"Landscape with {count:,} {noun} (mass at temperature {landscape.temperature:g})",
+        rows,
+        footer,
+    )
 
 
 def _share(value: float, error: float) -> str:

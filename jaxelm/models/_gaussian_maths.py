@@ -44,7 +44,9 @@ def augment(key: Array, x: Point, data: Data) -> tuple[Point, Array]:
     """
     before, responsibilities = _expect(x, data)
     (count, dim), keys = x["means"].shape, jax.random.split(key, 3)
-    above = jax.random.uniform(keys[0], responsibilities.shape[1:]) > jnp.cumsum(responsibilities, axis=0)
+    above = jax.random.uniform(keys[0], responsibilities.shape[1:]) > jnp.cumsum(
+        responsibilities, axis=0
+    )
     members = jnp.sum(above[:-1], axis=0) == np.arange(count)[:, None]
     sizes, means, scatter = _posterior(members.astype(float), data)
     exact = sizes + data["strength"] - dim - 2
@@ -86,7 +88,11 @@ def relabel(x: Point, reference: Point, data: Data) -> Point:
 
     def features(point: Point) -> Array:
         spreads = point["covariances"] / jnp.outer(data["units"], data["units"])
-        parts = [point["weights"], point["means"] / data["units"], spreads.reshape(len(spreads), -1) / 4]
+        parts = [
+            point["weights"],
+            point["means"] / data["units"],
+            spreads.reshape(len(spreads), -1) / 4,
+        ]
         return jnp.column_stack(parts)
 
     cost = jnp.sum((features(reference)[:, None] - features(x)) ** 2, axis=-1)

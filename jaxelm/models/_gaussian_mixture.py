@@ -67,7 +67,10 @@ def gaussian_mixture(
     reach = np.linalg.norm((observations - mean) / units, axis=1).max()
     least_variance = strength * spectrum[0] / (rows + strength) / _MARGIN
     weak_prior = least_variance < 1e-12
-    bounds = (_SMALLEST_VARIANCE if weak_prior else least_variance, _MARGIN * max(reach**2, spectrum[-1]))
+    bounds = (
+        _SMALLEST_VARIANCE if weak_prior else least_variance,
+        _MARGIN * max(reach**2, spectrum[-1]),
+    )
     space = Product(
         {
             "weights": Simplex(components),
@@ -127,9 +130,13 @@ def _checked_data(data: Any, components: int) -> np.ndarray:
 def _checked_scale(scale: ArrayLike, dim: int) -> np.ndarray:
     matrix = np.array(scale, dtype=float)
     matrix = matrix * np.eye(dim) if matrix.shape in ((), (dim,)) else matrix
-    square = matrix.shape == (dim, dim) and np.isfinite(matrix).all() and np.allclose(matrix, matrix.T)
+    square = (
+        matrix.shape == (dim, dim) and np.isfinite(matrix).all() and np.allclose(matrix, matrix.T)
+    )
     if not square or np.linalg.eigvalsh(matrix)[0] <= 0:
-        raise ValueError(f"scale must be a variance, {dim} variances or a positive definite matrix.")
+        raise ValueError(
+            f"scale must be a variance, {dim} variances or a positive definite matrix."
+        )
     return (matrix + matrix.T) / 2
 
 

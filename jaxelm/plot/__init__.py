@@ -1,4 +1,4 @@
-"""Figures. Each function draws on the Matplotlib `Axes` it is given, or a new one, and returns it."""
+"""Figures. Each draws on the Matplotlib `Axes` it is given, or a new one, and returns it."""
 
 from jaxelm.plot._convergence import convergence
 from jaxelm.plot._mixture import mixture

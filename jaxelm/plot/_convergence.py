@@ -24,7 +24,9 @@ def convergence(landscape: Landscape, ax: Sequence[Axes] | None = None) -> np.nd
     trace = landscape._record.trace
     for half, (panel, barriers) in enumerate(zip(panels[2:], trace.barriers, strict=True)):
         name, color = ("First half", "Second half")[half], f"C{half}"
-        panels[0].plot(trace.steps, trace.minima[:, half], ("o-", "s--")[half], ms=3, color=color, label=name)
+        panels[0].plot(
+            trace.steps, trace.minima[:, half], ("o-", "s--")[half], ms=3, color=color, label=name
+        )
         found = np.flatnonzero(~np.isnan(np.diag(barriers)))
         panel.set_title(f"{name}: lowest {len(found)} minima", fontsize=10)
         if len(found):

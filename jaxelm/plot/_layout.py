@@ -28,7 +28,9 @@ def leaf_places(tree: Tree) -> np.ndarray:
     return np.argsort(rows[0])
 
 
-def branches(tree: Tree, places: np.ndarray, energies: np.ndarray, top: float) -> tuple[np.ndarray, np.ndarray]:
+def branches(
+    tree: Tree, places: np.ndarray, energies: np.ndarray, top: float
+) -> tuple[np.ndarray, np.ndarray]:
     """For each leaf a line up to where it joins a lower one and across, and the edge it joins by.
 
     A leaf that joins none rises to `top`.

@@ -30,7 +30,9 @@ def mixture(
     if not isinstance(minima, dict) or not {"weights", "means", "covariances"} <= set(minima):
         raise ValueError("mixture needs a map whose points have weights, means and covariances.")
     order = np.argsort(minima["means"][i][:, 0])
-    weights, means, covariances = (minima[part][i][order] for part in ("weights", "means", "covariances"))
+    weights, means, covariances = (
+        minima[part][i][order] for part in ("weights", "means", "covariances")
+    )
     table, dim = np.asarray(data, float), means.shape[1]
     table = table[:, None] if table.ndim == 1 else table
     shown = list(columns) if dim > 1 else [0]
@@ -50,14 +52,20 @@ def mixture(
             ax.plot(grid, curve, color=color)
         ax.set_ylabel("Density")
     else:
-        ax.scatter(*table[:, shown].T, s=9, lw=0, color=np.array(colors)[log_densities(table).argmax(axis=1)])
+        ax.scatter(
+            table[:, shown[0]],
+            table[:, shown[1]],
+            s=9,
+            lw=0,
+            color=np.array(colors)[log_densities(table).argmax(axis=1)],
+        )
         for mean, covariance, color in zip(means, covariances, colors, strict=True):
             variances, axis = np.linalg.eigh(covariance[np.ix_(shown, shown)])
             angle = np.degrees(np.arctan2(axis[1, 0], axis[0, 0]))
             shades = {"edgecolor": color, "facecolor": (*color[:3], 0.1)}
             ax.add_patch(Ellipse(mean[shown], *4 * np.sqrt(variances), angle=angle, **shades))
         ax.autoscale_view()
-    for column, label in zip(shown, (ax.set_xlabel, ax.set_ylabel), strict=False):
-        label(f"Column {column}" if names is None else str(names[column]), **LITERAL)
+    for column, side in zip(shown, (ax.xaxis, ax.yaxis), strict=False):
+        side.set_label_text(f"Column {column}" if names is None else str(names[column]), **LITERAL)
     ax.set_title(f"Minimum {i}, energy {landscape.energies[i]:.2f}", fontsize=10)
     return ax

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-
 import numpy as np
 from matplotlib import patheffects
 from matplotlib.axes import Axes
@@ -21,7 +20,9 @@ def path(problem: Problem, points: Any, ax: Axes | None = None) -> Axes:
     x = flat_batch(problem.space, points)
     if len(x) > 1:
         x = straight(x[:-1], x[1:], max(3, 600 // len(x))).reshape(-1, x.shape[1])
-    along = np.cumsum(np.linalg.norm(np.diff(x, axis=0, prepend=x[:1]) / problem.space._unit, axis=1))
+    along = np.cumsum(
+        np.linalg.norm(np.diff(x, axis=0, prepend=x[:1]) / problem.space._unit, axis=1)
+    )
     energies = analysis.evaluate(problem, problem.space._unravel(x))
     ax = axes(ax, (5.6, 3.4))
     ax.plot(along, energies, color=INK, marker="o", ms=4, markevery=[0, len(x) - 1])
@@ -31,7 +32,13 @@ def path(problem: Problem, points: Any, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def surface(problem: Problem, landscape: Landscape | None = None, ax: Axes | None = None, *, samples: int = 200) -> Axes:
+def surface(
+    problem: Problem,
+    landscape: Landscape | None = None,
+    ax: Axes | None = None,
+    *,
+    samples: int = 200,
+) -> Axes:
     """Draw a heat map of an energy on a `Box` or `Torus` of two coordinates.
 
     With a landscape, add its numbered minima and up to `samples` points that its chains visited.
@@ -48,10 +55,18 @@ def surface(problem: Problem, landscape: Landscape | None = None, ax: Axes | Non
     filled = ax.contourf(*grid, heat, levels, cmap="viridis", norm=BoundaryNorm(levels, 256))
     ax.figure.colorbar(filled, ax=ax, label="Energy", format="%.4g")
     if landscape is not None:
-        ax.scatter(*landscape._record.trace.samples[:samples].T, s=5, color="black", lw=0)
-        ax.scatter(*landscape._points.T, s=26, color="white", edgecolor="black", clip_on=False, zorder=3)
+        (x, y), (a, b) = landscape._record.trace.samples[:samples].T, landscape._points.T
+        ax.scatter(x, y, s=5, color="black", lw=0)
+        ax.scatter(a, b, s=26, color="white", edgecolor="black", clip_on=False, zorder=3)
         halo = [patheffects.withStroke(linewidth=2, foreground="black")]
         for number, point in enumerate(landscape._points[:30]):
-            ax.annotate(str(number), point, (4, 4), textcoords="offset points", color="white", path_effects=halo)
+            ax.annotate(
+                str(number),
+                point,
+                (4, 4),
+                textcoords="offset points",
+                color="white",
+                path_effects=halo,
+            )
     ax.set(xlabel="x[0]", ylabel="x[1]")
     return ax

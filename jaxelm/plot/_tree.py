@@ -51,7 +51,9 @@ def tree(
     shown = shown if lowest is None else shown.lowest(lowest)
     numbers = landscape._labels[shown._nodes]
     texts = _texts(labels, len(landscape), numbers)
-    values = None if color is None else _one_each(np.asarray(color), len(landscape), "color")[numbers]
+    values = (
+        None if color is None else _one_each(np.asarray(color), len(landscape), "color")[numbers]
+    )
 
     ax = axes(ax)
     colors, legend = _colors(ax, values, color_label, len(shown))
@@ -63,7 +65,19 @@ def tree(
         areas = 900 * np.nan_to_num(getattr(shown, circles))
         fill = "tab:blue" if values is None else colors
         ax.scatter(places, shown.energies, areas, color=fill, alpha=0.35, lw=0, clip_on=False)
-        legend.append(Line2D([], [], color="tab:blue" if values is None else "grey", alpha=0.35, marker="o", ms=90**0.5, mew=0, lw=0, label=f"10% of the {circles}"))
+        legend.append(
+            Line2D(
+                [],
+                [],
+                color="tab:blue" if values is None else "grey",
+                alpha=0.35,
+                marker="o",
+                ms=90**0.5,
+                mew=0,
+                lw=0,
+                label=f"10% of the {circles}",
+            )
+        )
     for leaf, text in texts.items():
         ax.annotate(
             text,
@@ -86,7 +100,9 @@ def tree(
     return ax
 
 
-def draw_tree(ax: Axes, tree: Tree, energies: np.ndarray, verified: np.ndarray, colors: Any) -> tuple[np.ndarray, bool]:
+def draw_tree(
+    ax: Axes, tree: Tree, energies: np.ndarray, verified: np.ndarray, colors: Any
+) -> tuple[np.ndarray, bool]:
     """Draw the lines. Returns the leaves' places, and whether any join is only a bound."""
     joins = tree.heights[tree.gaps]
     highest = max(energies.max(), joins[np.isfinite(joins)].max(initial=-np.inf))
@@ -95,10 +111,14 @@ def draw_tree(ax: Axes, tree: Tree, energies: np.ndarray, verified: np.ndarray, 
     lines, edges = branches(tree, places, energies, highest + 0.05 * span)
     bound = ~verified[edges] & np.isfinite(tree.heights[edges])
     width = float(np.clip(8 / count**0.5, 0.2, 1.3))
-    ax.add_collection(LineCollection(list(lines[:, :2]), colors=colors, linewidths=width, capstyle="round"))
+    ax.add_collection(
+        LineCollection(list(lines[:, :2]), colors=colors, linewidths=width, capstyle="round")
+    )
     for rows, style in ((~bound, "solid"), (bound, (0, (3, 2)))):
         # Branches that join at one height overlap, so the joins stay neutral in colour.
-        ax.add_collection(LineCollection(list(lines[rows, 1:]), colors=INK, linewidths=width, linestyles=style))
+        ax.add_collection(
+            LineCollection(list(lines[rows, 1:]), colors=INK, linewidths=width, linestyles=style)
+        )
     ax.scatter(places, energies, (3.2 * width) ** 2, color=colors, lw=0, zorder=3)
     reach = max(places[0], count - 1 - places[0]) * 1.04 + 0.7
     ax.set(xlim=(places[0] - reach, places[0] + reach), xticks=[], ylabel="Energy")
@@ -122,11 +142,19 @@ def _texts(labels: Any, count: int, numbers: np.ndarray) -> dict[int, str]:
     if not isinstance(labels, Mapping):
         labels = dict(enumerate(_one_each(labels, count, "labels")))
     if strays := [key for key in labels if key not in range(count)]:
-        raise ValueError(f"labels has the key {strays[0]!r}, but minima are numbered 0 to {count - 1}.")
-    return {leaf: str(labels[number]) for leaf, number in enumerate(numbers.tolist()) if number in labels}
+        raise ValueError(
+            f"labels has the key {strays[0]!r}, but minima are numbered 0 to {count - 1}."
+        )
+    return {
+        leaf: str(labels[number])
+        for leaf, number in enumerate(numbers.tolist())
+        if number in labels
+    }
 
 
-def _colors(ax: Axes, values: np.ndarray | None, title: str | None, count: int) -> tuple[Any, list[Line2D]]:
+def _colors(
+    ax: Axes, values: np.ndarray | None, title: str | None, count: int
+) -> tuple[Any, list[Line2D]]:
     """A colour per leaf, and the legend's entries."""
     if values is None:
         return [INK] * count, []
@@ -135,7 +163,12 @@ def _colors(ax: Axes, values: np.ndarray | None, title: str | None, count: int) 
         colors = scale.to_rgba(np.ma.masked_invalid(values))
         ax.figure.colorbar(scale, ax=ax, shrink=0.7).set_label(title or "", **LITERAL)
         return colors, []
-    names, group = np.unique(values.astype(str) if values.dtype == object else values, return_inverse=True)
+    names, group = np.unique(
+        values.astype(str) if values.dtype == object else values, return_inverse=True
+    )
     shades = palette(len(names))
-    legend = [Line2D([], [], color=shade, label=str(name)) for name, shade in zip(names, shades, strict=True)]
+    legend = [
+        Line2D([], [], color=shade, label=str(name))
+        for name, shade in zip(names, shades, strict=True)
+    ]
     return np.array(shades)[group], legend[:20]

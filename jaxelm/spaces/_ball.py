@@ -70,4 +70,6 @@ class Ball(Space):
             return 2 * u / (1 + jnp.sqrt(jnp.maximum(1 - 4 * self._dot(u, u), 0)))
 
         affine = Chart(self._point, self._embed, self._clip, tangent)
-        return Charts(affine, affine, Chart(lambda v: self._point(v / (1 + self._dot(v, v))), unfold))
+        return Charts(
+            affine, affine, Chart(lambda v: self._point(v / (1 + self._dot(v, v))), unfold)
+        )

@@ -5,8 +5,8 @@ energy. Elimination written out as array operations is several times faster up t
 """
 
 from collections.abc import Callable
-
 from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np

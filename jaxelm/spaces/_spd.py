@@ -88,7 +88,9 @@ class SPD(Space):
 
         def from_cholesky(u: Array) -> Array:
             packed = _LOG_EXTENT * unpack(u)
-            factor = (packed * np.tri(n, k=-1) + eye) * jnp.exp(linalg.diagonal(packed))[..., None, :]
+            factor = (packed * np.tri(n, k=-1) + eye) * jnp.exp(linalg.diagonal(packed))[
+                ..., None, :
+            ]
             return linalg.matmul(factor, factor.mT).ravel() * self._unit
 
         def to_cholesky(x: Array) -> Array:

@@ -70,7 +70,9 @@ def explore(
         bar.set_description_str("Exploring", refresh=False)
         text = f"{len(registry.ranked):,} minima, lowest {lowest:.7g}, {tally.steps:,} steps"
         bar.set_postfix_str(text, refresh=False)
-        bar.update(min(100, 100 * max(budget.elapsed / budget.seconds, tally.steps / steps)) - bar.n)
+        bar.update(
+            min(100, 100 * max(budget.elapsed / budget.seconds, tally.steps / steps)) - bar.n
+        )
 
     with bar, budget.catching_interrupts(), jax.enable_x64(True):
         return Run(problem, settings, budget).go(DEFAULT_PATIENCE if unbudgeted else math.inf, show)

@@ -1,0 +1,78 @@
+"""Iris descents per CPU-second beside scikit-learn's restarts; lane use, memory and compilation.
+
+python -m benchmarks.descents
+"""
+
+import platform
+import resource
+import time
+
+import jax
+import numpy as np
+import sklearn
+from sklearn.mixture import GaussianMixture
+
+import jaxelm
+from jaxelm import models
+from jaxelm.engine.sampler import Sampler
+
+STEPS, RESTARTS = 40_000, 200
+
+
+def main():
+    data, compilations, sampling = models.iris()[0], [], []
+    jax.monitoring.register_event_duration_secs_listener(
+        lambda event, seconds, **_: compilations.extend([seconds] * ("backend_compile" in event))
+    )
+    one_round = Sampler.round
+
+    def timed_round(*args):
+        began = time.process_time()
+        crossings = one_round(*args)
+        sampling.append(time.process_time() - began)
+        return crossings
+
+    Sampler.round = timed_round
+    problem = models.gaussian_mixture(data, 3)
+    cold = jaxelm.explore(problem, progress=False)
+    print(f"Cold, default settings: {cold.report.seconds:.1f} s. {cold.report.notes[0]}")
+    print(f"  {len(compilations)} compilations took {sum(compilations):.1f} s")
+    compilations.clear()
+    sampling.clear()
+    began = time.process_time()
+    landscape = jaxelm.explore(problem, max_steps=STEPS, progress=False)
+    whole, report = time.process_time() - began, landscape.report
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
+        2**20 if platform.system() == "Darwin" else 2**10
+    )
+    print(f"Second call: {len(compilations)} compilations; peak memory {peak:.0f} MB")
+    print(f"Useful lane evaluations: {report.useful:.1%}")
+
+    # scikit-learn stops when the mean log-likelihood gains less than `tol` in a step. A descent
+    # here stops only once a step gains less than ten tolerances, and often later.
+    tol = 10 * landscape._record.descent["tolerance"] / len(data)
+    began = time.process_time()
+    fits = [
+        GaussianMixture(
+            3, tol=tol, max_iter=5000, init_params="random_from_data", random_state=seed
+        ).fit(data)
+        for seed in range(RESTARTS)
+    ]
+    theirs = RESTARTS / (time.process_time() - began)
+    print(
+        f"scikit-learn {sklearn.__version__}, tol {tol:.1e}: {theirs:.1f} fits per CPU-second, "
+        f"{np.mean([fit.n_iter_ for fit in fits]):.0f} iterations each"
+    )
+    for label, seconds in (
+        ("in the chains' rounds", sum(sampling)),
+        ("over the whole call", whole),
+    ):
+        ours = report.descents / seconds
+        print(f"jaxelm, {label}: {ours:.0f} descents per CPU-second, {ours / theirs:.0f} to 1")
+    print(
+        f"jax {jax.__version__}, {jax.devices()[0].device_kind}, Python {platform.python_version()}"
+    )
+
+
+if __name__ == "__main__":
+    main()

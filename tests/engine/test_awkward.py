@@ -1,0 +1,144 @@
+"""Bounds, curved spaces, plateaus, kinks and holes, each with a map worked out by hand."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jaxelm
+from jaxelm.spaces import SPD, Ball, Box, Product, Simplex, Torus
+from tests.cases import dense_top, explore
+
+FORM = np.array([[0, 3, 1], [3, 0.2, 2], [1, 2, 0.5]])
+
+
+def double_well(x):
+    return (x[0] ** 2 - 1) ** 2 + x[1] ** 2
+
+
+PLANAR = {
+    "constant": (lambda x: 0 * x[0] + 1, [1], None),
+    "corner": (lambda x: x[0] + 2 * x[1], [-6], None),
+    "inflection": (lambda x: x[0] ** 3 + x[1] ** 2, [-8], None),
+    "quartic": (lambda x: jnp.sum(x**4), [0], None),
+    "ring": (lambda x: (x @ x - 1) ** 2, [0], None),
+    "kink": (lambda x: jnp.sum(jnp.abs(x - 0.3)), [0], None),
+    "shelf": (lambda x: jnp.minimum(x @ x, 1), [0], None),
+    "plateaus": (lambda x: jnp.maximum(double_well(x), 0.3), [0.3, 0.3], 1),
+    "pass on a bound": (lambda x: (x[0] ** 2 - 1) ** 2 + x[1], [-2, -2], -1),
+    "hole": (lambda x: jnp.where(x[1] > 1, jnp.nan, double_well(x)), [0, 0], 1),
+    "wall": (lambda x: jnp.where(jnp.abs(x[0]) < 0.2, jnp.inf, double_well(x)), [0, 0], np.inf),
+    "far wells": (
+        lambda x: -jnp.exp(-30 * jnp.sum((x - 1) ** 2)) - jnp.exp(-30 * jnp.sum((x + 1) ** 2)) / 2,
+        [-1, -0.5],
+        0,
+    ),
+}
+OTHERS = {
+    "cusp": lambda x: jnp.minimum(jnp.sum((x - 1) ** 2), jnp.sum((x + 1) ** 2) + 0.2),
+    "cliff": lambda x: jnp.where(x[0] > 0.7, jnp.nan, double_well(x) + 0.1 * x[0]),
+}
+
+
+def any_planar(x, which):
+    """One function for all of them, so that they compile once."""
+    return jax.lax.switch(which, [entry[0] for entry in PLANAR.values()] + list(OTHERS.values()), x)
+
+
+def planar(name):
+    return jaxelm.Problem(any_planar, Box([-2, -2], [2, 2]), [*PLANAR, *OTHERS].index(name))
+
+
+@pytest.mark.parametrize("name", PLANAR)
+def test_planar(name):
+    _, energies, barrier = PLANAR[name]
+    landscape = explore(planar(name), max_steps=40_000)
+    np.testing.assert_allclose(landscape.energies, energies, atol=1e-6)
+    assert landscape.converged
+    assert (
+        (landscape.report.nonfinite > 0) == (name in ("hole", "wall")) == ("NaN" in str(landscape))
+    )
+    if barrier is not None:
+        assert landscape.barrier(0, 1) == pytest.approx(barrier, abs=1e-5)
+    if barrier is not None and np.isfinite(barrier):
+        assert dense_top(planar(name), jaxelm.path(planar(name), landscape, 0, 1)) <= barrier + 1e-5
+
+
+def test_a_pass_on_a_cusp_is_reported_as_a_bound():
+    landscape = explore(planar("cusp"), max_steps=40_000)
+    assert 2.10125 - 1e-5 <= landscape.barrier(0, 1) < 2.11
+    assert not landscape.verified(0, 1)
+    assert not landscape.converged
+    assert "kink" in str(landscape.report)
+
+
+def test_descents_that_end_at_a_cliff_are_reported_and_not_listed():
+    landscape = explore(planar("cliff"), max_steps=40_000)
+    assert len(landscape) == 1
+    assert landscape.pool_volume == pytest.approx(0.675 / 2.7, abs=0.03)
+    assert not landscape.converged
+    assert "stopped by non-finite" in str(landscape.report)
+
+
+CURVED = {
+    "torus": (
+        lambda x: -jnp.cos(2 * x[0]) - jnp.cos(x[1]) - 0.3 * jnp.cos(x[0]),
+        Torus([0, 0], [2 * np.pi] * 2),
+        [-2.3, -1.7],
+        [0.01125],
+    ),
+    "ball": (
+        lambda x: -(x[0] ** 2) + 0.2 * x[0] + x[1] ** 2,
+        Ball([0, 0], 1),
+        [-1.2, -0.8],
+        [0.01],
+    ),
+    "simplex": (lambda w: w @ FORM @ w, Simplex(3), [0, 0.2, 0.5], [13 / 11, 2 / 3]),
+    "spd": (
+        lambda p: (
+            -((p[0][0, 0] - 1.2) ** 2) - (p[0][1, 1] - 1.1) ** 2 / 2 + 3 * p[0][0, 1] ** 2 + p[1]
+        ),
+        Product((SPD(2, 0.5, 2), Box(0, 1))),
+        [-1.045, -0.895, -0.82, -0.67],
+        [-0.405, -0.64, -0.405],
+    ),
+}
+
+
+@pytest.mark.parametrize("name", CURVED)
+def test_curved_spaces_with_minima_on_their_bounds(name):
+    energy, space, energies, barriers = CURVED[name]
+    problem = jaxelm.Problem(energy, space)
+    landscape = explore(problem, max_steps=120_000, temperature=0.5)
+    np.testing.assert_allclose(landscape.energies, energies, atol=1e-8)
+    np.testing.assert_allclose(landscape.barriers()[0, 1:], barriers, atol=1e-8)
+    assert landscape.converged
+    assert dense_top(problem, jaxelm.path(problem, landscape, 1, 0)) <= barriers[0] + 1e-6
+
+    with jax.enable_x64(True):
+        uniform = jax.vmap(space.sample)(jax.random.split(jax.random.key(0), 20_000))
+        uniform = jax.tree.map(np.asarray, uniform)
+    weights = np.exp(-jaxelm.evaluate(problem, uniform) / 0.5)
+    mass = np.bincount(jaxelm.locate(problem, landscape, uniform), weights) / weights.sum()
+    np.testing.assert_allclose(landscape.mass, mass, atol=0.025)
+
+
+def test_a_symmetry_makes_images_one_minimum():
+    camel = jaxelm.models.camel()
+    problem = jaxelm.Problem(
+        camel.energy, camel.space, symmetry=lambda x, y: jnp.where(x @ y < 0, -x, x)
+    )
+    landscape = explore(problem)
+    np.testing.assert_allclose(landscape.barriers()[0], [-1.031628, 0.543719, 2.229357], atol=1e-5)
+    np.testing.assert_allclose(landscape.mass, [0.793, 0.1892, 0.0178], atol=0.02)
+    assert dense_top(problem, jaxelm.path(problem, landscape, 1, 2)) < 2.22936
+
+
+def test_saddles_in_many_dimensions_need_only_hessian_products():
+    def energy(x):
+        wells = (x[0] ** 2 - 1) ** 2
+        return wells + jnp.sum(np.linspace(1, 5, 119) * (x[1:] - 0.3 * x[0] ** 2) ** 2)
+
+    landscape = explore(jaxelm.Problem(energy, Box(np.full(120, -2), 2)), max_steps=2000, chains=32)
+    np.testing.assert_allclose(landscape.barriers(), [[0, 1], [1, 0]], atol=1e-7)
+    assert landscape.verified(0, 1)

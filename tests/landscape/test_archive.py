@@ -1,0 +1,100 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import jaxelm
+from jaxelm import models
+from tests import oracles
+from tests.graphs import random_graph
+
+FIXTURE = Path(__file__).parents[1] / "fixtures" / "muller_brown_v1.npz"
+
+
+def rewrite(path, change):
+    with np.load(FIXTURE) as archive:
+        arrays = dict(archive)
+    change(arrays)
+    np.savez(path, **arrays)
+    return path
+
+
+def test_version_1_opens_whole():
+    landscape, truth = jaxelm.load(FIXTURE), oracles.MULLER_BROWN
+    np.testing.assert_allclose(landscape.barriers(), truth.barriers, atol=1e-5)
+    np.testing.assert_allclose(landscape.mass, truth.mass, atol=0.05)
+    np.testing.assert_allclose(landscape.volume, truth.volume, atol=0.05)
+    assert landscape.converged
+    assert jaxelm.locate(models.muller_brown(), landscape, truth.points).tolist() == [0, 1, 2]
+
+
+def test_round_trip(tmp_path):
+    before = jaxelm.load(FIXTURE).simplify(10).at_temperature(7)
+    before.save(tmp_path / "no suffix")
+    after = jaxelm.load(tmp_path / "no suffix")
+    for name in ("energies", "minima", "mass", "mass_error", "volume", "volume_error"):
+        np.testing.assert_array_equal(getattr(after, name), getattr(before, name))
+    assert after.report == before.report
+
+
+def test_loading_needs_no_jax():
+    code = f"import sys, jaxelm; str(jaxelm.load({str(FIXTURE)!r})); print(sorted(sys.modules))"
+    loaded = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, check=True
+    )
+    assert not any(f"'{name}'" in loaded.stdout for name in ("jax", "matplotlib", "typer"))
+
+
+def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
+    path = tmp_path / "map.npz"
+    random_graph(0, 4)[0].save(path)
+
+    def fail(file, **_):
+        file.write(b"half")
+        raise OSError("No space left on device")
+
+    monkeypatch.setattr(np, "savez_compressed", fail)
+    with pytest.raises(OSError, match="No space"):
+        random_graph(1, 9)[0].save(path)
+    assert len(jaxelm.load(path)) == 4
+    assert list(tmp_path.iterdir()) == [path]
+
+
+def test_foreign_and_newer_files_are_named(tmp_path):
+    np.savez(tmp_path / "other.npz", x=[1])
+    (tmp_path / "text.npz").write_text("1,2,3")
+    for name in ("other.npz", "text.npz"):
+        with pytest.raises(ValueError, match="not a jaxelm map"):
+            jaxelm.load(tmp_path / name)
+
+    def newer(arrays):
+        arrays["header"] = json.dumps(json.loads(str(arrays["header"])) | {"version": 99})
+
+    with pytest.raises(ValueError, match="Upgrade jaxelm"):
+        jaxelm.load(rewrite(tmp_path / "newer.npz", newer))
+
+
+@pytest.mark.parametrize("owner", [np.array([0, 1, 7]), np.array([{}, {}, {}])])
+def test_inconsistent_or_pickled_tables_are_refused(tmp_path, owner):
+    with pytest.raises(ValueError, match="damaged"):
+        jaxelm.load(rewrite(tmp_path / "map.npz", lambda arrays: arrays.update(owner=owner)))
+
+
+@given(st.floats(0, 1, exclude_max=True), st.booleans())
+def test_damage_gives_a_clear_error_or_the_same_map(tmp_path_factory, share, truncate):
+    content, path = bytearray(FIXTURE.read_bytes()), tmp_path_factory.mktemp("damage") / "map.npz"
+    place = int(share * len(content))
+    content[place] ^= 0x55
+    path.write_bytes(content[:place] if truncate else content)
+    try:
+        outcome = repr(jaxelm.load(path))
+    except ValueError as error:
+        outcome = str(error)
+    assert (
+        outcome == repr(jaxelm.load(FIXTURE)) or "damaged" in outcome or "not a jaxelm" in outcome
+    )

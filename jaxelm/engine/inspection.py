@@ -62,7 +62,9 @@ def _inspect(problem: Problem) -> Inspection:
         raise TypeError(f"The energy must return a scalar, got {got}. Sum it, or select an entry.")
     if not jax.numpy.issubdtype(value.dtype, np.floating):
         raise TypeError(f"The energy must return a real floating-point number, got {value.dtype}.")
-    if value.dtype != np.float64 or any(np.result_type(c) == np.float32 for c in energy.consts):
+    if value.dtype != np.float64 or any(
+        getattr(c, "dtype", None) == np.float32 for c in energy.consts
+    ):
         warnings.warn(
             "The energy uses float32 values, which hold about 7 digits. If it closes over an array "
             "made with jax.numpy, make that array with NumPy or pass it as `data`.",

@@ -20,6 +20,8 @@ from jaxelm.landscape._record import Record
 from jaxelm.problem import Problem
 
 _EPOCH_GROWTH = 1.42
+_MOST_CHAINS = 384
+"""More are hardly faster on a CPU, and each chain would take longer to forget its start."""
 _REFINING = 0.8
 """Evaluations for refinement, per evaluation of the chains."""
 _MASS_ERROR, _VOLUME_ERROR = 0.016, 0.045
@@ -53,7 +55,7 @@ class Run:
                 f"energy {pilot.ends.energy.min():.7g}. The energy may fall without limit, or "
                 "towards a region where it is not finite: bound the space short of that."
             )
-        chains = settings.chains or 2 * device.lanes
+        chains = settings.chains or min(2 * device.lanes, _MOST_CHAINS)
         self.sampler = Sampler(
             self.registry, pilot, settings.seed, chains, settings.max_minima, settings.max_energy
         )

@@ -237,9 +237,9 @@ class Sampler:
         tally.keep_points(steps.x[mobile], group[mobile], self.rng)
 
         learner.learn(before, learner.ladder.level(energy), slot, accepted & ~walked)
-        learner.tune_strides(
-            proposal.target[walked] != ANYWHERE, before[walked], proposal.success[walked]
-        )
+        orbited = (steps.kind == moves.ORBIT) & (proposal.target != ANYWHERE)
+        rows = orbited | (steps.kind == moves.WALK)
+        learner.tune_strides(orbited[rows], before[rows], proposal.success[rows])
         tried, taken = (np.bincount(steps.kind, w, len(self._success)) for w in (None, accepted))
         self._success = (taken + 50 * self._success) / (tried + 50)
         hops = proposal.success[(steps.kind == moves.JUMP) & (proposal.target != ANYWHERE)]

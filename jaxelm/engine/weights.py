@@ -106,8 +106,10 @@ class Learner:
         # Between levels: from the flux, which tells their ratio long before a chain has climbed
         # the whole ladder.
         wanted = self._level_shares(self._favour())
-        error = _log_occupancy(before, after) - np.log(wanted)
+        error = _log_occupancy(before, after, ~self._gaps()) - np.log(wanted)
         self.trend = self.trend + min(0.7, _MEMORY * count / self._steps) * error
+        gaps, levels = self._gaps(), np.arange(LEVELS)
+        self.trend = np.interp(levels, levels[~gaps], self.trend[~gaps])
         self.trend -= np.logaddexp.reduce(self.trend + np.log(wanted))
 
     def mobility(self) -> np.ndarray:
@@ -122,8 +124,8 @@ class Learner:
         return (want + 0.02) / (have + 0.02)
 
     def drained(self) -> bool:
-        """Whether some stretch had less than half of its share of the last round."""
-        return bool(self.need(self._occupancy).max() > 2)
+        """Whether some stretch lacks half of its chains, and they are too slow to refill it."""
+        return bool(self.diffusion < 1 and self.need(self._occupancy).max() > 2)
 
     def tune_strides(self, orbited: np.ndarray, level: np.ndarray, success: np.ndarray) -> None:
         """Steer each level's strides towards the acceptance that suits a random walk."""
@@ -136,6 +138,11 @@ class Learner:
         change = gain * np.log(((taken + 0.35) / (walks + 1) + 0.05) / 0.4)
         self.log_strides = np.clip(self.log_strides + change, -20, [[-1.5], [0.0]])
 
+    def _gaps(self) -> np.ndarray:
+        """Empty levels between visited ones. Chasing those would only distort their neighbours."""
+        seen = self._open.any(axis=0)
+        return ~seen & (np.cumsum(seen) > 0) & (np.cumsum(seen[::-1])[::-1] > 0)
+
     def _favour(self) -> np.ndarray:
         favour = self._open / np.sqrt(1 + np.arange(len(self.table))[:, None] / 32)
         favour[-1] = self._open[-1] * 0.5
@@ -145,15 +152,19 @@ class Learner:
         # Samples are worth little in a level where chains can only creep.
         shares = np.clip(self.mobility(), 0.15, 1) * np.maximum(favour.sum(axis=0), 1) ** 0.25
         shares[-1] *= 3
+        shares[self._gaps()] *= 1e-9
         return shares / shares.sum()
 
 
-def _log_occupancy(before: np.ndarray, after: np.ndarray) -> np.ndarray:
+def _log_occupancy(before: np.ndarray, after: np.ndarray, used: np.ndarray) -> np.ndarray:
     """The log share of each level at equilibrium, by least squares on detailed balance."""
     flux = np.bincount(before * LEVELS + after, minlength=LEVELS**2).reshape(LEVELS, LEVELS)
-    linked = (flux + flux.T > 0) | (np.abs(np.subtract.outer(*[np.arange(LEVELS)] * 2)) == 1)
+    rung = np.cumsum(used)
+    linked = (flux + flux.T > 0) | (np.abs(rung[:, None] - rung) == 1) & np.outer(used, used)
     counts = flux + 0.5
     rates = np.log(counts / (flux.sum(axis=1, keepdims=True) + 1))
     weights = linked * (1 - np.eye(LEVELS)) / (1 / counts + 1 / counts.T)
-    laplacian = np.diag(weights.sum(axis=1)) - weights
-    return np.linalg.solve(laplacian + 1, np.sum(weights * (rates.T - rates), axis=1))
+    laplacian = np.diag(weights.sum(axis=1) + ~used) - weights
+    return np.linalg.solve(
+        laplacian + np.outer(used, used), np.sum(weights * (rates.T - rates), axis=1)
+    )

@@ -138,7 +138,8 @@ def walk(
     nearest = (
         jnp.abs(objective.align(last.x, anchors.points[last.row]) - last.x) < 1e-9 * space._unit
     )
-    valid = (taken > 0) & (spread + shift <= 1) & (~anchored | nearest.all())
+    # A chain with no anchor must sit out: a plain step of its own could not be taken back.
+    valid = (taken > 0) & (spread + shift <= 1) & ((kind == WALK) | (anchored & nearest.all()))
     y = last.x
     if objective.hooks.symmetry is not None:  # No move may favour one image over another.
         y = jnp.where(anchored, objective.align(y, uniform), y)

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from jaxelm import models, plot, spaces
-    from jaxelm.analysis import descend, distance, evaluate, locate, merge, path
-    from jaxelm.engine import explore
+    from jaxelm.analysis import descend, distance, evaluate, locate, merge, path, sweep
+    from jaxelm.engine import exact, explore
     from jaxelm.landscape import Landscape, load
     from jaxelm.problem import Problem
 
@@ -16,6 +16,7 @@ __all__ = [
     "descend",
     "distance",
     "evaluate",
+    "exact",
     "explore",
     "load",
     "locate",
@@ -24,10 +25,17 @@ __all__ = [
     "path",
     "plot",
     "spaces",
+    "sweep",
 ]
 
 # Names load on first use, so that reading a saved map or asking for --help does not import JAX.
-_HOMES = {"Landscape": "landscape", "load": "landscape", "Problem": "problem", "explore": "engine"}
+_HOMES = {
+    "Landscape": "landscape",
+    "load": "landscape",
+    "Problem": "problem",
+    "explore": "engine",
+    "exact": "engine",
+}
 
 
 def __getattr__(name: str) -> Any:

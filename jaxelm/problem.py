@@ -28,6 +28,12 @@ class Problem:
             the one nearest to `reference`. Equivalent minima are mapped as one.
         descent: `descent(x)` returns a point of the space with no higher energy, such as one
             step of EM. It is iterated in place of gradient descent, and so defines the basins.
+            In a discrete space, no state on the way there may be higher than `x`, when the
+            coordinates are changed one by one in their order.
+        changes: for a discrete space, `changes(x)` returns how the energy changes under every
+            move, which saves an evaluation per neighbour. It has the shape of `x` for Spins and
+            Bits; a last axis for the new value for Categorical; a last axis for the entry that
+            gains for SimplexGrid; and the structure of the point for a Product.
         proposals: extra Metropolis moves. `proposal(key, x)` returns a point `y` and
             `log q(x | y) - log q(y | x)`, with densities in the point's own coordinates.
         starts: promising places to descend from: a batch of points, or `starts(key)`, which
@@ -40,6 +46,7 @@ class Problem:
     _: KW_ONLY
     symmetry: Callable[..., Any] | None = None
     descent: Callable[..., Any] | None = None
+    changes: Callable[..., Any] | None = None
     proposals: Sequence[Callable[..., Any]] = ()
     starts: Any = None
 
@@ -50,8 +57,10 @@ class Problem:
             )
         if self.space._dim == 0:
             raise ValueError("The space holds a single point, so there is nothing to map.")
+        if self.changes is not None and not self.space._discrete:
+            raise ValueError("changes is for discrete spaces; gradients come from autodiff.")
         proposals = (self.proposals,) if callable(self.proposals) else tuple(self.proposals)
-        hooks = {"symmetry": self.symmetry, "descent": self.descent}
+        hooks = {"symmetry": self.symmetry, "descent": self.descent, "changes": self.changes}
         functions = [("energy", self.energy), *(("each proposal", move) for move in proposals)]
         for name, function in functions + [item for item in hooks.items() if item[1] is not None]:
             if not callable(function):

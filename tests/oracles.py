@@ -4,7 +4,7 @@ import itertools
 from typing import NamedTuple
 
 import numpy as np
-from scipy import integrate, ndimage, optimize, special, stats
+from scipy import integrate, ndimage, optimize, sparse, special, stats
 
 
 class Truth(NamedTuple):
@@ -206,3 +206,67 @@ def two_gaussians_by_quadrature(data, reach, variances, power=21, draws=8000):
     nodes = np.searchsorted(np.cumsum(special.softmax(logs)), (np.arange(draws) + 0.5) / draws)
     start = weights[nodes], means[nodes, :, None], spreads[nodes, :, None, None]
     return mixture_em(data[:, None], *start, 300)[3]
+
+
+def enumerate_bits(energies, temperature=1.0):
+    """The map of a function of n bits, given as a table: by loops, one state at a time.
+
+    Returns the states of each minimum, the barriers, and the masses under best-neighbour descent.
+    The masses hold only if there are no ties.
+    """
+    n, order = int(np.log2(len(energies))), np.argsort(energies, kind="stable")
+    around = np.arange(len(energies))[:, None] ^ (1 << np.arange(n))
+    lowest = energies[around].min(axis=1)
+    rows, columns = np.nonzero(np.abs(energies[around] - energies[:, None]) < 1e-9)
+    level = sparse.coo_array((rows * 0 + 1, (rows, around[rows, columns])), [len(energies)] * 2)
+    plateau = sparse.csgraph.connected_components(level)[1]
+    bottom = np.bincount(plateau, lowest < energies - 1e-9)[plateau] == 0
+    names = list(dict.fromkeys(plateau[order][bottom[order]]))
+    minima = [np.flatnonzero(plateau == name) for name in names]
+
+    barriers = np.where(np.eye(len(minima)), [energies[m[0]] for m in minima], np.inf)
+    members, parent, parts = {m[0]: [k] for k, m in enumerate(minima)}, {}, len(minima)
+
+    def root(state):
+        while parent[state] != state:
+            parent[state] = state = parent[parent[state]]
+        return state
+
+    for state in order.tolist():
+        parent[state] = state
+        for other in around[state].tolist():
+            if other in parent and (a := root(state)) != (b := root(other)):
+                first, second, parent[a] = members.pop(a, []), members.get(b, []), b
+                members[b] = second + first
+                if first and second:
+                    barriers[np.ix_(first, second)] = barriers[np.ix_(second, first)] = energies[
+                        state
+                    ]
+                    parts -= 1
+        if parts == 1:
+            break
+
+    best = around[np.arange(len(energies)), energies[around].argmin(axis=1)]
+    sink = np.where(lowest < energies - 1e-9, best, np.arange(len(energies)))
+    for _ in range(8):
+        sink = sink[sink]
+    mass = np.bincount(plateau[sink], special.softmax(-energies / temperature), len(energies))
+    return minima, barriers, mass[names]
+
+
+def all_bits(n):
+    return (np.arange(2**n)[:, None] >> np.arange(n) & 1).astype(np.int8)
+
+
+def glass(n, seed, ties=False):
+    """Couplings of a Sherrington-Kirkpatrick glass, or of a sparse one with values -1 and +1."""
+    rng = np.random.default_rng(seed)
+    upper = rng.normal(size=(n, n)) / np.sqrt(n)
+    if ties:
+        upper = np.sign(upper) * (rng.random((n, n)) < 0.3)
+    return np.triu(upper, 1) + np.triu(upper, 1).T
+
+
+def glass_energies(couplings, field=0.0):
+    spins = 2.0 * all_bits(len(couplings)) - 1
+    return -np.sum(spins * (spins @ couplings / 2 + field), axis=1)

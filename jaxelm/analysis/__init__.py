@@ -3,5 +3,6 @@
 from jaxelm.analysis._combine import distance, merge
 from jaxelm.analysis._path import path
 from jaxelm.analysis._points import descend, evaluate, locate
+from jaxelm.analysis._sweep import Sweep, sweep
 
-__all__ = ["descend", "distance", "evaluate", "locate", "merge", "path"]
+__all__ = ["Sweep", "descend", "distance", "evaluate", "locate", "merge", "path", "sweep"]

@@ -10,7 +10,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import breadth_first_order
 
 from jaxelm.analysis._restore import rule_of
-from jaxelm.engine import lines
+from jaxelm.engine import lines, plateaus, states
 from jaxelm.engine.descents import descend, trajectories, window
 from jaxelm.engine.device import Device
 from jaxelm.kernels.descent import Rule
@@ -23,7 +23,8 @@ def path(problem: Problem, landscape: Landscape, i: int, j: int) -> Any:
     """A batch of points that leads from minimum `i` to minimum `j`, or to an image of it.
 
     The straight segments between them never rise above `landscape.barrier(i, j)`. On a torus
-    the points are not wrapped, so that the segments stay short.
+    the points are not wrapped, so that the segments stay short. In a discrete space each point
+    is one move from the last.
     """
     with jax.enable_x64(True):
         device = Device(problem)
@@ -38,12 +39,24 @@ def path(problem: Problem, landscape: Landscape, i: int, j: int) -> Any:
         ]
         line = network.points[nodes[:1]]
         for node, route in zip(nodes[1:], routes, strict=True):
-            back, on = trajectories(device, rule, route[[0, -1]])
-            leg = np.concatenate([back[:0:-1], route, on[1:]])
-            leg = np.concatenate([leg, device.align(network.points[[node]], leg[-1])])
+            leg = _leg(device, rule, route, network.points[node])
             line = np.concatenate([line, _carried(device, leg, line[-1])])
         line = line[np.append(True, np.diff(line, axis=0).any(axis=1))]
+        if device.space._discrete:
+            return problem.space._unravel(states.filled(device, line))
         return problem.space._unravel(_lowered(device, rule, line, barrier))
+
+
+def _leg(device: Device, rule: Rule, route: np.ndarray, goal: np.ndarray) -> np.ndarray:
+    """From an image of one minimum, over a pass, to an image of the next."""
+    if device.space._discrete:
+        back, on = (plateaus.way_down(device, rule, end) for end in route[[0, -1]])
+        back, on = (states.filled(device, way) for way in (back, on))
+        route = states.filled(device, route)
+    else:
+        back, on = trajectories(device, rule, route[[0, -1]])
+    leg = np.concatenate([back[:0:-1], route, on[1:]])
+    return np.concatenate([leg, device.align(goal[None], leg[-1])])
 
 
 def _walk_tree(network: Network, start: int, goal: int) -> tuple[list[int], list[int]]:

@@ -11,6 +11,7 @@ from jaxelm.engine import descents, stationary
 from jaxelm.engine.budget import Budget
 from jaxelm.engine.device import Device
 from jaxelm.engine.pilot import confined, survey
+from jaxelm.engine.registry import polish
 from jaxelm.kernels import batches
 from jaxelm.landscape import Landscape
 from jaxelm.problem import Problem, flat_batch
@@ -20,9 +21,9 @@ def evaluate(problem: Problem, points: Any) -> np.ndarray:
     """The energy of each point in a batch, in float64."""
     with jax.enable_x64(True):
         device = Device(problem)
-        return device.map(
-            batches.evaluate, flat_batch(problem.space, points), lanes=4 * device.lanes
-        )
+        x = flat_batch(problem.space, points)
+        x = confined(device, x, "points") if problem.space._discrete else x
+        return device.map(batches.evaluate, x, lanes=4 * device.lanes)
 
 
 def descend(problem: Problem, points: Any) -> Any:
@@ -38,7 +39,7 @@ def descend(problem: Problem, points: Any) -> Any:
             rule = survey(problem, device).rule
             ends = descents.descend(device, rule, x)
             parts = np.array_split(ends.x, len(x) // 256 + 1)
-            minima = [stationary.polish(device, rule, part, Budget())[:2] for part in parts]
+            minima = [polish(device, rule, part, Budget())[:2] for part in parts]
             x, shapes = (np.concatenate(column) for column in zip(*minima, strict=True))
             if (failed := np.flatnonzero(shapes == stationary.FAILED)).size:
                 warnings.warn(

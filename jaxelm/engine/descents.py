@@ -41,7 +41,7 @@ def begin(device: Device, rule: Rule, x: np.ndarray) -> Descent:
 def descend(device: Device, rule: Rule, x: np.ndarray, budget: Budget | None = None) -> Ends:
     """Descend from every point. Those that the budget cuts short are still RUNNING."""
     state, ends = begin(device, rule, x), x.copy()
-    live, ticks = np.arange(len(x)), 24
+    live, ticks = np.arange(len(x)), 4 if device.space._discrete else 24
     while len(live):
         # A slice of the queue at a time keeps the batches full and the clock in sight.
         rows = live[: 8 * device.lanes]

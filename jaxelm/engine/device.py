@@ -48,7 +48,7 @@ class Device:
         self.work = 0.0
         """Evaluations made through `map`: a measure of effort that no clock disturbs."""
         # Copies, because an array that a 32-bit trace has captured can come back rounded.
-        parts = (problem.space, problem.data, np.zeros(problem.space._size))
+        parts = (problem.space, problem.data, np.zeros(problem.space._size, problem.space._dtype))
         space, data, blank = jax.tree.map(lambda leaf: jax.device_put(np.array(leaf)), parts)
         self.objective = Objective(space, data, blank, hooks)
         self.reference = self.draw(np.random.default_rng(0), 1)[0][0]
@@ -99,7 +99,9 @@ class Device:
         return self.space._embed(self.align(x, self.reference))
 
     def length(self, difference: np.ndarray) -> np.ndarray:
-        """The length of displacements, in the space's units."""
+        """The length of displacements, in the space's units or as the share of sites changed."""
+        if self.space._discrete:
+            return np.mean(difference != 0, axis=-1)
         return np.linalg.norm(difference / self.space._unit, axis=-1)
 
     def distance(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:

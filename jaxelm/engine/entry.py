@@ -1,11 +1,11 @@
 """The entry point."""
 
 import math
-import warnings
 
 import jax
 
 from jaxelm.engine.budget import DEFAULT_LIMIT, DEFAULT_PATIENCE, Budget
+from jaxelm.engine.progress import progress_bar
 from jaxelm.engine.run import Run, Settings
 from jaxelm.landscape import Landscape
 from jaxelm.landscape._landscape import checked_temperature
@@ -57,12 +57,8 @@ def explore(
     unbudgeted = max_time is None and max_steps is None
     budget = Budget(DEFAULT_LIMIT if unbudgeted else max_time or math.inf, steps)
 
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "IProgress not found")  # The text bar serves as well.
-        from tqdm.auto import tqdm
-
     layout = "{desc} {percentage:3.0f}% of budget |{bar}| {elapsed}{postfix}"
-    bar = tqdm(total=100, desc="Compiling", bar_format=layout, disable=not progress, leave=False)
+    bar = progress_bar(total=100, desc="Compiling", bar_format=layout, disable=not progress)
 
     def show(run: Run) -> None:
         tally, registry = run.sampler.tally, run.registry

@@ -1,5 +1,6 @@
 """Trace a problem once, to reject bad functions early and to learn what an evaluation costs."""
 
+import dataclasses
 import hashlib
 import warnings
 import weakref
@@ -36,11 +37,13 @@ def inspect(problem: Problem) -> Inspection:
 
 
 def _inspect(problem: Problem) -> Inspection:
-    x, key = np.zeros(problem.space._size), make_key(np.zeros(2, np.uint32))
-    starts = problem.starts if callable(problem.starts) else None
-    hooks = Hooks(
-        problem.energy, problem.symmetry, problem.descent, tuple(problem.proposals), starts, ()
+    space, key = problem.space, make_key(np.zeros(2, np.uint32))
+    x, starts = (
+        np.zeros(space._size, space._dtype),
+        problem.starts if callable(problem.starts) else None,
     )
+    functions = (problem.energy, problem.symmetry, problem.descent, problem.changes)
+    hooks = Hooks(*functions, tuple(problem.proposals), starts, ())
 
     def trace(name: str, function: Callable[[Objective, Any], Any]) -> Any:
         objective = Objective(problem.space, problem.data, x, hooks)
@@ -60,9 +63,11 @@ def _inspect(problem: Problem) -> Inspection:
     if not hasattr(value, "shape") or value.shape != ():
         got = f"shape {value.shape}" if hasattr(value, "shape") else type(value).__name__
         raise TypeError(f"The energy must return a scalar, got {got}. Sum it, or select an entry.")
-    if not jax.numpy.issubdtype(value.dtype, np.floating):
+    real = jax.numpy.issubdtype(value.dtype, np.floating)
+    if not (real or (space._discrete and value.dtype.kind in "biu")):
         raise TypeError(f"The energy must return a real floating-point number, got {value.dtype}.")
-    if value.dtype != np.float64 or any(
+    precision = value.dtype if real else np.float64
+    if precision != np.float64 or any(
         getattr(c, "dtype", None) == np.float32 for c in energy.consts
     ):
         warnings.warn(
@@ -71,7 +76,12 @@ def _inspect(problem: Problem) -> Inspection:
             stacklevel=5,
         )
 
-    traces = [energy]
+    traces, cost = [energy], _cost(energy.jaxpr)
+    if problem.changes is not None:
+        traces.append(trace("changes", lambda o, x: o.own_changes(x))[0])
+        cost += _cost(traces[-1].jaxpr)
+    elif space._discrete:
+        cost = (cost + x.size) * len(space._lattice.sites)
     if problem.symmetry is not None:
         traces.append(trace("symmetry", lambda o, x: o.align(x, x))[0])
     if problem.descent is not None:
@@ -89,13 +99,10 @@ def _inspect(problem: Problem) -> Inspection:
         for const in closed.consts:
             if not jax.dtypes.issubdtype(const.dtype, jax.dtypes.prng_key):
                 digest.update(np.asarray(const).tobytes())
-    functions = (problem.energy, problem.symmetry, problem.descent, starts, *problem.proposals)
-    identity = (digest.digest(), *map(id, functions))
-    ready = Hooks(hooks.energy, hooks.symmetry, hooks.descent, hooks.proposals, starts, identity)
-    bookkeeping = x.size * (10 if problem.descent else 60)
-    return Inspection(
-        ready, _cost(energy.jaxpr) + bookkeeping, float(jax.numpy.finfo(value.dtype).eps)
-    )
+    identity = (digest.digest(), *map(id, (*functions, starts, *problem.proposals)))
+    cost += x.size * (10 if problem.descent or space._discrete else 60)
+    epsilon = float(jax.numpy.finfo(precision).eps)
+    return Inspection(dataclasses.replace(hooks, identity=identity), cost, epsilon)
 
 
 def _cost(jaxpr: Any) -> int:

@@ -25,7 +25,7 @@ class Leads(NamedTuple):
 
 def no_leads(device: Device) -> Leads:
     """An empty table."""
-    ends = np.zeros((0, 2, device.space._size))
+    ends = np.zeros((0, 2, device.space._size), device.space._dtype)
     return Leads(np.zeros((0, 2), int), ends, np.zeros(0), np.zeros(0, int))
 
 
@@ -37,6 +37,23 @@ def lowest_per_pair(tables: list[Leads], limit: int) -> Leads:
     order = np.argsort(leads.top, kind="stable")
     first = np.sort(np.unique(key[order], return_index=True)[1])
     return take(leads, order[first[:limit]])
+
+
+class Crossings:
+    """The lowest crossing that the chains have made between each pair of basins."""
+
+    def __init__(self, registry: Registry) -> None:
+        self._registry, self._leads = registry, no_leads(registry.device)
+
+    def note(self, leads: Leads) -> None:
+        """Take in a round's crossings."""
+        limit = min(20 * len(self._registry.ranked), 2**22 // self._registry.device.space._size)
+        self._leads = lowest_per_pair([self._leads, leads], limit)
+
+    def take(self) -> Leads:
+        """Hand them over, lowest first, and start afresh."""
+        leads, self._leads = self._leads, no_leads(self._registry.device)
+        return leads
 
 
 def neighbours(registry: Registry, wanted: np.ndarray) -> np.ndarray:

@@ -5,6 +5,7 @@ import numpy as np
 from jaxelm.engine.budget import Budget
 from jaxelm.engine.descents import descend, relax, window
 from jaxelm.engine.device import Device
+from jaxelm.engine.states import line_tops
 from jaxelm.kernels.descent import Rule
 
 IMAGES = 14
@@ -84,6 +85,8 @@ def no_climb(
 
     The way is the straight line or, along a curved valley, that line let down to the floor.
     """
+    if device.space._discrete:
+        return line_tops(device, a, b) <= energy + window(rule)
     bulge = segment_tops(device, a, b)[0] - energy
     level = bulge <= window(rule)
     rows = np.flatnonzero(

@@ -49,6 +49,11 @@ class Passes:
             if halves >> half & 1:
                 heights[pair] = min(height, heights.get(pair, np.inf))
 
+    def barriers(self, pairs: np.ndarray) -> np.ndarray:
+        """The barrier between each pair of nodes, and -inf for a node and itself."""
+        a, b = self.network()[1][pairs].T
+        return np.where(a == b, -np.inf, self.tree().between(a, b))
+
     def improving(self, pairs: np.ndarray, heights: np.ndarray) -> np.ndarray:
         """Which of these bounds would enter the spanning forest, were they all added."""
         network, number = self.network()

@@ -33,7 +33,7 @@ def survey(problem: Problem, device: Device) -> Pilot:
     """Sample the space, descend from a few points, and derive the descent's tolerances."""
     rng, starts, count = (
         np.random.default_rng(1),
-        np.zeros((0, problem.space._size)),
+        device.reference[None][:0],
         min(device.lanes, 128),
     )
     if problem.starts is not None and not callable(problem.starts):

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.spatial import cKDTree
 from scipy.spatial.distance import cdist
 
-from jaxelm.engine import descents, lines, stationary
+from jaxelm.engine import descents, lines, plateaus, stationary
 from jaxelm.engine.budget import Budget
 from jaxelm.engine.descents import Ends
 from jaxelm.engine.device import Device, concatenate, take
@@ -33,6 +33,11 @@ class Nodes(NamedTuple):
     """The node that stands for this one: itself, unless no barrier parts it from another."""
 
 
+def polish(device: Device, rule: Rule, x: np.ndarray, budget: Budget) -> Minima:
+    """The verified minimum below each end of a descent, in any space."""
+    return (plateaus if device.space._discrete else stationary).polish(device, rule, x, budget)
+
+
 class Registry:
     """Identifies the ends of descents, and admits new minima once they are verified."""
 
@@ -40,7 +45,7 @@ class Registry:
         self.device, self.rule, self.capacity = device, rule, capacity
         self.window = descents.window(rule)
         width = device.fingerprint(device.reference[None]).shape[1]
-        points, real, whole = np.zeros((0, device.space._size)), np.zeros(0), np.zeros(0, int)
+        points, real, whole = device.reference[None][:0], np.zeros(0), np.zeros(0, int)
         self.nodes = Nodes(points, real, np.zeros((0, width)), whole, real, whole, whole)
         self.ranked = whole
         """The distinct minima from the lowest up, `capacity` at most."""
@@ -54,11 +59,14 @@ class Registry:
         self._tree = cKDTree(np.zeros((0, self._basis.shape[1] + 1)))
         self._apart: set[tuple[int, int]] = set()
 
-    def identify(self, ends: Ends, budget: Budget) -> np.ndarray:
-        """The node for each end, or POOL. New minima are polished, verified and admitted."""
+    def identify(self, ends: Ends, budget: Budget, ceiling: float | None = None) -> np.ndarray:
+        """The node for each end, or POOL. New minima are polished, verified and admitted.
+
+        A `ceiling` overrides the registry's own.
+        """
         labels = np.full(len(ends.x), POOL)
         finite = np.isfinite(ends.energy) & (ends.status != RUNNING)
-        rows = np.flatnonzero(finite & (ends.energy <= self.ceiling + self.window))
+        rows = np.flatnonzero(finite & self._admissible(ends.energy, ceiling))
         features = self.device.fingerprint(ends.x[rows])
         labels[rows] = self._match(features, ends.energy[rows])
         unknown = labels[rows] == POOL
@@ -66,13 +74,13 @@ class Registry:
 
         # One end per small cell is polished; the others then match it, or get their own turn.
         failed = np.zeros(len(labels), bool)
-        for cell in (1e-2, 1e-4):
+        for cell in (plateaus.SAME,) if self.device.space._discrete else (1e-2, 1e-4):
             if not len(rows):
                 break
             place = self._shadow(features, ends.energy[rows]) / cell
             place = np.column_stack([np.round(place), ends.status[rows] == BLOCKED])
             _, first, member = np.unique(place, axis=0, return_index=True, return_inverse=True)
-            found = self._polish(take(ends, rows[first]), budget)
+            found = self._polish(take(ends, rows[first]), budget, ceiling)
             labels[rows], failed[rows] = np.maximum(found, POOL)[member], (found < POOL)[member]
             matched = self._match(features, ends.energy[rows])
             labels[rows] = np.where(matched == POOL, labels[rows], matched)
@@ -106,38 +114,61 @@ class Registry:
             labels[new] = labels[new[twin]]
             found_at = np.full(len(kept), self.steps)
             added = [column[kept] for column in (x, energy, features, shape, radius)]
-            self.nodes = concatenate([self.nodes, Nodes._make([*added, found_at, labels[kept]])])
-            self._tree = cKDTree(self._shadow(self.nodes.features, self.nodes.energy))
+            self._append(Nodes._make([*added, found_at, labels[kept]]))
             self._unite_images(start)
             self._unite_level_ground()
             self._rank()
         return labels
 
-    def _polish(self, ends: Ends, budget: Budget) -> np.ndarray:
+    def _polish(self, ends: Ends, budget: Budget, ceiling: float | None) -> np.ndarray:
         """Nodes for new ends, lowest first; POOL for those not reached, and less for failures."""
         labels = np.where(ends.status == BLOCKED, POOL - 1, POOL)
         order = np.argsort(ends.energy, kind="stable")
         order = order[labels[order] == POOL]
-        chunk, failures = 4 * stationary.newton_lanes(self.device), 0
+        discrete, failures = self.device.space._discrete, 0
+        chunk = 4 * (self.device.lanes if discrete else stationary.newton_lanes(self.device))
         for at in range(0, len(order), chunk):
             rows = order[at : at + chunk]
-            rows = rows[ends.energy[rows] <= self.ceiling + self.window]
+            rows = rows[self._admissible(ends.energy[rows], ceiling)]
             if not len(rows) or (budget.spent and len(self.ranked)):
                 break
             if failures > 2 * chunk:  # Rough ground, where polishing the rest would only burn time.
                 labels[rows] = POOL - 1
                 continue
             patience = budget if len(self.ranked) else Budget()
-            minima = stationary.polish(self.device, self.rule, ends.x[rows], patience)
+            minima = polish(self.device, self.rule, ends.x[rows], patience)
             if patience.spent:
                 minima.shape[minima.shape != STRICT] = FAILED
             good = minima.shape != FAILED
             labels[rows], failures = POOL - (not patience.spent), failures + np.sum(~good)
             minima, start = take(minima, good), len(self.nodes.x)
-            found = self.adopt(minima.x, minima.site.energy, minima.shape, minima.radius)
+            found = self.adopt(minima.x, minima.energy, minima.shape, minima.radius)
             labels[rows[good]] = found
-            self._fit(minima, found, start)
+            if discrete:
+                self._add_aliases(take(ends, rows[good]), found)
+            else:
+                self._fit(minima, found, start)
         return labels
+
+    def _admissible(self, energy: np.ndarray, ceiling: float | None) -> np.ndarray:
+        return energy <= (self.ceiling if ceiling is None else ceiling) + self.window
+
+    def _add_aliases(self, ends: Ends, labels: np.ndarray) -> None:
+        """Remember where level states belong, within reason, to spare another search."""
+        features, room = (
+            self.device.fingerprint(ends.x),
+            2**26 // ends.x.shape[1] - len(self.nodes.x),
+        )
+        rows = np.flatnonzero(self._match(features, ends.energy) == POOL)[: np.clip(room, 0, None)]
+        if len(rows) and len(self.nodes.x) < 10 * self.capacity:
+            like = take(self.nodes, self.roots(labels[rows]))
+            self._append(
+                like._replace(x=ends.x[rows], energy=ends.energy[rows], features=features[rows])
+            )
+
+    def _append(self, new: Nodes) -> None:
+        self.nodes = concatenate([self.nodes, new])
+        self._tree = cKDTree(self._shadow(self.nodes.features, self.nodes.energy))
 
     def _fit(self, minima: Minima, labels: np.ndarray, start: int) -> None:
         """Fit the Gaussians that jumps are drawn from, at the new strict minima."""
@@ -173,9 +204,10 @@ class Registry:
     def _twins(self, features: np.ndarray, energy: np.ndarray, radius: np.ndarray) -> np.ndarray:
         """For each of some new minima, the first that is the same."""
         tree, twin = cKDTree(self._shadow(features, energy)), np.full(len(energy), -1)
+        slack = 1e-6 if self.device.space._discrete else 1e-3  # For the difference in energy.
         for row in range(len(twin)):
             if twin[row] < 0:
-                near = np.array(tree.query_ball_point(tree.data[row], radius[row] + 1e-3))
+                near = np.array(tree.query_ball_point(tree.data[row], radius[row] + slack))
                 close = np.linalg.norm(features[near] - features[row], axis=1) <= radius[row]
                 same = close & (np.abs(energy[near] - energy[row]) <= self.window)
                 twin[near[same & (twin[near] < 0)]] = row

@@ -13,6 +13,7 @@ from jaxelm.engine.passes import Passes
 from jaxelm.engine.pilot import survey
 from jaxelm.engine.refine import Refiner
 from jaxelm.engine.registry import Registry
+from jaxelm.engine.ridges import Ridges
 from jaxelm.engine.sampler import Sampler
 from jaxelm.engine.verdict import Judge, Verdict
 from jaxelm.landscape import Landscape, Report
@@ -22,6 +23,8 @@ from jaxelm.problem import Problem
 _EPOCH_GROWTH = 1.42
 _MOST_CHAINS = 384
 """More are hardly faster on a CPU, and each chain would take longer to forget its start."""
+_MOST_ENTRIES = 2**24
+"""Listed minima times coordinates, which keeps the tables of very large points in bounds."""
 _REFINING = 0.8
 """Evaluations for refinement, per evaluation of the chains."""
 _MASS_ERROR, _VOLUME_ERROR = 0.016, 0.045
@@ -46,8 +49,9 @@ class Run:
         self.settings, self.budget = settings, budget
         device = Device(problem)
         pilot = survey(problem, device)
+        max_minima = min(settings.max_minima, _MOST_ENTRIES // device.space._size + 1)
         # Minima beyond those listed are kept too, since low paths may lead through them.
-        self.registry = Registry(device, pilot.rule, 2 * settings.max_minima + 1000)
+        self.registry = Registry(device, pilot.rule, 2 * max_minima + 1000)
         self.registry.identify(pilot.ends, budget)
         if not len(self.registry.ranked):
             raise ValueError(
@@ -57,9 +61,10 @@ class Run:
             )
         chains = settings.chains or min(2 * device.lanes, _MOST_CHAINS)
         self.sampler = Sampler(
-            self.registry, pilot, settings.seed, chains, settings.max_minima, settings.max_energy
+            self.registry, pilot, settings.seed, chains, max_minima, settings.max_energy
         )
-        self.refiner = Refiner(Passes(self.registry))
+        passes = Passes(self.registry)
+        self.refiner = Ridges(passes, pilot.scale) if device.space._discrete else Refiner(passes)
         self.judge = Judge(self.sampler, self.refiner)
         self._refined_at = 0
 
@@ -71,7 +76,7 @@ class Run:
             # The last of the time goes to refining what the last rounds found.
             closing = min(0.15 * budget.seconds, 0.45 * budget.left, 1e6)
             while tally.steps < goal and self._batches_left() and budget.left > closing:
-                self.refiner.note(sampler.round(self._batches_left(), budget))
+                self.refiner.crossings.note(sampler.round(self._batches_left(), budget))
                 show(self)
             verdict = self._check()
             landscape = self._assemble(verdict, "")
@@ -82,7 +87,7 @@ class Run:
             if settle or verdict.stuck or (verdict.whole and self._precise(landscape)):
                 return landscape
             if budget.interrupted:
-                return self._assemble(verdict, "The run was interrupted.")
+                return self._assemble(verdict, wording.INTERRUPTED)
             if budget.left <= 0.03 * budget.seconds < np.inf or not self._batches_left():
                 return self._assemble(verdict, "" if verdict.whole else "The budget ran out.")
 
@@ -99,7 +104,9 @@ class Run:
     def _check(self) -> Verdict:
         """Refine in proportion to the sampling since the last check, then judge."""
         evaluations = self.sampler.tally.evaluations
-        self.refiner.refine(_REFINING * (evaluations - self._refined_at), self.budget)
+        self.refiner.refine(
+            _REFINING * (evaluations - self._refined_at), self.sampler.listable(), self.budget
+        )
         self._refined_at = evaluations
         began = time.monotonic()
         verdict = self.judge.judge()
@@ -150,7 +157,7 @@ class Run:
             self.settings.max_energy,
             cutoff,
         )
-        creeping = self.sampler.learner.diffusion < 1
+        creeping = self.sampler.creeping()
         notes = wording.describe(verdict, Landscape(record), self.registry, creeping, stopped)
         return Landscape(record._replace(report=dataclasses.replace(report, notes=notes)))
 

@@ -43,10 +43,10 @@ class Sampler:
         self.rows = power_of_two(2**21 / (self.lanes * self.device.space._size), 4, 64)
         self.listed = np.zeros(0, int)
         """The node in each slot."""
-        self.learner = Learner(self._ladder(), self.device.space._dim, min(max_minima, 2048))
-        self.tally = Tally(max_energy)
+        self.learner = Learner(self._ladder(), self.device.space, min(max_minima, 2048))
+        self.tally = Tally(max_energy, self.device.space._discrete)
         self._tables: Any = ()
-        self._slot_of = self.listed
+        self._slot_of, self._anchored = self.listed, False
         self._descent_length, self._seconds_per_tick = 24.0, 0.0
         self._success = np.ones(moves.OWN + len(self.device.hooks.proposals))
         self._turn, self._hop_success = np.int64(0), 0.2
@@ -63,9 +63,10 @@ class Sampler:
             self.rng.integers(len(pilot.starts), size=count),
             self.rng.random((2, count, 1)),
         )
-        inner = pilot.ends.x[rows] + 0.02**share * (pilot.starts[rows] - pilot.ends.x[rows])
+        low, start = pilot.ends.x[rows], pilot.starts[rows]
+        inner = low if device.space._discrete else low + 0.02**share * (start - low)
         x = device.space._wrap(np.where(high < 0.25, device.draw(self.rng, count)[0], inner))
-        x = np.where(np.isfinite(device.evaluate(x))[:, None], x, pilot.starts[rows])
+        x = np.where(np.isfinite(device.evaluate(x))[:, None], x, start)
         energy, zeros = device.evaluate(x), np.zeros(count, int)
         first = Proposal(x, energy, zeros + np.inf, zeros + ANYWHERE, zeros + 0.0, zeros)
         return Chains(x, energy, zeros, zeros + moves.START, first, begin(device, pilot.rule, x))
@@ -82,12 +83,20 @@ class Sampler:
         ranked = self.registry.ranked[: self.max_minima]
         return ranked[self.registry.nodes.energy[ranked] <= self.max_energy]
 
+    def creeping(self) -> bool:
+        """Whether the chains change level so slowly that they have not yet crossed the ladder."""
+        diffusion, steps = self.learner.diffusion, self.tally.steps / (2 * self.lanes)
+        return bool(diffusion < 1 and diffusion * steps < LEVELS**2 / 4)
+
     def _ladder(self) -> Ladder:
         base, scale = self.registry.nodes.energy.min(), self.pilot.scale
         top = max(min(self.pilot.typical, base + 1e4 * scale), base + scale / 4)
         if self.max_energy > base + self.registry.window:
             top = min(top, self.max_energy)
-        return make_ladder(base, top, scale, self.device.space._dim)
+        # In a smooth well, thermal energy grows with the dimension. On a lattice there are gaps.
+        smooth = min(scale * self.device.space._dim / 200, (top - base) / LEVELS)
+        width = scale / 2 if self.device.space._discrete else smooth
+        return make_ladder(base, top, width)
 
     def _assign_slots(self) -> None:
         """Give the lowest minima the slots, in order, and move the ladder under the best."""
@@ -118,18 +127,18 @@ class Sampler:
         self.listed, self.node = listed, registry.roots(self.node)
         self.chains = self.chains._replace(slot=self._slot_of[self.node], proposal=proposal)
         index = tables.make_index(registry, self._slot_of, slots)
-        self._tables = jax.device_put(
-            (index, tables.make_anchors(registry, listed, slots, learner.ladder))
-        )
+        anchors = tables.make_anchors(registry, listed, slots, learner.ladder)
+        self._tables, self._anchored = jax.device_put((index, anchors)), anchors.cumulative[-1] > 0
 
     def _plan(self, served: int) -> Plan:
         # Jumps and the problem's own moves are used as far as they keep being accepted.
         chances = 0.2 * np.clip(self._success / 0.1, 0.5, 1)
         chances[[moves.WALK, moves.JUMP, moves.UNIFORM]] = 0.3, 0.25, 0.15
-        chances[[moves.ORBIT, moves.JUMP]] *= bool(self.registry.gaussians)
+        discrete, (index, anchors) = self.device.space._discrete, self._tables
+        chances[[moves.ORBIT, moves.JUMP]] *= [self._anchored and not discrete, self._anchored]
         chances[moves.START] = 0.15 * (self.device.hooks.starts is not None)
         kinds = self.rng.choice(len(chances), self.rows, p=chances / chances.sum())
-        fresh = np.zeros((self.rows, self.lanes, self.device.space._size))
+        fresh = np.zeros((self.rows, self.lanes, self.device.space._size), self.device.space._dtype)
         imaged = np.isin(kinds, [moves.ORBIT, moves.JUMP]) & (
             self.device.hooks.symmetry is not None
         )
@@ -139,11 +148,12 @@ class Sampler:
             x.reshape(shape) for x in self.device.draw(self.rng, len(rows) * self.lanes)
         )
         fresh[rows] = np.where(kinds[rows, None, None] == moves.START, own, uniform)
-        walk = np.clip(self._descent_length / 4, 4, 24)
-        lengths = np.array([walk, walk, np.clip(0.5 / self._hop_success, 1, walk)], int)
+        walk = np.clip(self._descent_length * (2 if discrete else 0.25), 4, 24)
+        lengths = np.array(
+            [walk, walk, 1 if discrete else np.clip(0.5 / self._hop_success, 1, walk)], int
+        )
         ticks = np.int64(np.clip(self._descent_length / 6, 1, 32))
         seed = self.rng.integers(2**32, size=2, dtype=np.uint32)
-        index, anchors = self._tables
         gait = Gait(lengths, self.learner.log_strides)
         return Plan(
             self.registry.rule,
@@ -251,7 +261,7 @@ class Sampler:
 
         In many dimensions they would take far too long to diffuse back by themselves.
         """
-        if not self.learner.drained():
+        if not (self.creeping() and self.learner.drained()):
             return
         level = self.learner.ladder.level(np.asarray(self.chains.energy))
         source = np.arange(len(level))

@@ -1,6 +1,6 @@
 """Polish points into minima and saddles, and check that they are what they seem."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,7 +24,9 @@ class Minima(NamedTuple):
     shape: np.ndarray
     radius: np.ndarray
     """How far from it a converged descent may stop."""
-    site: Site
+    energy: np.ndarray
+    site: Any
+    """The expansion there, if the space is continuous."""
 
 
 def newton_lanes(device: Device) -> int:
@@ -170,7 +172,7 @@ def _polish_once(
         3 * np.sqrt(2 * window(rule) / np.where(strict, softest, 1)), 1e-6, WIDEST_RADIUS
     )
     radius = np.where(strict, radius, np.where(shape == FLAT, WIDEST_RADIUS, 1e-3))
-    return Minima(x, shape, radius, site), lower
+    return Minima(x, shape, radius, site.energy, site), lower
 
 
 class _Probed(NamedTuple):

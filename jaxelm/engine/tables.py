@@ -37,15 +37,25 @@ def make_anchors(registry: Registry, listed: np.ndarray, slots: int, ladder: Lad
     """The Gaussians at the lowest listed minima, as many as fit in a few megabytes."""
     space = registry.device.space
     dim = space._dim
-    size = min(slots, 2**19 // dim**2) if dim <= DENSE else 1
-    points, centers = np.tile(registry.device.reference, (size, 1)), np.zeros((size, dim))
-    factors, log_sizes = np.tile(np.eye(dim * (dim <= DENSE)), (size, 1, 1)), np.zeros(size)
+    fitted = dim <= DENSE and not space._discrete
+    size = min(slots, 2**19 // dim**2 if fitted else 2**20 // dim + 1 if space._discrete else 1)
+    width = dim * fitted
+    points, centers = (
+        np.tile(registry.device.reference, (size, 1)),
+        np.zeros((size, dim * (not space._discrete))),
+    )
+    factors, log_sizes = np.tile(np.eye(width), (size, 1, 1)), np.zeros(size)
     energies, chances = np.full(size, np.inf), np.zeros(size)
     energies[: len(listed)] = registry.nodes.energy[listed[:size]]
     for slot, node in enumerate(listed[:size].tolist()):
         if node in registry.gaussians:
             points[slot], centers[slot], factors[slot], log_sizes[slot] = registry.gaussians[node]
-            chances[slot] = (4 + slot) ** -0.75
+        elif space._discrete and registry.device.hooks.symmetry is None:
+            # With a symmetry, a jump would need to know how many images each minimum has.
+            points[slot] = registry.nodes.x[node]
+        else:
+            continue
+        chances[slot] = (4 + slot) ** -0.75
     chances /= chances.sum() or 1
 
     # Rises span the ladder from a fraction of the minimum's own level up to the top.

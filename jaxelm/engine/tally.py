@@ -10,8 +10,6 @@ from jaxelm.landscape._census import Census
 
 GROUPS = 16
 """Chain `i` is in group `i % GROUPS`. Even groups make one half, odd groups the other."""
-_BANDS = 8
-"""Cells of the census per level."""
 _POINTS = 48
 
 
@@ -27,7 +25,9 @@ class _Block:
 class Tally:
     """Counts and reweighted samples. About the first third of a run is dropped as burn-in."""
 
-    def __init__(self, max_energy: float) -> None:
+    def __init__(self, max_energy: float, discrete: bool) -> None:
+        self._bands = 64 if discrete else 8
+        """Cells of the census per level."""
         self.max_energy = max_energy
         self.steps = self.descents = self.evaluations = self.useful = self.nonfinite = 0
         self.sighted = np.zeros((0, GROUPS), bool)
@@ -107,5 +107,5 @@ class Tally:
 
     def _compact(self, parts: list[Census]) -> Census:
         census = Census.join(parts)
-        band = np.minimum(self._ladder.height(census.energy), 4 * LEVELS) * _BANDS
+        band = np.minimum(self._ladder.height(census.energy), 4 * LEVELS) * self._bands
         return census.compact(2 * band.astype(int) + (census.energy > self.max_energy))

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxelm.engine.refine import Refiner
+from jaxelm.engine.ridges import Ridges
 from jaxelm.engine.sampler import Sampler
 from jaxelm.engine.tally import GROUPS
 from jaxelm.landscape._compare import map_distance
@@ -37,7 +38,7 @@ class Verdict(NamedTuple):
 class Judge:
     """Follows the map from check to check."""
 
-    def __init__(self, sampler: Sampler, refiner: Refiner) -> None:
+    def __init__(self, sampler: Sampler, refiner: Refiner | Ridges) -> None:
         self.sampler, self.refiner, self.registry = sampler, refiner, sampler.registry
         self._escape, self._changed_at = np.zeros(0), np.zeros(0)
         self._history: list[tuple[int, list[int], float]] = []
@@ -54,16 +55,20 @@ class Judge:
         sighted = np.zeros((len(number), GROUPS), bool)
         np.logical_or.at(sighted, registry.nodes.root[: len(tally.sighted)], tally.sighted)
         sighted, barrier, first = sighted[listed], escape[listed], np.arange(len(listed)) == 0
+        unseen, proven = _unseen(sighted), barrier <= self.refiner.proven
+        # A flood meets every minimum that it reaches, however small its basin.
+        sighted |= proven[:, None]
+        settled = first | proven
         walled_off = np.isinf(barrier) & (tally.nonfinite > 0)
 
         failures = {
             "new": registry.nodes.found_at[listed] > tally.steps / 2,
             "rare": (sighted.sum(axis=1) < _WITNESSES) | ~_by_half(sighted).all(axis=0),
-            "unrefined": ~first & (barrier > self.refiner.frontier),
-            "falling": ~first & (self._changed_at[listed] > tally.steps / 2),
-            "crowded": ~first & (barrier > registry.ceiling),
+            "unrefined": ~settled & (barrier > self.refiner.frontier),
+            "falling": ~settled & (self._changed_at[listed] > tally.steps / 2),
+            "crowded": ~settled & (barrier > registry.ceiling),
             "lost": registry.nodes.energy[listed] >= registry.lowest_lost,
-            "bound": ~first & ~np.append(network.verified, False)[edge[listed]] & ~walled_off,
+            "bound": ~settled & ~np.append(network.verified, False)[edge[listed]] & ~walled_off,
         }
         failing = np.array(list(failures.values())).reshape(len(failures), -1)
         vouched = int(np.argmax(np.append(failing.any(axis=0), True)))
@@ -92,9 +97,7 @@ class Judge:
         quiet = self._changed_at[listed].max(initial=0) < tally.steps / 8
         stuck = not whole and not failed and quiet and not failing[:4].any()
         vouched = vouched if whole or vouched >= LEAST_PART else 0
-        return Verdict(
-            vouched, whole, obstacle, stuck, _unseen(sighted), flatness, mixing, distance
-        )
+        return Verdict(vouched, whole, obstacle, stuck, unseen, flatness, mixing, distance)
 
     def cutoff(self) -> float:
         """The energy above which known minima are not listed."""

@@ -4,29 +4,33 @@ Within a round the weights are fixed, so that each sample's weight is known exac
 that the round's steps have earned is added at its end.
 """
 
+import math
+
 import numpy as np
 
 from jaxelm.kernels.bins import LEVELS, Ladder, Weights
+from jaxelm.spaces import Space
 
 _MEMORY = 3.0
 """The gain is this over the time so far, so that early errors fade as its power."""
 
 
-def make_ladder(base: float, top: float, scale: float, dim: int) -> Ladder:
-    """Levels from the best minimum up to `top`. The lowest is narrow next to `scale`."""
+def make_ladder(base: float, top: float, width: float) -> Ladder:
+    """Levels from the best minimum up to `top`, which grow geometrically beyond `width`."""
     span = top - base
-    width = min(scale * dim / 200, span / LEVELS)
     return Ladder(np.float64(base), np.float64(width), np.log1p(span / width) / (LEVELS - 1))
 
 
 class Learner:
     """Weights by slot. The last slot is the pool."""
 
-    def __init__(self, ladder: Ladder, dim: int, slots: int) -> None:
+    def __init__(self, ladder: Ladder, space: Space, slots: int) -> None:
         self.ladder = ladder
         rise = ladder.energy(np.arange(LEVELS) + 0.5) - ladder.base
         harmonic = np.log(rise / rise[-1]) / 2
-        self.trend = dim * harmonic
+        self.trend, dim = space._dim * harmonic, space._dim
+        if space._discrete:  # A first guess: a bell curve of states, in place of a harmonic well.
+            self.trend = -math.log(space._state_count()) * (1 - rise / rise[-1]) ** 2
         self.log_strides = np.stack([harmonic + np.log(0.3 / dim), np.full(LEVELS, -1.0)])
         self.table = np.zeros((slots + 1, LEVELS))
         self._due = np.zeros_like(self.table)
@@ -99,9 +103,9 @@ class Learner:
         # Favouring a basin by more than the samples can justify only traps chains in it.
         heaviest = np.max(np.where(self._open, table, table.min()), axis=0)
         table = np.maximum(table, heaviest - 1.5 * np.log1p(self._steps / self._open.sum()))
-        # Keep each level's total, which is the trend's business.
-        kept = np.sum(visits * np.exp(self.table - table), axis=0)
-        self.table = table + np.log((kept + 1) / (per_level + 1))
+        # The trend alone should weigh a whole level, since walks go by it.
+        total, share = np.sum(shares * np.exp(table), axis=0), shares.sum(axis=0)
+        self.table = table - np.log((total + 1e-300) / (share + 1e-300))
 
         # Between levels: from the flux, which tells their ratio long before a chain has climbed
         # the whole ladder.
@@ -124,8 +128,8 @@ class Learner:
         return (want + 0.02) / (have + 0.02)
 
     def drained(self) -> bool:
-        """Whether some stretch lacks half of its chains, and they are too slow to refill it."""
-        return bool(self.diffusion < 1 and self.need(self._occupancy).max() > 2)
+        """Whether some stretch had less than half of its share of the last round."""
+        return bool(self.need(self._occupancy).max() > 2)
 
     def tune_strides(self, orbited: np.ndarray, level: np.ndarray, success: np.ndarray) -> None:
         """Steer each level's strides towards the acceptance that suits a random walk."""

@@ -10,6 +10,7 @@ from jaxelm.landscape._network import FLAT, KINK
 RESOLVED_CELLS = 10
 """A mass that fewer cells of the census carry is unreliable."""
 
+INTERRUPTED = "The run was interrupted."
 _LONGER = "Give explore a larger max_time or max_steps."
 _OBSTACLES = {
     "short": f"too few descents have been made to judge by. {_LONGER}",
@@ -22,6 +23,8 @@ _OBSTACLES = {
     "energies, make that edge a bound of the space; otherwise smooth or rescale the energy.",
     "bound": "some barriers are only upper bounds, since no saddle was found on them. A pass on a "
     "kink has none: smooth the energy if it has kinks, and otherwise run for longer.",
+    "unflooded": "some barriers are only upper bounds, since there are too many states below them "
+    "to visit. A longer run may lower them, or prove more of them.",
     "flatness": f"the chains do not yet visit the basins and levels evenly. {_LONGER}",
     "mixing": f"the groups of chains still differ in where they go. {_LONGER}",
     "halves": f"the two halves of the chains found different maps. {_LONGER}",
@@ -33,6 +36,8 @@ def describe(
 ) -> tuple[str, ...]:
     """The notes of a report."""
     record, count, up_to = landscape._record, len(landscape), landscape.report.up_to
+    unflooded = verdict.obstacle == "bound" and registry.device.space._discrete
+    obstacle = _OBSTACLES.get("unflooded" if unflooded else verdict.obstacle)
     if verdict.whole and np.isinf(up_to):
         notes = [f"Converged: the whole landscape, with {_minima(count)} and every barrier."]
     elif verdict.vouched:
@@ -41,9 +46,9 @@ def describe(
             "barriers between them."
         ]
         beyond = "Higher minima are pooled; raise max_minima or max_energy to list them."
-        notes.append(beyond if verdict.whole else f"Above that, {_OBSTACLES[verdict.obstacle]}")
+        notes.append(beyond if verdict.whole else f"Above that, {obstacle}")
     else:
-        notes = [f"Not converged: {_OBSTACLES[verdict.obstacle]}"]
+        notes = [f"Not converged: {obstacle}"]
     if stopped:
         notes.append(stopped)
     if verdict.unseen >= 0.5:
@@ -63,7 +68,7 @@ def describe(
         (KINK, "a kink at the bottom"),
     ):
         if number := int(np.sum(shapes == shape)):
-            notes.append(f"Verified by probing, not by curvature: {_minima(number)} with {text}.")
+            notes.append(f"Verified only by probing nearby: {_minima(number)} with {text}.")
     if landscape.report.nonfinite:
         notes.append(
             f"The energy was NaN or infinite at {landscape.report.nonfinite:,} sampled points, "

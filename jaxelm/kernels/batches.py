@@ -5,7 +5,7 @@ from functools import partial
 import jax
 from jax import Array
 
-from jaxelm.kernels import descent, newton, wang_landau
+from jaxelm.kernels import descent, neighbours, newton, wang_landau
 from jaxelm.kernels.compiling import kernel
 from jaxelm.kernels.descent import Descent, Rule
 from jaxelm.kernels.newton import Search, Site
@@ -23,7 +23,7 @@ def evaluate(objective: Objective, x: Array) -> Array:
 def confine(objective: Objective, x: Array) -> tuple[Array, Array]:
     """Whether each point lies in the space, and the nearest point that does."""
     space = objective.space
-    return jax.vmap(lambda x: (space._contains(x, 1e-7), space._project(x)))(x)
+    return jax.vmap(lambda x: (space._contains(x, 1e-7), space._stored(space._project(x))))(x)
 
 
 @kernel
@@ -73,6 +73,13 @@ def coordinates(objective: Objective, x: Array) -> tuple[Array, Array]:
     """Coordinates in the smooth chart and in the sampling chart."""
     charts = objective.space._charts()
     return jax.vmap(charts.smooth.coords)(x), jax.vmap(charts.sampling.coords)(x)
+
+
+@kernel
+def changes(objective: Objective, x: Array) -> tuple[Array, Array]:
+    """Discrete states' energies, and what each move does to them."""
+    energy = jax.vmap(objective.energy)(x)
+    return energy, jax.vmap(partial(neighbours.changes, objective))(x, energy)
 
 
 run_chains = kernel(wang_landau.run)

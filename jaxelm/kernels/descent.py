@@ -3,7 +3,7 @@
 By default it is projected Armijo descent in the space's own metric. Steps are capped, and sized
 by the change of the gradient so that they track the gradient flow and do not hop ridges. Once
 steps are short, or many, L-BFGS takes over under the same cap. A problem's own descent replaces
-both.
+both. In a discrete space the default is to take the best neighbour until none is lower.
 """
 
 from functools import partial
@@ -13,6 +13,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxelm.kernels.neighbours import best_neighbour
 from jaxelm.kernels.objective import Objective
 from jaxelm.spaces._base import Chart
 
@@ -65,7 +66,7 @@ class _Memory(NamedTuple):
 def begin(objective: Objective, x: Array, radius: Array, cap: Array) -> Descent:
     """A descent from `x` whose first step is `radius` long at most, and later ones `cap`."""
     memory: Any = jnp.zeros(())
-    if objective.hooks.descent is None:
+    if _by_gradient(objective):
         chart = objective.space._charts().flow
         x = chart.clip(chart.coords(x))
         history = jnp.zeros((min(x.size + 1, 8), x.size))
@@ -75,7 +76,7 @@ def begin(objective: Objective, x: Array, radius: Array, cap: Array) -> Descent:
 
 def position(objective: Objective, state: Descent) -> Array:
     """The lowest point so far."""
-    if objective.hooks.descent is not None:
+    if not _by_gradient(objective):
         return state.at
     return objective.space._charts().flow.point(state.at)
 
@@ -84,12 +85,12 @@ def advance(
     objective: Objective, rule: Rule, batch: Descent, ticks: Array
 ) -> tuple[Descent, Array]:
     """Step a batch `ticks` times, or until all of it has finished. Returns the ticks taken."""
-    evaluate = jax.vmap(partial(_evaluate, objective))
+    evaluate = jax.vmap(partial(_evaluate, objective, rule))
 
     def tick(carry: tuple[Descent, Array]) -> tuple[Descent, Array]:
         batch, taken = carry
         # The branch is always taken. It stops XLA from recomputing the gradient for each use.
-        values = jax.lax.cond(taken >= 0, evaluate, lambda x: (x[:, 0], x), batch.trial)
+        values = jax.lax.cond(taken >= 0, evaluate, lambda x: (batch.energy, x), batch.trial)
         return jax.vmap(partial(_step, objective, rule))(batch, *values), taken + 1
 
     def unfinished(carry: tuple[Descent, Array]) -> Array:
@@ -98,10 +99,17 @@ def advance(
     return jax.lax.while_loop(unfinished, tick, (batch, jnp.zeros((), int)))
 
 
-def _evaluate(objective: Objective, trial: Array) -> tuple[Array, Array]:
-    """The energy, and either its gradient or the next point of the problem's own descent."""
+def _by_gradient(objective: Objective) -> bool:
+    return objective.hooks.descent is None and not objective.space._discrete
+
+
+def _evaluate(objective: Objective, rule: Rule, trial: Array) -> tuple[Array, Array]:
+    """The energy, and either its gradient or the next point of the descent."""
     if objective.hooks.descent is not None:
         return objective.energy(trial), objective.improve(trial)
+    if objective.space._discrete:
+        energy = objective.energy(trial)
+        return energy, best_neighbour(objective, trial, energy, rule.tolerance)
     chart = objective.space._charts().flow
     energy, gradient = jax.value_and_grad(lambda u: objective.raw_energy(chart.point(u)))(trial)
     return energy, jnp.clip(jnp.where(jnp.isnan(gradient), 0, gradient), -_HUGE, _HUGE)
@@ -111,7 +119,7 @@ def _step(
     objective: Objective, rule: Rule, state: Descent, energy: Array, result: Array
 ) -> Descent:
     """Judge the trial point and choose the next. A finished descent stays as it is."""
-    if objective.hooks.descent is None:
+    if _by_gradient(objective):
         new = _gradient_step(objective.space._charts().flow, rule, state, energy, result)
     else:
         new = _own_step(rule, state, energy, result)
@@ -131,6 +139,7 @@ def _own_step(rule: Rule, state: Descent, energy: Array, improved: Array) -> Des
     # Drops that shrink by a ratio r leave drop * r / (1 - r) still to come.
     left_is_small = (state.count > 1) & (drop**2 <= rule.tolerance * (last - drop))
     done = (left_is_small & (drop <= 10 * rule.tolerance)) | (drop <= rule.noise)
+    done |= jnp.all(improved == state.trial)
     failure = jnp.where(jnp.isfinite(energy), STALLED, BLOCKED)
     return Descent(
         jnp.where(good, state.trial, state.at),

@@ -149,6 +149,50 @@ def walk(
     )
 
 
+def lattice_walk(
+    objective: Objective, weights: Weights, gait: Gait, key: Array, x: Array, energy: Array
+) -> Proposal:
+    """A WALK in a discrete space: a random number of single moves, weighed by level alone."""
+    lattice, longest = objective.space._lattice, gait.lengths[WALK]
+    key, spread = jax.random.split(key)
+    length = 1 + jax.random.uniform(spread) * longest
+
+    def trend(energy: Array) -> Array:
+        return weights.ladder.interpolate(weights.trend, energy)
+
+    def attempt(i: Array, carry: tuple[Array, ...]) -> tuple[Array, ...]:
+        (x, energy, nonfinite), dice = carry, jax.random.uniform(jax.random.fold_in(key, i), (2,))
+        y = lattice.apply(x, (dice[0] * len(lattice.sites)).astype(int))
+        new = objective.energy(y)
+        take = (
+            (i + 1 <= length) & jnp.isfinite(new) & (jnp.log(dice[1]) < trend(energy) - trend(new))
+        )
+        return *_choose(take, (y, new), (x, energy)), nonfinite + jnp.isinf(new)
+
+    y, new, nonfinite = jax.lax.fori_loop(0, longest, attempt, (x, energy, jnp.zeros((), int)))
+    log_ratio = jnp.where(jnp.any(y != x), trend(new) - trend(energy), -jnp.inf)
+    return Proposal(y, new, log_ratio, jnp.array(ANYWHERE, int), jnp.zeros(()), nonfinite)
+
+
+def lattice_jump(anchors: Anchors, key: Array, x: Array, slot: Array) -> Proposal:
+    """A JUMP in a discrete space: from the very state of one known minimum to another's."""
+    last = len(anchors.cumulative) - 1
+    row = jnp.minimum(slot, last)
+    target = jnp.minimum(
+        jnp.searchsorted(anchors.cumulative, jax.random.uniform(key)), last
+    ).astype(int)
+    valid = (slot == row) & (target != row) & jnp.all(x == anchors.points[row])
+    log_ratio = jnp.where(valid, anchors.log_density[row] - anchors.log_density[target], -jnp.inf)
+    return Proposal(
+        anchors.points[target],
+        anchors.energies[target],
+        log_ratio,
+        target,
+        jnp.zeros(()),
+        jnp.zeros((), int),
+    )
+
+
 def _turn(w: Array, noise: Array, stretch: Array, angle: Array) -> tuple[Array, Array]:
     """Turn by about `angle` and rescale. Returns the new coordinates and the log ratio."""
     radius, growth = jnp.linalg.norm(w), stretch * jnp.minimum(angle, 1) / 2

@@ -18,6 +18,7 @@ class Hooks:
     energy: Callable[..., Any]
     symmetry: Callable[..., Any] | None
     descent: Callable[..., Any] | None
+    changes: Callable[..., Any] | None
     proposals: tuple[Callable[..., Any], ...]
     starts: Callable[..., Any] | None
     identity: tuple[Any, ...]
@@ -46,6 +47,9 @@ class Objective:
     def _point(self, x: Array) -> Any:
         return self.space._unravel(self.space._wrap(x))
 
+    def _flat(self, point: Any) -> Array:
+        return self.space._stored(self.space._ravel(point))
+
     def raw_energy(self, x: Array) -> Array:
         """The energy as the user's function returns it."""
         return jnp.asarray(self._call(self.hooks.energy, self._point(x)), dtype=float)
@@ -59,7 +63,7 @@ class Objective:
         """The image of `x` nearest to `reference`, under the symmetry and any periods."""
         if self.hooks.symmetry is not None:
             image = self._call(self.hooks.symmetry, self._point(x), self._point(reference))
-            x = self.space._ravel(image)
+            x = self._flat(image)
         return self.space._shift(x, reference)
 
     def fingerprint(self, x: Array) -> Array:
@@ -69,17 +73,20 @@ class Objective:
     def improve(self, x: Array) -> Array:
         """One step of the problem's own descent."""
         assert self.hooks.descent is not None
-        return self.space._shift(
-            self.space._ravel(self._call(self.hooks.descent, self._point(x))), x
-        )
+        return self.space._shift(self._flat(self._call(self.hooks.descent, self._point(x))), x)
+
+    def own_changes(self, x: Array) -> Array:
+        """The problem's own account of what each move does to the energy."""
+        assert self.hooks.changes is not None
+        return self.space._flat_changes(self._call(self.hooks.changes, self._point(x)))
 
     def propose(self, index: int, key: Array, x: Array) -> tuple[Array, Array]:
         """A draw from one of the problem's own proposals, and its log Hastings ratio."""
         y, log_ratio = self._call(self.hooks.proposals[index], key, self._point(x))
-        return self.space._ravel(y), jnp.asarray(log_ratio, dtype=float).reshape(())
+        return self._flat(y), jnp.asarray(log_ratio, dtype=float).reshape(())
 
     def start(self, key: Array) -> Array:
         """A draw from the problem's own starting points, or else a uniform one."""
         if self.hooks.starts is None:
             return self.space._sample(key)
-        return self.space._ravel(self._call(self.hooks.starts, key))
+        return self._flat(self._call(self.hooks.starts, key))

@@ -172,6 +172,15 @@ def _propose(objective: Objective, plan: Plan, row: Array, key: Array, batch: Ch
         return jax.vmap(partial(moves.assess, objective))(*drawn)
 
     def walk() -> Proposal:
+        if objective.space._discrete:
+            move = partial(moves.lattice_walk, objective, weights, plan.gait)
+            return jax.lax.cond(
+                kind == moves.JUMP,
+                lambda: jax.vmap(partial(moves.lattice_jump, plan.anchors))(
+                    keys[1:], batch.x, batch.slot
+                ),
+                lambda: jax.vmap(move)(keys[1:], batch.x, batch.energy),
+            )
         move = partial(moves.walk, objective, weights, plan.anchors, plan.gait, kind)
         return jax.vmap(move)(keys[1:], batch.x, batch.energy, batch.slot, plan.fresh[row])
 

@@ -54,7 +54,8 @@ def layout_size(layout: dict[str, Any]) -> int:
 def unflatten(layout: dict[str, Any], flat: np.ndarray) -> Any:
     """A matrix of flat points as a read-only pytree with a leading axis."""
     if "parts" not in layout:
-        return frozen(flat.reshape(len(flat), *layout["shape"]).astype(layout["dtype"]))
+        array = flat.reshape(len(flat), *layout["shape"]).astype(layout["dtype"])
+        return frozen(array / layout["divisor"] if "divisor" in layout else array)
     ends = np.cumsum([layout_size(part) for part in layout["parts"]])
     members = map(unflatten, layout["parts"], np.split(flat, ends[:-1], axis=1))
     if layout["container"] == "dict":

@@ -1,15 +1,31 @@
 """Ready-made problems."""
 
+from jaxelm.models._bernoulli import bernoulli_mixture
+from jaxelm.models._bicluster import bicluster
 from jaxelm.models._datasets import iris, sample_gaussian_mixture
+from jaxelm.models._faces import animal_faces, mouse_faces, sample_bernoulli_mixture
+from jaxelm.models._gabor import gabor_bits
 from jaxelm.models._gaussian_mixture import gaussian_mixture
+from jaxelm.models._ising import ising
+from jaxelm.models._planted import bicluster_kinds, bicluster_regime, sample_biclusters
 from jaxelm.models._surfaces import camel, muller_brown, rastrigin, schwefel, two_means
 
 __all__ = [
+    "animal_faces",
+    "bernoulli_mixture",
+    "bicluster",
+    "bicluster_kinds",
+    "bicluster_regime",
     "camel",
+    "gabor_bits",
     "gaussian_mixture",
     "iris",
+    "ising",
+    "mouse_faces",
     "muller_brown",
     "rastrigin",
+    "sample_bernoulli_mixture",
+    "sample_biclusters",
     "sample_gaussian_mixture",
     "schwefel",
     "two_means",

@@ -37,10 +37,10 @@ def two_means(*, seed: int = 0) -> Problem:
 
     70 points are drawn from four Gaussians on a line, at separability 2.4. The energy is their
     negative log-likelihood as the first two means range over [0, 5]. The thesis does not give
-    its mixture; this one has means 1, 2, 3 and 4 and weights 0.35, 0.2, 0.25 and 0.2.
+    its mixture; this one has means 0.7, 4.3, 2.1 and 2.9, and weights 0.35, 0.2, 0.25 and 0.2.
     """
     rng = np.random.default_rng(seed)
-    weights, means, sigma = np.array([0.35, 0.2, 0.25, 0.2]), np.array([1.0, 2, 3, 4]), 1 / 2.4
+    weights, means, sigma = np.array([0.35, 0.2, 0.25, 0.2]), np.array([0.7, 4.3, 2.1, 2.9]), 1 / 3
     points = rng.normal(rng.choice(means, 70, p=weights), sigma)
     data = {"observations": points, "weights": weights, "fixed_means": means[2:], "sigma": sigma}
     return Problem(_two_means, Box([0, 0], [5, 5]), data)

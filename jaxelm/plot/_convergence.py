@@ -39,4 +39,7 @@ def convergence(landscape: Landscape, ax: Sequence[Axes] | None = None) -> np.nd
     panels[0].legend(frameon=False)
     panels[1].plot(trace.steps, np.round(trace.distance, 9), "o-", ms=3, color="C2")
     panels[1].set(xscale="symlog", xlabel="Steps", ylabel="Distance DE between halves")
+    for panel, least in zip(panels, (1, 0.01), strict=False):
+        top = max(1.05 * panel.dataLim.ymax, least)
+        panel.set_ylim(-0.03 * top, top)
     return panels

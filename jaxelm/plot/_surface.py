@@ -18,17 +18,20 @@ from jaxelm.spaces import Box, Torus
 def path(problem: Problem, points: Any, ax: Axes | None = None) -> Axes:
     """Draw the energy along the straight segments through a batch of points; see `jaxelm.path`."""
     x = flat_batch(problem.space, points)
-    if len(x) > 1:
+    if len(x) > 1 and not problem.space._discrete:
         x = straight(x[:-1], x[1:], max(3, 600 // len(x))).reshape(-1, x.shape[1])
     along = np.cumsum(
         np.linalg.norm(np.diff(x, axis=0, prepend=x[:1]) / problem.space._unit, axis=1)
     )
+    label = "Distance along the path, in sizes of the space"
+    if problem.space._discrete:
+        along, label = np.arange(len(x)), "Moves"
     energies = analysis.evaluate(problem, problem.space._unravel(x))
     ax = axes(ax, (5.6, 3.4))
     ax.plot(along, energies, color=INK, marker="o", ms=4, markevery=[0, len(x) - 1])
     ax.axhline(energies.max(), color="grey", lw=0.8, linestyle=":")
     ax.ticklabel_format(axis="y", useOffset=False)
-    ax.set(xlabel="Distance along the path, in sizes of the space", ylabel="Energy")
+    ax.set(xlabel=label, ylabel="Energy")
     return ax
 
 

@@ -3,8 +3,21 @@
 from jaxelm.spaces._ball import Ball
 from jaxelm.spaces._base import Space
 from jaxelm.spaces._box import Box, Torus
+from jaxelm.spaces._discrete import Bits, Categorical, SimplexGrid, Spins
 from jaxelm.spaces._product import Product
 from jaxelm.spaces._simplex import Simplex
 from jaxelm.spaces._spd import SPD
 
-__all__ = ["SPD", "Ball", "Box", "Product", "Simplex", "Space", "Torus"]
+__all__ = [
+    "SPD",
+    "Ball",
+    "Bits",
+    "Box",
+    "Categorical",
+    "Product",
+    "Simplex",
+    "SimplexGrid",
+    "Space",
+    "Spins",
+    "Torus",
+]

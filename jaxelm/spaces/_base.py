@@ -1,6 +1,7 @@
 """What the kernels and the host need from any space.
 
-Inside the package a point is one flat vector in the user's own units. The methods that start
+Inside the package a point is one flat vector in the user's own units, or of small integers if
+the space is discrete. The methods that start
 with an underscore work on such vectors.
 """
 
@@ -13,6 +14,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+
+from jaxelm.spaces._lattice import Lattice
 
 PyTree = Any
 
@@ -47,13 +50,16 @@ class Charts(NamedTuple):
 class Space:
     """Base class of the spaces, for type annotations and `isinstance`. Not for subclassing."""
 
-    _static: ClassVar[tuple[str, ...]] = ("_shape", "_dim", "_periodic")
+    _static: ClassVar[tuple[str, ...]] = ("_shape", "_dim", "_periodic", "_dtype")
     _shape: tuple[int, ...]
     _dim: int
     _periodic: bool
     _origin: Any
     _unit: Any
     _period: Any
+    _dtype: str
+    _lattice: Lattice
+    """Only a discrete space has one."""
 
     def __init_subclass__(cls) -> None:
         # Bounds are traced, so that spaces of one shape share compiled code.
@@ -75,6 +81,7 @@ class Space:
     ) -> None:
         """Set the shape, the degrees of freedom and the ruler that distances are taken with."""
         self._shape, self._dim, self._periodic = shape, dim, bool(np.any(period))
+        self._dtype = "float64"
         self._origin, self._unit, self._period = (
             np.broadcast_to(np.asarray(value, float), shape).flatten()
             for value in (origin, unit, period)
@@ -82,7 +89,7 @@ class Space:
 
     def project(self, point: PyTree) -> PyTree:
         """The nearest point of the space. Works under `jit` and `vmap`."""
-        return self._unravel(self._project(self._ravel(point)))
+        return self._unravel(self._stored(self._project(self._ravel(point))))
 
     def contains(self, point: PyTree) -> Array:
         """Whether the point lies in the space, up to rounding. Works under `jit` and `vmap`."""
@@ -104,6 +111,30 @@ class Space:
 
     def _charts(self) -> Charts:
         raise NotImplementedError
+
+    # The next four are for discrete spaces.
+
+    def _state_count(self) -> int:
+        raise NotImplementedError
+
+    def _states(self) -> np.ndarray:
+        raise NotImplementedError
+
+    def _line(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        """The states from `a` to `b`, a move apart, changing the coordinates in their order."""
+        raise NotImplementedError
+
+    def _flat_changes(self, changes: PyTree) -> Array:
+        """A problem's own changes of energy, in the order of the lattice's moves."""
+        raise NotImplementedError
+
+    @property
+    def _discrete(self) -> bool:
+        return self._dtype != "float64"
+
+    def _stored(self, x: Any) -> Any:
+        """A flat point in the type that it is kept in."""
+        return x.round().astype(self._dtype) if self._discrete else x
 
     @property
     def _size(self) -> int:
@@ -143,6 +174,8 @@ class Space:
 
     def _embed(self, x: Any) -> Any:
         """Unitless features whose Euclidean distance is the distance between near points."""
+        if self._discrete:
+            return x @ self._lattice.sketch
         scaled = (x - self._origin) / self._unit
         if not self._periodic:
             return scaled

@@ -1,5 +1,6 @@
 """Spaces made of other spaces."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -9,13 +10,16 @@ import numpy as np
 from jax import Array
 
 from jaxelm.spaces._base import Chart, Charts, PyTree, Space
+from jaxelm.spaces._discrete import all_combinations
+from jaxelm.spaces._lattice import Lattice
 
 
 class Product(Space):
     """Points with several parts: `Product({"weights": Simplex(3), "means": Box(low, high)})`.
 
     `parts` is a dict with string keys, a list or a tuple, and may be nested. A point has the
-    same structure, with an array in place of each space.
+    same structure, with an array in place of each space. The parts are all continuous or all
+    discrete.
     """
 
     _static = (*Space._static, "_container", "_names")
@@ -38,6 +42,21 @@ class Product(Space):
             for name in ("_origin", "_unit", "_period")
         )
         self._measure(origin.shape, sum(part._dim for part in self._parts), origin, unit, period)
+        if len({part._discrete for part in self._parts}) > 1:
+            raise ValueError(
+                "A Product's parts must be all continuous or all discrete. Put the continuous "
+                "parts on a grid with Categorical or SimplexGrid, or sum the discrete ones out."
+            )
+        self._dtype = np.result_type(*(part._dtype for part in self._parts)).name
+        if self._discrete:
+            starts = np.cumsum([0] + [part._size for part in self._parts])
+            tables = [
+                p._lattice._replace(sites=p._lattice.sites + at)[:4]
+                for p, at in zip(self._parts, starts, strict=False)
+            ]
+            self._lattice = Lattice.build(
+                self._size, *map(np.concatenate, zip(*tables, strict=True))
+            )
 
     def __repr__(self) -> str:
         return f"Product({self._assemble(self._parts)})"
@@ -87,6 +106,26 @@ class Product(Space):
     def _sample(self, key: Array) -> Array:
         keys = jax.random.split(key, len(self._parts))
         return jnp.concatenate([part._sample(keys[i]) for i, part in enumerate(self._parts)])
+
+    def _state_count(self) -> int:
+        return math.prod(part._state_count() for part in self._parts)
+
+    def _states(self) -> np.ndarray:
+        return all_combinations([part._states() for part in self._parts])
+
+    def _line(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        legs, start = [a[None]], 0
+        for part in self._parts:
+            place, start = slice(start, start + part._size), start + part._size
+            steps = part._line(a[place], b[place])[1:]
+            if len(steps):
+                legs.append(np.tile(legs[-1][-1], (len(steps), 1)))
+                legs[-1][:, place] = steps
+        return np.concatenate(legs)
+
+    def _flat_changes(self, changes: PyTree) -> Array:
+        members = zip(self._parts, self._members(changes), strict=True)
+        return jnp.concatenate([part._flat_changes(member) for part, member in members])
 
     def _charts(self) -> Charts:
         by_job = zip(*(part._charts() for part in self._parts), strict=True)

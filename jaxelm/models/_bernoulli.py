@@ -1,0 +1,204 @@
+"""Mixtures of Bernoulli templates (thesis section 3.4)."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from numpy.typing import ArrayLike
+
+from jaxelm.models._checks import numbers, refuse
+from jaxelm.models._relabel import best_order
+from jaxelm.problem import Problem
+from jaxelm.spaces import Bits, Product, SimplexGrid
+from jaxelm.spaces._base import whole_number
+
+Point = dict[str, Array]
+Data = dict[str, Any]
+
+_FEW_BITS = 32
+
+
+def bernoulli_mixture(
+    data: ArrayLike, components: int, *, noise: float, resolution: int = 10
+) -> Problem:
+    """The negative log-likelihood of binary samples that are noisy copies of a few templates.
+
+    Points are `{"weights", "templates"}`, and a template has the shape of a sample. Renumbering
+    the components gives the same minimum. Up to 32 bits in all, basins are those of the best
+    neighbour; beyond, they are those of EM, which sets all bits at once.
+
+    Args:
+        data: samples of 0 and 1, along the first axis.
+        components: how many templates.
+        noise: the chance that a sample's bit differs from its template's.
+        resolution: weights are multiples of one over this.
+    """
+    samples, components = numbers(data, "data"), whole_number(components, "components")
+    if samples.ndim < 2 or not samples.size:
+        raise ValueError(f"data must hold one array of bits per sample, got shape {samples.shape}.")
+    refuse(
+        (samples != 0) & (samples != 1),
+        samples,
+        "data",
+        "must be binary",
+        "Threshold it, or use gabor_bits.",
+    )
+    if not 0 < noise < 1:
+        raise ValueError(
+            f"noise must lie strictly between 0 and 1, got {noise}. For clean data use a small "
+            "value such as 0.01, since at 0 any mismatch has infinite energy."
+        )
+    weights = SimplexGrid(components, resolution)
+    if components > resolution:
+        raise ValueError(f"Only {resolution} components can have any weight; raise resolution.")
+    space = Product({"weights": weights, "templates": Bits((components, *samples.shape[1:]))})
+    contents = {
+        "observations": samples.reshape(len(samples), -1),
+        "noise": float(noise),
+        "resolution": resolution,
+        "blank": np.zeros((components, *samples.shape[1:]), bool),
+    }
+    descent = _em_step if contents["blank"].size > _FEW_BITS else None  # type: ignore[attr-defined]
+    return Problem(
+        _energy,
+        space,
+        contents,
+        symmetry=_relabel,
+        descent=descent,
+        changes=_changes,
+        proposals=[_redraw],
+        starts=_start,
+    )
+
+
+def _log_odds(data: Data) -> Array:
+    """What one more mismatch costs."""
+    return jnp.log((1 - data["noise"]) / data["noise"])
+
+
+def _bits(x: Point) -> Array:
+    return x["templates"].reshape(len(x["templates"]), -1)
+
+
+def _fits(bits: Array, data: Data) -> Array:
+    """The log-likelihood of each sample under each template."""
+    samples = data["observations"]
+    mismatches = (1.0 - 2 * bits) @ samples.T + bits.sum(axis=1, keepdims=True)
+    return samples.shape[1] * jnp.log1p(-data["noise"]) - _log_odds(data) * mismatches
+
+
+def _expect(x: Point, data: Data) -> tuple[Array, Array, Array]:
+    """Each sample's log-likelihood under the mixture, the fits, and the responsibilities."""
+    fits = _fits(_bits(x), data)
+    joint = fits + jnp.log(x["weights"])[:, None]
+    totals = jax.nn.logsumexp(joint, axis=0)
+    return totals, fits, jnp.exp(joint - totals)
+
+
+def _energy(x: Point, data: Data) -> Array:
+    return -_expect(x, data)[0].sum()
+
+
+def _changes(x: Point, data: Data) -> Point:
+    (totals, fits, shares), samples, bits = _expect(x, data), data["observations"], _bits(x)
+    # A flip scales one component's term of each sample, down where the bit matched and else up.
+    spoil, mend = (-jnp.log1p(shares * jnp.expm1(sign * _log_odds(data))) for sign in (-1, 1))
+    at_ones = (spoil - mend) @ samples
+    flips = jnp.where(
+        bits, mend.sum(axis=1, keepdims=True) + at_ones, spoil.sum(axis=1, keepdims=True) - at_ones
+    )
+
+    eye, steps = np.eye(len(bits)), jnp.round(x["weights"] * data["resolution"])
+    weights = jnp.maximum(steps - eye[:, None] + eye, 0) / data["resolution"]
+    moved = jax.lax.map(
+        lambda row: jax.nn.logsumexp(fits + jnp.log(row)[..., None], axis=1), weights
+    )
+    return {
+        "templates": flips.reshape(x["templates"].shape),
+        "weights": jnp.sum(totals - moved, axis=-1),
+    }
+
+
+def _votes(shares: Array, data: Data) -> Array:
+    """The log odds of each template bit being 1, given these responsibilities."""
+    return _log_odds(data) * (2 * shares @ data["observations"] - shares.sum(axis=1, keepdims=True))
+
+
+def _em_step(x: Point, data: Data) -> Point:
+    """Majority votes for the bits, and the best single step of the weights.
+
+    A component that explains nothing is free to be anything, so it takes a badly explained sample.
+    """
+    (totals, _, shares), bits = _expect(x, data), _bits(x)
+    sizes, votes = shares.sum(axis=1), _votes(shares, data)
+    bits, idle = jnp.where(jnp.abs(votes) < 1e-9, bits, votes > 0), sizes < 1e-12
+    worst = jax.lax.top_k(-totals, min(len(bits), len(totals)))[1]
+    spare = data["observations"][worst[jnp.minimum(jnp.cumsum(idle), len(worst)) - 1]]
+    bits = jnp.where(idle[:, None], (spare > 0) == (data["noise"] < 0.5), bits)
+
+    steps = jnp.round(x["weights"] * data["resolution"])
+    gain = jnp.where(steps > 0, sizes * jnp.log1p(1 / jnp.maximum(steps, 1)), 0)
+    loss = jnp.where(steps > 1, -sizes * jnp.log1p(-1 / jnp.maximum(steps, 2)), jnp.inf)
+    profit = jnp.where(np.eye(len(bits), dtype=bool), 0, gain - loss[:, None])
+    giver, taker = jnp.divmod(jnp.argmax(profit), len(bits))
+    move = (np.arange(len(bits)) == taker) * 1 - (np.arange(len(bits)) == giver)
+    weights = (steps + move * (profit.max() > 1e-9)) / data["resolution"]
+    return {"weights": weights, "templates": bits.reshape(x["templates"].shape)}
+
+
+def _redraw(key: Array, x: Point, data: Data) -> tuple[Point, Array]:
+    """Data augmentation: draw each sample's component, then every bit given those."""
+    keys, (totals, _, shares) = jax.random.split(key), _expect(x, data)
+    members = (
+        jax.random.categorical(keys[0], jnp.log(shares), axis=0) == np.arange(len(shares))[:, None]
+    )
+    bits = jax.random.bernoulli(keys[1], jax.nn.sigmoid(_votes(members.astype(float), data)))
+    y = x | {"templates": bits.reshape(x["templates"].shape).astype(int)}
+    return y, _energy(y, data) + totals.sum()
+
+
+def _start(key: Array, data: Data) -> Point:
+    """Cluster around a random surplus of samples, then keep large clusters that lie far apart."""
+    samples, count, keys = data["observations"], len(data["blank"]), jax.random.split(key)
+    centers = samples[jax.random.randint(keys[0], (3 * count,), 0, len(samples))]
+    active = np.arange(3 * count) < jax.random.randint(keys[1], (), count, 3 * count + 1)
+
+    def lloyd(_: int, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        centers, sizes = carry
+        gaps = jnp.sum(centers**2, axis=1, keepdims=True) - 2 * centers @ samples.T
+        members = (
+            jnp.argmin(jnp.where(sizes[:, None] > 0, gaps, jnp.inf), axis=0)
+            == np.arange(3 * count)[:, None]
+        )
+        sizes = members.sum(axis=1)
+        return jnp.where(
+            sizes[:, None] > 0, members @ samples / jnp.maximum(sizes, 1)[:, None], centers
+        ), sizes
+
+    centers, sizes = jax.lax.fori_loop(0, 3, lloyd, (centers, active.astype(int)))
+    bits = ((centers > 0.5) == (data["noise"] < 0.5)).astype(float)
+    apart = bits @ (1 - bits).T + (1 - bits) @ bits.T
+
+    def keep(nearest: Array, _: None) -> tuple[Array, Array]:
+        chosen = jnp.argmax((sizes - 0.99) * nearest)
+        return jnp.minimum(nearest, apart[chosen]), chosen
+
+    chosen = jax.lax.scan(keep, jnp.full(len(bits), 1.0 * bits.shape[1]), length=count)[1]
+    steps = (data["resolution"] + np.arange(count)) // count
+    return {
+        "weights": steps / data["resolution"],
+        "templates": bits[chosen].reshape(data["blank"].shape),
+    }
+
+
+def _relabel(x: Point, reference: Point, data: Data) -> Point:
+    """Renumber the components to lie nearest to the reference."""
+    # Bits count slightly unequally, so that two numberings never tie.
+    uneven = 1 + 1e-3 * np.random.default_rng(0).random((len(x["weights"]), _bits(x).shape[1] + 1))
+    own, other = (
+        jnp.column_stack([_bits(p), p["weights"] * data["resolution"]]) for p in (x, reference)
+    )
+    order = best_order(uneven @ (own**2).T - 2 * (uneven * other) @ own.T)
+    return {name: part[order] for name, part in x.items()}

@@ -1,0 +1,24 @@
+"""Checks that the models make on their input."""
+
+from typing import Any
+
+import numpy as np
+
+
+def numbers(values: Any, name: str) -> np.ndarray:
+    """A float64 copy of an array that must be finite."""
+    try:
+        array = np.array(values, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must be an array of numbers ({error}). Drop any text.") from None
+    refuse(~np.isfinite(array), array, name, "must be finite", "Drop or fill such entries.")
+    return array
+
+
+def refuse(wrong: np.ndarray, array: np.ndarray, name: str, rule: str, remedy: str) -> None:
+    """Raise an error that names the first wrong entry, if there is one."""
+    if wrong.any():
+        place = np.unravel_index(np.argmax(wrong), wrong.shape)
+        raise ValueError(
+            f"{name} {rule}, but {name}{list(map(int, place))} is {array[place]:g}. {remedy}"
+        )

@@ -44,7 +44,7 @@ class Device:
             raise TypeError(f"Expected a jaxelm.Problem(energy, space), got {problem!r:.80}.")
         hooks, self.cost, self.epsilon = inspect(problem)
         self.space, self.hooks = problem.space, hooks
-        self.lanes = power_of_two(1e6 / self.cost, 8, 512)
+        self.lanes = power_of_two((4e6 if problem.space._discrete else 5e5) / self.cost, 8, 512)
         self.work = 0.0
         """Evaluations made through `map`: a measure of effort that no clock disturbs."""
         # Copies, because an array that a 32-bit trace has captured can come back rounded.

@@ -1,118 +1,139 @@
-"""Exact discrete barriers: visit every state below some level that the known minima reach."""
+"""Exact discrete barriers: fill a minimum's basin from the bottom until it spills.
 
+The barrier from each minimum to any lower one fixes the whole tree. It is proven once every state
+that the minimum reaches below that barrier has been visited, and none was lower.
+"""
+
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import minimum_spanning_tree
 
 from jaxelm.engine import states
 from jaxelm.engine.budget import Budget
-from jaxelm.engine.descents import Ends, descend
-from jaxelm.engine.device import Device
-from jaxelm.engine.passes import Pass, Passes
-from jaxelm.kernels.descent import CONVERGED, Rule
-from jaxelm.kernels.neighbours import steepest
-from jaxelm.landscape._census import POOL
+from jaxelm.engine.device import concatenate, take
+from jaxelm.engine.registry import Registry
 
 
-class Lake(NamedTuple):
-    """States, the pairs of neighbours among them, and where each state descends to."""
+class Outcome(NamedTuple):
+    """What the floods of some minima found."""
 
-    x: np.ndarray
-    energy: np.ndarray
-    upper: np.ndarray
-    lower: np.ndarray
-    sink: np.ndarray
+    spills: list[tuple[int, int, float, np.ndarray]]
+    """A minimum, a lower one, the top of a way between them, and that way's states."""
+    sealed: np.ndarray
+    """For each minimum, whether there is no way out below its cap."""
+    crowded: np.ndarray
+    """For each minimum, whether the flood was given up for its size."""
+
+
+class _Shore(NamedTuple):
+    """Moves not yet made."""
+
+    owner: np.ndarray
+    parent: np.ndarray
+    move: np.ndarray
+    height: np.ndarray
 
 
 def flood(
-    device: Device, rule: Rule, seeds: np.ndarray, level: float, limit: int, budget: Budget
-) -> Lake | None:
-    """The states up to `level` that are joined to the seeds, or None if they exceed `limit`.
+    registry: Registry,
+    label: Callable[[np.ndarray], np.ndarray],
+    nodes: np.ndarray,
+    caps: np.ndarray,
+    limit: int,
+    budget: Budget,
+) -> Outcome:
+    """Flood from each node, all at once, through at most `limit` states below its cap each.
 
-    The seeds are distinct. With a level of -inf they must hold all their lower neighbours.
+    States are taken in batches, so a spill may not be the lowest; flood again below it.
     """
-    layers, known, count = [seeds], np.sort(states.hashes(seeds)), 0
-    keys, energies, best, uppers, lowers = [], [], [], [], []
-    chunk = max(1, 2**21 // len(device.space._lattice.sites))
-    while len(layers[-1]):
-        fresh, fresh_keys = [], []
-        for at in range(0, len(layers[-1]), chunk):
-            x = layers[-1][at : at + chunk]
-            energy, values = states.changes(device, x)
-            rows, move = np.nonzero(
-                values <= np.maximum(level - energy, 2 * rule.tolerance)[:, None]
-            )
-            reached = states.moved(device, x[rows], move)
-            own, key, down = (
-                states.hashes(x),
-                states.hashes(reached),
-                values[rows, move] <= 2 * rule.tolerance,
-            )
-            keys.append(own)
-            energies.append(energy)
-            uppers.append((count + rows[down]).astype(np.int32))
-            lowers.append(key[down])
-            chosen, lower = steepest(values, rule.tolerance)
-            best.append(np.where(lower, states.hashes(states.moved(device, x, chosen)), own))
-            if level > -np.inf:
-                key, first = np.unique(key, return_index=True)
-                new = known[np.searchsorted(known, key) % len(known)] != key
-                fresh.append(reached[first[new]])
-                fresh_keys.append(key[new])
-            count += len(x)
-            if budget.spent or sum(map(len, fresh)) > 2 * limit:
-                return None
-        key, first = np.unique(np.concatenate([known[:0], *fresh_keys]), return_index=True)
-        layers.append(np.concatenate([seeds[:0], *fresh])[first])
-        known = np.sort(np.concatenate([known, key]), kind="stable")
-        if len(known) > limit:
-            return None
+    device, count, slack = registry.device, len(nodes), registry.window
+    bottoms, level = registry.nodes.energy[nodes], registry.nodes.energy[nodes]
+    owner, x, parent, height = (
+        np.arange(count),
+        registry.nodes.x[nodes],
+        np.full(count, -1),
+        bottoms,
+    )
+    known = np.zeros(0, np.uint64)
+    none = np.zeros(0, np.int32)
+    shore, sizes = _Shore(none, none, none, height[:0]), np.zeros(count, int)
+    goals: dict[int, tuple[int, int, float]] = {}
+    crowded, spilt, cut = np.zeros((3, count), bool)
+    stored = _Store(x)
+    while len(owner) and not budget.spent:
+        order = np.argsort(height, kind="stable")
+        tags, first = np.unique(
+            (states.hashes(x) + owner.astype(np.uint64))[order], return_index=True
+        )
+        places = np.searchsorted(known, tags)
+        new = known[places % len(known)] != tags if len(known) else places == 0
+        known = np.insert(known, places[new], tags[new])
+        owner, x, parent, height = take((owner, x, parent, height), order[np.sort(first[new])])
+        rows = stored.add(x, parent)
+        sizes += np.bincount(owner, minlength=count)
 
-    x, order = np.concatenate(layers), np.argsort(np.concatenate(keys)).astype(np.int32)
+        found, chunk = [shore], max(1, 2**21 // len(device.space._lattice.sites))
+        for part in np.array_split(np.arange(len(x)), len(x) // chunk + 1):
+            energy, values = states.changes(device, x[part])
+            low = part[(energy <= bottoms[owner[part]] + slack) & (parent[part] >= 0)]
+            for row, other in zip(low, label(x[low]) if len(low) else [], strict=True):
+                if not spilt[owner[row]] and _is_lower(registry, other, nodes[owner[row]]):
+                    spilt[owner[row]], goals[owner[row]] = True, (rows[row], other, height[row])
+            row, move = np.nonzero(values < (caps[owner[part]] - slack - energy)[:, None])
+            heights = np.maximum(height[part[row]], energy[row] + values[row, move])
+            columns = (owner[part[row]], rows[part[row]], move)
+            found.append(_Shore._make([*(column.astype(np.int32) for column in columns), heights]))
+        crowded |= sizes > limit
+        shore = concatenate(found)
+        shore = take(shore, ~(spilt | crowded)[shore.owner])
 
-    def find(wanted: np.ndarray) -> np.ndarray:
-        rank, rows = np.argsort(wanted), np.empty(len(wanted), np.int32)
-        rows[rank] = order[np.searchsorted(known, wanted[rank])]
+        # Take what is under water already, and raise each level by a batch of the rest.
+        wet = shore.height <= level[shore.owner]
+        dry = np.flatnonzero(~wet)
+        dry = dry[np.argsort(shore.height[dry])]
+        dry = dry[np.argsort(shore.owner[dry], kind="stable")]
+        rank = np.arange(len(dry)) - np.searchsorted(shore.owner[dry], shore.owner[dry])
+        backlog = np.bincount(shore.owner[wet], minlength=count)
+        wet[dry[rank < (8 + sizes // 2 - backlog // 2)[shore.owner[dry]]]] = True
+        cut[shore.owner[dry[rank >= 8 * limit]]] = True
+        owner, parent, move, height = take(shore, wet)
+        shore = take(shore, dry[~wet[dry] & (rank < 8 * limit)])
+        np.maximum.at(level, owner, height)
+        x = states.moved(device, stored.x[parent], move)
+
+    spills = [(nodes[k], other, top, stored.trail(row)) for k, (row, other, top) in goals.items()]
+    crowded = (crowded | cut) & ~spilt
+    return Outcome(spills, ~(spilt | crowded | budget.spent), crowded)
+
+
+def _is_lower(registry: Registry, other: int, node: int) -> bool:
+    energy = registry.nodes.energy
+    return other >= 0 and (energy[other], other) < (energy[node], node)
+
+
+class _Store:
+    """The states visited, each with the one that it was reached from."""
+
+    def __init__(self, like: np.ndarray) -> None:
+        self.x, self._parent, self._count = like[:0], np.zeros(0, int), 0
+
+    def add(self, x: np.ndarray, parent: np.ndarray) -> np.ndarray:
+        """Keep some states, and return their rows."""
+        rows = self._count + np.arange(len(x))
+        self._count += len(x)
+        if self._count > len(self.x):
+            spare = 3 * self._count // 2 - len(self.x)
+            self.x, self._parent = (
+                np.pad(self.x, [(0, spare), (0, 0)]),
+                np.pad(self._parent, (0, spare)),
+            )
+        self.x[rows], self._parent[rows] = x, parent
         return rows
 
-    if device.hooks.descent is not None:
-        parts = np.array_split(x, len(x) // 2**16 + 1)
-        best = [states.hashes(descend(device, rule, part).x) for part in parts]
-    sink = find(np.concatenate(best))
-    while (sink[sink] != sink).any():
-        sink = sink[sink]
-    lower = np.concatenate([find(part) for part in lowers])
-    return Lake(x, np.concatenate(energies), np.concatenate(uppers), lower, sink)
-
-
-def drain(lake: Lake, passes: Passes) -> np.ndarray:
-    """Admit the lake's minima and add its passes, as verified. Returns each state's node."""
-    registry = passes.registry
-    sinks, basin = np.unique(lake.sink, return_inverse=True)
-    between = basin[lake.upper] != basin[lake.lower]
-    upper, lower = lake.upper[between], lake.lower[between]
-    pair = np.sort([basin[upper], basin[lower]], axis=0)
-    # The lowest crossing of each pair of basins, and of those a spanning forest.
-    key, order = pair[0] * len(sinks) + pair[1], np.argsort(lake.energy[upper], kind="stable")
-    order = order[np.sort(np.unique(key[order], return_index=True)[1])]
-    graph = coo_array(
-        (np.arange(1.0, len(order) + 1), pair[:, order].astype(np.int32)), [len(sinks)] * 2
-    )
-    edges = order[minimum_spanning_tree(graph).data.astype(int) - 1]
-
-    ends = Ends(lake.x[sinks], lake.energy[sinks], np.full(len(sinks), CONVERGED))
-    nodes = registry.identify(ends, Budget())
-    while len(edges):  # Minima too high for the registry matter only on the way between others.
-        tips = (np.bincount(pair[:, edges].ravel(), minlength=len(sinks)) == 1) & (nodes == POOL)
-        if not tips.any():
-            break
-        edges = edges[~tips[pair[:, edges]].any(axis=0)]
-    through = np.intersect1d(pair[:, edges], np.flatnonzero(nodes == POOL))
-    nodes[through] = registry.identify(
-        Ends._make(column[through] for column in ends), Budget(), np.inf
-    )
-    for route in np.column_stack([upper[edges], lower[edges]]):
-        passes.add(nodes[basin[route]], Pass(lake.energy[route].max(), True, lake.x[route]))
-    return nodes[basin]
+    def trail(self, row: int) -> np.ndarray:
+        """The states from the start of a flood to one of its rows."""
+        rows = [row]
+        while self._parent[rows[-1]] >= 0:
+            rows.append(self._parent[rows[-1]])
+        return self.x[rows[::-1]]

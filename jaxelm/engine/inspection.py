@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import math
 import warnings
 import weakref
 from collections.abc import Callable
@@ -76,10 +77,10 @@ def _inspect(problem: Problem) -> Inspection:
             stacklevel=5,
         )
 
-    traces, cost = [energy], _cost(energy.jaxpr)
+    traces, cost = [energy], _cost(energy.jaxpr, energy.jaxpr.invars[-1:])
     if problem.changes is not None:
         traces.append(trace("changes", lambda o, x: o.own_changes(x))[0])
-        cost += _cost(traces[-1].jaxpr)
+        cost += _cost(traces[-1].jaxpr, traces[-1].jaxpr.invars[-1:])
     elif space._discrete:
         cost = (cost + x.size) * len(space._lattice.sites)
     if problem.symmetry is not None:
@@ -105,10 +106,17 @@ def _inspect(problem: Problem) -> Inspection:
     return Inspection(dataclasses.replace(hooks, identity=identity), cost, epsilon)
 
 
-def _cost(jaxpr: Any) -> int:
-    total = 0
+def _cost(jaxpr: Any, inputs: Any) -> int:
+    """The work that depends on some inputs. The rest is done once for a whole batch."""
+    total, varying = 0, set(map(id, inputs))
     for equation in jaxpr.eqns:
-        inner = sum(_cost(sub) for sub in jaxprs_in_params(equation.params))
-        sizes = [getattr(var.aval, "size", 1) for var in equation.outvars]
-        total += inner * equation.params.get("length", 1) or sum(sizes)
+        if varying.isdisjoint(map(id, equation.invars)):
+            continue
+        varying.update(map(id, equation.outvars))
+        inner = sum(_cost(sub, sub.invars) for sub in jaxprs_in_params(equation.params))
+        size = sum(getattr(var.aval, "size", 1) for var in equation.outvars)
+        if "dot_general" in equation.primitive.name:
+            axes = equation.params["dimension_numbers"][0][0]
+            size *= 1 + math.prod(equation.invars[0].aval.shape[axis] for axis in axes) // 16
+        total += inner * equation.params.get("length", 1) or size
     return total

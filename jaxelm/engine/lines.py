@@ -86,7 +86,9 @@ def no_climb(
     The way is the straight line or, along a curved valley, that line let down to the floor.
     """
     if device.space._discrete:
-        return line_tops(device, a, b) <= energy + window(rule)
+        level = line_tops(device, a, b, 8) <= energy + window(rule)
+        level[level] = line_tops(device, a[level], b[level]) <= energy[level] + window(rule)
+        return level
     bulge = segment_tops(device, a, b)[0] - energy
     level = bulge <= window(rule)
     rows = np.flatnonzero(

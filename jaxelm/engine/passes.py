@@ -21,13 +21,21 @@ class Pass(NamedTuple):
     route: np.ndarray
 
 
+class _Forest(NamedTuple):
+    network: Network
+    number: np.ndarray
+    tree: Tree
+    escapes: np.ndarray
+
+
 class Passes:
     """Edges between the registry's nodes. Heights only fall."""
 
     def __init__(self, registry: Registry) -> None:
         self.registry = registry
         self.best: dict[tuple[int, int], Pass] = {}
-        self._forest: tuple[Network, np.ndarray, Tree] | None = None
+        self._forest: _Forest | None = None
+        self._sealed: dict[int, float] = {}
         self._by_half: tuple[dict[tuple[int, int], float], ...] = ({}, {})
 
     def add(self, ends: Iterable[int], new: Pass, halves: int = BOTH) -> None:
@@ -54,6 +62,20 @@ class Passes:
         a, b = self.network()[1][pairs].T
         return np.where(a == b, -np.inf, self.tree().between(a, b))
 
+    def escapes(self, nodes: np.ndarray) -> np.ndarray:
+        """The barrier from each node to any lower one."""
+        return self.tree().heights[self._current().escapes[self.network()[1][nodes]]]
+
+    def seal(self, nodes: np.ndarray, levels: np.ndarray) -> None:
+        """Record that these nodes reach no lower state below these levels."""
+        self._sealed.update(zip(nodes.tolist(), levels.tolist(), strict=True))
+        self._forest = None if len(nodes) else self._forest
+
+    def proven(self, nodes: np.ndarray) -> np.ndarray:
+        """Whether the barrier from each node to any lower one is known to be exact."""
+        levels = np.array([self._sealed.get(node, -np.inf) for node in nodes.tolist()])
+        return levels >= self.escapes(nodes) - self.registry.window
+
     def improving(self, pairs: np.ndarray, heights: np.ndarray) -> np.ndarray:
         """Which of these bounds would enter the spanning forest, were they all added."""
         network, number = self.network()
@@ -64,17 +86,18 @@ class Passes:
 
     def network(self) -> tuple[Network, np.ndarray]:
         """The spanning forest, and each registry node's number in it."""
-        if self._forest is None or len(self._forest[1]) != len(self.registry.nodes.x):
-            self._forest = self._span()
-        return self._forest[:2]
+        return self._current()[:2]
 
     def tree(self) -> Tree:
         """The barrier tree of that forest."""
-        self.network()
-        assert self._forest is not None
-        return self._forest[2]
+        return self._current().tree
 
-    def _span(self) -> tuple[Network, np.ndarray, Tree]:
+    def _current(self) -> _Forest:
+        if self._forest is None or len(self._forest.number) != len(self.registry.nodes.x):
+            self._forest = self._span()
+        return self._forest
+
+    def _span(self) -> _Forest:
         nodes, (order, number) = self.registry.nodes, self._numbering()
         passes, ends = (
             list(self.best.values()),
@@ -96,10 +119,20 @@ class Passes:
             np.cumsum([0] + [len(one.route) for one in forest]),
             np.concatenate([nodes.x[:0], *(one.route for one in forest)]),
         )
-        return network, number, network.tree()
+        tree = network.tree()
+        escapes = tree.escapes()
+        if self._sealed:
+            edges = escapes[number[list(self._sealed)]]
+            exact = (
+                tree.heights[edges] <= np.array(list(self._sealed.values())) + self.registry.window
+            )
+            network.verified[edges[exact & (edges < len(forest))]] = True
+        return _Forest(network, number, tree, escapes)
 
     def half_tree(self, half: int) -> Tree:
         """The tree, numbered as in `network`, of the passes that one half of the chains found."""
+        if self._sealed:  # Proofs belong to neither half.
+            return self.tree()
         (order, number), known = self._numbering(), self._by_half[half]
         ends, heights = (
             number[np.array(list(known), int).reshape(-1, 2)],

@@ -20,8 +20,8 @@ _TRIES = 4
 class Refiner:
     """Keeps the queue of leads, and works through it from the lowest up."""
 
-    proven = -np.inf
-    """No barrier in a continuous space is ever proven to be the lowest."""
+    scanning = exhaustive = False
+    """A continuous space cannot be gone through point by point."""
 
     def __init__(self, passes: Passes) -> None:
         self.passes, self.registry, self.device = passes, passes.registry, passes.registry.device

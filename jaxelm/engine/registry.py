@@ -59,14 +59,11 @@ class Registry:
         self._tree = cKDTree(np.zeros((0, self._basis.shape[1] + 1)))
         self._apart: set[tuple[int, int]] = set()
 
-    def identify(self, ends: Ends, budget: Budget, ceiling: float | None = None) -> np.ndarray:
-        """The node for each end, or POOL. New minima are polished, verified and admitted.
-
-        A `ceiling` overrides the registry's own.
-        """
+    def identify(self, ends: Ends, budget: Budget) -> np.ndarray:
+        """The node for each end, or POOL. New minima are polished, verified and admitted."""
         labels = np.full(len(ends.x), POOL)
         finite = np.isfinite(ends.energy) & (ends.status != RUNNING)
-        rows = np.flatnonzero(finite & self._admissible(ends.energy, ceiling))
+        rows = np.flatnonzero(finite & self._admissible(ends.energy))
         features = self.device.fingerprint(ends.x[rows])
         labels[rows] = self._match(features, ends.energy[rows])
         unknown = labels[rows] == POOL
@@ -80,7 +77,7 @@ class Registry:
             place = self._shadow(features, ends.energy[rows]) / cell
             place = np.column_stack([np.round(place), ends.status[rows] == BLOCKED])
             _, first, member = np.unique(place, axis=0, return_index=True, return_inverse=True)
-            found = self._polish(take(ends, rows[first]), budget, ceiling)
+            found = self._polish(take(ends, rows[first]), budget)
             labels[rows], failed[rows] = np.maximum(found, POOL)[member], (found < POOL)[member]
             matched = self._match(features, ends.energy[rows])
             labels[rows] = np.where(matched == POOL, labels[rows], matched)
@@ -120,7 +117,7 @@ class Registry:
             self._rank()
         return labels
 
-    def _polish(self, ends: Ends, budget: Budget, ceiling: float | None) -> np.ndarray:
+    def _polish(self, ends: Ends, budget: Budget) -> np.ndarray:
         """Nodes for new ends, lowest first; POOL for those not reached, and less for failures."""
         labels = np.where(ends.status == BLOCKED, POOL - 1, POOL)
         order = np.argsort(ends.energy, kind="stable")
@@ -129,7 +126,7 @@ class Registry:
         chunk = 4 * (self.device.lanes if discrete else stationary.newton_lanes(self.device))
         for at in range(0, len(order), chunk):
             rows = order[at : at + chunk]
-            rows = rows[self._admissible(ends.energy[rows], ceiling)]
+            rows = rows[self._admissible(ends.energy[rows])]
             if not len(rows) or (budget.spent and len(self.ranked)):
                 break
             if failures > 2 * chunk:  # Rough ground, where polishing the rest would only burn time.
@@ -150,8 +147,8 @@ class Registry:
                 self._fit(minima, found, start)
         return labels
 
-    def _admissible(self, energy: np.ndarray, ceiling: float | None) -> np.ndarray:
-        return energy <= (self.ceiling if ceiling is None else ceiling) + self.window
+    def _admissible(self, energy: np.ndarray) -> np.ndarray:
+        return energy <= self.ceiling + self.window
 
     def _add_aliases(self, ends: Ends, labels: np.ndarray) -> None:
         """Remember where level states belong, within reason, to spare another search."""

@@ -1,16 +1,22 @@
-"""Barriers in a discrete space: exact below the flood's level, by ridge descent above it."""
+"""Barriers in a discrete space: bounded by ridge descent, and proven by flooding."""
+
+from functools import partial
 
 import numpy as np
 
-from jaxelm.engine import flood, states
+from jaxelm.engine import states
 from jaxelm.engine.budget import Budget
 from jaxelm.engine.descents import descend
 from jaxelm.engine.device import take
+from jaxelm.engine.flood import flood
 from jaxelm.engine.leads import Crossings, Leads
 from jaxelm.engine.passes import BOTH, Pass, Passes
+from jaxelm.kernels.neighbours import steepest
 from jaxelm.landscape._census import POOL
 
-_FLOOD_BYTES = 4e8
+MOST_STATES = 2**21
+"""A space of up to this many states can be gone through."""
+_FLOOD_BYTES, _FIRST_LIMIT = 8e8, 128
 _CANDIDATES, _ROUNDS = 6, 12
 
 
@@ -22,60 +28,75 @@ class Ridges:
     def __init__(self, passes: Passes, scale: float) -> None:
         self.passes, self.registry, self.device = passes, passes.registry, passes.registry.device
         self.crossings = Crossings(self.registry)
-        self.proven = -np.inf
-        """Barriers between known minima are exact up to this energy."""
-        self._scale, self._rise, self._wet, self._failures = scale, scale / 4, 0, 0
-        self._seeded = 0
+        self._scale = scale
+        self._limits: dict[int, int] = {}
+        self._small = small = self.device.space._state_count() <= MOST_STATES
+        self._unscanned = self.device.space._states() if small else self.registry.nodes.x[:0]
+        """In a small space every state is checked, since a basin may be a single one."""
         self._tried: set[tuple[int, int]] = set()
 
+    @property
+    def scanning(self) -> bool:
+        """Whether some states of a small space are still unchecked."""
+        return len(self._unscanned) > 0
+
+    @property
+    def exhaustive(self) -> bool:
+        """Whether every state has been checked."""
+        return self._small and not self.scanning
+
     def refine(self, work: float, listed: np.ndarray, budget: Budget) -> None:
-        """Flood, descend ridges and join what is still apart, for about `work` evaluations."""
+        """Scan, descend ridges, flood and join what is apart, for about `work` evaluations each."""
+        self._scan(self.device.work + 4 * work, budget)
+        crossings = self.crossings.take()
         if self.device.hooks.descent is None:
-            self._flood(work, listed, budget)
-            self._follow(self.crossings.take(), self.device.work + work / 4, budget)
+            self._follow(crossings, self.device.work + work / 4, budget)
+        self._flood(listed, self.device.work + work / 4, budget)
         self._join(listed, self.device.work + work / 2, budget)
 
-    def _flood(self, work: float, listed: np.ndarray, budget: Budget) -> None:
-        """Raise the water to a little above the highest barrier, as far as the work allows."""
-        registry, device = self.registry, self.device
-        most = int(_FLOOD_BYTES // (device.space._size + 100))
-        limit, base = (
-            int(min(most, work / 2 + 2**32 / device.cost**1.5)),
-            registry.nodes.energy.min(),
-        )
-        for _ in range(40):
-            number = self.passes.network()[1]
-            tree = self.passes.tree().restrict(number[listed])
-            highest = tree.heights[tree.gaps].max(initial=base)
-            goal = highest + 0.1 * max(highest - base, self._scale)
-            energies = registry.nodes.energy[registry.ranked]
-            late = (energies[registry.ranked >= self._seeded] <= self.proven).any()
-            room = self.proven < goal and 3 * self._wet <= limit and self._failures < 3
-            if not (late or room) or budget.spent:
-                return
-            level = min(max(self.proven, base) + self._rise, goal) if room else self.proven
-            seeds = registry.nodes.x[registry.ranked[energies <= level]]
-            lake = flood.flood(
-                device, registry.rule, seeds, level, limit if room else 2 * most, budget
+    def _scan(self, goal: float, budget: Budget) -> None:
+        while len(self._unscanned) and self.device.work < goal and not budget.spent:
+            x = self._unscanned[: 2**14].astype(self.device.space._dtype)
+            energy, values = states.changes(self.device, x)
+            self._label(
+                x[np.isfinite(energy) & ~steepest(values, self.registry.rule.tolerance)[1]], budget
             )
-            if lake is None:
-                self._rise, self._failures = self._rise / 2, self._failures + (limit == most)
-                self.proven = self.proven if room else -np.inf
+            self._unscanned = self._unscanned[0 if budget.spent else len(x) :]
+
+    def _flood(self, listed: np.ndarray, goal: float, budget: Budget) -> None:
+        """Prove barriers: all that take few states, then the lowest minima's that take more."""
+        device, passes = self.device, self.passes
+        most = int(_FLOOD_BYTES // (device.space._size + 200))
+        while not budget.spent and device.work < goal:
+            caps = passes.escapes(listed)
+            ranks = np.flatnonzero(~passes.proven(listed))
+            limits = np.array(
+                [self._limits.get(node, _FIRST_LIMIT) for node in listed[ranks].tolist()]
+            )
+            within = limits <= min(most, max(16 * (goal - device.work), _FIRST_LIMIT))
+            ranks, limits = ranks[within & (ranks > 0)], limits[within & (ranks > 0)]
+            if not len(ranks):
                 return
-            flood.drain(lake, self.passes)
-            self.proven, self._wet, self._seeded = level, len(lake.x), len(registry.nodes.x)
-            # Aim for three times as many states next, going by how their number has been growing.
-            step = 0.8 * (level - np.quantile(lake.energy, 1 / 4))
-            self._rise = max(step, self._rise / 2) if self._wet > 1000 else 1.5 * self._rise
+            limit = limits[np.argmin(limits * (ranks + 10) ** 2)]
+            ranks = ranks[limits == limit][: max(1, device.lanes * 2**8 // limit)]
+            nodes = listed[ranks]
+            outcome = flood(
+                self.registry,
+                partial(self._label, budget=budget),
+                nodes,
+                caps[ranks],
+                limit,
+                budget,
+            )
+            for node, lower, top, route in outcome.spills:
+                passes.add((node, lower), Pass(top, False, route))
+            passes.seal(nodes[outcome.sealed], caps[ranks][outcome.sealed])
+            self._limits |= dict.fromkeys(nodes[outcome.crowded].tolist(), 4 * limit)
 
     def _follow(self, leads: Leads, goal: float, budget: Budget) -> None:
         """Find the steps at which crossings change basin, and lower each along its ridge."""
         leads = leads._replace(nodes=self.registry.roots(leads.nodes))
-        leads = take(
-            leads,
-            self.passes.barriers(leads.nodes)
-            > np.maximum(self.proven, leads.top - self._scale / 4),
-        )
+        leads = take(leads, self.passes.barriers(leads.nodes) > leads.top - self._scale / 8)
         for at in range(0, len(leads.top), 512):
             if self.device.work >= goal or budget.spent:
                 return
@@ -124,8 +145,7 @@ class Ridges:
     def _join(self, listed: np.ndarray, goal: float, budget: Budget) -> None:
         """Bound each open barrier by a direct line to a near lower minimum, lowest first."""
         nodes, device, pairs = self.registry.nodes, self.device, []
-        escapes = self.passes.tree().heights[self.passes.tree().escapes()][self.passes.network()[1]]
-        for rank in np.flatnonzero(escapes[listed] > self.proven)[1:] if len(listed) else []:
+        for rank in np.flatnonzero(~self.passes.proven(listed) & (np.arange(len(listed)) > 0)):
             gaps = np.linalg.norm(
                 nodes.features[listed[:rank]] - nodes.features[listed[rank]], axis=1
             )

@@ -26,8 +26,11 @@ def changes(device: Device, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def moved(device: Device, x: np.ndarray, move: np.ndarray) -> np.ndarray:
-    """Each state after its move."""
-    return device.space._lattice.apply(x, move)
+    """Each state after its move, which must be allowed."""
+    lattice, x, rows = device.space._lattice, x.copy(), np.arange(len(x))[:, None]
+    sites = lattice.sites[move]
+    x[rows, sites] = lattice.factors[move] * x[rows, sites] + lattice.offsets[move]
+    return x
 
 
 def filled(device: Device, waypoints: np.ndarray) -> np.ndarray:
@@ -36,11 +39,15 @@ def filled(device: Device, waypoints: np.ndarray) -> np.ndarray:
     return np.concatenate([waypoints[:1], *legs])
 
 
-def line_tops(device: Device, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """The highest energy on the path that `filled` takes from each `a` to its `b`."""
+def line_tops(device: Device, a: np.ndarray, b: np.ndarray, few: int = 0) -> np.ndarray:
+    """The highest energy on the path that `filled` takes from each `a` to its `b`.
+
+    With `few`, only about that many of its states are looked at.
+    """
     tops, chunk = [np.zeros(0)], max(1, 2**24 // a.shape[1] ** 2)
     for at in range(0, len(a), chunk):
         lines = list(map(device.space._line, a[at : at + chunk], b[at : at + chunk]))
+        lines = [line[:: len(line) // few + 1] for line in lines] if few else lines
         first = np.cumsum([0] + [len(line) for line in lines[:-1]])
         tops.append(np.maximum.reduceat(device.evaluate(np.concatenate(lines)), first))
     return np.concatenate(tops)

@@ -55,11 +55,13 @@ class Judge:
         sighted = np.zeros((len(number), GROUPS), bool)
         np.logical_or.at(sighted, registry.nodes.root[: len(tally.sighted)], tally.sighted)
         sighted, barrier, first = sighted[listed], escape[listed], np.arange(len(listed)) == 0
-        unseen, proven = _unseen(sighted), barrier <= self.refiner.proven
-        # A flood meets every minimum that it reaches, however small its basin.
-        sighted |= proven[:, None]
+        unseen, proven = _unseen(sighted), self.refiner.passes.proven(listed)
+        if self.refiner.exhaustive:  # No basin is too small to have been met.
+            sighted[:], unseen = True, 0.0
         settled = first | proven
-        walled_off = np.isinf(barrier) & (tally.nonfinite > 0)
+        walled_off = (
+            np.isinf(barrier) & (tally.nonfinite > 0) & (not registry.device.space._discrete)
+        )
 
         failures = {
             "new": registry.nodes.found_at[listed] > tally.steps / 2,
@@ -87,6 +89,7 @@ class Judge:
         distance = self._compare_halves(number[listed], sighted, scope)
         general = {
             "short": tally.descents < LEAST_DESCENTS,
+            "unscanned": self.refiner.scanning,
             "flatness": not flatness >= FLAT_ENOUGH,
             "mixing": not mixing <= MIXED_ENOUGH,
             "halves": not distance <= CLOSE_ENOUGH,

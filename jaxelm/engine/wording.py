@@ -14,6 +14,7 @@ INTERRUPTED = "The run was interrupted."
 _LONGER = "Give explore a larger max_time or max_steps."
 _OBSTACLES = {
     "short": f"too few descents have been made to judge by. {_LONGER}",
+    "unscanned": f"the check of every state for a minimum has not finished. {_LONGER}",
     "new": f"new minima were still turning up. {_LONGER}",
     "rare": f"few groups of chains met some minima, so others may be missing. {_LONGER}",
     "unrefined": f"paths that could lower a barrier are yet to be refined. {_LONGER}",

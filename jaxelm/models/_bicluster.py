@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -31,11 +32,31 @@ def bicluster(counts: ArrayLike, *, alpha: float) -> Problem:
     if not 0 <= alpha < np.inf:
         raise ValueError(f"alpha must be finite and at least 0, got {alpha}.")
     space = Product({"rows": Bits(table.shape[0]), "columns": Bits(table.shape[1])})
-    return Problem(_energy, space, {"counts": table, "alpha": float(alpha)}, changes=_changes)
+    return Problem(
+        _energy, space, {"counts": table, "alpha": float(alpha)}, changes=_changes, starts=_start
+    )
 
 
 def _xlogx(x: Array) -> Array:
     return x * jnp.log(jnp.where(x > 0, x, 1))
+
+
+def _fast_xlogx(x: Array) -> Array:
+    """The same to rounding, but vectorised on CPU as XLA's logarithm is not. It has no gradient."""
+    bits = jax.lax.bitcast_convert_type(jnp.where(x > 1e-300, x, 1.0), jnp.int64)
+    exponent = (bits - np.float64(0.5**0.5).view(np.int64)) >> 52
+    mantissa = jax.lax.bitcast_convert_type(bits - (exponent << 52), jnp.float64)
+    ratio, series = (mantissa - 1) / (mantissa + 1), jnp.zeros_like(x)
+    for power in range(21, 0, -2):
+        series = series * ratio**2 + 2 / power
+    return x * (exponent.astype(jnp.int32) * np.log(2) + ratio * series)
+
+
+def _start(key: Array, data: dict[str, Any]) -> dict[str, Array]:
+    """Blocks of all sizes, the empty one included; uniform bits would always choose about half."""
+    keys, (rows, columns) = jax.random.split(key), data["counts"].shape
+    bits = jax.random.uniform(keys[0], (rows + columns,)) < jax.random.uniform(keys[1]) ** 2
+    return {"rows": bits[:rows], "columns": bits[rows:]}
 
 
 def _energy(x: dict[str, Array], data: dict[str, Any]) -> Array:
@@ -48,20 +69,22 @@ def _energy(x: dict[str, Array], data: dict[str, Any]) -> Array:
 
 
 def _changes(x: dict[str, Array], data: dict[str, Any]) -> dict[str, Array]:
-    def flip_rows(rows: Array, columns: Array, counts: Array) -> Array:
-        sign, by_row, by_column = 1 - 2 * rows, counts @ columns, rows @ counts
-        total, moved = rows @ by_row, sign * by_row
-        across = (_xlogx(by_column + sign[:, None] * counts) - _xlogx(by_column)) @ columns
-        own = sign * (_xlogx(counts) @ columns - _xlogx(by_row))
-        return (
-            _xlogx(total + moved)
-            - _xlogx(total)
-            + own
-            - across
-            - data["alpha"] * (2 * moved - sign)
-        )
+    rows, columns, counts = x["rows"], x["columns"], data["counts"]
+    by_row, by_column, cells = counts @ columns, rows @ counts, _xlogx(counts)
+    total = rows @ by_row
 
+    def flip(bits: Array, sums: Array, own: Array, across: Array) -> Array:
+        """From each line's sum, its cells' terms, and the change in the crossing lines' terms."""
+        sign = 1 - 2 * bits
+        incoherence = _fast_xlogx(total + sign * sums) - _xlogx(total) - across
+        incoherence += sign * (own - _fast_xlogx(sums))
+        return incoherence - data["alpha"] * sign * (2 * sums - 1)
+
+    down = _fast_xlogx(by_column + (1 - 2 * rows)[:, None] * counts) @ columns
+    along = jnp.sum(
+        _fast_xlogx(by_row[:, None] + (1 - 2 * columns) * counts) * rows[:, None], axis=0
+    )
     return {
-        "rows": flip_rows(x["rows"], x["columns"], data["counts"]),
-        "columns": flip_rows(x["columns"], x["rows"], data["counts"].T),
+        "rows": flip(rows, by_row, cells @ columns, down - _fast_xlogx(by_column) @ columns),
+        "columns": flip(columns, by_column, rows @ cells, along - rows @ _fast_xlogx(by_row)),
     }

@@ -70,13 +70,13 @@ def bicluster_regime(landscape: Landscape, planted: Planted) -> str:
     """The region of the thesis's difficulty map that a map lies in.
 
     "easy" (I): the lowest minimum is a planted block, and there are fewer than six minima.
-    "prior dominates" (II): the lowest is not planted, and has more rows and columns than they do.
+    "prior dominates" (II): the lowest is not planted, and has more cells than they do.
     "rugged" (III): anything else; parts of the blocks compete with the whole.
     """
     if bicluster_kinds(landscape, planted)[0] == "true":
         return "easy" if len(landscape) < 6 else "rugged"
     found, true = (
-        blocks["rows"][0].sum() + blocks["columns"][0].sum()
+        blocks["rows"][0].sum() * blocks["columns"][0].sum()
         for blocks in (landscape.minima, planted)
     )
     return "prior dominates" if found > true else "rugged"

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
 
 _SKETCH = 16
@@ -10,7 +11,7 @@ _SKETCH = 16
 class Lattice(NamedTuple):
     """Move `m` sets `x[sites[m]]` to `factors[m] * x[sites[m]] + offsets[m]`, at two sites.
 
-    A move of one site names it twice. The methods serve NumPy batches and traced points.
+    A move of one site names it twice.
     """
 
     sites: Any
@@ -30,12 +31,10 @@ class Lattice(NamedTuple):
 
     def apply(self, x: Any, move: Any) -> Any:
         """The state after a move. One that is not allowed changes nothing."""
-        xp, sites = x.__array_namespace__(), self.sites[move]
-        new = self.factors[move] * xp.take_along_axis(x, sites, axis=-1) + self.offsets[move]
-        sites = xp.where(xp.all(new >= self.least[move], axis=-1, keepdims=True), sites, -1)
-        place, new = xp.arange(x.shape[-1], dtype=xp.int32), new.astype(x.dtype)
-        x = xp.where(place == sites[..., :1], new[..., :1], x)
-        return xp.where(place == sites[..., 1:], new[..., 1:], x)
+        new = self.factors[move] * x[self.sites[move]] + self.offsets[move]
+        sites = jnp.where(jnp.all(new >= self.least[move]), self.sites[move], -1)
+        place, new = jnp.arange(len(x), dtype=jnp.int32), new.astype(x.dtype)
+        return jnp.where(place == sites[0], new[0], jnp.where(place == sites[1], new[1], x))
 
     def allowed(self, x: Any) -> Any:
         """Which moves lead from one state to another."""

@@ -30,7 +30,7 @@ def small():
                 / 2
             )
         print(
-            f"seed {seed}, ties {ties}: {len(found)} minima, all right with their barriers: {right}; "
+            f"seed {seed}, ties {ties}: {len(found)} minima, with barriers all right: {right}; "
             f"mass off by {miss:.4f}; {found.report.seconds:.0f} s",
             flush=True,
         )
@@ -92,7 +92,7 @@ def speed():
         numpy_chain(couplings, 30_000)
         theirs = 30_000 / (time.process_time() - began)
         print(
-            f"{spins} spins, steps per CPU-second: {ours:.0f} to NumPy's {theirs:.0f}, {ours / theirs:.1f} to 1"
+            f"{spins} spins, steps per CPU-second: {ours:.0f} to {theirs:.0f}, {ours / theirs:.1f}x"
         )
 
 

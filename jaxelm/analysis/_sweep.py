@@ -85,8 +85,8 @@ def sweep(
     landscapes = np.empty([len(values) for values in axes.values()], object)
     with progress_bar(total=len(problems), desc="Sweeping", disable=not progress) as bar:
         for place, problem in zip(np.ndindex(landscapes.shape), problems, strict=True):
-            landscapes[place] = explore(problem, progress=False, **options)
-            if INTERRUPTED in landscapes[place].report.notes:
+            landscapes[place] = found = explore(problem, progress=False, **options)
+            if INTERRUPTED in found.report.notes:
                 raise KeyboardInterrupt
             bar.update()
     return Sweep(axes, landscapes)

@@ -12,14 +12,16 @@ import numpy as np
 from jaxelm.engine import states
 from jaxelm.engine.budget import Budget
 from jaxelm.engine.device import concatenate, take
-from jaxelm.engine.registry import Registry
+from jaxelm.engine.passes import Passes
+
+_LARGE, _SCOUTS = 4096, 64
 
 
 class Outcome(NamedTuple):
     """What the floods of some minima found."""
 
     spills: list[tuple[int, int, float, np.ndarray]]
-    """A minimum, a lower one, the top of a way between them, and that way's states."""
+    """A minimum, one that leads lower, the top of a way between them, and that way's states."""
     sealed: np.ndarray
     """For each minimum, whether there is no way out below its cap."""
     crowded: np.ndarray
@@ -36,7 +38,7 @@ class _Shore(NamedTuple):
 
 
 def flood(
-    registry: Registry,
+    passes: Passes,
     label: Callable[[np.ndarray], np.ndarray],
     nodes: np.ndarray,
     caps: np.ndarray,
@@ -47,6 +49,7 @@ def flood(
 
     States are taken in batches, so a spill may not be the lowest; flood again below it.
     """
+    registry = passes.registry
     device, count, slack = registry.device, len(nodes), registry.window
     bottoms, level = registry.nodes.energy[nodes], registry.nodes.energy[nodes]
     owner, x, parent, height = (
@@ -60,7 +63,16 @@ def flood(
     shore, sizes = _Shore(none, none, none, height[:0]), np.zeros(count, int)
     goals: dict[int, tuple[int, int, float]] = {}
     crowded, spilt, cut = np.zeros((3, count), bool)
-    stored = _Store(x)
+    stored, everyone = _Store(x), np.arange(len(registry.nodes.x))
+    to_best = passes.barriers(
+        np.column_stack([everyone, np.full_like(everyone, registry.ranked[0])])
+    )
+
+    def leads_lower(other: int, k: int) -> bool:
+        energy = registry.nodes.energy
+        lower = (energy[other], other) < (energy[nodes[k]], nodes[k])
+        return other >= 0 and (lower or (other < len(to_best) and to_best[other] < caps[k] - slack))
+
     while len(owner) and not budget.spent:
         order = np.argsort(height, kind="stable")
         tags, first = np.unique(
@@ -77,9 +89,18 @@ def flood(
         for part in np.array_split(np.arange(len(x)), len(x) // chunk + 1):
             energy, values = states.changes(device, x[part])
             low = part[(energy <= bottoms[owner[part]] + slack) & (parent[part] >= 0)]
-            for row, other in zip(low, label(x[low]) if len(low) else [], strict=True):
-                if not spilt[owner[row]] and _is_lower(registry, other, nodes[owner[row]]):
-                    spilt[owner[row]], goals[owner[row]] = True, (rows[row], other, height[row])
+            # Level states must each be looked into, but one that is lower settles the matter.
+            below = low[energy[low - part[:1]] < bottoms[owner[low]] - slack]
+            settled, earliest = np.unique(owner[below], return_index=True)
+            low = np.concatenate([below[earliest], low[~np.isin(owner[low], settled)]])
+            if sizes.max() > _LARGE:  # A few descents may reach known ground long before the flood.
+                deepest = part[np.argsort(energy - bottoms[owner[part]])[:_SCOUTS]]
+                low = np.concatenate([low, deepest])
+            others = label(x[low]) if len(low) else low
+            for row, other in zip(low, others, strict=True):
+                k = owner[row]
+                if not spilt[k] and leads_lower(other, k):
+                    spilt[k], goals[k] = True, (rows[row], other, height[row])
             row, move = np.nonzero(values < (caps[owner[part]] - slack - energy)[:, None])
             heights = np.maximum(height[part[row]], energy[row] + values[row, move])
             columns = (owner[part[row]], rows[part[row]], move)
@@ -105,11 +126,6 @@ def flood(
     spills = [(nodes[k], other, top, stored.trail(row)) for k, (row, other, top) in goals.items()]
     crowded = (crowded | cut) & ~spilt
     return Outcome(spills, ~(spilt | crowded | budget.spent), crowded)
-
-
-def _is_lower(registry: Registry, other: int, node: int) -> bool:
-    energy = registry.nodes.energy
-    return other >= 0 and (energy[other], other) < (energy[node], node)
 
 
 class _Store:

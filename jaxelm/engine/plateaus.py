@@ -51,7 +51,7 @@ def way_down(device: Device, rule: Rule, x: np.ndarray) -> np.ndarray:
     way = trajectories(device, rule, x[None])[0]
     for _ in range(_SHELVES):
         ground, (row,), beyond, (shape,) = _search(device, rule, way[-1:])
-        trail = []
+        trail: list[int] = []
         while row >= 0:
             trail, row = [row, *trail], ground.parent[row]
         way = np.concatenate([way, ground.x[trail]])

@@ -13,10 +13,13 @@ from jaxelm.engine.leads import Crossings, Leads
 from jaxelm.engine.passes import BOTH, Pass, Passes
 from jaxelm.kernels.neighbours import steepest
 from jaxelm.landscape._census import POOL
+from jaxelm.landscape._network import STRICT
 
 MOST_STATES = 2**21
 """A space of up to this many states can be gone through."""
 _FLOOD_BYTES, _FIRST_LIMIT = 8e8, 128
+_MOST_FLOODED = 256
+"""Coordinates, in a problem that needs a descent of its own to get anywhere."""
 _CANDIDATES, _ROUNDS = 6, 12
 
 
@@ -51,7 +54,8 @@ class Ridges:
         crossings = self.crossings.take()
         if self.device.hooks.descent is None:
             self._follow(crossings, self.device.work + work / 4, budget)
-        self._flood(listed, self.device.work + work / 4, budget)
+        if self.device.hooks.descent is None or self.device.space._dim <= _MOST_FLOODED:
+            self._flood(listed, self.device.work + work / 4, budget)
         self._join(listed, self.device.work + work / 2, budget)
 
     def _scan(self, goal: float, budget: Budget) -> None:
@@ -69,7 +73,10 @@ class Ridges:
         most = int(_FLOOD_BYTES // (device.space._size + 200))
         while not budget.spent and device.work < goal:
             caps = passes.escapes(listed)
-            ranks = np.flatnonzero(~passes.proven(listed))
+            # Ground that was too wide to search for an exit is too wide to flood.
+            ranks = np.flatnonzero(
+                ~passes.proven(listed) & (self.registry.nodes.shape[listed] == STRICT)
+            )
             limits = np.array(
                 [self._limits.get(node, _FIRST_LIMIT) for node in listed[ranks].tolist()]
             )
@@ -107,10 +114,8 @@ class Ridges:
                 np.concatenate(lines),
             )
             nodes = self._label(x, budget)
-            rows = np.flatnonzero((lead[1:] == lead[:-1]) & (nodes[1:] != nodes[:-1]))[:, None] + [
-                0,
-                1,
-            ]
+            steps = np.flatnonzero((lead[1:] == lead[:-1]) & (nodes[1:] != nodes[:-1]))
+            rows = np.column_stack([steps, steps + 1])
             rows = rows[nodes[rows].min(axis=1) != POOL]
             routes, pairs, heights = self._descend_ridges(x[rows], nodes[rows], budget)
             for route, pair, height, half in zip(

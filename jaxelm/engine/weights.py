@@ -144,8 +144,8 @@ class Learner:
 
     def _gaps(self) -> np.ndarray:
         """Empty levels between visited ones. Chasing those would only distort their neighbours."""
-        seen = self._open.any(axis=0)
-        return ~seen & (np.cumsum(seen) > 0) & (np.cumsum(seen[::-1])[::-1] > 0)
+        seen = self._open.sum(axis=0)
+        return (seen == 0) & (np.cumsum(seen) > 0) & (np.cumsum(seen) < seen.sum())
 
     def _favour(self) -> np.ndarray:
         favour = self._open / np.sqrt(1 + np.arange(len(self.table))[:, None] / 32)

@@ -1,5 +1,7 @@
 """The neighbours of a discrete state."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -21,7 +23,7 @@ def changes(objective: Objective, x: Array, energy: Array) -> Array:
     return jnp.where(lattice.allowed(x) & jnp.isfinite(values), values, jnp.inf)
 
 
-def steepest(values: Array, tolerance: Array) -> tuple[Array, Array]:
+def steepest(values: Any, tolerance: Any) -> tuple[Any, Any]:
     """The first of the best moves, and whether it goes down. Serves NumPy batches too."""
     best = values.min(axis=-1, keepdims=True)
     return (values <= best + tolerance).argmax(axis=-1), best[..., 0] < -2 * tolerance

@@ -196,9 +196,11 @@ def _start(key: Array, data: Data) -> Point:
 def _relabel(x: Point, reference: Point, data: Data) -> Point:
     """Renumber the components to lie nearest to the reference."""
     # Bits count slightly unequally, so that two numberings never tie.
-    uneven = 1 + 1e-3 * np.random.default_rng(0).random((len(x["weights"]), _bits(x).shape[1] + 1))
+    uneven: Any = 1 + 1e-3 * np.random.default_rng(0).random(
+        (len(x["weights"]), _bits(x).shape[1] + 1)
+    )
     own, other = (
         jnp.column_stack([_bits(p), p["weights"] * data["resolution"]]) for p in (x, reference)
     )
-    order = best_order(uneven @ (own**2).T - 2 * (uneven * other) @ own.T)
+    order = best_order((uneven * other) @ own.T * -2 + uneven @ (own**2).T)
     return {name: part[order] for name, part in x.items()}

@@ -31,7 +31,8 @@ def heat_map(
     if isinstance(values, str):
         if values not in table:
             raise ValueError(f"The table has no column {values!r}; it has {list(table)}.")
-        values, label = table[values], label or values
+        label = label or values
+        values = table[values]
     if np.size(values) != sweep.landscapes.size:
         raise ValueError(f"values needs one entry for each of the {sweep.landscapes.size} maps.")
     cells, ax = (

@@ -17,7 +17,7 @@ def template(bits: ArrayLike, ax: Axes | None = None) -> Axes:
     """Draw one template or sample: a sketch face, Gabor bits, or else an image of its bits."""
     array, ax = np.asarray(bits), axes(ax, (2, 2))
     if array.ndim == 4 and array.shape[-1] == len(STROKES):
-        array, strokes = array.any(axis=2), STROKES
+        array, strokes = array.max(axis=2), STROKES
     elif array.ndim == 3 and array.shape[-1] == DIRECTIONS:
         edges = (np.arange(DIRECTIONS) + 2) * 2 * np.pi / DIRECTIONS
         strokes = 0.5 + np.column_stack([np.cos(edges), np.sin(edges)])[:, None] * [[-0.45], [0.45]]

@@ -13,26 +13,17 @@ import sklearn
 from sklearn.mixture import GaussianMixture
 
 import jaxelm
+from benchmarks.timing import time_rounds
 from jaxelm import models
-from jaxelm.engine.sampler import Sampler
 
 STEPS, RESTARTS = 40_000, 200
 
 
 def main():
-    data, compilations, sampling = models.iris()[0], [], []
+    data, compilations, sampling = models.iris()[0], [], time_rounds()
     jax.monitoring.register_event_duration_secs_listener(
         lambda event, seconds, **_: compilations.extend([seconds] * ("backend_compile" in event))
     )
-    one_round = Sampler.round
-
-    def timed_round(*args):
-        began = time.process_time()
-        crossings = one_round(*args)
-        sampling.append(time.process_time() - began)
-        return crossings
-
-    Sampler.round = timed_round
     problem = models.gaussian_mixture(data, 3)
     cold = jaxelm.explore(problem, progress=False)
     print(f"Cold, default settings: {cold.report.seconds:.1f} s. {cold.report.notes[0]}")

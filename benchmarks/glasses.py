@@ -9,6 +9,7 @@ import time
 import numpy as np
 
 import jaxelm
+from benchmarks.timing import time_rounds
 from jaxelm import models
 from jaxelm.engine import ridges
 from tests import oracles
@@ -72,17 +73,7 @@ def numpy_chain(couplings, steps):
 
 
 def speed():
-    from jaxelm.engine.sampler import Sampler
-
-    one_round, seconds = Sampler.round, []
-
-    def timed_round(*args):
-        began = time.process_time()
-        crossings = one_round(*args)
-        seconds.append(time.process_time() - began)
-        return crossings
-
-    Sampler.round = timed_round
+    seconds = time_rounds()
     for spins in (20, 100):
         couplings = oracles.glass(spins, 0)
         jaxelm.explore(models.ising(couplings), max_steps=2000, progress=False)

@@ -88,12 +88,7 @@ class Ridges:
             ranks = ranks[limits == limit][: max(1, device.lanes * 2**8 // limit)]
             nodes = listed[ranks]
             outcome = flood(
-                self.registry,
-                partial(self._label, budget=budget),
-                nodes,
-                caps[ranks],
-                limit,
-                budget,
+                passes, partial(self._label, budget=budget), nodes, caps[ranks], limit, budget
             )
             for node, lower, top, route in outcome.spills:
                 passes.add((node, lower), Pass(top, False, route))

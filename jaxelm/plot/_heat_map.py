@@ -8,7 +8,7 @@ from matplotlib.colors import ListedColormap, LogNorm
 from numpy.typing import ArrayLike
 
 from jaxelm.analysis import Sweep
-from jaxelm.plot._style import LITERAL, axes, palette
+from jaxelm.plot._style import LITERAL, axes, distinct_colors
 
 
 def heat_map(
@@ -46,7 +46,7 @@ def heat_map(
     if not numeric:
         names, cells = np.unique(cells.astype(str), return_inverse=True)
         style = {
-            "cmap": ListedColormap(palette(len(names))),
+            "cmap": ListedColormap(distinct_colors(len(names))),
             "vmin": -0.5,
             "vmax": len(names) - 0.5,
         }

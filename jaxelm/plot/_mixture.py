@@ -8,7 +8,7 @@ from matplotlib.patches import Ellipse
 from numpy.typing import ArrayLike
 
 from jaxelm.landscape import Landscape
-from jaxelm.plot._style import LITERAL, axes, palette
+from jaxelm.plot._style import LITERAL, axes, distinct_colors
 
 
 def mixture(
@@ -38,7 +38,7 @@ def mixture(
     shown = list(columns) if dim > 1 else [0]
     if table.shape[1:] != (dim,) or len(set(shown) & set(range(dim))) != min(dim, 2):
         raise ValueError(f"The mixture has {dim} columns; give its data, and two of those columns.")
-    ax, colors = axes(ax, (4.4, 4)), palette(len(weights))
+    ax, colors = axes(ax, (4.4, 4)), distinct_colors(len(weights))
 
     def log_densities(x: np.ndarray) -> np.ndarray:
         offsets = x[:, None] - means

@@ -20,7 +20,7 @@ def axes(ax: Axes | None, size: tuple[float, float] = (6.4, 4.4)) -> Axes:
     return ax
 
 
-def palette(count: int) -> list[Any]:
+def distinct_colors(count: int) -> list[Any]:
     """Colours that can be told apart."""
     if count <= 20:
         return [mpl.colormaps["tab10" if count <= 10 else "tab20"](k) for k in range(count)]

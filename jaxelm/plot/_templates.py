@@ -53,6 +53,7 @@ def templates(landscape: Landscape, ax: Axes | None = None, *, lowest: int = 6) 
     ax.set_yticks(ticks[(ticks >= bottom) & (ticks <= top)])
     ax.set(xlim=(-0.6, len(shown) - 0.4), ylim=(bottom - count * height, top))
     ax.spines["left"].set_bounds(bottom, top)
+    ax.set_ylabel("Energy", y=1 - (top - bottom) / 2 / (top - bottom + count * height))
     for place, weights, bits in zip(places, minima["weights"], minima["templates"], strict=True):
         for row in np.flatnonzero(weights):
             bounds = (place - 0.45, bottom - (row + 0.97) * height, 0.9, 0.94 * height)

@@ -7,13 +7,14 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
+from matplotlib.colors import to_rgba
 from matplotlib.lines import Line2D
 from numpy.typing import ArrayLike
 
 from jaxelm.landscape import Landscape
 from jaxelm.landscape._tree import Tree
 from jaxelm.plot._layout import branches, leaf_places
-from jaxelm.plot._style import INK, LITERAL, axes, palette
+from jaxelm.plot._style import INK, LITERAL, axes, distinct_colors
 
 _NUMBERED = 30
 
@@ -27,6 +28,7 @@ def tree(
     labels: bool | Sequence[Any] | Mapping[int, Any] = True,
     color: ArrayLike | None = None,
     color_label: str | None = None,
+    palette: Mapping[Any, Any] | None = None,
     circles: Literal["mass", "volume"] | None = None,
 ) -> Axes:
     """Draw a landscape's tree: a leaf per minimum, joined at the barriers.
@@ -43,6 +45,7 @@ def tree(
         color: one entry per minimum. Floats are shown on a colour bar; integers, booleans and
             strings are groups, shown in a legend.
         color_label: the title of that bar or legend.
+        palette: colours for some groups, so that they stay the same from tree to tree.
         circles: draw each basin's mass or volume as the area of a circle.
     """
     if circles not in (None, "mass", "volume"):
@@ -56,7 +59,7 @@ def tree(
     )
 
     ax = axes(ax)
-    colors, legend = _colors(ax, values, color_label, len(shown))
+    colors, legend = _colors(ax, values, color_label, palette or {}, len(shown))
     places, bounds = draw_tree(ax, shown._tree, shown.energies, shown._verified, colors)
     if bounds:
         legend.append(Line2D([], [], color=INK, linestyle=(0, (3, 2)), lw=1, label="upper bound"))
@@ -91,7 +94,8 @@ def tree(
             **LITERAL,
         )
     if legend:
-        box = ax.legend(legend, [""] * len(legend), frameon=False, fontsize=8, loc="lower right")
+        below: dict[str, Any] = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "ncols": 4}
+        box = ax.legend(legend, [""] * len(legend), frameon=False, fontsize=8, **below)
         for entry, handle in zip(box.get_texts(), legend, strict=True):
             entry.set(text=handle.get_label(), **LITERAL)
         if color_label and values is not None and values.dtype.kind != "f":
@@ -153,7 +157,7 @@ def _texts(labels: Any, count: int, numbers: np.ndarray) -> dict[int, str]:
 
 
 def _colors(
-    ax: Axes, values: np.ndarray | None, title: str | None, count: int
+    ax: Axes, values: np.ndarray | None, title: str | None, chosen: Mapping[Any, Any], count: int
 ) -> tuple[Any, list[Line2D]]:
     """A colour per leaf, and the legend's entries."""
     if values is None:
@@ -166,7 +170,10 @@ def _colors(
     names, group = np.unique(
         values.astype(str) if values.dtype == object else values, return_inverse=True
     )
-    shades = palette(len(names))
+    shades = [
+        to_rgba(chosen.get(n, c))
+        for n, c in zip(names.tolist(), distinct_colors(len(names)), strict=True)
+    ]
     legend = [
         Line2D([], [], color=shade, label=str(name))
         for name, shade in zip(names, shades, strict=True)

@@ -4,7 +4,6 @@ python -m benchmarks.descents
 """
 
 import platform
-import resource
 import time
 
 import jax
@@ -13,7 +12,7 @@ import sklearn
 from sklearn.mixture import GaussianMixture
 
 import jaxelm
-from benchmarks.timing import time_rounds
+from benchmarks.timing import peak_megabytes, time_rounds
 from jaxelm import models
 
 STEPS, RESTARTS = 40_000, 200
@@ -33,10 +32,7 @@ def main():
     began = time.process_time()
     landscape = jaxelm.explore(problem, max_steps=STEPS, progress=False)
     whole, report = time.process_time() - began, landscape.report
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
-        2**20 if platform.system() == "Darwin" else 2**10
-    )
-    print(f"Second call: {len(compilations)} compilations; peak memory {peak:.0f} MB")
+    print(f"Second call: {len(compilations)} compilations; peak memory {peak_megabytes():.0f} MB")
     print(f"Useful lane evaluations: {report.useful:.1%}")
 
     # scikit-learn stops when the mean log-likelihood gains less than `tol` in a step. A descent

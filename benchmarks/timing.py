@@ -1,12 +1,19 @@
-"""CPU time spent in the chains' rounds, host work included, as opposed to refinement."""
+"""Measurements that the benchmarks share."""
 
+import resource
+import sys
 import time
 
 from jaxelm.engine.sampler import Sampler
 
 
+def peak_megabytes():
+    unit = 1 if sys.platform == "darwin" else 2**10
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 2**20
+
+
 def time_rounds():
-    """From now on, append each round's CPU-seconds to the list that is returned."""
+    """From now on, append each round of the chains' CPU-seconds to the list that is returned."""
     one_round, seconds = Sampler.round, []
 
     def timed_round(*args):

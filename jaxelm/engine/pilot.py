@@ -7,12 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxelm.engine.budget import Budget
 from jaxelm.engine.descents import Ends, descend, make_rule
 from jaxelm.engine.device import Device
 from jaxelm.kernels import batches
 from jaxelm.kernels.descent import CONVERGED, Rule
 from jaxelm.problem import Problem, flat_batch
+
+_PATIENCE = np.int64(1000)
+"""Evaluations per descent. Polishing finishes those that need more."""
 
 
 class Pilot(NamedTuple):
@@ -61,7 +63,7 @@ def survey(problem: Problem, device: Device) -> Pilot:
     scale, ends = _spread(energies), Ends(starts, energies, np.zeros(len(starts), int))
     for _ in range(4):
         rule = make_rule(scale, abs(ends.energy.min()), device.epsilon)
-        ends = descend(device, rule._replace(limit=np.int64(1000)), ends.x)
+        ends = descend(device, rule._replace(limit=_PATIENCE), ends.x)
         base, coarse, grain = ends.energy.min(), scale, 1e-6 * scale + 100 * rule.noise
         relief = _spread(np.append(energies, base))
         rises = np.unique(np.round((ends.energy[ends.status == CONVERGED] - base) / grain))
@@ -71,7 +73,9 @@ def survey(problem: Problem, device: Device) -> Pilot:
         if scale > 0.01 * coarse:
             break
     rule = make_rule(scale, abs(base) + scale, device.epsilon)
-    return Pilot(rule, scale, float(typical), starts, descend(device, rule, ends.x, Budget(5.0)))
+    return Pilot(
+        rule, scale, float(typical), starts, descend(device, rule._replace(limit=_PATIENCE), ends.x)
+    )
 
 
 def confined(device: Device, x: np.ndarray, name: str) -> np.ndarray:

@@ -188,3 +188,11 @@ def test_generator_has_the_separability_asked_for(separability):
 def test_bad_data_is_explained(data, options, message):
     with pytest.raises(ValueError, match=message):
         models.gaussian_mixture(data, 3, **options)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("dim", "count"), [(2, 1), (7, 2), (1, 6)])
+def test_other_sizes_do_no_worse_than_em_from_the_truth(dim, count):
+    data, _, truth = models.sample_gaussian_mixture(120, count, separability=2, dim=dim)
+    best = oracles.mixture_em(data, *(truth[part][None] for part in PARTS), 500)[3][0]
+    assert explore(models.gaussian_mixture(data, count), max_steps=1000).energies[0] < best + 1e-6

@@ -44,7 +44,7 @@ def case(name):
 
 def explore(problem, **options):
     """A quiet run on a budget of steps, so that no test depends on the clock."""
-    return jaxelm.explore(problem, **{"progress": False, "max_steps": 1_000_000} | options)
+    return jaxelm.explore(problem, **{"progress": False, "max_steps": 2_000_000} | options)
 
 
 @functools.cache

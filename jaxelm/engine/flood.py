@@ -116,7 +116,8 @@ def flood(
         dry = dry[np.argsort(shore.owner[dry], kind="stable")]
         rank = np.arange(len(dry)) - np.searchsorted(shore.owner[dry], shore.owner[dry])
         backlog = np.bincount(shore.owner[wet], minlength=count)
-        wet[dry[rank < (8 + sizes // 2 - backlog // 2)[shore.owner[dry]]]] = True
+        batch = 8 + np.minimum(sizes // 2, max(limit // 8, _LARGE)) - backlog // 2
+        wet[dry[rank < batch[shore.owner[dry]]]] = True
         cut[shore.owner[dry[rank >= 8 * limit]]] = True
         owner, parent, move, height = take(shore, wet)
         shore = take(shore, dry[~wet[dry] & (rank < 8 * limit)])

@@ -33,6 +33,7 @@ class Ridges:
         self.crossings = Crossings(self.registry)
         self._scale = scale
         self._limits: dict[int, int] = {}
+        self._given_up: dict[int, float] = {}
         self._small = small = self.device.space._state_count() <= MOST_STATES
         self._unscanned = self.device.space._states() if small else self.registry.nodes.x[:0]
         """In a small space every state is checked, since a basin may be a single one."""
@@ -73,6 +74,11 @@ class Ridges:
         most = int(_FLOOD_BYTES // (device.space._size + 200))
         while not budget.spent and device.work < goal:
             caps = passes.escapes(listed)
+            for node in self._given_up.keys() & set(listed.tolist()):
+                # A lower cap holds fewer states, so the largest flood is worth another try.
+                if caps[listed == node] < self._given_up[node] - self._scale / 20:
+                    del self._given_up[node]
+                    self._limits[node] //= 4
             # Ground that was too wide to search for an exit is too wide to flood.
             ranks = np.flatnonzero(
                 ~passes.proven(listed) & (self.registry.nodes.shape[listed] == STRICT)
@@ -94,6 +100,10 @@ class Ridges:
                 passes.add((node, lower), Pass(top, False, route))
             passes.seal(nodes[outcome.sealed], caps[ranks][outcome.sealed])
             self._limits |= dict.fromkeys(nodes[outcome.crowded].tolist(), 4 * limit)
+            if 4 * limit > most:
+                self._given_up.update(
+                    zip(nodes[outcome.crowded].tolist(), caps[ranks][outcome.crowded], strict=True)
+                )
 
     def _follow(self, leads: Leads, goal: float, budget: Budget) -> None:
         """Find the steps at which crossings change basin, and lower each along its ridge."""

@@ -66,7 +66,7 @@ class Run:
         passes = Passes(self.registry)
         self.refiner = Ridges(passes, pilot.scale) if device.space._discrete else Refiner(passes)
         self.judge = Judge(self.sampler, self.refiner)
-        self._refined_at = 0
+        self._refined_at, self._mass_was_precise = 0, False
 
     def go(self, patience: float, show: Callable[["Run"], None]) -> Landscape:
         """Work until done. After `patience` seconds, a converged low part is enough."""
@@ -95,7 +95,9 @@ class Run:
         # At a temperature far below the ladder's first level, more sampling would hardly help.
         thermal = self.settings.temperature * self.registry.device.space._dim / 2
         frozen = thermal < self.sampler.learner.ladder.width / 50
-        mass = frozen or _variation(landscape._mass.error) <= _MASS_ERROR
+        # Twice in a row, or runs would tend to stop just when their errors happen to look small.
+        small = _variation(landscape._mass.error) <= _MASS_ERROR
+        mass, self._mass_was_precise = frozen or (small and self._mass_was_precise), small
         return mass and _variation(landscape._volume.error) <= _VOLUME_ERROR
 
     def _batches_left(self) -> int:

@@ -25,6 +25,8 @@ _MOST_CHAINS = 384
 """More are hardly faster on a CPU, and each chain would take longer to forget its start."""
 _MOST_ENTRIES = 2**24
 """Listed minima times coordinates, which keeps the tables of very large points in bounds."""
+_BURN_IN = 400
+"""Steps per chain before a discrete run trusts its errors."""
 _REFINING = 0.8
 """Evaluations for refinement, per evaluation of the chains."""
 _MASS_ERROR, _VOLUME_ERROR = 0.016, 0.045
@@ -92,6 +94,10 @@ class Run:
                 return self._assemble(verdict, "" if verdict.whole else "The budget ran out.")
 
     def _precise(self, landscape: Landscape) -> bool:
+        # On a lattice all chains drift alike from their starts, so early errors hide a bias.
+        young = self.sampler.tally.steps < _BURN_IN * 2 * self.sampler.lanes
+        if young and self.registry.device.space._discrete and len(landscape) > 1:
+            return False
         # At a temperature far below the ladder's first level, more sampling would hardly help.
         thermal = self.settings.temperature * self.registry.device.space._dim / 2
         frozen = thermal < self.sampler.learner.ladder.width / 50

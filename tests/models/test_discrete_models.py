@@ -91,9 +91,10 @@ def test_all_three_bicluster_regimes():
 
 
 def test_a_small_bernoulli_map_equals_the_exact_one():
-    samples = models.sample_bernoulli_mixture(np.eye(3).repeat(2, axis=1), 18, noise=0.05)[0]
+    templates = [[1, 1, 1, 0, 0, 0], [0, 0, 1, 1, 1, 0], [1, 0, 0, 0, 1, 1], [0, 1, 0, 1, 0, 1]]
+    samples = np.repeat(templates, [5, 4, 4, 3], axis=0)
     problem = models.bernoulli_mixture(samples, 2, noise=0.1)
-    sampled, exact = explore(problem, max_steps=150_000), jaxelm.exact(problem)
+    sampled, exact = explore(problem), jaxelm.exact(problem)
     assert len(exact) > 1
     np.testing.assert_allclose(sampled.barriers(), exact.barriers())
     assert np.abs(sampled.mass - exact.mass).sum() / 2 < 0.02

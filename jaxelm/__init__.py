@@ -4,8 +4,8 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from jaxelm import models, plot, spaces
-    from jaxelm.analysis import descend, distance, evaluate, locate, merge, path, sweep
+    from jaxelm import learners, models, plot, spaces
+    from jaxelm.analysis import descend, distance, evaluate, extend, locate, merge, path, sweep
     from jaxelm.engine import exact, explore
     from jaxelm.landscape import Landscape, load
     from jaxelm.problem import Problem
@@ -18,6 +18,8 @@ __all__ = [
     "evaluate",
     "exact",
     "explore",
+    "extend",
+    "learners",
     "load",
     "locate",
     "merge",
@@ -41,7 +43,7 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'jaxelm' has no attribute {name!r}")
-    if name in ("models", "plot", "spaces"):
+    if name in ("learners", "models", "plot", "spaces"):
         return importlib.import_module(f"jaxelm.{name}")
     return getattr(importlib.import_module(f"jaxelm.{_HOMES.get(name, 'analysis')}"), name)
 

@@ -6,9 +6,8 @@ from collections.abc import Iterable
 import jax
 import numpy as np
 
-from jaxelm.analysis._restore import restore, rule_of
+from jaxelm.analysis._restore import restore, restore_passes, rule_of, stands
 from jaxelm.engine.device import Device
-from jaxelm.engine.passes import Pass, Passes
 from jaxelm.landscape import Landscape, Report
 from jaxelm.landscape._census import Census
 from jaxelm.landscape._compare import map_distance
@@ -50,12 +49,7 @@ def merge(problem: Problem, landscapes: Iterable[Landscape]) -> Landscape:
     records = [landscape._record for landscape in maps]
     if len({record.max_energy for record in records}) > 1:
         raise ValueError("The maps differ in max_energy, which defines volume. Use one value.")
-    passes = Passes(registry)
-    for record, number in zip(records, numbers, strict=True):
-        old = record.network
-        for edge, ends in enumerate(number[old.ends]):
-            passes.add(ends, Pass(old.heights[edge], bool(old.verified[edge]), old.route(edge)))
-    network, final = passes.network()
+    network, final = restore_passes(registry, maps, numbers).network()
     numbers = [final[number] for number in numbers]
 
     # A run that is given twice counts once, or its errors would shrink for nothing.
@@ -82,22 +76,9 @@ def merge(problem: Problem, landscapes: Iterable[Landscape]) -> Landscape:
     whole = Landscape(merged)
     reports = [records[k].report for k in runs]
     standing = [
-        records[k].report for k in runs if _stands(maps[k], numbers[k], whole, registry.window)
+        records[k].report for k in runs if stands(maps[k], numbers[k], whole, registry.window)
     ]
     return Landscape(merged._replace(report=_joint_report(reports, standing, cutoff)))
-
-
-def _stands(run: Landscape, number: np.ndarray, merged: Landscape, window: float) -> bool:
-    """Whether the other runs add no minimum and lower no barrier where this one vouched."""
-    old, new, up_to = run._record.network, merged._record.network, run.report.up_to + window
-    nodes = number[old.energies <= up_to]
-    if len(nodes) != np.sum(new.energies <= up_to):
-        return False
-    if not len(nodes):
-        return True
-    before, after = old.tree().restrict(np.arange(len(nodes))), new.tree().restrict(nodes)
-    was, now = (tree.heights[tree.escapes()] for tree in (before, after))
-    return bool(np.allclose(was, now, rtol=0, atol=2 * window))
 
 
 def _joint_report(reports: list[Report], standing: list[Report], cutoff: float) -> Report:

@@ -11,7 +11,7 @@ from jaxelm.engine import descents, stationary
 from jaxelm.engine.budget import Budget
 from jaxelm.engine.device import Device
 from jaxelm.engine.pilot import confined, survey
-from jaxelm.engine.registry import polish
+from jaxelm.engine.registry import Registry, polish
 from jaxelm.kernels import batches
 from jaxelm.landscape import Landscape
 from jaxelm.problem import Problem, flat_batch
@@ -53,10 +53,17 @@ def descend(problem: Problem, points: Any) -> Any:
 def locate(problem: Problem, landscape: Landscape, points: Any) -> np.ndarray:
     """The number of the basin that each point in a batch lies in, or -1 if the map lacks it."""
     with jax.enable_x64(True):
-        device = Device(problem)
-        x = confined(device, flat_batch(problem.space, points), "points")
-        registry, (number,) = restore(device, [landscape])
-        found = registry.identify(descents.descend(device, registry.rule, x), Budget())
+        registry, (number,) = restore(Device(problem), [landscape])
+        found = basins(registry, points)
     labels = np.full(len(registry.nodes.x) + 1, -1)
     labels[registry.roots(number)] = landscape._labels
     return labels[found]
+
+
+def basins(registry: Registry, points: Any) -> np.ndarray:
+    """The registry's node below each of a user's points. New minima are admitted."""
+    device = registry.device
+    x = confined(device, flat_batch(device.space, points), "points")
+    # Ties and rounding could send two images of one point different ways, so use one for all.
+    x = device.space._wrap(device.align(x, device.reference))
+    return registry.identify(descents.descend(device, registry.rule, x), Budget())

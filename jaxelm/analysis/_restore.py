@@ -4,6 +4,7 @@ import numpy as np
 
 from jaxelm.engine.descents import window
 from jaxelm.engine.device import Device
+from jaxelm.engine.passes import Pass, Passes
 from jaxelm.engine.registry import Registry
 from jaxelm.kernels.descent import Rule
 from jaxelm.landscape import Landscape
@@ -36,3 +37,28 @@ def restore(device: Device, landscapes: list[Landscape]) -> tuple[Registry, list
             registry.adopt(network.points, network.energies, network.shapes, network.radii)
         )
     return registry, [registry.roots(number) for number in numbers]
+
+
+def restore_passes(
+    registry: Registry, landscapes: list[Landscape], numbers: list[np.ndarray]
+) -> Passes:
+    """The passes of all the maps that `restore` was given."""
+    passes = Passes(registry)
+    for landscape, number in zip(landscapes, numbers, strict=True):
+        old = landscape._record.network
+        for edge, ends in enumerate(number[old.ends]):
+            passes.add(ends, Pass(old.heights[edge], bool(old.verified[edge]), old.route(edge)))
+    return passes
+
+
+def stands(run: Landscape, number: np.ndarray, merged: Landscape, window: float) -> bool:
+    """Whether a larger map adds no minimum and lowers no barrier where this run vouched."""
+    old, new, up_to = run._record.network, merged._record.network, run.report.up_to + window
+    nodes = number[old.energies <= up_to]
+    if len(nodes) != np.sum(new.energies <= up_to):
+        return False
+    if not len(nodes):
+        return True
+    before, after = old.tree().restrict(np.arange(len(nodes))), new.tree().restrict(nodes)
+    was, now = (tree.heights[tree.escapes()] for tree in (before, after))
+    return bool(np.allclose(was, now, rtol=0, atol=2 * window))

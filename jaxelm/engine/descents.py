@@ -10,6 +10,7 @@ from jaxelm.kernels import batches
 from jaxelm.kernels.descent import FIRST_STEP, RUNNING, Descent, Rule
 
 CAP, LIMIT = 0.03, 5000
+_TINY = 2e-3
 
 
 class Ends(NamedTuple):
@@ -66,13 +67,16 @@ def relax(device: Device, rule: Rule, x: np.ndarray, reach: np.ndarray) -> np.nd
 def trajectories(
     device: Device, rule: Rule, x: np.ndarray, budget: Budget | None = None
 ) -> list[np.ndarray]:
-    """Every point that each descent passes through, its start included."""
+    """The points that each descent passes through, from its start. Tiny steps are run together."""
     state = begin(device, rule, x)
     live = np.arange(len(x))
-    owners, points = [live], [x]
+    owners, points, last, ticks = [live], [x], x.copy(), 1
     while len(live) and not (budget is not None and budget.spent):
         owners.append(live)
-        points.append(_advance(device, rule, state, live, 1))
+        points.append(_advance(device, rule, state, live, ticks))
+        stride = device.length(points[-1] - last[live]).max() / ticks + 1e-300
+        ticks = 1 if device.space._discrete else int(np.clip(_TINY / stride, 1, min(2 * ticks, 32)))
+        last[live] = points[-1]
         live = live[state.status[live] == RUNNING]
     owner = np.concatenate(owners)
     visited = np.concatenate(points)[np.argsort(owner, kind="stable")]
@@ -86,8 +90,7 @@ def _begin(device: Device, x: np.ndarray, radius: np.ndarray, cap: np.ndarray) -
 def _advance(
     device: Device, rule: Rule, state: Descent, rows: np.ndarray, ticks: int
 ) -> np.ndarray:
-    new, x = device.map(
-        batches.advance, take(state, rows), shared=(rule, np.int64(ticks)), work=ticks
-    )
+    shared, lanes = (rule, np.int64(ticks)), device.lanes_for(len(rows), ticks)
+    new, x = device.map(batches.advance, take(state, rows), shared=shared, lanes=lanes, work=ticks)
     put(state, rows, new)
     return x

@@ -11,6 +11,9 @@ from jaxelm.kernels import batches
 from jaxelm.kernels.objective import Objective
 from jaxelm.problem import Problem
 
+_COMPILATION = 1e9
+"""Array elements that can be computed in the time that a kernel takes to compile."""
+
 
 def take(tree: Any, rows: Any) -> Any:
     """Some rows of every array in a pytree."""
@@ -47,6 +50,7 @@ class Device:
         self.lanes = power_of_two((4e6 if problem.space._discrete else 5e5) / self.cost, 8, 512)
         self.work = 0.0
         """Evaluations made through `map`: a measure of effort that no clock disturbs."""
+        self.wasted = 0
         # Copies, because an array that a 32-bit trace has captured can come back rounded.
         parts = (problem.space, problem.data, np.zeros(problem.space._size, problem.space._dtype))
         space, data, blank = jax.tree.map(lambda leaf: jax.device_put(np.array(leaf)), parts)
@@ -74,6 +78,14 @@ class Device:
             results.append(kernel(self.objective, *shared, *take(batch, rows)))
         self.work += work * lanes * len(results)
         return take(concatenate(results), slice(count))
+
+    def lanes_for(self, count: int, ticks: int) -> int:
+        """The batch size for some descents: an eighth of the usual, once a few slow ones have
+        wasted about as much as compiling for that size costs."""
+        if count > self.lanes // 4 or self.lanes < 32:
+            return self.lanes
+        self.wasted += (self.lanes - count) * ticks * self.cost
+        return self.lanes // 8 if self.wasted > _COMPILATION else self.lanes
 
     def evaluate(self, x: np.ndarray) -> np.ndarray:
         """Energies of points with any leading axes, and +inf where they are not finite."""

@@ -49,6 +49,13 @@ class Refiner:
         self.frontier = self._expected(self._queue).min(initial=np.inf)
         self._bound_by_lines()
 
+    def attach(self, known: int, work: float) -> None:
+        """Join the nodes from number `known` on to a tree that the earlier ones already form."""
+        self._nodes_seen, self._nodes_paired = known, 2**62
+        self._queue_neighbours()
+        self._queue = self._work_through(self._queue, self.device.work + work, Budget())
+        self._bound_by_lines()
+
     def _work_through(self, leads: Leads, goal: float, budget: Budget) -> Leads:
         """Follow the most promising leads until the device has done so much work."""
         leads = take(leads, np.argsort(self._expected(leads), kind="stable"))

@@ -55,9 +55,21 @@ class Ridges:
         crossings = self.crossings.take()
         if self.device.hooks.descent is None:
             self._follow(crossings, self.device.work + work / 4, budget)
-        if self.device.hooks.descent is None or self.device.space._dim <= _MOST_FLOODED:
+        if self._floodable:
             self._flood(listed, self.device.work + work / 4, budget)
         self._join(listed, self.device.work + work / 2, budget)
+
+    def attach(self, known: int, work: float) -> None:
+        """Join the nodes from number `known` on to a tree that the earlier ones already form."""
+        ranked = self.registry.ranked
+        listed = ranked[(ranked >= known) | (ranked == ranked[ranked < known][0])]
+        self._join(listed, np.inf, Budget())
+        if self._floodable:
+            self._flood(listed, self.device.work + work, Budget())
+
+    @property
+    def _floodable(self) -> bool:
+        return self.device.hooks.descent is None or self.device.space._dim <= _MOST_FLOODED
 
     def _scan(self, goal: float, budget: Budget) -> None:
         while len(self._unscanned) and self.device.work < goal and not budget.spent:

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from jaxelm.landscape import _archive, _summary
 from jaxelm.landscape._census import Census, Estimate
+from jaxelm.landscape._difficulty import Difficulty
 from jaxelm.landscape._record import Record, frozen, unflatten
 from jaxelm.landscape._report import Report
 from jaxelm.landscape._tree import Forest, Tree
@@ -91,6 +92,29 @@ class Landscape:
         """The volume of all basins that are not listed; it completes `volume` to 1."""
         return float(self._volume.share[-1])
 
+    @property
+    def samples(self) -> Any:
+        """Some points that the chains visited last. They are spread over all energies."""
+        return unflatten(self._record.layout, self._record.trace.samples)
+
+    @property
+    def difficulty(self) -> Difficulty:
+        """The number of minima, the global basin's mass and volume, and the deepest trap."""
+        edges = self._tree.escapes()[1:]
+        depths = self._tree.heights[edges] - self.energies[1:]
+        deepest = int(np.argmax(depths)) if len(depths) else None
+        return Difficulty(
+            len(self),
+            self.report.up_to == np.inf and len(self) == len(self._labels),
+            mass=float(self.mass[0]),
+            mass_error=float(self.mass_error[0]),
+            volume=float(self.volume[0]),
+            volume_error=float(self.volume_error[0]),
+            trap=None if deepest is None else deepest + 1,
+            trap_depth=float(depths.max(initial=0)),
+            trap_verified=deepest is None or bool(self._verified[edges[deepest]]),
+        )
+
     def barrier(self, i: int, j: int) -> float:
         """The lowest known top of a path between two minima, as an absolute energy.
 
@@ -167,6 +191,11 @@ class Landscape:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the map to one `.npz` file, at exactly this path. `jaxelm.load` reads it."""
         _archive.write(self._record, path)
+
+    def _only(self, numbers: np.ndarray) -> "Landscape":
+        owner = self._record.owner
+        owner = np.where(np.isin(owner, self._nodes[numbers]), owner, -1)
+        return self._derive(owner, "Only some minima are listed here.")
 
     def _derive(self, owner: np.ndarray, note: str) -> "Landscape":
         report = dataclasses.replace(self.report, notes=(*self.report.notes, note))

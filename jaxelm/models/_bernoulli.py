@@ -60,9 +60,9 @@ def bernoulli_mixture(
         "resolution": resolution,
         "blank": np.zeros((components, *samples.shape[1:]), bool),
     }
-    descent = _em_step if contents["blank"].size > _FEW_BITS else None  # type: ignore[attr-defined]
+    descent = em_step if contents["blank"].size > _FEW_BITS else None  # type: ignore[attr-defined]
     return Problem(
-        _energy,
+        energy,
         space,
         contents,
         symmetry=_relabel,
@@ -73,7 +73,7 @@ def bernoulli_mixture(
     )
 
 
-def _log_odds(data: Data) -> Array:
+def log_odds(data: Data) -> Array:
     """What one more mismatch costs."""
     return jnp.log((1 - data["noise"]) / data["noise"])
 
@@ -86,7 +86,7 @@ def _fits(bits: Array, data: Data) -> Array:
     """The log-likelihood of each sample under each template."""
     samples = data["observations"]
     mismatches = (1.0 - 2 * bits) @ samples.T + bits.sum(axis=1, keepdims=True)
-    return samples.shape[1] * jnp.log1p(-data["noise"]) - _log_odds(data) * mismatches
+    return samples.shape[1] * jnp.log1p(-data["noise"]) - log_odds(data) * mismatches
 
 
 def _expect(x: Point, data: Data) -> tuple[Array, Array, Array]:
@@ -97,14 +97,15 @@ def _expect(x: Point, data: Data) -> tuple[Array, Array, Array]:
     return totals, fits, jnp.exp(joint - totals)
 
 
-def _energy(x: Point, data: Data) -> Array:
+def energy(x: Point, data: Data) -> Array:
+    """The negative log-likelihood."""
     return -_expect(x, data)[0].sum()
 
 
 def _changes(x: Point, data: Data) -> Point:
     (totals, fits, shares), samples, bits = _expect(x, data), data["observations"], _bits(x)
     # A flip scales one component's term of each sample, down where the bit matched and else up.
-    spoil, mend = (-jnp.log1p(shares * jnp.expm1(sign * _log_odds(data))) for sign in (-1, 1))
+    spoil, mend = (-jnp.log1p(shares * jnp.expm1(sign * log_odds(data))) for sign in (-1, 1))
     at_ones = (spoil - mend) @ samples
     flips = jnp.where(
         bits, mend.sum(axis=1, keepdims=True) + at_ones, spoil.sum(axis=1, keepdims=True) - at_ones
@@ -121,19 +122,19 @@ def _changes(x: Point, data: Data) -> Point:
     }
 
 
-def _votes(shares: Array, data: Data) -> Array:
+def votes(shares: Array, data: Data) -> Array:
     """The log odds of each template bit being 1, given these responsibilities."""
-    return _log_odds(data) * (2 * shares @ data["observations"] - shares.sum(axis=1, keepdims=True))
+    return log_odds(data) * (2 * shares @ data["observations"] - shares.sum(axis=1, keepdims=True))
 
 
-def _em_step(x: Point, data: Data) -> Point:
+def em_step(x: Point, data: Data) -> Point:
     """Majority votes for the bits, and the best single step of the weights.
 
     A component that explains nothing is free to be anything, so it takes a badly explained sample.
     """
     (totals, _, shares), bits = _expect(x, data), _bits(x)
-    sizes, votes = shares.sum(axis=1), _votes(shares, data)
-    bits, idle = jnp.where(jnp.abs(votes) < 1e-9, bits, votes > 0), sizes < 1e-12
+    sizes, odds = shares.sum(axis=1), votes(shares, data)
+    bits, idle = jnp.where(jnp.abs(odds) < 1e-9, bits, odds > 0), sizes < 1e-12
     worst = jax.lax.top_k(-totals, min(len(bits), len(totals)))[1]
     spare = data["observations"][worst[jnp.minimum(jnp.cumsum(idle), len(worst)) - 1]]
     bits = jnp.where(idle[:, None], (spare > 0) == (data["noise"] < 0.5), bits)
@@ -154,9 +155,9 @@ def _redraw(key: Array, x: Point, data: Data) -> tuple[Point, Array]:
     members = (
         jax.random.categorical(keys[0], jnp.log(shares), axis=0) == np.arange(len(shares))[:, None]
     )
-    bits = jax.random.bernoulli(keys[1], jax.nn.sigmoid(_votes(members.astype(float), data)))
+    bits = jax.random.bernoulli(keys[1], jax.nn.sigmoid(votes(members.astype(float), data)))
     y = x | {"templates": bits.reshape(x["templates"].shape).astype(int)}
-    return y, _energy(y, data) + totals.sum()
+    return y, energy(y, data) + totals.sum()
 
 
 def _start(key: Array, data: Data) -> Point:

@@ -24,16 +24,27 @@ def energy(x: Point, data: Data) -> Array:
     return _expect(x, data)[0]
 
 
+def joint_energy(x: Point, members: Array, data: Data) -> Array:
+    """The same, given which component each observation belongs to."""
+    coefficients, prior = _terms(x, data)
+    return prior - jnp.sum(coefficients * (members @ _features(data).T))
+
+
 def em_step(x: Point, data: Data) -> Point:
     """One step of EM for the posterior mode. The default prior keeps it inside the space."""
-    return _mode(_expect(x, data)[1], data)
+    return m_step(_expect(x, data)[1], data)
 
 
 def bounded_em_step(x: Point, data: Data) -> Point:
     """EM for a prior too weak to do that: the exact M-step within the covariances' bounds."""
-    new, units = em_step(x, data), jnp.outer(data["units"], data["units"])
-    clipped = linalg.spectral(lambda v: jnp.clip(v, *data["bounds"]), new["covariances"] / units)
-    return new | {"covariances": clipped * units}
+    return bounded(em_step(x, data), data)
+
+
+def bounded(x: Point, data: Data) -> Point:
+    """The mixture with its covariances' eigenvalues clipped to their bounds."""
+    units = jnp.outer(data["units"], data["units"])
+    clipped = linalg.spectral(lambda v: jnp.clip(v, *data["bounds"]), x["covariances"] / units)
+    return x | {"covariances": clipped * units}
 
 
 def augment(key: Array, x: Point, data: Data) -> tuple[Point, Array]:
@@ -108,8 +119,8 @@ def _features(data: Data) -> Array:
     return jnp.concatenate([jnp.ones_like(z[:1]), z, z[rows] * z[columns]])
 
 
-def _expect(x: Point, data: Data) -> tuple[Array, Array]:
-    """The energy, and each component's responsibility for each observation."""
+def _terms(x: Point, data: Data) -> tuple[Array, Array]:
+    """Each component's log density as coefficients of the features, and the prior's energy."""
     means, dim = x["means"] - data["mean"], x["means"].shape[1]
     precisions, log_dets = linalg.inverse(x["covariances"])
     linear = jnp.sum(precisions * means[:, None, :], axis=-1)
@@ -117,14 +128,19 @@ def _expect(x: Point, data: Data) -> tuple[Array, Array]:
     rows, columns = np.triu_indices(dim)
     quadratic = precisions[:, rows, columns] * np.where(rows == columns, -0.5, -1)
     constant = log_weights - (log_dets + squares + dim * np.log(2 * np.pi)) / 2
-    logs = jnp.column_stack([constant, linear, quadratic]) @ _features(data)
-    logs = jnp.where(data["allowed"], logs, -jnp.inf)
+    prior = data["strength"] / 2 * (log_dets + jnp.sum(data["scale"] * precisions, axis=(1, 2)))
+    prior += data["kappa"] / 2 * squares - (data["alpha"] - 1) * log_weights
+    return jnp.column_stack([constant, linear, quadratic]), prior.sum()
+
+
+def _expect(x: Point, data: Data) -> tuple[Array, Array]:
+    """The energy, and each component's responsibility for each observation."""
+    coefficients, prior = _terms(x, data)
+    logs = jnp.where(data["allowed"], coefficients @ _features(data), -jnp.inf)
     top = jax.lax.stop_gradient(logs.max(axis=0))
     odds = jnp.exp(logs - top)
     total = odds.sum(axis=0)
-    prior = data["strength"] / 2 * (log_dets + jnp.sum(data["scale"] * precisions, axis=(1, 2)))
-    prior += data["kappa"] / 2 * squares - (data["alpha"] - 1) * log_weights
-    return prior.sum() - top.sum() - _sum_of_logs(total), odds / total
+    return prior - top.sum() - _sum_of_logs(total), odds / total
 
 
 @jax.custom_jvp
@@ -151,7 +167,8 @@ def _posterior(responsibilities: Array, data: Data) -> tuple[Array, Array, Array
     return sizes, sums / shrunk[:, None], data["strength"] * data["scale"] + squares - outer
 
 
-def _mode(responsibilities: Array, data: Data) -> Point:
+def m_step(responsibilities: Array, data: Data) -> Point:
+    """The posterior mode, given each component's part in each observation."""
     sizes, means, scatter = _posterior(responsibilities, data)
     weights = jnp.maximum(sizes + data["alpha"] - 1, 1e-300)
     return {

@@ -10,7 +10,6 @@ from jaxelm.problem import Problem
 from jaxelm.spaces import SPD, Ball, Product, Simplex
 from jaxelm.spaces._base import whole_number
 
-_MARGIN = 1.1
 _SMALLEST_VARIANCE = 1e-6
 
 
@@ -23,6 +22,7 @@ def gaussian_mixture(
     kappa: float = 0.01,
     strength: float = 0.5,
     scale: ArrayLike | None = None,
+    margin: float = 1.1,
 ) -> Problem:
     """The negative log posterior of a mixture with full covariances.
 
@@ -46,11 +46,14 @@ def gaussian_mixture(
         kappa: how many observations the prior on each mean is worth.
         strength: how many observations the prior on each covariance is worth.
         scale: that prior's mode; by default the data's covariance times `components^(-2/d)`.
+        margin: how many times wider the space is than any minimum needs. It changes volumes and
+            the ease of the search, but no minimum.
     """
     components = whole_number(components, "components")
     observations = _checked_data(data, components)
     rows, dim = observations.shape
-    for name, value, least in (("alpha", alpha, 1), ("kappa", kappa, 0), ("strength", strength, 0)):
+    limits = {"alpha": (alpha, 1), "kappa": (kappa, 0), "strength": (strength, 0)}
+    for name, (value, least) in (limits | {"margin": (margin, 1)}).items():
         if not least <= value < np.inf:
             raise ValueError(f"{name} must be finite and at least {least}, got {value}.")
     mean, units = observations.mean(axis=0), observations.std(axis=0)
@@ -65,16 +68,16 @@ def gaussian_mixture(
 
     # An M-step mixes the prior's mode with the spread of some observations, which bounds it.
     reach = np.linalg.norm((observations - mean) / units, axis=1).max()
-    least_variance = strength * spectrum[0] / (rows + strength) / _MARGIN
+    least_variance = strength * spectrum[0] / (rows + strength) / 1.1
     weak_prior = least_variance < 1e-12
     bounds = (
         _SMALLEST_VARIANCE if weak_prior else least_variance,
-        _MARGIN * max(reach**2, spectrum[-1]),
+        margin * max(reach**2, spectrum[-1]),
     )
     space = Product(
         {
             "weights": Simplex(components),
-            "means": Ball(np.tile(mean, (components, 1)), _MARGIN * reach * units),
+            "means": Ball(np.tile(mean, (components, 1)), margin * reach * units),
             "covariances": SPD(dim, *bounds, shape=components, scale=units),
         }
     )

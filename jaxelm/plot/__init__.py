@@ -2,9 +2,20 @@
 
 from jaxelm.plot._convergence import convergence
 from jaxelm.plot._heat_map import heat_map
+from jaxelm.plot._histograms import histograms
 from jaxelm.plot._mixture import mixture
 from jaxelm.plot._surface import path, surface
 from jaxelm.plot._templates import template, templates
 from jaxelm.plot._tree import tree
 
-__all__ = ["convergence", "heat_map", "mixture", "path", "surface", "template", "templates", "tree"]
+__all__ = [
+    "convergence",
+    "heat_map",
+    "histograms",
+    "mixture",
+    "path",
+    "surface",
+    "template",
+    "templates",
+    "tree",
+]

@@ -1,0 +1,12 @@
+"""Learning algorithms, run from many seeds at once.
+
+Each takes the problem first and returns a batch of points, one per run, which `jaxelm.locate`
+puts on a map.
+"""
+
+from jaxelm.learners._clustering import em, k_means, two_round_em
+from jaxelm.learners._cuts import swendsen_wang
+from jaxelm.learners._optax import optimize
+from jaxelm.learners._sklearn import from_sklearn
+
+__all__ = ["em", "from_sklearn", "k_means", "optimize", "swendsen_wang", "two_round_em"]

@@ -4,8 +4,19 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from jaxelm import learners, models, plot, spaces
-    from jaxelm.analysis import descend, distance, evaluate, extend, locate, merge, path, sweep
+    from jaxelm import aog, formats, learners, models, plot, spaces
+    from jaxelm.analysis import (
+        descend,
+        distance,
+        embed,
+        evaluate,
+        extend,
+        hybrid,
+        locate,
+        merge,
+        path,
+        sweep,
+    )
     from jaxelm.engine import exact, explore
     from jaxelm.landscape import Landscape, load
     from jaxelm.problem import Problem
@@ -13,12 +24,16 @@ if TYPE_CHECKING:
 __all__ = [
     "Landscape",
     "Problem",
+    "aog",
     "descend",
     "distance",
+    "embed",
     "evaluate",
     "exact",
     "explore",
     "extend",
+    "formats",
+    "hybrid",
     "learners",
     "load",
     "locate",
@@ -43,7 +58,7 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'jaxelm' has no attribute {name!r}")
-    if name in ("learners", "models", "plot", "spaces"):
+    if name in ("aog", "formats", "learners", "models", "plot", "spaces"):
         return importlib.import_module(f"jaxelm.{name}")
     return getattr(importlib.import_module(f"jaxelm.{_HOMES.get(name, 'analysis')}"), name)
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 import jax
 import numpy as np
 
+from jaxelm.analysis._embed import Metric, unbatched
 from jaxelm.analysis._restore import restore, restore_passes, rule_of, stands
 from jaxelm.engine.device import Device
 from jaxelm.landscape import Landscape, Report
@@ -15,13 +16,19 @@ from jaxelm.problem import Problem
 
 
 def distance(
-    problem: Problem, a: Landscape, b: Landscape, *, weights: tuple[float, float, float] = (1, 1, 1)
+    problem: Problem,
+    a: Landscape,
+    b: Landscape,
+    *,
+    weights: tuple[float, float, float] = (1, 1, 1),
+    metric: Metric | None = None,
 ) -> float:
     """The distance DE between two maps, which is 0 when they have the same minima and tree.
 
     The smaller set of minima is matched into the larger. DE is the sum, with these `weights`, of
     the mean distance between matched minima in units of the space's size, the mean difference of
     their barriers in units of the trees' span, and the relative difference of the two counts.
+    `metric(p, q)` replaces the distance between two minima; see `aog.metric`.
     """
     if len(weights) != 3 or not all(0 <= weight < np.inf for weight in weights):
         raise ValueError(f"weights must be three finite numbers, none negative; got {weights}.")
@@ -29,8 +36,12 @@ def distance(
         device = Device(problem)
         for landscape in (a, b):
             rule_of(device, landscape)
-        others = b._points
-        gaps = np.array([device.distance(point, others) for point in a._points])
+        if metric is None:
+            others = b._points
+            gaps = np.array([device.distance(point, others) for point in a._points])
+        else:
+            ours, theirs = unbatched(a.minima, len(a)), unbatched(b.minima, len(b))
+            gaps = np.array([[metric(p, q) for q in theirs] for p in ours], float)
     return map_distance(gaps, a.barriers(), b.barriers(), weights)
 
 

@@ -60,11 +60,10 @@ def exact(problem: Problem, *, temperature: float = 1.0) -> Landscape:
     report = Report(
         True, np.inf, 0.0, 1.0, 1.0, 0.0, count, count, count, 1.0, nonfinite, seconds, tuple(notes)
     )
-    trace = Trace(np.zeros(0), np.zeros((0, 2)), np.zeros(0), np.zeros((2, 0, 0)), x[:0])
-    descent = {name: value.item() for name, value in rule._asdict().items()}
+    trace = Trace(np.zeros(0), np.zeros((0, 2)), np.zeros(0), np.zeros((2, 0, 0)), x[:0], zeros[:0])
     tables = (np.arange(len(network.energies)), census, Census.join([]), trace, report)
     return Landscape(
-        Record(network, *tables, space._layout(), descent, temperature, np.inf, np.inf)
+        Record(network, *tables, space._layout(), rule.stored(), temperature, np.inf, np.inf)
     )
 
 

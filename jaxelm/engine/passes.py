@@ -64,7 +64,11 @@ class Passes:
 
     def escapes(self, nodes: np.ndarray) -> np.ndarray:
         """The barrier from each node to any lower one."""
-        return self.tree().heights[self._current().escapes[self.network()[1][nodes]]]
+        return self.tree().heights[self.escape_edges()[nodes]]
+
+    def escape_edges(self) -> np.ndarray:
+        """For every node, the edge of the forest that has that barrier."""
+        return self._current().escapes[self.network()[1]]
 
     def seal(self, nodes: np.ndarray, levels: np.ndarray) -> None:
         """Record that these nodes reach no lower state below these levels."""

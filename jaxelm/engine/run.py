@@ -160,7 +160,7 @@ class Run:
             self.judge.trace(),
             report,
             self.registry.device.space._layout(),
-            {name: value.item() for name, value in self.registry.rule._asdict().items()},
+            self.registry.rule.stored(),
             self.settings.temperature,
             self.settings.max_energy,
             cutoff,

@@ -48,7 +48,7 @@ class Judge:
         """Check each listed minimum from the lowest up, then the chains as a whole."""
         registry, tally, listed = self.registry, self.sampler.tally, self.sampler.listable()
         network, number = self.refiner.passes.network()
-        edge = self.refiner.passes.tree().escapes()[number]
+        edge = self.refiner.passes.escape_edges()
         escape = np.append(network.heights, np.inf)[edge]
         # The tree of the lowest minima is fixed by the barrier from each to a lower one.
         self._note_changes(escape)
@@ -112,8 +112,9 @@ class Judge:
         """The checks so far."""
         steps, minima, distance = (np.array(column) for column in zip(*self._history, strict=True))
         tally, size = self.sampler.tally, self.registry.device.space._size
-        samples = tally.points()[0][: 2**16 // size] if tally.steps else np.zeros((0, size))
-        return Trace(steps, minima, distance, self._halves, samples)
+        x, group = tally.points() if tally.steps else (np.zeros((0, size)), np.zeros(0, int))
+        kept = slice(2**16 // size)
+        return Trace(steps, minima, distance, self._halves, x[kept], group[kept] % 2)
 
     def _note_changes(self, escape: np.ndarray) -> None:
         added = (0, len(escape) - len(self._escape))

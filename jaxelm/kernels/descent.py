@@ -41,6 +41,10 @@ class Rule(NamedTuple):
     limit: Any
     """The most evaluations."""
 
+    def stored(self) -> dict[str, Any]:
+        """As a map keeps it."""
+        return {name: value.item() for name, value in self._asdict().items()}
+
 
 class Descent(NamedTuple):
     """One descent under way. `trial` is evaluated next; `at` is the lowest point so far."""

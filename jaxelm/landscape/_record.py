@@ -21,6 +21,8 @@ class Trace(NamedTuple):
     """Each half's last barrier matrix of the lowest minima; NaN for those it did not find."""
     samples: np.ndarray
     """Points that the chains visited."""
+    halves: np.ndarray
+    """Which half of the chains visited each."""
 
 
 class Record(NamedTuple):
@@ -55,6 +57,7 @@ def unflatten(layout: dict[str, Any], flat: np.ndarray) -> Any:
     """A matrix of flat points as a read-only pytree with a leading axis."""
     if "parts" not in layout:
         array = flat.reshape(len(flat), *layout["shape"]).astype(layout["dtype"])
+        array = array[..., 0] if layout.get("paired") else array
         return frozen(array / layout["divisor"] if "divisor" in layout else array)
     ends = np.cumsum([layout_size(part) for part in layout["parts"]])
     members = map(unflatten, layout["parts"], np.split(flat, ends[:-1], axis=1))

@@ -5,8 +5,29 @@ puts on a map.
 """
 
 from jaxelm.learners._clustering import em, k_means, two_round_em
+from jaxelm.learners._curriculum import (
+    SCHEDULES,
+    Training,
+    carry_over,
+    curriculum,
+    stages_by_length,
+    stages_by_tags,
+)
 from jaxelm.learners._cuts import swendsen_wang
 from jaxelm.learners._optax import optimize
 from jaxelm.learners._sklearn import from_sklearn
 
-__all__ = ["em", "from_sklearn", "k_means", "optimize", "swendsen_wang", "two_round_em"]
+__all__ = [
+    "SCHEDULES",
+    "Training",
+    "carry_over",
+    "curriculum",
+    "em",
+    "from_sklearn",
+    "k_means",
+    "optimize",
+    "stages_by_length",
+    "stages_by_tags",
+    "swendsen_wang",
+    "two_round_em",
+]

@@ -2,21 +2,28 @@
 
 from jaxelm.models._bernoulli import bernoulli_mixture
 from jaxelm.models._bicluster import bicluster
+from jaxelm.models._corpus import Corpus
 from jaxelm.models._datasets import iris, sample_gaussian_mixture
+from jaxelm.models._dependency import dependency_grammar
 from jaxelm.models._faces import animal_faces, mouse_faces, sample_bernoulli_mixture
 from jaxelm.models._gabor import gabor_bits
 from jaxelm.models._gaussian_mixture import gaussian_mixture
+from jaxelm.models._grammar import Grammar, attachment_accuracy
 from jaxelm.models._ising import ising
 from jaxelm.models._planted import bicluster_kinds, bicluster_regime, sample_biclusters
 from jaxelm.models._surfaces import camel, muller_brown, rastrigin, schwefel, two_means
 
 __all__ = [
+    "Corpus",
+    "Grammar",
     "animal_faces",
+    "attachment_accuracy",
     "bernoulli_mixture",
     "bicluster",
     "bicluster_kinds",
     "bicluster_regime",
     "camel",
+    "dependency_grammar",
     "gabor_bits",
     "gaussian_mixture",
     "iris",

@@ -1,6 +1,7 @@
 """Figures. Each draws on the Matplotlib `Axes` it is given, or a new one, and returns it."""
 
 from jaxelm.plot._convergence import convergence
+from jaxelm.plot._curriculum import curves, stages
 from jaxelm.plot._heat_map import heat_map
 from jaxelm.plot._histograms import histograms
 from jaxelm.plot._mixture import mixture
@@ -10,10 +11,12 @@ from jaxelm.plot._tree import tree
 
 __all__ = [
     "convergence",
+    "curves",
     "heat_map",
     "histograms",
     "mixture",
     "path",
+    "stages",
     "surface",
     "template",
     "templates",

@@ -3,7 +3,7 @@
 from jaxelm.spaces._ball import Ball
 from jaxelm.spaces._base import Space
 from jaxelm.spaces._box import Box, Torus
-from jaxelm.spaces._discrete import Bits, Categorical, SimplexGrid, Spins
+from jaxelm.spaces._discrete import Bits, Categorical, Grid, SimplexGrid, Spins
 from jaxelm.spaces._product import Product
 from jaxelm.spaces._simplex import Simplex
 from jaxelm.spaces._spd import SPD
@@ -14,6 +14,7 @@ __all__ = [
     "Bits",
     "Box",
     "Categorical",
+    "Grid",
     "Product",
     "Simplex",
     "SimplexGrid",

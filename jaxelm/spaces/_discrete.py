@@ -169,6 +169,35 @@ class SimplexGrid(_Discrete):
         return a + np.cumsum(steps, axis=0, dtype=a.dtype)
 
 
+class Grid(SimplexGrid):
+    """Arrays of multiples of `1 / resolution`, from 0 to 1. A move takes one entry one step."""
+
+    # Inside, each entry is kept beside its complement.
+
+    def __init__(self, resolution: int = 10, *, shape: int | tuple[int, ...] = ()) -> None:
+        super().__init__(2, resolution, shape=shape)
+
+    def __repr__(self) -> str:
+        return f"Grid({self._levels - 1}, shape={self._shape[:-1]})"
+
+    def _layout(self) -> dict[str, Any]:
+        return super()._layout() | {"paired": True}
+
+    def _ravel(self, point: PyTree, batch: tuple[int, ...] = (), xp: Any = jnp) -> Any:
+        array = xp.asarray(point, dtype=float)
+        if array.shape != batch + self._shape[:-1]:
+            raise ValueError(f"expected the shape {batch + self._shape[:-1]}, got {array.shape}")
+        return super()._ravel(xp.stack([array, 1 - array], axis=-1), batch, xp)
+
+    def _unravel(self, x: Any) -> PyTree:
+        return super()._unravel(x)[..., 0]
+
+    def _flat_changes(self, changes: PyTree) -> Array:
+        if jnp.shape(changes) != self._shape:
+            raise ValueError(f"changes must have shape {self._shape}, got {jnp.shape(changes)}")
+        return jnp.repeat(jnp.asarray(changes, float).ravel(), 2)
+
+
 def all_combinations(tables: list[np.ndarray]) -> np.ndarray:
     """Every way to put one row of each table side by side."""
     choices = np.indices([len(table) for table in tables], np.int32).reshape(len(tables), -1)

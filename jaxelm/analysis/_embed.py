@@ -1,0 +1,64 @@
+"""The MDS diagnostic of thesis section 3.2, with any distance between points."""
+
+import itertools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from scipy.spatial.distance import squareform
+
+from jaxelm.analysis._restore import rule_of
+from jaxelm.engine.device import Device, take
+from jaxelm.engine.verdict import gelman_rubin
+from jaxelm.landscape import Landscape
+from jaxelm.problem import Problem
+from jaxelm.spaces._base import whole_number
+
+Metric = Callable[[Any, Any], float]
+
+
+class Embedding(NamedTuple):
+    """Samples laid out in three dimensions at most.
+
+    Attributes:
+        coordinates: a row for each of the first of `landscape.samples`.
+        halves: which half of the chains, 0 or 1, each came from.
+        gelman_rubin: how far the halves differ there; 1 is ideal, and above 1.2 is poor.
+    """
+
+    coordinates: np.ndarray
+    halves: np.ndarray
+    gelman_rubin: float
+
+
+def embed(
+    problem: Problem, landscape: Landscape, *, metric: Metric | None = None, samples: int = 100
+) -> Embedding:
+    """Lay out some of the chains' samples by classical MDS, to see whether their halves mix.
+
+    `metric(a, b)` is the distance between two points, such as `aog.metric(aog.from_mixture)`. By
+    default it is the space's own, to the nearest equivalent point.
+    """
+    with jax.enable_x64(True):
+        device, count = Device(problem), whole_number(samples, "samples", 8)
+        rule_of(device, landscape)
+        x, halves = landscape._record.trace.samples[:count], landscape._record.trace.halves[:count]
+        if len(x) < 8:
+            raise ValueError("This map has too few samples. Run explore with a larger budget.")
+        if metric is None:
+            gaps = device.distance(*(x[rows] for rows in np.triu_indices(len(x), 1)))
+        else:
+            pairs = itertools.combinations(unbatched(landscape.samples, len(x)), 2)
+            gaps = np.array([metric(a, b) for a, b in pairs], float)
+    squares = squareform(gaps**2)
+    squares -= squares.mean(axis=0)
+    values, vectors = np.linalg.eigh((squares.mean(axis=1, keepdims=True) - squares) / 2)
+    kept = np.flatnonzero(values > 1e-12 * values[-1])[::-1][:3]
+    coordinates = vectors[:, kept] * np.sqrt(values[kept])
+    return Embedding(coordinates, halves, gelman_rubin(coordinates, halves))
+
+
+def unbatched(points: Any, count: int) -> list[Any]:
+    """The first points of a batch, one by one."""
+    return [take(points, row) for row in range(count)]

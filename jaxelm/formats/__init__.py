@@ -1,0 +1,5 @@
+"""Other people's file formats."""
+
+from jaxelm.formats._corpus import read_corpus
+
+__all__ = ["read_corpus"]

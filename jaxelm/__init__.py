@@ -17,7 +17,7 @@ if TYPE_CHECKING:
         path,
         sweep,
     )
-    from jaxelm.engine import exact, explore
+    from jaxelm.engine import exact, explore, use_all_cores
     from jaxelm.landscape import Landscape, load
     from jaxelm.problem import Problem
 
@@ -43,6 +43,7 @@ __all__ = [
     "plot",
     "spaces",
     "sweep",
+    "use_all_cores",
 ]
 
 # Names load on first use, so that reading a saved map or asking for --help does not import JAX.
@@ -52,6 +53,7 @@ _HOMES = {
     "Problem": "problem",
     "explore": "engine",
     "exact": "engine",
+    "use_all_cores": "engine",
 }
 
 

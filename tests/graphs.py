@@ -22,7 +22,9 @@ def from_graph(energies, ends, heights, verified=True):
     )
     nodes = np.tile(np.arange(count), 2)
     census = Census(np.repeat([0, 1], count), nodes, energies[nodes], nodes * 0.0)
-    trace = Trace(np.zeros(1), np.zeros((1, 2)), np.zeros(1), np.zeros((2, 0, 0)), np.zeros((0, 1)))
+    trace = Trace(
+        np.zeros(1), np.zeros((1, 2)), np.zeros(1), np.zeros((2, 0, 0)), np.zeros((0, 1)), zeros[:0]
+    )
     report = Report(False, -np.inf, 0, 1, 1, 0, 0, 0, 0, 1, 0, 0, ("Made from a graph.",))
     layout, tables = {"shape": [1], "dtype": "float64"}, (census, Census.join([]), trace, report)
     return Landscape(Record(network, np.arange(count), *tables, layout, {}, 1.0, np.inf, np.inf))

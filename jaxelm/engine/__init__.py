@@ -2,5 +2,6 @@
 
 from jaxelm.engine.entry import explore
 from jaxelm.engine.enumeration import exact
+from jaxelm.engine.hardware import use_all_cores
 
-__all__ = ["exact", "explore"]
+__all__ = ["exact", "explore", "use_all_cores"]

@@ -15,16 +15,33 @@ DEFAULT_PATIENCE, DEFAULT_LIMIT = 20.0, 60.0
 class Budget:
     """The limits of one call. With no arguments there are none."""
 
-    def __init__(self, seconds: float = math.inf, steps: float = math.inf) -> None:
+    def __init__(
+        self, seconds: float = math.inf, steps: float = math.inf, shared: bool = False
+    ) -> None:
         self.started, self.seconds, self.steps = time.monotonic(), seconds, steps
         self.reserve = 0.0
         """Seconds kept back for finishing the map."""
-        self.interrupted = False
+        self._signalled = False
+        self._agreed = (0.0, False) if shared else None
+        """The last reading that several processes agreed on."""
+
+    def reading(self) -> tuple[float, bool]:
+        """This process's own `elapsed` and `interrupted`."""
+        return time.monotonic() - self.started, self._signalled
+
+    def agree(self, elapsed: float, interrupted: bool) -> None:
+        """Go by this reading until the next."""
+        self._agreed = (elapsed, interrupted)
+
+    @property
+    def interrupted(self) -> bool:
+        """Whether Ctrl-C was pressed."""
+        return (self._agreed or self.reading())[1]
 
     @property
     def elapsed(self) -> float:
         """Seconds since the call began."""
-        return time.monotonic() - self.started
+        return (self._agreed or self.reading())[0]
 
     @property
     def left(self) -> float:
@@ -45,7 +62,7 @@ class Budget:
             return
 
         def note(*_: Any) -> None:
-            self.interrupted = True
+            self._signalled = True
             signal.signal(signal.SIGINT, signal.default_int_handler)
 
         signal.signal(signal.SIGINT, note)

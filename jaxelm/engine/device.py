@@ -1,13 +1,14 @@
 """The host's handle on the kernels: NumPy batches of any length in, NumPy out."""
 
-from collections.abc import Callable
 from typing import Any
 
 import jax
 import numpy as np
 
+from jaxelm.engine.hardware import batch_size
 from jaxelm.engine.inspection import inspect
 from jaxelm.kernels import batches
+from jaxelm.kernels.compiling import Kernel
 from jaxelm.kernels.objective import Objective
 from jaxelm.problem import Problem
 
@@ -31,23 +32,21 @@ def concatenate(trees: list[Any]) -> Any:
     return jax.tree.map(lambda *leaves: np.concatenate(leaves), *trees)
 
 
-def power_of_two(value: float, low: int, high: int) -> int:
-    """The power of two nearest to a value, within limits."""
-    return int(np.clip(2 ** np.round(np.log2(max(value, 1))), low, high))
-
-
 class Device:
     """Pads and splits batches to one size per kernel, so that each compiles once.
 
     Create and use it in 64-bit mode.
     """
 
+    saved = ("work", "wasted", "lanes")
+
     def __init__(self, problem: Problem) -> None:
         if not isinstance(problem, Problem):
             raise TypeError(f"Expected a jaxelm.Problem(energy, space), got {problem!r:.80}.")
         hooks, self.cost, self.epsilon = inspect(problem)
         self.space, self.hooks = problem.space, hooks
-        self.lanes = power_of_two((4e6 if problem.space._discrete else 5e5) / self.cost, 8, 512)
+        self.lanes = batch_size(self.cost, problem.space._discrete)
+        self.devices = jax.local_devices()
         self.work = 0.0
         """Evaluations made through `map`: a measure of effort that no clock disturbs."""
         self.wasted = 0
@@ -60,14 +59,19 @@ class Device:
 
     def map(
         self,
-        kernel: Callable[..., Any],
+        kernel: Kernel,
         *batch: Any,
         shared: tuple[Any, ...] = (),
         lanes: int = 0,
         work: float = 0,
+        spread: bool = False,
     ) -> Any:
-        """Apply a kernel to every row. `shared` arguments come first and are not split."""
+        """Apply a kernel to every row. `shared` arguments come first and are not split.
+
+        `spread` shares each batch among the devices, which pays only for long calls.
+        """
         lanes, count = lanes or self.lanes, len(jax.tree.leaves(batch)[0])
+        kernel = self.spread(kernel, lanes, len(shared)) if spread else kernel
         if count == 0:
             batch = jax.tree.map(lambda a: np.zeros((1, *a.shape[1:]), a.dtype), batch)
         results = []
@@ -78,6 +82,11 @@ class Device:
             results.append(kernel(self.objective, *shared, *take(batch, rows)))
         self.work += work * lanes * len(results)
         return take(concatenate(results), slice(count))
+
+    def spread(self, kernel: Kernel, lanes: int, shared: int) -> Kernel:
+        """The kernel on as many devices as divide a batch evenly."""
+        used = min(2 ** int(np.log2(len(self.devices))), lanes & -lanes)
+        return kernel.over(self.devices[:used], 1 + shared)
 
     def lanes_for(self, count: int, ticks: int) -> int:
         """The batch size for some descents: an eighth of the usual, once a few slow ones have

@@ -42,6 +42,8 @@ def lowest_per_pair(tables: list[Leads], limit: int) -> Leads:
 class Crossings:
     """The lowest crossing that the chains have made between each pair of basins."""
 
+    saved = ("_leads",)
+
     def __init__(self, registry: Registry) -> None:
         self._registry, self._leads = registry, no_leads(registry.device)
 

@@ -10,6 +10,8 @@ from jaxelm.kernels.descent import Rule
 
 IMAGES = 14
 _SWEEPS = 6
+_SETTLED = 0.02
+"""A string is at rest once a sweep moves no point by this share of their spacing."""
 _SPACING = 1e-3
 
 
@@ -68,12 +70,14 @@ def hidden_tops(device: Device, paths: list[np.ndarray]) -> np.ndarray:
 
 def relaxed(device: Device, rule: Rule, a: np.ndarray, b: np.ndarray, budget: Budget) -> np.ndarray:
     """The string method: let evenly spaced points slide downhill, respace them, and repeat."""
-    lines = straight(a, b, IMAGES)
+    lines, live = straight(a, b, IMAGES), np.arange(len(a))
     for _ in range(_SWEEPS):
-        spacing = device.length(np.diff(lines, axis=1)).mean(axis=1)
-        moved = relax(device, rule, lines.reshape(-1, a.shape[1]), np.repeat(spacing / 2, IMAGES))
-        lines = _respace(device, moved.reshape(lines.shape))
-        if budget.spent:
+        old = lines[live]
+        spacing = device.length(np.diff(old, axis=1)).mean(axis=1)
+        moved = relax(device, rule, old.reshape(-1, a.shape[1]), np.repeat(spacing / 2, IMAGES))
+        lines[live] = _respace(device, moved.reshape(old.shape))
+        live = live[device.length(lines[live] - old).max(axis=1) > _SETTLED * spacing]
+        if budget.spent or not len(live):
             break
     return lines
 

@@ -29,7 +29,9 @@ class _Forest(NamedTuple):
 
 
 class Passes:
-    """Edges between the registry's nodes. Heights only fall."""
+    """Edges between the registry's nodes. Heights only fall, so the forest is all that is kept."""
+
+    saved = ("best", "_sealed", "_by_half")
 
     def __init__(self, registry: Registry) -> None:
         self.registry = registry
@@ -111,7 +113,8 @@ class Passes:
         floors = nodes.energy[order][ends[chosen]].max(axis=1)
         heights = np.maximum([passes[edge].height for edge in chosen], floors)
         ascending = np.argsort(heights, kind="stable")
-        forest = [passes[edge] for edge in chosen[ascending]]
+        forest, pairs = [passes[edge] for edge in chosen[ascending]], list(self.best)
+        self.best = {pairs[edge]: passes[edge] for edge in np.sort(chosen).tolist()}
         network = Network(
             nodes.energy[order],
             nodes.x[order],
@@ -135,15 +138,20 @@ class Passes:
 
     def half_tree(self, half: int) -> Tree:
         """The tree, numbered as in `network`, of the passes that one half of the chains found."""
-        if self._sealed:  # Proofs belong to neither half.
+        if (
+            self._sealed
+        ):  # Proofs belong to neither half, and unproven barriers are not vouched for.
             return self.tree()
         (order, number), known = self._numbering(), self._by_half[half]
         ends, heights = (
             number[np.array(list(known), int).reshape(-1, 2)],
             np.array(list(known.values())),
         )
-        ascending = np.argsort(heights, kind="stable")
-        return Tree.build(len(order), ends[ascending], heights[ascending])
+        chosen, pairs = spanning_edges(len(order), ends, heights), list(known)
+        kept = {pairs[edge]: known[pairs[edge]] for edge in chosen.tolist()}
+        known.clear()
+        known.update(kept)
+        return Tree.build(len(order), ends[chosen], heights[chosen])
 
     def _rank(self, one: Pass) -> float:
         """A bound has to be clearly lower than a saddle to displace it."""

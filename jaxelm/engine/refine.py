@@ -20,6 +20,7 @@ _TRIES = 4
 class Refiner:
     """Keeps the queue of leads, and works through it from the lowest up."""
 
+    saved = ("frontier", "_queue", "_queued", "_tries", "_crossed", "_nodes_seen", "_nodes_paired")
     scanning = exhaustive = False
     """A continuous space cannot be gone through point by point."""
 
@@ -33,7 +34,7 @@ class Refiner:
         self._tries: Counter[tuple[int, ...]] = Counter()
         self._crossed: set[tuple[int, int]] = set()
         self._nodes_seen = self._nodes_paired = 0
-        self._search = SaddleSearch(passes)
+        self.search = SaddleSearch(passes)
 
     def refine(self, work: float, listed: np.ndarray, budget: Budget) -> None:
         """Follow leads for about `work` evaluations, and bound the rest by straight lines."""
@@ -59,10 +60,14 @@ class Refiner:
     def _work_through(self, leads: Leads, goal: float, budget: Budget) -> Leads:
         """Follow the most promising leads until the device has done so much work."""
         leads = take(leads, np.argsort(self._expected(leads), kind="stable"))
-        chunk = 4 * newton_lanes(self.device)
+        # Each chunk may rebuild the tree, so chunks grow with it.
+        chunk = max(
+            4 * newton_lanes(self.device),
+            min(len(self.registry.ranked) // 4, 8 * self.device.lanes),
+        )
         while len(leads.top) and self.device.work < goal and not budget.spent:
             self._tries.update(_keys(take(leads, slice(chunk))))
-            self._search.follow(take(leads, slice(chunk)), budget)
+            self.search.follow(take(leads, slice(chunk)), budget)
             leads = leads if budget.spent else take(leads, slice(chunk, None))
         return leads
 
@@ -107,7 +112,7 @@ class Refiner:
         usable = np.isfinite(leads.top) & (leads.nodes[:, 0] != leads.nodes[:, 1])
         leads = lowest_per_pair([take(leads, usable)], len(leads.top))
         proof = np.zeros(len(leads.top), bool)
-        proof[self._search.lowering(leads.nodes, leads.ends, leads.top)[0]] = True
+        proof[self.search.lowering(leads.nodes, leads.ends, leads.top)[0]] = True
         served: set[tuple[int, int]] = set()
         due: list[int] = []
         optional: list[int] = []
@@ -123,7 +128,7 @@ class Refiner:
     def _bound_by_lines(self) -> None:
         """Join minima whose leads are still queued, by the straight lines between them."""
         leads = take(self._queue, (self._queue.halves == BOTH))
-        rows, tops, _ = self._search.lowering(leads.nodes, leads.ends, leads.top)
+        rows, tops, _ = self.search.lowering(leads.nodes, leads.ends, leads.top)
         for row, top in zip(rows, tops, strict=True):
             self.passes.add(leads.nodes[row], Pass(top, False, leads.ends[row]))
 

@@ -1,6 +1,6 @@
 """The minima found so far, and which of them a descent has ended at."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.spatial import cKDTree
@@ -41,6 +41,18 @@ def polish(device: Device, rule: Rule, x: np.ndarray, budget: Budget) -> Minima:
 class Registry:
     """Identifies the ends of descents, and admits new minima once they are verified."""
 
+    saved = (
+        "nodes",
+        "ranked",
+        "ceiling",
+        "gaussians",
+        "steps",
+        "lost",
+        "blocked",
+        "lowest_lost",
+        "_apart",
+    )
+
     def __init__(self, device: Device, rule: Rule, capacity: int) -> None:
         self.device, self.rule, self.capacity = device, rule, capacity
         self.window = descents.window(rule)
@@ -56,7 +68,7 @@ class Registry:
         self.lost, self.blocked, self.lowest_lost = 0, 0, np.inf
         """Descents that found no minimum, those of them that met a wall, and their best energy."""
         self._basis = np.linalg.qr(np.random.default_rng(0).normal(size=(width, _SHADOW)))[0]
-        self._tree = cKDTree(np.zeros((0, self._basis.shape[1] + 1)))
+        self._tree: Any = None
         self._apart: set[tuple[int, int]] = set()
 
     def identify(self, ends: Ends, budget: Budget) -> np.ndarray:
@@ -165,7 +177,7 @@ class Registry:
 
     def _append(self, new: Nodes) -> None:
         self.nodes = concatenate([self.nodes, new])
-        self._tree = cKDTree(self._shadow(self.nodes.features, self.nodes.energy))
+        self._tree = None
 
     def _fit(self, minima: Minima, labels: np.ndarray, start: int) -> None:
         """Fit the Gaussians that jumps are drawn from, at the new strict minima."""
@@ -188,6 +200,8 @@ class Registry:
     def _match(self, features: np.ndarray, energy: np.ndarray) -> np.ndarray:
         nodes, labels = self.nodes, np.full(len(energy), POOL)
         if len(nodes.x):
+            if self._tree is None:
+                self._tree = cKDTree(self._shadow(nodes.features, nodes.energy))
             ranks = list(range(1, min(4, len(nodes.x)) + 1))
             for near in self._tree.query(self._shadow(features, energy), ranks)[1].T[::-1]:
                 close = (

@@ -26,6 +26,7 @@ _CANDIDATES, _ROUNDS = 6, 12
 class Ridges:
     """The discrete counterpart of `Refiner`."""
 
+    saved = ("_limits", "_given_up", "_scanned", "_tried")
     frontier = np.inf
 
     def __init__(self, passes: Passes, scale: float) -> None:
@@ -35,14 +36,15 @@ class Ridges:
         self._limits: dict[int, int] = {}
         self._given_up: dict[int, float] = {}
         self._small = small = self.device.space._state_count() <= MOST_STATES
-        self._unscanned = self.device.space._states() if small else self.registry.nodes.x[:0]
+        self._scanned = 0
+        self._states = self.device.space._states() if small else self.registry.nodes.x[:0]
         """In a small space every state is checked, since a basin may be a single one."""
         self._tried: set[tuple[int, int]] = set()
 
     @property
     def scanning(self) -> bool:
         """Whether some states of a small space are still unchecked."""
-        return len(self._unscanned) > 0
+        return self._scanned < len(self._states)
 
     @property
     def exhaustive(self) -> bool:
@@ -72,13 +74,13 @@ class Ridges:
         return self.device.hooks.descent is None or self.device.space._dim <= _MOST_FLOODED
 
     def _scan(self, goal: float, budget: Budget) -> None:
-        while len(self._unscanned) and self.device.work < goal and not budget.spent:
-            x = self._unscanned[: 2**14].astype(self.device.space._dtype)
+        while self.scanning and self.device.work < goal and not budget.spent:
+            x = self._states[self._scanned :][: 2**14].astype(self.device.space._dtype)
             energy, values = states.changes(self.device, x)
             self._label(
                 x[np.isfinite(energy) & ~steepest(values, self.registry.rule.tolerance)[1]], budget
             )
-            self._unscanned = self._unscanned[0 if budget.spent else len(x) :]
+            self._scanned += 0 if budget.spent else len(x)
 
     def _flood(self, listed: np.ndarray, goal: float, budget: Budget) -> None:
         """Prove barriers: all that take few states, then the lowest minima's that take more."""

@@ -1,97 +1,111 @@
 """One run: sample, refine and judge in epochs of growing length, then assemble the map."""
 
 import dataclasses
-import time
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from jaxelm.engine import wording
+from jaxelm.engine import checkpoint, hardware, processes, stationary, wording
 from jaxelm.engine.budget import Budget
+from jaxelm.engine.checkpoint import Checkpoint
+from jaxelm.engine.descents import Ends, make_rule
 from jaxelm.engine.device import Device
 from jaxelm.engine.passes import Passes
-from jaxelm.engine.pilot import survey
+from jaxelm.engine.pilot import Pilot, survey
 from jaxelm.engine.refine import Refiner
 from jaxelm.engine.registry import Registry
 from jaxelm.engine.ridges import Ridges
 from jaxelm.engine.sampler import Sampler
+from jaxelm.engine.settings import Settings
 from jaxelm.engine.verdict import Judge, Verdict
 from jaxelm.landscape import Landscape, Report
 from jaxelm.landscape._record import Record
 from jaxelm.problem import Problem
 
 _EPOCH_GROWTH = 1.42
-_MOST_CHAINS = 384
-"""More are hardly faster on a CPU, and each chain would take longer to forget its start."""
-_MOST_ENTRIES = 2**24
-"""Listed minima times coordinates, which keeps the tables of very large points in bounds."""
 _BURN_IN = 400
 """Steps per chain before a discrete run trusts its errors."""
-_REFINING = 0.8
-"""Evaluations for refinement, per evaluation of the chains."""
+_REFINING, _CATCHING_UP = 0.8, 3.0
+"""Evaluations for refinement, per evaluation of the chains; and when it alone holds the map up."""
 _MASS_ERROR, _VOLUME_ERROR = 0.016, 0.045
 """Sampling goes on until the likely total variation of mass and volume is below these."""
-
-
-@dataclasses.dataclass(frozen=True)
-class Settings:
-    """The checked arguments of `explore` that shape the map."""
-
-    seed: int
-    chains: int | None
-    temperature: float
-    max_minima: int
-    max_energy: float
+_MEASURED = 100
+"""Without a budget, that holds for so many basins, and for all the others as one."""
 
 
 class Run:
     """The state of `explore`."""
 
-    def __init__(self, problem: Problem, settings: Settings, budget: Budget) -> None:
-        self.settings, self.budget = settings, budget
-        device = Device(problem)
-        pilot = survey(problem, device)
-        max_minima = min(settings.max_minima, _MOST_ENTRIES // device.space._size + 1)
+    saved = ("_goal", "_verdict", "_finished", "_refined_at", "_mass_was_precise")
+
+    def __init__(
+        self, problem: Problem, settings: Settings, budget: Budget, file: Checkpoint | None
+    ) -> None:
+        self.settings, self.budget, self.file = settings, budget, file
+        device, state = Device(problem), file.read() if file else {}
+        if file and state:
+            checkpoint.verify(file.path, state, device, settings)
+        teams = state["teams"] if state else hardware.form_teams(settings.chains, device.lanes)
+        _require_memory(device, settings, teams)
+        _rehearse(device, settings, teams)
+        pilot = state["pilot"] if state else survey(problem, device)
         # Minima beyond those listed are kept too, since low paths may lead through them.
-        self.registry = Registry(device, pilot.rule, 2 * max_minima + 1000)
-        self.registry.identify(pilot.ends, budget)
+        self.registry = Registry(device, pilot.rule, 2 * settings.listed(device.space) + 1000)
+        if not state:
+            self._admit(pilot)
+        self.sampler, passes = Sampler(self.registry, pilot, settings, teams), Passes(self.registry)
+        self.refiner = Ridges(passes, pilot.scale) if device.space._discrete else Refiner(passes)
+        self.judge = Judge(self.sampler, self.refiner)
+        self._goal: float | None = None
+        """The step at which this epoch ends, or None between epochs."""
+        self._verdict: Verdict | None = None
+        self._refined_at, self._mass_was_precise, self._finished = 0, False, False
+        self._earlier = state["seconds"] if state else 0.0
+        for name, part in self._parts().items() if state else ():
+            checkpoint.restore(part, state[name])
+
+    def _admit(self, pilot: Pilot) -> None:
+        self.registry.identify(pilot.ends, self.budget)
         if not len(self.registry.ranked):
             raise ValueError(
                 f"None of {len(pilot.starts)} descents reached a minimum; the lowest ended at "
                 f"energy {pilot.ends.energy.min():.7g}. The energy may fall without limit, or "
                 "towards a region where it is not finite: bound the space short of that."
             )
-        chains = settings.chains or min(2 * device.lanes, _MOST_CHAINS)
-        self.sampler = Sampler(
-            self.registry, pilot, settings.seed, chains, max_minima, settings.max_energy
-        )
-        passes = Passes(self.registry)
-        self.refiner = Ridges(passes, pilot.scale) if device.space._discrete else Refiner(passes)
-        self.judge = Judge(self.sampler, self.refiner)
-        self._refined_at, self._mass_was_precise = 0, False
 
     def go(self, patience: float, show: Callable[["Run"], None]) -> Landscape:
         """Work until done. After `patience` seconds, a converged low part is enough."""
         sampler, tally, budget = self.sampler, self.sampler.tally, self.budget
-        while True:
-            goal = max(_EPOCH_GROWTH * tally.steps, 16 * sampler.lanes)
+        while (stopped := self._reason_to_stop(patience)) is None:
+            if self._goal is None:
+                self._goal = max(_EPOCH_GROWTH * tally.steps, 16 * sampler.lanes)
             # The last of the time goes to refining what the last rounds found.
             closing = min(0.15 * budget.seconds, 0.45 * budget.left, 1e6)
-            while tally.steps < goal and self._batches_left() and budget.left > closing:
+            while tally.steps < self._goal and self._batches_left() and budget.left > closing:
                 self.refiner.crossings.note(sampler.round(self._batches_left(), budget))
+                self._save()
                 show(self)
-            verdict = self._check()
-            landscape = self._assemble(verdict, "")
-            # Only a long tail of unseen minima is a reason to settle for the low part.
-            settle = budget.elapsed > patience and (
-                verdict.whole or (verdict.vouched and verdict.unseen > 0.05 * len(landscape))
-            )
-            if settle or verdict.stuck or (verdict.whole and self._precise(landscape)):
-                return landscape
-            if budget.interrupted:
-                return self._assemble(verdict, wording.INTERRUPTED)
-            if budget.left <= 0.03 * budget.seconds < np.inf or not self._batches_left():
-                return self._assemble(verdict, "" if verdict.whole else "The budget ran out.")
+            self._check(patience < np.inf)
+            self._save()
+        self._save(always=True)
+        assert self._verdict is not None
+        return self._assemble(self._verdict, stopped)
+
+    def _reason_to_stop(self, patience: float) -> str | None:
+        """A note for the report, which may be empty; or None to go on."""
+        verdict, budget = self._verdict, self.budget
+        if verdict is None or self._goal is not None:
+            return None
+        # Only a long tail of unseen minima is a reason to settle for the low part.
+        tail = verdict.vouched and verdict.unseen > 0.05 * len(self.sampler.listable())
+        if self._finished or (budget.elapsed > patience and (verdict.whole or tail)):
+            return ""
+        if budget.interrupted:
+            return wording.INTERRUPTED
+        if budget.left <= 0.03 * budget.seconds < np.inf or not self._batches_left():
+            return "" if verdict.whole else "The budget ran out."
+        return None
 
     def _precise(self, landscape: Landscape) -> bool:
         # On a lattice all chains drift alike from their starts, so early errors hide a bias.
@@ -104,27 +118,55 @@ class Run:
         # Twice in a row, or runs would tend to stop just when their errors happen to look small.
         small = _variation(landscape._mass.error) <= _MASS_ERROR
         mass, self._mass_was_precise = frozen or (small and self._mass_was_precise), small
-        return mass and _variation(landscape._volume.error) <= _VOLUME_ERROR
+        return bool(mass and _variation(landscape._volume.error) <= _VOLUME_ERROR)
 
     def _batches_left(self) -> int:
-        return int(min(self.budget.steps - self.sampler.tally.steps, 2**62) // self.sampler.lanes)
+        left = np.clip(self.budget.steps - self.sampler.tally.steps, 0, 2**62)
+        return int(left // self.sampler.lanes)
 
-    def _check(self) -> Verdict:
+    def _check(self, unbudgeted: bool) -> None:
         """Refine in proportion to the sampling since the last check, then judge."""
-        evaluations = self.sampler.tally.evaluations
-        self.refiner.refine(
-            _REFINING * (evaluations - self._refined_at), self.sampler.listable(), self.budget
+        evaluations, budget, last = self.sampler.tally.evaluations, self.budget, self._verdict
+        behind = last is not None and last.obstacle == "unrefined"
+        work = (_CATCHING_UP if behind else _REFINING) * (evaluations - self._refined_at)
+        self.refiner.refine(work, self.sampler.listable(), budget)
+        processes.meet((), budget, len(self.registry.nodes.x))
+        self._refined_at, self._goal, began = evaluations, None, budget.elapsed
+        self._verdict = verdict = self.judge.judge()
+        self._finished = verdict.stuck
+        if verdict.whole:
+            landscape = self._assemble(verdict, None)
+            self._finished = self._precise(landscape.lowest(_MEASURED) if unbudgeted else landscape)
+        budget.reserve = min(
+            0.1 * budget.seconds, 0.3 + 0.02 * budget.elapsed + 3 * (budget.elapsed - began)
         )
-        self._refined_at = evaluations
-        began = time.monotonic()
-        verdict = self.judge.judge()
-        self.budget.reserve = min(
-            0.1 * self.budget.seconds,
-            0.3 + 0.02 * self.budget.elapsed + 3 * (time.monotonic() - began),
-        )
-        return verdict
 
-    def _assemble(self, verdict: Verdict, stopped: str) -> Landscape:
+    def _parts(self) -> dict[str, Any]:
+        sampler, refiner = self.sampler, self.refiner
+        parts = [self, self.registry.device, self.registry, sampler, sampler.learner, sampler.tally]
+        parts += [sampler.scouts, refiner, refiner.passes, refiner.crossings, self.judge]
+        parts += [refiner.search] if isinstance(refiner, Refiner) else []
+        return {type(part).__name__: part for part in parts}
+
+    def _save(self, always: bool = False) -> None:
+        if self.file is not None and (always or self.file.due):
+            device, pilot, work = (
+                self.registry.device,
+                self.sampler.pilot,
+                self.registry.device.work,
+            )
+            state = {name: checkpoint.capture(part) for name, part in self._parts().items()}
+            state |= {"problem": checkpoint.identity(device), "settings": vars(self.settings)}
+            facts = {"pilot": pilot, "teams": self.sampler.rounds.teams, "seconds": self._seconds}
+            facts["energies"], device.work = device.evaluate(pilot.starts), work
+            self.file.write(state | facts, self.budget.elapsed)
+
+    @property
+    def _seconds(self) -> float:
+        return self._earlier + float(self.budget.elapsed)
+
+    def _assemble(self, verdict: Verdict, stopped: str | None) -> Landscape:
+        """The map so far. Without a reason for stopping, it has no notes."""
         (network, number), tally = self.refiner.passes.network(), self.sampler.tally
         listed, cutoff = number[self.sampler.listable()], self.judge.cutoff()
         if not len(listed):
@@ -149,7 +191,7 @@ class Run:
             evaluations=tally.evaluations,
             useful=tally.useful / max(tally.evaluations, 1),
             nonfinite=tally.nonfinite,
-            seconds=self.budget.elapsed,
+            seconds=self._seconds,
             notes=(),
         )
         record = Record(
@@ -165,9 +207,28 @@ class Run:
             self.settings.max_energy,
             cutoff,
         )
+        if stopped is None:
+            return Landscape(record)
         creeping = self.sampler.creeping()
         notes = wording.describe(verdict, Landscape(record), self.registry, creeping, stopped)
         return Landscape(record._replace(report=dataclasses.replace(report, notes=notes)))
+
+
+def _require_memory(device: Device, settings: Settings, teams: hardware.Teams) -> None:
+    """A chain keeps some 25 points, in a few copies; and each minimum some 20."""
+    count, point = 2 * teams.number * teams.lanes, device.reference.nbytes
+    hardware.require(count * (100 * point + 4000), f"{count:,} chains", "Lower chains.")
+    minima = settings.listed(device.space)
+    hardware.require(minima * (20 * point + 4000), f"{minima:,} minima", "Lower max_minima.")
+
+
+def _rehearse(device: Device, settings: Settings, teams: hardware.Teams) -> None:
+    """Compile the two largest kernels in other threads, with stand-ins for what is not known."""
+    rule, x = make_rule(1.0, 1.0, device.epsilon), device.reference[None]
+    pilot = Pilot(rule, 1.0, 1.0, x, Ends(x, np.zeros(1), np.zeros(1, int)))
+    Sampler(Registry(device, rule, 1), pilot, settings, teams).rehearse()
+    if not device.space._discrete:
+        stationary.rehearse(device, rule)
 
 
 def _variation(error: np.ndarray) -> float:

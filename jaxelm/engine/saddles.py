@@ -16,6 +16,8 @@ _PEAKS = 3
 class SaddleSearch:
     """Follows leads, and remembers the saddles that it has already descended from."""
 
+    saved = ("_saddles",)
+
     def __init__(self, passes: Passes) -> None:
         self.passes, self.registry, self.device = passes, passes.registry, passes.registry.device
         self._saddles: dict[bytes, tuple[int, int, float]] = {}

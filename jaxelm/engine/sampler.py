@@ -1,56 +1,56 @@
 """Rounds of the chains: plan one, run it on the device, and take in what it found."""
 
-import time
 from typing import Any
 
-import jax
 import numpy as np
 
 from jaxelm.engine import tables
 from jaxelm.engine.budget import Budget
-from jaxelm.engine.descents import Ends, begin
-from jaxelm.engine.device import concatenate, power_of_two, take
+from jaxelm.engine.descents import Ends, begin, descend
+from jaxelm.engine.device import take
+from jaxelm.engine.hardware import Teams, power_of_two
 from jaxelm.engine.leads import Leads
 from jaxelm.engine.pilot import Pilot
 from jaxelm.engine.registry import Registry
+from jaxelm.engine.rounds import Rounds
+from jaxelm.engine.scouts import Scouts
+from jaxelm.engine.settings import Settings
 from jaxelm.engine.tally import GROUPS, Tally
 from jaxelm.engine.weights import Learner, make_ladder
-from jaxelm.kernels import batches, moves
+from jaxelm.kernels import moves
 from jaxelm.kernels.bins import LEVELS, Ladder
 from jaxelm.kernels.descent import SKIPPED
 from jaxelm.kernels.moves import ANYWHERE, Gait, Proposal
-from jaxelm.kernels.wang_landau import Chains, Clock, Plan, Steps
+from jaxelm.kernels.wang_landau import Chains, Draws, Plan, Plan32, Steps
 from jaxelm.landscape._census import POOL
 
-_SLICE_SECONDS = 0.3
+_WITNESSED = 4
 
 
 class Sampler:
     """The chains, their shared weights, and the slots that tie both to the registry."""
 
-    def __init__(
-        self,
-        registry: Registry,
-        pilot: Pilot,
-        seed: int,
-        count: int,
-        max_minima: int,
-        max_energy: float,
-    ) -> None:
+    saved = (
+        *("rng", "listed", "chains", "node", "_tables", "_slot_of", "_anchored", "_turn"),
+        *("_descent_length", "_success", "_hop_success"),
+    )
+
+    def __init__(self, registry: Registry, pilot: Pilot, settings: Settings, teams: Teams) -> None:
         self.registry, self.device, self.pilot = registry, registry.device, pilot
-        self.max_minima, self.max_energy = max_minima, max_energy
-        self.rng, self.lanes = np.random.default_rng(seed), count // 2
+        self.max_minima = settings.listed(self.device.space)
+        self.max_energy, self._float32 = settings.max_energy, settings.precision == "float32"
+        self.rng, self.lanes = np.random.default_rng(settings.seed), teams.number * teams.lanes
         self.rows = power_of_two(2**21 / (self.lanes * self.device.space._size), 4, 64)
+        self.rounds, self.scouts = Rounds(self.device, teams), Scouts(registry)
         self.listed = np.zeros(0, int)
         """The node in each slot."""
-        self.learner = Learner(self._ladder(), self.device.space, min(max_minima, 2048))
-        self.tally = Tally(max_energy, self.device.space._discrete)
+        self.learner = Learner(self._ladder(), self.device.space, min(self.max_minima, 2048))
+        self.tally = Tally(self.max_energy, self.device.space._discrete)
         self._tables: Any = ()
-        self._slot_of, self._anchored = self.listed, False
-        self._descent_length, self._seconds_per_tick = 24.0, 0.0
+        self._slot_of, self._anchored, self._descent_length = self.listed, False, 24.0
         self._success = np.ones(moves.OWN + len(self.device.hooks.proposals))
-        self._turn, self._hop_success = np.int64(0), 0.2
-        self.chains, self.node = self._first_chains(), np.full(count, POOL)
+        self._turn, self._hop_success = np.zeros(teams.number, np.int64), 0.2
+        self.chains, self.node = self._first_chains(), np.full(2 * self.lanes, POOL)
         """The chains, and the basin that each is in."""
 
     def _first_chains(self) -> Chains:
@@ -59,24 +59,32 @@ class Sampler:
         Each begins with a proposal that is sure to be accepted, so its descent labels it.
         """
         device, pilot, count = self.device, self.pilot, 2 * self.lanes
-        rows, (high, share) = (
-            self.rng.integers(len(pilot.starts), size=count),
-            self.rng.random((2, count, 1)),
-        )
+        rows = self.rng.integers(len(pilot.starts), size=count)
+        high, share = self.rng.random((2, count, 1))
         low, start = pilot.ends.x[rows], pilot.starts[rows]
         inner = low if device.space._discrete else low + 0.02**share * (start - low)
         x = device.space._wrap(np.where(high < 0.25, device.draw(self.rng, count)[0], inner))
         x = np.where(np.isfinite(device.evaluate(x))[:, None], x, start)
         energy, zeros = device.evaluate(x), np.zeros(count, int)
         first = Proposal(x, energy, zeros + np.inf, zeros + ANYWHERE, zeros + 0.0, zeros)
-        return Chains(x, energy, zeros, zeros + moves.START, first, begin(device, pilot.rule, x))
+        descents = begin(device, pilot.rule, x)
+        return Chains(x, energy, zeros, zeros + moves.START, zeros + POOL, first, descents)
+
+    def rehearse(self) -> None:
+        """Begin compiling a round. It leaves this sampler unfit for real ones."""
+        self._assign_slots()
+        self.rounds.rehearse(*self._plan(0), self.chains)
 
     def round(self, batches_left: int, budget: Budget) -> Leads:
         """Run one round, which grows with the run, and return its crossings between basins."""
         self._assign_slots()
         served = min(batches_left, self.rows, max(8, self.tally.steps // (8 * self.lanes)))
-        steps, ticks = self._run(self._plan(served), served, budget)
-        return self._absorb(steps, ticks, budget)
+        plan, draws = self._plan(served)
+        self.chains, clock, steps = self.rounds.run(
+            plan, draws, self.chains, self._turn, served, budget
+        )
+        self._turn, ticks = clock.turn, int(clock.ticks.sum()) * self.rounds.teams.lanes
+        return self._absorb(steps, ticks, plan.gait.lengths, budget)
 
     def listable(self) -> np.ndarray:
         """The minima that the map lists, from the lowest up."""
@@ -88,8 +96,12 @@ class Sampler:
         diffusion, steps = self.learner.diffusion, self.tally.steps / (2 * self.lanes)
         return bool(diffusion < 1 and diffusion * steps < LEVELS**2 / 4)
 
+    def _lowest(self) -> float:
+        energies = self.registry.nodes.energy
+        return energies.min() if len(energies) else 0.0
+
     def _ladder(self) -> Ladder:
-        base, scale = self.registry.nodes.energy.min(), self.pilot.scale
+        base, scale = self._lowest(), self.pilot.scale
         top = max(min(self.pilot.typical, base + 1e4 * scale), base + scale / 4)
         if self.max_energy > base + self.registry.window:
             top = min(top, self.max_energy)
@@ -101,10 +113,7 @@ class Sampler:
     def _assign_slots(self) -> None:
         """Give the lowest minima the slots, in order, and move the ladder under the best."""
         learner, registry = self.learner, self.registry
-        moved = (
-            registry.nodes.energy.min()
-            < learner.ladder.base - learner.ladder.width * learner.ladder.growth
-        )
+        moved = self._lowest() < learner.ladder.base - learner.ladder.width * learner.ladder.growth
         if moved:
             learner.move(self._ladder())
         if not moved and self._tables and len(self._slot_of) == len(registry.nodes.x) + 1:
@@ -128,83 +137,69 @@ class Sampler:
         self.chains = self.chains._replace(slot=self._slot_of[self.node], proposal=proposal)
         index = tables.make_index(registry, self._slot_of, slots)
         anchors = tables.make_anchors(registry, listed, slots, learner.ladder)
-        self._tables, self._anchored = jax.device_put((index, anchors)), anchors.cumulative[-1] > 0
+        self._tables, self._anchored = (index, anchors), anchors.cumulative[-1] > 0
 
-    def _plan(self, served: int) -> Plan:
+    def _plan(self, served: int) -> tuple[Plan, Draws]:
         # Jumps and the problem's own moves are used as far as they keep being accepted.
         chances = 0.2 * np.clip(self._success / 0.1, 0.5, 1)
         chances[[moves.WALK, moves.JUMP, moves.UNIFORM]] = 0.3, 0.25, 0.15
         discrete, (index, anchors) = self.device.space._discrete, self._tables
         chances[[moves.ORBIT, moves.JUMP]] *= [self._anchored and not discrete, self._anchored]
         chances[moves.START] = 0.15 * (self.device.hooks.starts is not None)
+        chances[moves.KICK] = self._need_for_kicks()
         kinds = self.rng.choice(len(chances), self.rows, p=chances / chances.sum())
-        fresh = np.zeros((self.rows, self.lanes, self.device.space._size), self.device.space._dtype)
+        walk = np.clip(self._descent_length * (2 if discrete else 0.25), 4, 24)
+        hop = 1 if discrete else np.clip(0.5 / self._hop_success, 1, walk)
+        gait = Gait(np.array([walk, walk, hop], int), self.learner.log_strides)
+        ticks = np.int64(np.clip(self._descent_length / 6, 1, 32))
+        seed, rule = self.rng.integers(2**32, size=2, dtype=np.uint32), self.registry.rule
+        if self._float32:
+            rule, index = tables.loosened(self.registry, index)
+        plan = (rule, self.learner.weights, index, anchors, gait, ticks, kinds, seed)
+        return (Plan32 if self._float32 else Plan)(*plan), self._draws(kinds[:served])
+
+    def _need_for_kicks(self) -> float:
+        """High while some minima have been met so seldom that others may be missing."""
+        if self.device.space._discrete or not len(self.listed):
+            return 0.0
+        return 0.05 if self._witnesses().min() >= _WITNESSED else 0.6
+
+    def _witnesses(self) -> np.ndarray:
+        counts = self.tally.sighted.sum(axis=1)
+        return np.append(counts, 0)[np.minimum(self.listed, len(counts))]
+
+    def _draws(self, kinds: np.ndarray) -> Draws:
+        space, teams = self.device.space, self.rounds.teams
+        fresh = np.zeros((self.rows, self.lanes, space._size), space._dtype)
+        origins = np.full(fresh.shape[:2], POOL)
         imaged = np.isin(kinds, [moves.ORBIT, moves.JUMP]) & (
             self.device.hooks.symmetry is not None
         )
-        rows = np.flatnonzero((imaged | (kinds == moves.UNIFORM) | (kinds == moves.START))[:served])
-        shape = (len(rows), *fresh.shape[1:])
-        uniform, own = (
-            x.reshape(shape) for x in self.device.draw(self.rng, len(rows) * self.lanes)
-        )
+        rows = np.flatnonzero(imaged | (kinds == moves.UNIFORM) | (kinds == moves.START))
+        drawn = self.device.draw(self.rng, len(rows) * self.lanes)
+        uniform, own = (x.reshape(fresh[rows].shape) for x in drawn)
         fresh[rows] = np.where(kinds[rows, None, None] == moves.START, own, uniform)
-        walk = np.clip(self._descent_length * (2 if discrete else 0.25), 4, 24)
-        lengths = np.array(
-            [walk, walk, 1 if discrete else np.clip(0.5 / self._hop_success, 1, walk)], int
+        if len(rows := np.flatnonzero(kinds == moves.KICK)):
+            x, nodes = self.scouts.draw(
+                self.rng, self.listed, self._witnesses(), len(rows) * self.lanes
+            )
+            fresh[rows], origins[rows] = x.reshape(fresh[rows].shape), nodes.reshape(len(rows), -1)
+        parts = (
+            a.reshape(self.rows, *teams, *a.shape[2:]).swapaxes(0, 1) for a in (fresh, origins)
         )
-        ticks = np.int64(np.clip(self._descent_length / 6, 1, 32))
-        seed = self.rng.integers(2**32, size=2, dtype=np.uint32)
-        gait = Gait(lengths, self.learner.log_strides)
-        return Plan(
-            self.registry.rule,
-            self.learner.weights,
-            index,
-            anchors,
-            gait,
-            ticks,
-            kinds,
-            fresh,
-            seed,
+        return Draws._make(
+            [*parts, self.rng.integers(2**32, size=(teams.number, 2), dtype=np.uint32)]
         )
 
-    def _run(self, plan: Plan, served: int, budget: Budget) -> tuple[Steps, int]:
-        """Run in slices short enough to watch the clock. Slicing does not alter the result."""
-        self._lengths = plan.gait.lengths
-        plan, clock = jax.device_put(plan), Clock(np.int64(0), np.int64(0), self._turn)
-        parts: list[Steps] = []
-        while clock.served < served and not (parts and budget.spent):
-            seconds = np.clip(budget.left, 0.01, _SLICE_SECONDS)
-            ticks = max(1, int(seconds / self._seconds_per_tick)) if self._seconds_per_tick else 16
-            until, began = (
-                Clock(np.int64(served), clock.ticks + ticks, self._turn),
-                time.monotonic(),
-            )
-            chains = jax.device_put(self.chains)
-            self.chains, after, steps = batches.run_chains(
-                self.device.objective, plan, chains, clock, until
-            )
-            after = Clock(*(np.int64(value) for value in jax.device_get(after)))
-            parts.append(take(jax.device_get(steps), slice(clock.served, after.served)))
-            self._seconds_per_tick = (time.monotonic() - began) / max(after.ticks - clock.ticks, 1)
-            clock = after
-        self._turn = clock.turn
-        return concatenate(parts), int(clock.ticks)
-
-    def _absorb(self, batched: Steps, ticks: int, budget: Budget) -> Leads:
-        steps = jax.tree.map(
-            lambda leaf: leaf.reshape(len(leaf) * self.lanes, *leaf.shape[2:]), batched
-        )
+    def _absorb(self, steps: Steps, ticks: int, lengths: np.ndarray, budget: Budget) -> Leads:
         self.registry.steps = self.tally.steps + len(steps.chain)
         left, reached = self._label(steps, budget)
         if len(left):
             self._learn(steps, left, reached)
-        useful = int(steps.evaluations.sum())
-        proposing = int(np.append(self._lengths, 1)[np.minimum(steps.kind, moves.JUMP + 1)].sum())
-        descents, nonfinite = (
-            int(np.sum(steps.status != SKIPPED)),
-            int(steps.proposal.nonfinite.sum()),
-        )
-        self.tally.spend(descents, useful + proposing, ticks * self.lanes + proposing, nonfinite)
+        useful, descents = int(steps.evaluations.sum()), int(np.sum(steps.status != SKIPPED))
+        proposing = int(np.append(lengths, 1)[np.minimum(steps.kind, moves.JUMP + 1)].sum())
+        nonfinite = int(steps.proposal.nonfinite.sum())
+        self.tally.spend(descents, useful + proposing, ticks + proposing, nonfinite)
         self._descent_length = (useful + self._descent_length) / (descents + 1)
 
         local = (steps.kind <= moves.ORBIT) | (steps.kind >= moves.OWN)
@@ -223,6 +218,8 @@ class Sampler:
         reached[steps.status == SKIPPED] = POOL
         unsure = np.flatnonzero((steps.status != SKIPPED) & (reached == POOL))
         ends = Ends(steps.end[unsure], steps.end_energy[unsure], steps.status[unsure])
+        if self._float32:
+            ends = descend(self.device, self.registry.rule, ends.x, budget)
         reached[unsure] = self.registry.identify(ends, budget)
         left = np.empty_like(reached)
         for batch in np.arange(len(left)).reshape(-1, self.lanes):
@@ -239,7 +236,10 @@ class Sampler:
         drawn = (steps.kind == moves.UNIFORM) & (steps.status != SKIPPED)
         tally.count_uniform(reached[drawn], proposal.energy[drawn])
         independent = (steps.kind == moves.UNIFORM) | (steps.kind == moves.START)
-        blind = (reached != POOL) & (steps.kind != moves.JUMP) & (independent | (reached != left))
+        kicked = steps.kind == moves.KICK
+        moved = reached != np.where(kicked, self.registry.roots(steps.origin), left)
+        self.scouts.tune(moved[kicked])
+        blind = (reached != POOL) & (steps.kind != moves.JUMP) & (independent | moved)
         tally.sight(group[blind], reached[blind], len(self.registry.nodes.x))
         before, walked = learner.ladder.level(steps.energy), steps.kind <= moves.ORBIT
         mobility = learner.mobility()
@@ -271,4 +271,4 @@ class Sampler:
             edges = np.cumsum(np.sqrt(need[level[members]]))
             marks = (self.rng.random() + np.arange(len(members))) / len(members) * edges[-1]
             source[group::GROUPS] = members[np.searchsorted(edges, marks)]
-        self.chains, self.node = take((jax.device_get(self.chains), self.node), source)
+        self.chains, self.node = take((self.chains, self.node), source)

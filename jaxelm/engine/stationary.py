@@ -6,7 +6,8 @@ import numpy as np
 
 from jaxelm.engine.budget import Budget
 from jaxelm.engine.descents import descend, window
-from jaxelm.engine.device import Device, power_of_two, put, take
+from jaxelm.engine.device import Device, put, take
+from jaxelm.engine.hardware import power_of_two
 from jaxelm.kernels import batches
 from jaxelm.kernels.descent import Rule
 from jaxelm.kernels.newton import Search, Site, flat_below
@@ -32,6 +33,14 @@ class Minima(NamedTuple):
 def newton_lanes(device: Device) -> int:
     """Searches per batch; each multiplies the Hessian by as many vectors as it has axes."""
     return power_of_two(2 * device.lanes / min(device.space._dim, 64), 2, 128)
+
+
+def rehearse(device: Device, rule: Rule) -> None:
+    """Begin compiling Newton's step."""
+    lanes, x = newton_lanes(device), device.reference
+    search = Search(np.tile(x, (lanes, 1)), np.ones((lanes, device.space._dim)), np.ones(lanes))
+    kernel = device.spread(batches.newton_step, lanes, 2)
+    kernel.rehearse(device.objective, rule, np.bool_(False), search)
 
 
 def polish(device: Device, rule: Rule, x: np.ndarray, budget: Budget) -> Minima:
@@ -71,7 +80,7 @@ def find_saddles(device: Device, rule: Rule, around: np.ndarray, budget: Budget)
         1e-7, 2e-3
     )
     offsets = (reach[:, None] * site.axes[:, 0])[:, None] * np.array([[-1.0], [0.0], [1.0]])
-    routes = _place(device, site.coords[:, None] + offsets)
+    routes = place(device, site.coords[:, None] + offsets)
     falls = device.evaluate(routes[:, ::2]) < site.energy[:, None] - rule.noise
     return Saddles(np.where(done, site.energy, np.inf), done & falls.all(axis=1), routes)
 
@@ -85,14 +94,15 @@ def fit_gaussians(device: Device, minima: Minima, rise: float) -> tuple[np.ndarr
     site = minima.site
     lengths = np.sqrt(2 / site.curvatures)
     steps = np.minimum(lengths * np.sqrt(rise), 0.15)
-    probes = _place(device, site.coords[:, None] + steps[..., None] * site.axes)
+    probes = place(device, site.coords[:, None] + steps[..., None] * site.axes)
     points = np.concatenate([minima.x[:, None], probes], axis=1)
     coords = device.map(batches.coordinates, points.reshape(-1, points.shape[-1]))[1]
     coords = coords.reshape(*points.shape[:2], -1)
     return coords[:, 0], ((coords[:, 1:] - coords[:, :1]) * (lengths / steps)[..., None]).mT
 
 
-def _place(device: Device, u: np.ndarray) -> np.ndarray:
+def place(device: Device, u: np.ndarray) -> np.ndarray:
+    """Points from their coordinates in the smooth chart, with any leading axes."""
     points = device.map(batches.place, u.reshape(-1, u.shape[-1]), lanes=4 * device.lanes)
     return points.reshape(*u.shape[:-1], points.shape[-1])
 
@@ -112,6 +122,7 @@ def _search(
             shared=shared,
             lanes=newton_lanes(device),
             work=4 + 3 * min(device.space._dim, 64),
+            spread=True,
         )
         if site is None:
             site = here
@@ -188,7 +199,7 @@ class _Probed(NamedTuple):
 
 def _probe(device: Device, rule: Rule, site: Site, directions: np.ndarray) -> _Probed:
     rays = np.concatenate([directions, -directions], axis=1)
-    points = _place(device, site.coords[:, None, None] + rays[:, :, None] * _PROBES[:, None])
+    points = place(device, site.coords[:, None, None] + rays[:, :, None] * _PROBES[:, None])
     energy = np.where(np.isfinite(site.energy), site.energy, 0)
     change = device.evaluate(points) - energy[:, None, None]
     clear = np.abs(change) > 10 * rule.noise

@@ -2,8 +2,10 @@
 
 import numpy as np
 
+from jaxelm.engine.descents import window
 from jaxelm.engine.registry import Registry
 from jaxelm.kernels.bins import LEVELS, Index, Ladder
+from jaxelm.kernels.descent import Rule
 from jaxelm.kernels.moves import Anchors
 from jaxelm.kernels.newton import DENSE
 
@@ -77,3 +79,13 @@ def make_anchors(registry: Registry, listed: np.ndarray, slots: int, ladder: Lad
         log_low,
         log_high,
     )
+
+
+def loosened(registry: Registry, index: Index) -> tuple[Rule, Index]:
+    """The descent's rule and the lookup table, for the rounding of float32."""
+    rule, magnitude = registry.rule, np.abs(registry.nodes.energy[registry.ranked]).max(initial=0)
+    extra = 4 * float(np.finfo(np.float32).eps) * magnitude
+    rough = rule._replace(tolerance=rule.tolerance + extra, noise=rule.noise + extra)
+    wider = window(rough) + 10 * extra
+    radii = np.minimum(index.radii * np.sqrt(wider / index.window), np.maximum(index.radii, 0.01))
+    return rough, index._replace(radii=radii, window=np.float64(wider))

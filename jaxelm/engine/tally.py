@@ -14,7 +14,7 @@ _POINTS = 48
 
 
 @dataclass
-class _Block:
+class Block:
     """The samples of some consecutive rounds, weighed without the trend."""
 
     start: int
@@ -25,6 +25,19 @@ class _Block:
 class Tally:
     """Counts and reweighted samples. About the first third of a run is dropped as burn-in."""
 
+    saved = (
+        "steps",
+        "descents",
+        "evaluations",
+        "useful",
+        "nonfinite",
+        "sighted",
+        "uniform",
+        "_blocks",
+        "_points",
+        "_ladder",
+    )
+
     def __init__(self, max_energy: float, discrete: bool) -> None:
         self._bands = 64 if discrete else 8
         """Cells of the census per level."""
@@ -33,7 +46,8 @@ class Tally:
         self.sighted = np.zeros((0, GROUPS), bool)
         """Whether each group has come upon each node from outside, other than by a jump."""
         self.uniform = Census.join([])
-        self._blocks: list[_Block] = []
+        self._ladder = Ladder(0.0, 1.0, 1.0)
+        self._blocks: list[Block] = []
         self._points: list[tuple[np.ndarray, np.ndarray]] = []
 
     def count(
@@ -47,9 +61,9 @@ class Tally:
         """Add a round's samples. A new ladder starts the census afresh."""
         if self._blocks and weights.ladder != self._ladder:
             self._blocks = []
-        self._ladder: Ladder = weights.ladder
+        self._ladder = weights.ladder
         if not self._blocks or self.steps >= 1.3 * self._blocks[-1].start:
-            self._blocks.append(_Block(self.steps))
+            self._blocks.append(Block(self.steps))
         block, own = self._blocks[-1], weights.table[slot, weights.ladder.level(energy)]
         block.trend_sum += len(group) * weights.trend
         block.parts.append(Census(group.astype(np.int32), node.astype(np.int32), energy, own))

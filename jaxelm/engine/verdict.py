@@ -38,6 +38,8 @@ class Verdict(NamedTuple):
 class Judge:
     """Follows the map from check to check."""
 
+    saved = ("_escape", "_changed_at", "_history", "_halves")
+
     def __init__(self, sampler: Sampler, refiner: Refiner | Ridges) -> None:
         self.sampler, self.refiner, self.registry = sampler, refiner, sampler.registry
         self._escape, self._changed_at = np.zeros(0), np.zeros(0)

@@ -24,6 +24,21 @@ def make_ladder(base: float, top: float, width: float) -> Ladder:
 class Learner:
     """Weights by slot. The last slot is the pool."""
 
+    saved = (
+        "ladder",
+        "trend",
+        "log_strides",
+        "table",
+        "visits",
+        "target",
+        "diffusion",
+        "_due",
+        "_open",
+        "_walks",
+        "_leaps",
+        "_steps",
+    )
+
     def __init__(self, ladder: Ladder, space: Space, slots: int) -> None:
         self.ladder = ladder
         rise = ladder.energy(np.arange(LEVELS) + 0.5) - ladder.base

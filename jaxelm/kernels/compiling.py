@@ -1,10 +1,14 @@
-"""`jax.jit` with settings that suit many small operations on a CPU."""
+"""`jax.jit` with settings that suit many small operations on a CPU, on one device or several."""
 
+import contextlib
 import functools
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
+import numpy as np
+from jax.sharding import AxisType, Mesh, PartitionSpec
 
 # Together these halve the time to compile at no cost in speed. Splitting small operations
 # across threads only burns CPU time.
@@ -15,15 +19,50 @@ _CPU_OPTIONS: dict[str, Any] = {
 }
 
 
-def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile on first call, so that importing the package starts no backend."""
-    compiled = functools.cache(lambda: jax.jit(function, compiler_options=_options()))
+class Kernel:
+    """A function that compiles on first call, so that importing the package starts no backend."""
 
-    @functools.wraps(function)
-    def call(*args: Any) -> Any:
-        return compiled()(*args)
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function
+        self._compiled = functools.cache(lambda: jax.jit(function, compiler_options=_options()))
+        self._sharded: dict[Any, Kernel] = {}
+        self._rehearsal: threading.Thread | None = None
 
-    return call
+    def __call__(self, *args: Any) -> Any:
+        if (thread := self._rehearsal) is not None and thread is not threading.current_thread():
+            thread.join()
+            self._rehearsal = None
+        return self._compiled()(*args)
+
+    def over(self, devices: Sequence[Any], shared: int) -> "Kernel":
+        """The same on several devices. Arguments after the first `shared` are split by rows."""
+        if len(devices) == 1:
+            return self
+        mesh = Mesh(np.array(devices), ("rows",), axis_types=(AxisType.Auto,))
+
+        def split(*args: Any) -> Any:
+            rows = PartitionSpec("rows")
+            specs = (PartitionSpec(),) * shared + (rows,) * (len(args) - shared)
+            function = jax.shard_map(
+                self._function, mesh=mesh, in_specs=specs, out_specs=rows, check_vma=False
+            )
+            return function(*args)
+
+        return self._sharded.setdefault((tuple(devices), shared), Kernel(split))
+
+    def rehearse(self, *args: Any) -> None:
+        """Make a call in another thread, so that compiling overlaps with other work."""
+
+        def call() -> None:
+            # Whatever goes wrong here goes wrong again in the real call, where it can be seen.
+            with jax.enable_x64(True), contextlib.suppress(Exception):
+                self(*args)
+
+        self._rehearsal = threading.Thread(target=call, name="jaxelm compiler")
+        self._rehearsal.start()
+
+
+kernel = Kernel
 
 
 @functools.cache

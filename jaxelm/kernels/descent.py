@@ -57,7 +57,9 @@ class Descent(NamedTuple):
     memory: Any
 
 
-class _Memory(NamedTuple):
+class Memory(NamedTuple):
+    """What a descent by gradients carries from step to step."""
+
     gradient: Array
     radius: Array
     cap: Array
@@ -74,7 +76,7 @@ def begin(objective: Objective, x: Array, radius: Array, cap: Array) -> Descent:
         chart = objective.space._charts().flow
         x = chart.clip(chart.coords(x))
         history = jnp.zeros((min(x.size + 1, 8), x.size))
-        memory = _Memory(jnp.zeros_like(x), radius, cap, jnp.array(True), history, history, memory)
+        memory = Memory(jnp.zeros_like(x), radius, cap, jnp.array(True), history, history, memory)
     return Descent(x, jnp.array(jnp.inf, float), x, jnp.int32(RUNNING), jnp.int32(0), memory)
 
 
@@ -177,7 +179,7 @@ def _gradient_step(chart: Chart, rule: Rule, state: Descent, energy: Array, raw:
     grown = jnp.where(following, 2 * length, jnp.maximum(old.radius, 2 * length))
     radius = jnp.where(first, old.radius, jnp.where(good, grown, 0.3 * length))
     weight = jax.lax.rsqrt(jnp.where(learn, curvature, 1))
-    memory = _Memory(
+    memory = Memory(
         jnp.where(good, raw, old.gradient),
         jnp.minimum(radius, old.cap),
         old.cap,
@@ -223,7 +225,7 @@ def _dot(a: Array, b: Array) -> Array:
     return jnp.sum(a * b)
 
 
-def _two_loop(memory: _Memory, gradient: Array) -> Array:
+def _two_loop(memory: Memory, gradient: Array) -> Array:
     """The L-BFGS product. Pairs are stored newest first, scaled to unit curvature."""
 
     def back(q: Array, pair: tuple[Array, Array]) -> tuple[Array, Array]:

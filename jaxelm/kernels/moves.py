@@ -10,7 +10,7 @@ from jax import Array
 from jaxelm.kernels.bins import Weights
 from jaxelm.kernels.objective import Objective
 
-WALK, ORBIT, JUMP, UNIFORM, START, OWN = range(6)
+WALK, ORBIT, JUMP, UNIFORM, START, KICK, OWN = range(7)
 """The kinds of move. A problem's own proposals are OWN, OWN + 1 and so on."""
 
 ANYWHERE = -1

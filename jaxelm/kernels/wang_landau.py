@@ -17,6 +17,7 @@ from jaxelm.kernels.bins import Index, Weights, look_up
 from jaxelm.kernels.descent import RUNNING, SKIPPED, Descent, Rule
 from jaxelm.kernels.moves import ANYWHERE, Anchors, Gait, Proposal
 from jaxelm.kernels.objective import Objective
+from jaxelm.kernels.precision import in_float32
 from jaxelm.kernels.randomness import make_key
 
 
@@ -27,6 +28,8 @@ class Chains(NamedTuple):
     energy: Any
     slot: Any
     kind: Any
+    origin: Any
+    """For a kick, the node that it came from."""
     proposal: Proposal
     descent: Descent
 
@@ -43,8 +46,19 @@ class Plan(NamedTuple):
     """Descent steps between two looks at the queues."""
     kinds: Any
     """The kind of move for each batch of proposals. One kind a batch wastes no branch."""
+    seed: Any
+
+
+class Plan32(Plan):
+    """A plan whose descents are in float32."""
+
+
+class Draws(NamedTuple):
+    """One team's share of a round's chance."""
+
     fresh: Any
     """For each batch that needs them, points drawn without regard to the chains."""
+    origins: Any
     seed: Any
 
 
@@ -56,6 +70,7 @@ class Steps(NamedTuple):
     energy: Any
     slot: Any
     kind: Any
+    origin: Any
     proposal: Proposal
     accepted: Any
     end: Any
@@ -73,11 +88,20 @@ class Clock(NamedTuple):
     turn: Any
 
 
-def run(
-    objective: Objective, plan: Plan, chains: Chains, clock: Clock, until: Clock
+def run(objective: Objective, plan: Plan, *teams: Any) -> tuple[Chains, Clock, Steps]:
+    """`_run_team` for each of some teams in turn, which keeps memory and the cache in bounds."""
+    if len(teams[0].seed) == 1:
+        result = _run_team(objective, plan, *jax.tree.map(lambda leaf: leaf[0], teams))
+        return jax.tree.map(lambda leaf: leaf[None], result)
+    return jax.lax.map(lambda team: _run_team(objective, plan, *team), teams)
+
+
+def _run_team(
+    objective: Objective, plan: Plan, draws: Draws, chains: Chains, clock: Clock, until: Clock
 ) -> tuple[Chains, Clock, Steps]:
     """Work until `until.served` batches are settled or `until.ticks` descent steps are spent."""
     lanes, rows = len(chains.energy) // 2, len(plan.kinds)
+    fast = in_float32(objective) if isinstance(plan, Plan32) else objective
     settle = jax.jit(jax.vmap(partial(_settle, objective, plan)))
 
     def choose(wanted: Array, turn: Array) -> Array:
@@ -94,18 +118,16 @@ def run(
     def descend(carry: tuple[Chains, Clock]) -> tuple[Chains, Clock]:
         chains, clock = carry
         chosen = choose(chains.descent.status == RUNNING, clock.turn)
-        batch, ticks = descent.advance(
-            objective, plan.rule, _take(chains.descent, chosen), plan.ticks
-        )
+        batch, ticks = descent.advance(fast, plan.rule, _take(chains.descent, chosen), plan.ticks)
         chains = chains._replace(descent=_put(chains.descent, chosen, batch))
         return chains, Clock(clock.served, clock.ticks + ticks, chosen[-1] + 1)
 
     def serve(carry: tuple[Chains, Clock, Steps]) -> tuple[Chains, Clock, Steps]:
         chains, clock, steps = carry
         chosen = choose(chains.descent.status != RUNNING, clock.turn)
-        key = jax.random.fold_in(make_key(plan.seed), clock.served)
+        key = jax.random.fold_in(make_key(plan.seed ^ draws.seed), clock.served)
         batch, settled = settle(_take(chains, chosen), chosen)
-        batch = _propose(objective, plan, clock.served, key, batch)
+        batch = _propose(objective, plan, draws, clock.served, key, batch)
         steps = jax.tree.map(lambda all_, new: all_.at[clock.served].set(new), steps, settled)
         return (
             _put(chains, chosen, batch),
@@ -145,7 +167,7 @@ def _settle(objective: Objective, plan: Plan, chain: Chains, number: Array) -> t
     gain = weights.total(chain.slot, chain.energy) - weights.total(slot, proposal.energy)
     on_target = (proposal.target == ANYWHERE) | (proposal.target == slot)
     accepted = (ended.status != SKIPPED) & on_target & (gain + proposal.log_ratio > 0)
-    steps = Steps(number, *chain[:5], accepted, end, ended.energy, slot, ended.status, ended.count)
+    steps = Steps(number, *chain[:6], accepted, end, ended.energy, slot, ended.status, ended.count)
     return chain._replace(
         x=jnp.where(accepted, objective.space._wrap(proposal.x), chain.x),
         energy=jnp.where(accepted, proposal.energy, chain.energy),
@@ -153,14 +175,16 @@ def _settle(objective: Objective, plan: Plan, chain: Chains, number: Array) -> t
     ), steps
 
 
-def _propose(objective: Objective, plan: Plan, row: Array, key: Array, batch: Chains) -> Chains:
+def _propose(
+    objective: Objective, plan: Plan, draws: Draws, row: Array, key: Array, batch: Chains
+) -> Chains:
     """Make a batch of proposals, and begin the descents that could lead to an acceptance."""
     weights, lanes, kind = plan.weights, len(batch.energy), plan.kinds[row]
     keys = jax.random.split(key, lanes + 1)
 
     def independent(keys: Array, x: Array) -> tuple[Array, Array]:
-        # The density of the problem's starts is unknown, so they are descended but never taken.
-        return plan.fresh[row], jnp.full(
+        # The density of starts and kicks is unknown, so they are descended but never taken.
+        return draws.fresh[row], jnp.full(
             lanes, jnp.where(kind == moves.UNIFORM, 0, -jnp.inf), float
         )
 
@@ -168,7 +192,7 @@ def _propose(objective: Objective, plan: Plan, row: Array, key: Array, batch: Ch
         own = [
             jax.vmap(partial(objective.propose, i)) for i in range(len(objective.hooks.proposals))
         ]
-        drawn = jax.lax.switch(kind - moves.START, [independent, *own], keys[1:], batch.x)
+        drawn = jax.lax.switch(kind - moves.KICK, [independent, *own], keys[1:], batch.x)
         return jax.vmap(partial(moves.assess, objective))(*drawn)
 
     def walk() -> Proposal:
@@ -182,7 +206,7 @@ def _propose(objective: Objective, plan: Plan, row: Array, key: Array, batch: Ch
                 lambda: jax.vmap(move)(keys[1:], batch.x, batch.energy),
             )
         move = partial(moves.walk, objective, weights, plan.anchors, plan.gait, kind)
-        return jax.vmap(move)(keys[1:], batch.x, batch.energy, batch.slot, plan.fresh[row])
+        return jax.vmap(move)(keys[1:], batch.x, batch.energy, batch.slot, draws.fresh[row])
 
     proposal = jax.lax.cond(kind <= moves.JUMP, walk, single)
     # The uniform is drawn now and folded into the ratio, so hopeless proposals need no descent.
@@ -195,13 +219,14 @@ def _propose(objective: Objective, plan: Plan, row: Array, key: Array, batch: Ch
     )
     best = weights.ladder.interpolate(weights.trend, proposal.energy) + lightest
     hopeful = weights.total(batch.slot, batch.energy) - best + log_ratio > 0
-    scouting = (kind == moves.UNIFORM) | (kind == moves.START)
+    scouting = (kind >= moves.UNIFORM) & (kind <= moves.KICK)
     wanted = (hopeful | scouting) & jnp.isfinite(proposal.energy)
     begun = jax.vmap(partial(_begin, objective, plan.rule))(
         jnp.where(wanted[:, None], proposal.x, batch.x)
     )
     return batch._replace(
         kind=jnp.full(lanes, kind),
+        origin=draws.origins[row],
         proposal=proposal._replace(log_ratio=log_ratio),
         descent=begun._replace(status=jnp.where(wanted, RUNNING, SKIPPED).astype(jnp.int32)),
     )

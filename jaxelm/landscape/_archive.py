@@ -1,14 +1,15 @@
 """One versioned `.npz` of plain arrays and a JSON header. The format is in docs/archive.md."""
 
+import contextlib
 import dataclasses
 import json
 import os
 import tokenize
-import uuid
 import zipfile
 import zlib
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -18,6 +19,11 @@ from jaxelm.landscape._record import Record, Trace, layout_size, unflatten
 from jaxelm.landscape._report import Report
 
 FORMAT, VERSION = "jaxelm landscape", 1
+MOST_UNPACKED = 2**33
+_REMEDIES = {
+    FORMAT: "Give a file written by Landscape.save.",
+    "jaxelm checkpoint": "Give the checkpoint a path of its own.",
+}
 _TABLES: dict[str, Any] = {"network": Network, "census": Census, "uniform": Census, "trace": Trace}
 _SETTINGS = ("layout", "descent", "temperature", "max_energy", "cutoff")
 _DAMAGE = (
@@ -27,19 +33,40 @@ _DAMAGE = (
 
 
 def write(record: Record, path: str | os.PathLike[str]) -> None:
-    """Write beside the target and rename, so that a failure leaves any old file whole."""
+    """Save a map."""
     header = {"format": FORMAT, "version": VERSION, "report": dataclasses.asdict(record.report)}
     header |= {name: getattr(record, name) for name in _SETTINGS}
-    arrays: dict[str, Any] = {"header": np.array(json.dumps(header)), "owner": record.owner}
+    arrays: dict[str, Any] = {"owner": record.owner}
     for table in _TABLES:
         arrays |= {f"{table}.{k}": v for k, v in getattr(record, table)._asdict().items()}
+    write_archive(path, header, arrays, True)
+
+
+def read(path: str | os.PathLike[str]) -> Record:
+    """Read and check a map."""
+    return open_archive(path, FORMAT, VERSION, _record)
+
+
+def check_target(path: str | os.PathLike[str]) -> None:
+    """Refuse a path that no file can be written to."""
     target = Path(path)
     if not target.parent.is_dir():
         raise FileNotFoundError(f"Cannot save {target}: create the folder {target.parent} first.")
-    draft = target.with_name(f".{uuid.uuid4().hex}.tmp")
+    if target.is_dir():
+        raise IsADirectoryError(f"Cannot save {target}, which is a folder. Give a file's name.")
+
+
+@contextlib.contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    """Write beside the target and rename, so that a failure leaves any old file whole."""
+    check_target(path)
+    target = Path(path)
+    # One name per target, so that a killed writer's draft is gone after the next write.
+    draft = target.with_name(f".{target.name[:200]}.part")
     try:
+        draft.unlink(missing_ok=True)
         with draft.open("xb") as file:
-            np.savez_compressed(file, **arrays)
+            yield file
             file.flush()
             os.fsync(file.fileno())
         draft.replace(target)
@@ -47,25 +74,47 @@ def write(record: Record, path: str | os.PathLike[str]) -> None:
         draft.unlink(missing_ok=True)
 
 
-def read(path: str | os.PathLike[str]) -> Record:
-    """Read and check an archive. Nothing in it is ever executed."""
-    foreign = ValueError(f"{path} is not a jaxelm map. Give a file written by Landscape.save.")
+def write_archive(
+    path: str | os.PathLike[str], header: dict[str, Any], arrays: dict[str, Any], compress: bool
+) -> None:
+    """Write a header and some arrays."""
+    save = np.savez_compressed if compress else np.savez
+    with replacing(path) as file:
+        save(file, header=np.array(json.dumps(header)), **arrays)
+
+
+def open_archive(
+    path: str | os.PathLike[str], kind: str, version: int, decode: Callable[[Any, Any], Any]
+) -> Any:
+    """`decode(header, arrays)` of an archive of this kind. Nothing in it is ever executed."""
     with open(path, "rb") as file:
-        if file.read(2) != b"PK":
-            raise foreign if file.tell() == 2 else _damaged(path, "it is empty")
+        header: dict[str, Any] = {}
+        start, size = file.read(2), 0
+        if not start:
+            raise _damaged(path, "it is empty")
         file.seek(0)
         try:
-            with np.load(file, allow_pickle=False) as archive:
-                header = _header(archive)
-                if header is not None and header["version"] <= VERSION:
-                    return _record(header, archive)
+            if start == b"PK":
+                with np.load(file, allow_pickle=False) as archive:
+                    size = sum(member.file_size for member in archive.zip.infolist())
+                    header = _header(archive) if size <= MOST_UNPACKED else {}
+                    if header.get("format") == kind and header["version"] <= version:
+                        return decode(header, archive)
         except _DAMAGE as error:
             raise _damaged(path, str(error)) from None
-    if header is None:
-        raise foreign
+    if size > MOST_UNPACKED:
+        raise ValueError(
+            f"{path} would unpack to {size / 2**30:,.0f} GB, and the limit is "
+            f"{MOST_UNPACKED >> 30} GB. It may be damaged; copy or save it again."
+        )
+    if header.get("format") != kind:
+        other = f", but a {header['format']}" if header else ""
+        raise ValueError(
+            f"{path} is not a {kind.replace('landscape', 'map')}{other}. {_REMEDIES[kind]}"
+        )
     raise ValueError(
         f"{path} has format version {header['version']}, which is newer than this jaxelm reads "
-        f"({VERSION}). Upgrade jaxelm to open it."
+        f"({version}). Upgrade jaxelm to open it."
     )
 
 
@@ -73,9 +122,9 @@ def _damaged(path: Any, cause: str) -> ValueError:
     return ValueError(f"{path} is truncated or damaged ({cause}). Copy or save it again.")
 
 
-def _header(archive: Any) -> dict[str, Any] | None:
+def _header(archive: Any) -> dict[str, Any]:
     text = str(archive["header"]) if "header" in archive else ""
-    return json.loads(text) if f'"format": "{FORMAT}"' in text else None
+    return json.loads(text) if any(f'"format": "{kind}"' in text for kind in _REMEDIES) else {}
 
 
 def _record(header: dict[str, Any], archive: Any) -> Record:

@@ -28,9 +28,13 @@ class Forest:
 
 def spanning_edges(size: int, ends: np.ndarray, heights: np.ndarray) -> np.ndarray:
     """Indices of the edges of a minimum spanning forest, lowest first."""
-    forest, order = Forest(size), np.argsort(heights, kind="stable")
-    joins = (forest.join(a, b) for a, b in ends[order].tolist())
-    return order[np.array([elder != younger for elder, younger in joins], bool)]
+    from scipy.sparse import csgraph, csr_array  # Slow to import, and reading a map needs none.
+
+    order = np.argsort(heights, kind="stable")
+    low, high = np.sort(ends[order], axis=1).astype(np.int32).T
+    ranks = np.unique(low.astype(np.int64) * size + high, return_index=True)[1]
+    graph = csr_array((ranks + 1.0, (low[ranks], high[ranks])), shape=(size, size))
+    return order[np.sort(csgraph.minimum_spanning_tree(graph).data).astype(int) - 1]
 
 
 class Tree(NamedTuple):

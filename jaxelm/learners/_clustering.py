@@ -1,7 +1,6 @@
 """k-means, EM and two-round EM."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -9,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxelm.kernels.compiling import kernel
+from jaxelm.kernels.compiling import Kernel, kernel
 from jaxelm.kernels.objective import Objective
 from jaxelm.kernels.randomness import make_key
 from jaxelm.learners._families import Family, family_of, mixture_device
@@ -65,7 +64,7 @@ def two_round_em(
 
 
 def _iterate(
-    problem: Problem, learner: Callable[..., Any], runs: int, seed: int, starts: Any, steps: int
+    problem: Problem, learner: Kernel, runs: int, seed: int, starts: Any, steps: int
 ) -> Any:
     limit = np.int64(whole_number(steps, "steps", 0))
     with jax.enable_x64(True):

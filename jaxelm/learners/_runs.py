@@ -1,12 +1,12 @@
 """What all learners share: their seeds, their starts, and running a kernel over them."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from jaxelm.engine.device import Device
 from jaxelm.engine.pilot import confined
+from jaxelm.kernels.compiling import Kernel
 from jaxelm.problem import flat_batch
 from jaxelm.spaces._base import whole_number
 
@@ -25,6 +25,6 @@ def given(device: Device, starts: Any) -> np.ndarray:
     return confined(device, flat_batch(device.space, starts, "starts"), "starts")
 
 
-def run(device: Device, kernel: Callable[..., Any], *batch: Any, shared: Any = ()) -> Any:
+def run(device: Device, kernel: Kernel, *batch: Any, shared: Any = ()) -> Any:
     """A kernel's result for every run."""
-    return device.map(kernel, *batch, shared=shared, lanes=min(device.lanes, _LANES))
+    return device.map(kernel, *batch, shared=shared, lanes=min(device.lanes, _LANES), spread=True)

@@ -11,7 +11,7 @@ import pytest
 
 import jaxelm
 from jaxelm import models
-from jaxelm.engine import sampler
+from jaxelm.engine import rounds, sampler
 from jaxelm.engine.verdict import gelman_rubin
 from jaxelm.spaces import Box
 from tests.cases import explore
@@ -83,7 +83,7 @@ def test_a_new_problem_sees_a_changed_global():
 
 def test_same_seed_same_map_whatever_the_clock_thread_or_temperature(monkeypatch):
     first, runs = explore(models.camel(), max_steps=20_000), []
-    monkeypatch.setattr(sampler, "_SLICE_SECONDS", 1e-9)
+    monkeypatch.setattr(rounds, "_SLICE_SECONDS", 1e-9)
     thread = threading.Thread(
         target=lambda: runs.append(explore(models.camel(), max_steps=20_000, temperature=3))
     )

@@ -1,0 +1,79 @@
+"""Devices, processes, precision and memory."""
+
+import socket
+import subprocess
+import sys
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jaxelm
+from jaxelm import models, spaces
+from tests import cases, oracles
+from tests.cases import explore
+
+_WORKER = """
+import sys, jax, jaxelm
+rank, address, out = int(sys.argv[1]), *sys.argv[2:]
+jaxelm.use_all_cores(2)
+jax.distributed.initialize(
+    address, 2, rank, coordinator_bind_address=address, cluster_detection_method="deactivate"
+)
+options = dict(chains=1536, max_steps=30_000, max_time=600, progress=False)
+jaxelm.explore(jaxelm.models.camel(), checkpoint=out + ".run", **options).save(out + str(rank))
+"""
+
+
+def assert_right(truth, landscape):
+    wrong, error = cases.errors(truth, landscape)
+    assert (wrong, landscape.converged) == (0, True)
+    assert np.abs(error).max() < 1e-6
+
+
+def test_two_processes_of_two_devices_give_the_map_that_one_device_does(tmp_path):
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    arguments = ([str(rank), address, str(tmp_path / "map")] for rank in (0, 1))
+    workers = [subprocess.Popen([sys.executable, "-c", _WORKER, *args]) for args in arguments]
+    try:
+        assert [worker.wait(300) for worker in workers] == [0, 0]
+    finally:
+        for worker in workers:
+            worker.kill()
+    first, second = (jaxelm.load(tmp_path / f"map{rank}") for rank in (0, 1))
+    assert_right(oracles.CAMEL, first)
+    np.testing.assert_array_equal(first.mass, second.mass)
+    alone = explore(models.camel(), chains=1536, max_steps=30_000)
+    assert alone.report.steps == first.report.steps
+    np.testing.assert_allclose(alone.mass, first.mass, atol=0.03)
+    resumed = explore(
+        models.camel(), chains=1536, max_steps=30_000, checkpoint=tmp_path / "map.run"
+    )
+    np.testing.assert_array_equal(resumed.mass, first.mass)
+
+
+def test_float32_chains_give_float64_minima_and_barriers():
+    camel, types = models.camel(), set()
+
+    def energy(x):
+        value = camel.energy(x) * np.ones(1)[0]
+        types.add(value.dtype.name)
+        return value
+
+    found = explore(jaxelm.Problem(energy, camel.space), precision="float32", max_steps=60_000)
+    assert types == {"float32", "float64"}
+    assert_right(oracles.CAMEL, found)
+    true = oracles.CAMEL.mass[oracles.match(oracles.CAMEL, found.minima)]
+    np.testing.assert_allclose(found.mass, true, atol=0.03)
+
+
+def test_what_cannot_fit_is_refused_at_once():
+    with pytest.raises(MemoryError, match="Lower chains"):
+        explore(models.camel(), chains=10**12)
+    huge = jaxelm.Problem(lambda x: jnp.sum(x + jnp.zeros((10**6, 10**6, 1))), spaces.Box([0], 1))
+    with pytest.raises(MemoryError, match="Use less data"):
+        explore(huge)
+    with pytest.raises(RuntimeError, match="Restart"):
+        jaxelm.use_all_cores(5)

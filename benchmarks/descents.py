@@ -12,14 +12,15 @@ import sklearn
 from sklearn.mixture import GaussianMixture
 
 import jaxelm
-from benchmarks.timing import peak_megabytes, time_rounds
+from benchmarks.timing import peak_megabytes, time_calls
 from jaxelm import models
+from jaxelm.engine.sampler import Sampler
 
 STEPS, RESTARTS = 40_000, 200
 
 
 def main():
-    data, compilations, sampling = models.iris()[0], [], time_rounds()
+    data, compilations, sampling = models.iris()[0], [], time_calls(Sampler, "round")
     jax.monitoring.register_event_duration_secs_listener(
         lambda event, seconds, **_: compilations.extend([seconds] * ("backend_compile" in event))
     )

@@ -9,9 +9,10 @@ import time
 import numpy as np
 
 import jaxelm
-from benchmarks.timing import time_rounds
+from benchmarks.timing import time_calls
 from jaxelm import models
 from jaxelm.engine import ridges
+from jaxelm.engine.sampler import Sampler
 from tests import oracles
 from tests.cases import bit_errors
 
@@ -73,7 +74,7 @@ def numpy_chain(couplings, steps):
 
 
 def speed():
-    seconds = time_rounds()
+    seconds = time_calls(Sampler, "round")
     for spins in (20, 100):
         couplings = oracles.glass(spins, 0)
         jaxelm.explore(models.ising(couplings), max_steps=2000, progress=False)

@@ -15,7 +15,9 @@ if TYPE_CHECKING:
         locate,
         merge,
         path,
+        sensitivity,
         sweep,
+        track,
     )
     from jaxelm.engine import exact, explore, use_all_cores
     from jaxelm.landscape import Landscape, load
@@ -41,8 +43,10 @@ __all__ = [
     "models",
     "path",
     "plot",
+    "sensitivity",
     "spaces",
     "sweep",
+    "track",
     "use_all_cores",
 ]
 

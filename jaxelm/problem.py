@@ -1,5 +1,6 @@
 """What is mapped: an energy on a space, with whatever else is known about it."""
 
+import contextlib
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
@@ -10,6 +11,8 @@ import numpy as np
 from jaxelm.spaces import Space
 
 __all__ = ["Problem"]
+
+HOOKS = ("symmetry", "invariants", "zero_modes", "descent", "changes")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -26,6 +29,11 @@ class Problem:
             their data or bounds share compiled code.
         symmetry: `symmetry(x, reference)` returns, of the points that are equivalent to `x`,
             the one nearest to `reference`. Equivalent minima are mapped as one.
+        invariants: `invariants(x)` returns an array that equivalent points share and others do
+            not, and that changes about as fast as the coordinates. Minima are then told apart by
+            it, so `symmetry` need only be exact for points that nearly match.
+        zero_modes: for a continuous symmetry, `zero_modes(x)` returns a batch of directions in
+            which `x` moves under it. Searches for minima and saddles leave those out.
         descent: `descent(x)` returns a point of the space with no higher energy, such as one
             step of EM. It is iterated in place of gradient descent, and so defines the basins.
             In a discrete space, no state on the way there may be higher than `x`, when the
@@ -45,6 +53,8 @@ class Problem:
     data: Any = None
     _: KW_ONLY
     symmetry: Callable[..., Any] | None = None
+    invariants: Callable[..., Any] | None = None
+    zero_modes: Callable[..., Any] | None = None
     descent: Callable[..., Any] | None = None
     changes: Callable[..., Any] | None = None
     proposals: Sequence[Callable[..., Any]] = ()
@@ -60,7 +70,9 @@ class Problem:
         if self.changes is not None and not self.space._discrete:
             raise ValueError("changes is for discrete spaces; gradients come from autodiff.")
         proposals = (self.proposals,) if callable(self.proposals) else tuple(self.proposals)
-        hooks = {"symmetry": self.symmetry, "descent": self.descent, "changes": self.changes}
+        if (self.invariants or self.zero_modes) and (self.space._discrete or not self.symmetry):
+            raise ValueError("invariants and zero_modes need a continuous space, and a symmetry.")
+        hooks = {name: getattr(self, name) for name in HOOKS}
         functions = [("energy", self.energy), *(("each proposal", move) for move in proposals)]
         for name, function in functions + [item for item in hooks.items() if item[1] is not None]:
             if not callable(function):
@@ -93,6 +105,9 @@ def flat_batch(space: Space, points: Any, name: str = "points") -> np.ndarray:
 
 def _numeric_copy(leaf: Any) -> np.ndarray:
     array = np.array(leaf)
+    if array.dtype == object and hasattr(leaf, "to_numpy"):  # A data frame of mixed types.
+        with contextlib.suppress(TypeError, ValueError):
+            array = leaf.to_numpy(dtype=float, na_value=np.nan)
     if array.dtype.kind not in "biufc":
         raise TypeError(
             f"data may hold only numbers and numeric arrays, but it holds {leaf!r:.60}. "

@@ -18,7 +18,13 @@ def from_graph(energies, ends, heights, verified=True):
     passes = ends[edges], heights[edges], np.broadcast_to(verified, len(ends))[edges]
     routes = np.arange(len(edges) + 1), np.zeros((len(edges), 1))
     network = Network(
-        energies, np.arange(count)[:, None] * 1.0, zeros, zeros + 0.1, *passes, *routes
+        energies,
+        np.arange(count)[:, None] * 1.0,
+        np.zeros((count, 0)),
+        zeros,
+        zeros + 0.1,
+        *passes,
+        *routes,
     )
     nodes = np.tile(np.arange(count), 2)
     census = Census(np.repeat([0, 1], count), nodes, energies[nodes], nodes * 0.0)

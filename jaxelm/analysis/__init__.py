@@ -6,10 +6,13 @@ from jaxelm.analysis._extend import extend
 from jaxelm.analysis._hybrid import hybrid
 from jaxelm.analysis._path import path
 from jaxelm.analysis._points import descend, evaluate, locate
+from jaxelm.analysis._sensitivity import sensitivity
 from jaxelm.analysis._sweep import Sweep, sweep
+from jaxelm.analysis._track import Tracks, track
 
 __all__ = [
     "Sweep",
+    "Tracks",
     "descend",
     "distance",
     "embed",
@@ -19,5 +22,7 @@ __all__ = [
     "locate",
     "merge",
     "path",
+    "sensitivity",
     "sweep",
+    "track",
 ]

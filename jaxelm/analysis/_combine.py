@@ -12,6 +12,8 @@ from jaxelm.engine.device import Device
 from jaxelm.landscape import Landscape, Report
 from jaxelm.landscape._census import Census
 from jaxelm.landscape._compare import map_distance
+from jaxelm.landscape._record import Record
+from jaxelm.landscape._union import unite
 from jaxelm.problem import Problem
 
 
@@ -45,23 +47,30 @@ def distance(
     return map_distance(gaps, a.barriers(), b.barriers(), weights)
 
 
-def merge(problem: Problem, landscapes: Iterable[Landscape]) -> Landscape:
+def merge(problem: Problem | None, landscapes: Iterable[Landscape]) -> Landscape:
     """One map from independent runs on the same problem, made with different seeds.
 
     It has all their minima and the lowest of their barriers, and pools their samples for mass
     and volume. Mass is at the first map's temperature. It lists every minimum that all the runs
     would have listed, whatever `lowest` or `simplify` have hidden.
+
+    With None for the problem, minima are matched by what the maps have stored. That serves unless
+    some have flat or sharp bottoms.
     """
     maps = list(landscapes)
     if not maps:
         raise ValueError("merge needs at least one landscape.")
-    with jax.enable_x64(True):
-        registry, numbers = restore(Device(problem), maps)
     records = [landscape._record for landscape in maps]
+    if problem is None:
+        window = _common_window(records)
+        network, numbers = unite(records, window)
+    else:
+        with jax.enable_x64(True):
+            registry, numbers = restore(Device(problem), maps)
+        network, final = restore_passes(registry, maps, numbers).network()
+        numbers, window = [final[number] for number in numbers], registry.window
     if len({record.max_energy for record in records}) > 1:
         raise ValueError("The maps differ in max_energy, which defines volume. Use one value.")
-    network, final = restore_passes(registry, maps, numbers).network()
-    numbers = [final[number] for number in numbers]
 
     # A run that is given twice counts once, or its errors would shrink for nothing.
     runs = {record.census.energy.tobytes(): k for k, record in enumerate(records)}.values()
@@ -76,7 +85,7 @@ def merge(problem: Problem, landscapes: Iterable[Landscape]) -> Landscape:
             groups += cells.group.max() + 1
 
     cutoff = min(record.cutoff for record in records)
-    listed = network.energies <= cutoff + registry.window
+    listed = network.energies <= cutoff + window
     merged = records[0]._replace(
         network=network,
         owner=np.where(listed, np.arange(len(listed)), -1),
@@ -86,10 +95,23 @@ def merge(problem: Problem, landscapes: Iterable[Landscape]) -> Landscape:
     )
     whole = Landscape(merged)
     reports = [records[k].report for k in runs]
-    standing = [
-        records[k].report for k in runs if stands(maps[k], numbers[k], whole, registry.window)
-    ]
+    standing = [records[k].report for k in runs if stands(maps[k], numbers[k], whole, window)]
     return Landscape(merged._replace(report=_joint_report(reports, standing, cutoff)))
+
+
+def _common_window(records: list[Record]) -> float:
+    """How closely energies must agree, once the maps are seen to be of one problem."""
+    first = records[0]
+    for k, record in enumerate(records):
+        if not record.descent:
+            raise ValueError(f"Map {k} was imported, so its minima cannot be matched to others.")
+        ours, theirs = first.descent["marks"], record.descent["marks"]
+        if record.layout != first.layout or not np.allclose(ours, theirs, 1e-9, 1e-12):
+            raise ValueError(
+                f"Map {k} is of another problem than map 0. Merge only runs with the same data and "
+                "options."
+            )
+    return max(record.descent["window"] for record in records)
 
 
 def _joint_report(reports: list[Report], standing: list[Report], cutoff: float) -> Report:

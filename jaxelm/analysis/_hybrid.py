@@ -145,6 +145,6 @@ def _assemble(
         trace=walked.trace._replace(samples=lift(walked.trace.samples)),
         report=report,
         layout=registry.device.space._layout(),
-        descent=registry.rule.stored(),
+        descent=registry.signature(),
     )
     return Landscape(record)

@@ -63,7 +63,12 @@ def locate(problem: Problem, landscape: Landscape, points: Any) -> np.ndarray:
 def basins(registry: Registry, points: Any) -> np.ndarray:
     """The registry's node below each of a user's points. New minima are admitted."""
     device = registry.device
-    x = confined(device, flat_batch(device.space, points), "points")
-    # Ties and rounding could send two images of one point different ways, so use one for all.
-    x = device.space._wrap(device.align(x, device.reference))
+    x = flat_batch(device.space, points)
+    if device.hooks.zero_modes is not None:  # An image of a point outside may lie inside.
+        images = device.align(x, device.reference)
+        x = np.where(device.map(batches.confine, images)[0][:, None], images, x)
+    x = confined(device, x, "points")
+    if not device.hooks.loose:
+        # Ties and rounding could send two images of a point different ways, so use one for all.
+        x = device.space._wrap(device.align(x, device.reference))
     return registry.identify(descents.descend(device, registry.rule, x), Budget())

@@ -21,6 +21,7 @@ from jaxelm.engine.hardware import Teams
 from jaxelm.kernels import bins, descent, moves, wang_landau
 from jaxelm.landscape import _archive
 from jaxelm.landscape._census import Census
+from jaxelm.problem import HOOKS
 
 FORMAT, VERSION = "jaxelm checkpoint", 1
 _RECORDS: dict[str, Any] = {
@@ -83,7 +84,7 @@ class Checkpoint:
 def identity(device: Device) -> dict[str, Any]:
     """What tells problems apart, beyond their energies at the pilot's points."""
     hooks = device.hooks
-    names = [n for n in ("symmetry", "descent", "changes", "starts") if getattr(hooks, n)]
+    names = [n for n in (*HOOKS, "starts") if getattr(hooks, n)]
     bounds = np.concatenate([np.ravel(leaf)[:4096] for leaf in jax.tree.leaves(device.space)])
     described = json.dumps([device.space._layout(), names, len(hooks.proposals)])
     return {"described": described, "bounds": bounds}

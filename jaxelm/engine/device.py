@@ -54,7 +54,9 @@ class Device:
         parts = (problem.space, problem.data, np.zeros(problem.space._size, problem.space._dtype))
         space, data, blank = jax.tree.map(lambda leaf: jax.device_put(np.array(leaf)), parts)
         self.objective = Objective(space, data, blank, hooks)
-        self.reference = self.draw(np.random.default_rng(0), 1)[0][0]
+        # Images that lie near a mean of many points keep clear of the bounds.
+        drawn = self.draw(np.random.default_rng(0), 64 if hooks.zero_modes else 1)[0]
+        self.reference = drawn.mean(axis=0) if hooks.zero_modes else drawn[0]
         self.objective = Objective(space, data, jax.device_put(self.reference), hooks)
 
     def map(
@@ -113,10 +115,13 @@ class Device:
         if self.hooks.symmetry is None:
             return self.space._shift(x, reference)
         flat = (points.reshape(-1, x.shape[-1]) for points in (x, reference))
-        return self.map(batches.align, *flat, lanes=4 * self.lanes).reshape(x.shape)
+        lanes = self.lanes // 4 + 1 if self.hooks.loose else 4 * self.lanes
+        return self.map(batches.align, *flat, lanes=lanes).reshape(x.shape)
 
     def fingerprint(self, x: np.ndarray) -> np.ndarray:
         """Features that equivalent points share."""
+        if self.hooks.invariants is not None:
+            return self.map(batches.fingerprint, x, lanes=4 * self.lanes)
         return self.space._embed(self.align(x, self.reference))
 
     def length(self, difference: np.ndarray) -> np.ndarray:

@@ -44,7 +44,7 @@ def exact(problem: Problem, *, temperature: float = 1.0) -> Landscape:
         rule, x = survey(problem, device).rule, space._states().astype(space._dtype)
         x = x[np.isfinite(device.evaluate(x))]
         passes = Passes(Registry(device, rule, count))
-        energy, nodes = _map_states(passes, x)
+        (energy, nodes), signature = _map_states(passes, x), passes.registry.signature()
     network, number = passes.network()
 
     # Cells narrow enough to give exact masses at this temperature and any above it.
@@ -60,10 +60,9 @@ def exact(problem: Problem, *, temperature: float = 1.0) -> Landscape:
     report = Report(
         True, np.inf, 0.0, 1.0, 1.0, 0.0, count, count, count, 1.0, nonfinite, seconds, tuple(notes)
     )
-    trace = Trace(np.zeros(0), np.zeros((0, 2)), np.zeros(0), np.zeros((2, 0, 0)), x[:0], zeros[:0])
-    tables = (np.arange(len(network.energies)), census, Census.join([]), trace, report)
+    tables = (np.arange(len(network.energies)), census, Census.join([]), Trace.empty(x), report)
     return Landscape(
-        Record(network, *tables, space._layout(), rule.stored(), temperature, np.inf, np.inf)
+        Record(network, *tables, space._layout(), signature, temperature, np.inf, np.inf)
     )
 
 

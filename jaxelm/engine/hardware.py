@@ -11,6 +11,8 @@ from jaxelm.spaces._base import whole_number
 
 _TEAM = 384
 """The most chains that share two queues on a CPU. More would fall out of its cache."""
+_FEWEST = 64
+"""Chains, by default: several in each group, so that a group spans the ladder."""
 _WIDER = 32
 """How many times larger batches are on an accelerator."""
 
@@ -24,6 +26,8 @@ def use_all_cores(cores: int | None = None) -> int:
     quota = _cgroup("cpu.max")
     usable = min(usable or 1, -(-quota[0] // quota[1])) if len(quota) == 2 else usable or 1
     count = usable if cores is None else whole_number(cores, "cores")
+    # Spare threads, or batched linear algebra on all devices at once can deadlock jaxlib.
+    os.environ.setdefault("PJRT_NPROC", str(4 * count))
     try:
         jax.config.update("jax_num_cpu_devices", count)
     except RuntimeError:
@@ -62,7 +66,8 @@ def form_teams(chains: int | None, lanes: int) -> Teams:
     devices, processes = jax.device_count(), jax.process_count()
     largest = min(2 * lanes, _TEAM * (1 if jax.default_backend() == "cpu" else _WIDER))
     if chains is None:  # Each chain must also have time to forget its start.
-        return Teams(devices, min(largest, max(64, largest // devices)) // 2)
+        size = min(largest, max(_FEWEST, largest // devices))
+        return Teams(-(-min(_FEWEST, 4 * size) // (size * devices)) * devices, size // 2)
     unit = devices if chains >= 4 * devices else processes
     number = -(-chains // (largest * unit)) * unit
     return Teams(number, max(1, chains // (2 * number)))

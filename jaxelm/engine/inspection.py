@@ -14,7 +14,7 @@ from jax.extend.core import jaxprs_in_params
 
 from jaxelm.kernels.objective import Hooks, Objective
 from jaxelm.kernels.randomness import make_key
-from jaxelm.problem import Problem
+from jaxelm.problem import HOOKS, Problem
 
 
 class Inspection(NamedTuple):
@@ -43,8 +43,8 @@ def _inspect(problem: Problem) -> Inspection:
         np.zeros(space._size, space._dtype),
         problem.starts if callable(problem.starts) else None,
     )
-    functions = (problem.energy, problem.symmetry, problem.descent, problem.changes)
-    hooks = Hooks(*functions, tuple(problem.proposals), starts, ())
+    functions = {name: getattr(problem, name) for name in ("energy", *HOOKS)}
+    hooks = Hooks(**functions, proposals=tuple(problem.proposals), starts=starts, identity=())
 
     def trace(name: str, function: Callable[[Objective, Any], Any]) -> Any:
         objective = Objective(problem.space, problem.data, x, hooks)
@@ -85,6 +85,10 @@ def _inspect(problem: Problem) -> Inspection:
         cost = (cost + x.size) * len(space._lattice.sites)
     if problem.symmetry is not None:
         traces.append(trace("symmetry", lambda o, x: o.align(x, x))[0])
+    if problem.invariants is not None:
+        traces.append(trace("invariants", lambda o, x: o.fingerprint(x))[0])
+    if problem.zero_modes is not None:
+        traces.append(trace("zero_modes", lambda o, x: o.zero_modes(x))[0])
     if problem.descent is not None:
         traces.append(trace("descent", lambda o, x: o.improve(x))[0])
     if starts is not None:
@@ -100,7 +104,7 @@ def _inspect(problem: Problem) -> Inspection:
         for const in closed.consts:
             if not jax.dtypes.issubdtype(const.dtype, jax.dtypes.prng_key):
                 digest.update(np.asarray(const).tobytes())
-    identity = (digest.digest(), *map(id, (*functions, starts, *problem.proposals)))
+    identity = (digest.digest(), *map(id, (*functions.values(), starts, *problem.proposals)))
     cost += x.size * (10 if problem.descent or space._discrete else 60)
     epsilon = float(jax.numpy.finfo(precision).eps)
     return Inspection(dataclasses.replace(hooks, identity=identity), cost, epsilon)

@@ -118,6 +118,7 @@ class Passes:
         network = Network(
             nodes.energy[order],
             nodes.x[order],
+            self.registry.sketch(nodes.features[order]),
             nodes.shape[order],
             nodes.radius[order],
             ends[chosen[ascending]],

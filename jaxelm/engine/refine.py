@@ -15,16 +15,27 @@ from jaxelm.engine.stationary import newton_lanes
 _OPTIMISM = 0.15
 """The share of a straight segment's rise that its relaxed pass is expected to keep."""
 _TRIES = 4
+_ALIGNED = 100
+"""Under a loose symmetry, images are dear: only so many minima are paired with their neighbours."""
 
 
 class Refiner:
     """Keeps the queue of leads, and works through it from the lowest up."""
 
-    saved = ("frontier", "_queue", "_queued", "_tries", "_crossed", "_nodes_seen", "_nodes_paired")
+    saved = (
+        "_rng",
+        "frontier",
+        "_queue",
+        "_queued",
+        "_tries",
+        "_crossed",
+        "_nodes_seen",
+        "_nodes_paired",
+    )
     scanning = exhaustive = False
     """A continuous space cannot be gone through point by point."""
 
-    def __init__(self, passes: Passes) -> None:
+    def __init__(self, passes: Passes, seed: int = 0) -> None:
         self.passes, self.registry, self.device = passes, passes.registry, passes.registry.device
         self.frontier = -np.inf
         """Every lead that is expected to give a pass below this energy has been followed."""
@@ -34,10 +45,14 @@ class Refiner:
         self._tries: Counter[tuple[int, ...]] = Counter()
         self._crossed: set[tuple[int, int]] = set()
         self._nodes_seen = self._nodes_paired = 0
+        self._rng = np.random.default_rng([seed, 1])
         self.search = SaddleSearch(passes)
 
     def refine(self, work: float, listed: np.ndarray, budget: Budget) -> None:
         """Follow leads for about `work` evaluations, and bound the rest by straight lines."""
+        if self.device.hooks.loose:
+            self._climb(listed, self.device.work + 2 * work / 3, budget)
+            work /= 3
         goal = self.device.work + work
         due, optional = self._pick_crossings()
         self._queue = concatenate([self._queue, due])
@@ -49,6 +64,15 @@ class Refiner:
         self._queue_neighbours()
         self.frontier = self._expected(self._queue).min(initial=np.inf)
         self._bound_by_lines()
+
+    def _climb(self, listed: np.ndarray, goal: float, budget: Budget) -> None:
+        """Where lines between minima are poor guides, search outwards from the minima."""
+        while len(listed) and self.device.work < goal and not budget.spent:
+            chances = 1 / (30 + np.arange(len(listed))) ** 2
+            nodes = self._rng.choice(
+                listed, 16 * newton_lanes(self.device), p=chances / chances.sum()
+            )
+            self.search.climb(nodes, self._rng, budget)
 
     def attach(self, known: int, work: float) -> None:
         """Join the nodes from number `known` on to a tree that the earlier ones already form."""
@@ -82,6 +106,7 @@ class Refiner:
         # New minima look for their neighbours at once; all look again when there are many more.
         everyone = len(nodes.x) >= 1.5 * self._nodes_paired
         wanted = np.flatnonzero(everyone | (self.registry.ranked >= self._nodes_seen))
+        wanted = wanted[wanted < _ALIGNED] if self.device.hooks.loose else wanted
         self._nodes_seen = len(nodes.x)
         self._nodes_paired = len(nodes.x) if everyone else self._nodes_paired
         fresh = [

@@ -35,6 +35,8 @@ class Nodes(NamedTuple):
 
 def polish(device: Device, rule: Rule, x: np.ndarray, budget: Budget) -> Minima:
     """The verified minimum below each end of a descent, in any space."""
+    if device.hooks.zero_modes is not None:  # A descent may have drifted against a bound.
+        x = device.align(x, device.reference)
     return (plateaus if device.space._discrete else stationary).polish(device, rule, x, budget)
 
 
@@ -183,7 +185,7 @@ class Registry:
         """Fit the Gaussians that jumps are drawn from, at the new strict minima."""
         rows = np.unique(labels, return_index=True)[1]
         rows = rows[(labels[rows] >= start) & (minima.shape[rows] == STRICT)]
-        if not len(rows) or self.device.space._dim > DENSE:
+        if not len(rows) or self.device.space._dim > DENSE or self.device.hooks.loose:
             return
         minima = take(minima, rows)
         rise = 0.05e6 * self.window / self.device.space._dim
@@ -194,8 +196,19 @@ class Registry:
             fit = (minima.x[row], centers[row], factors[row], np.linalg.slogdet(factors[row])[1])
             self.gaussians[int(labels[rows[row]])] = fit
 
+    def sketch(self, features: np.ndarray) -> np.ndarray:
+        """Features in a few dimensions. No distance grows."""
+        return features @ self._basis
+
+    def signature(self) -> dict[str, Any]:
+        """What a map keeps of the descent, and numbers that other problems would not share."""
+        device, x, work = self.device, self.device.reference[None], self.device.work
+        marks = [*device.evaluate(x), *self.sketch(device.fingerprint(x))[0]]
+        device.work = work
+        return self.rule.stored() | {"window": self.window, "marks": [*map(float, marks)]}
+
     def _shadow(self, features: np.ndarray, energy: np.ndarray) -> np.ndarray:
-        return np.column_stack([features @ self._basis, energy * (1e-3 / self.window)])
+        return np.column_stack([self.sketch(features), energy * (1e-3 / self.window)])
 
     def _match(self, features: np.ndarray, energy: np.ndarray) -> np.ndarray:
         nodes, labels = self.nodes, np.full(len(energy), POOL)

@@ -55,7 +55,11 @@ class Run:
         if not state:
             self._admit(pilot)
         self.sampler, passes = Sampler(self.registry, pilot, settings, teams), Passes(self.registry)
-        self.refiner = Ridges(passes, pilot.scale) if device.space._discrete else Refiner(passes)
+        self.refiner = (
+            Ridges(passes, pilot.scale)
+            if device.space._discrete
+            else Refiner(passes, settings.seed)
+        )
         self.judge = Judge(self.sampler, self.refiner)
         self._goal: float | None = None
         """The step at which this epoch ends, or None between epochs."""
@@ -202,7 +206,7 @@ class Run:
             self.judge.trace(),
             report,
             self.registry.device.space._layout(),
-            self.registry.rule.stored(),
+            self.registry.signature(),
             self.settings.temperature,
             self.settings.max_energy,
             cutoff,

@@ -4,10 +4,11 @@ import numpy as np
 
 from jaxelm.engine import lines
 from jaxelm.engine.budget import Budget
-from jaxelm.engine.descents import descend, trajectories
+from jaxelm.engine.descents import descend, relax, trajectories
 from jaxelm.engine.device import take
 from jaxelm.engine.leads import Leads
 from jaxelm.engine.passes import Pass, Passes
+from jaxelm.engine.scouts import kicked
 from jaxelm.engine.stationary import find_saddles
 
 _PEAKS = 3
@@ -45,6 +46,17 @@ class SaddleSearch:
         reached = np.maximum(energy.max(axis=1), self.passes.barriers(leads.nodes))
         for (a, b), height, half in zip(leads.nodes.tolist(), reached, leads.halves, strict=True):
             self.passes.credit(a, b, height, half)
+
+    def climb(self, nodes: np.ndarray, rng: np.random.Generator, budget: Budget) -> None:
+        """Search for a saddle from beside each of some minima, in a random direction.
+
+        A few steps downhill first take the stiff part out of that direction.
+        """
+        device, rule, x = self.device, self.registry.rule, self.registry.nodes.x[nodes]
+        length = 0.02 * 5 ** rng.random(len(x))
+        start = kicked(device, x, length, rng)
+        start = relax(device, rule, start, length / 3)
+        self._seek_saddles(np.stack([start, start, x]), 1 + np.arange(len(x)) % 2, budget)
 
     def _seek_saddles(self, around: np.ndarray, halves: np.ndarray, budget: Budget) -> np.ndarray:
         """Add the saddles near some tops as passes. Returns the stationary points' energies."""

@@ -75,7 +75,9 @@ def find_saddles(device: Device, rule: Rule, around: np.ndarray, budget: Budget)
     x, sides = around[0], device.map(batches.coordinates, np.concatenate(around[1:]))[0]
     mode = sides[: len(x)] - sides[len(x) :]
     mode /= np.linalg.norm(mode, axis=1, keepdims=True) + 1e-300
-    x, site, done = _search(device, rule, Search(x, mode, np.full(len(x), 0.02)), True, budget)
+    x, site, done = newton_search(
+        device, rule, Search(x, mode, np.full(len(x), 0.02)), True, budget
+    )
     reach = np.sqrt(2 * window(rule) / np.maximum(-site.curvatures[:, 0], rule.noise)).clip(
         1e-7, 2e-3
     )
@@ -107,7 +109,7 @@ def place(device: Device, u: np.ndarray) -> np.ndarray:
     return points.reshape(*u.shape[:-1], points.shape[-1])
 
 
-def _search(
+def newton_search(
     device: Device, rule: Rule, search: Search, climb: bool, budget: Budget
 ) -> tuple[np.ndarray, Site, np.ndarray]:
     """Step until the expansion promises nothing more. Returns points, sites and success."""
@@ -156,7 +158,7 @@ def _polish_once(
     generic = np.random.default_rng(0).normal(size=(6, device.space._dim))
     generic /= np.linalg.norm(generic, axis=1, keepdims=True)
     search = Search(x, np.tile(generic[0], (len(x), 1)), np.full(len(x), 0.005))
-    x, site, done = _search(device, rule, search, False, budget)
+    x, site, done = newton_search(device, rule, search, False, budget)
 
     # Derivatives cannot tell a minimum from an inflection point, nor see a kink. Energies can.
     softest = site.curvatures[:, 0]

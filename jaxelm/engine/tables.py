@@ -39,7 +39,7 @@ def make_anchors(registry: Registry, listed: np.ndarray, slots: int, ladder: Lad
     """The Gaussians at the lowest listed minima, as many as fit in a few megabytes."""
     space = registry.device.space
     dim = space._dim
-    fitted = dim <= DENSE and not space._discrete
+    fitted = dim <= DENSE and not space._discrete and not registry.device.hooks.loose
     size = min(slots, 2**19 // dim**2 if fitted else 2**20 // dim + 1 if space._discrete else 1)
     width = dim * fitted
     points, centers = (

@@ -1,5 +1,25 @@
 """Other people's file formats."""
 
 from jaxelm.formats._corpus import read_corpus
+from jaxelm.formats._databases import (
+    read_barriers,
+    read_pathsample,
+    read_topsearch,
+    write_pathsample,
+)
+from jaxelm.formats._export import to_csv, to_json, to_networkx, to_newick
+from jaxelm.formats._table import Table, read_table
 
-__all__ = ["read_corpus"]
+__all__ = [
+    "Table",
+    "read_barriers",
+    "read_corpus",
+    "read_pathsample",
+    "read_table",
+    "read_topsearch",
+    "to_csv",
+    "to_json",
+    "to_networkx",
+    "to_newick",
+    "write_pathsample",
+]

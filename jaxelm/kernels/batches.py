@@ -33,6 +33,12 @@ def align(objective: Objective, x: Array, reference: Array) -> Array:
 
 
 @kernel
+def fingerprint(objective: Objective, x: Array) -> Array:
+    """Features that equivalent points share."""
+    return jax.vmap(objective.fingerprint)(x)
+
+
+@kernel
 def draw(objective: Objective, seeds: Array) -> tuple[Array, Array]:
     """For each seed, a uniform point and one of the problem's starting points."""
     keys = make_key(seeds)

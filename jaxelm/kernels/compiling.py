@@ -56,7 +56,7 @@ class Kernel:
         def call() -> None:
             # Whatever goes wrong here goes wrong again in the real call, where it can be seen.
             with jax.enable_x64(True), contextlib.suppress(Exception):
-                self(*args)
+                jax.block_until_ready(self(*args))
 
         self._rehearsal = threading.Thread(target=call, name="jaxelm compiler")
         self._rehearsal.start()

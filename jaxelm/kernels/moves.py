@@ -92,6 +92,7 @@ def walk(
     space, ladder = objective.space, weights.ladder
     chart, row = space._charts().sampling, jnp.minimum(slot, len(anchors.points) - 1)
     anchored = (kind != WALK) & (slot == row) & jnp.isfinite(anchors.log_density[row])
+    align: Any = (lambda x, _: x) if objective.hooks.loose else objective.align
     jumping = anchored & (kind == JUMP)
     key, spread = jax.random.split(key)
     spread = 1 - jax.random.exponential(spread)  # Now and then, tiny steps for tiny basins.
@@ -125,7 +126,7 @@ def walk(
         take = inside & jnp.isfinite(new.energy) & (jnp.log(dice[0]) < log_ratio)
         return _choose(take, new, old), taken + take, nonfinite + (inside & jnp.isinf(new.energy))
 
-    x = jnp.where(anchored, objective.align(x, anchors.points[row]), x)
+    x = jnp.where(anchored, align(x, anchors.points[row]), x)
     u, zero, length = chart.coords(x), jnp.zeros((), int), gait.lengths[kind]
     w = jnp.where(anchored, _times(anchors.inverses[row], u - anchors.centers[row]), u)
     first = describe(w, row, u, x, energy)
@@ -135,14 +136,12 @@ def walk(
     shift = jnp.where(anchored & ~jumping, first.stride - last.stride, 0)
     log_ratio = log_weight(last.row, last.energy) - log_weight(row, energy) + shift
     # A point that lies nearer to another image of its anchor would be counted twice.
-    nearest = (
-        jnp.abs(objective.align(last.x, anchors.points[last.row]) - last.x) < 1e-9 * space._unit
-    )
+    nearest = jnp.abs(align(last.x, anchors.points[last.row]) - last.x) < 1e-9 * space._unit
     # A chain with no anchor must sit out: a plain step of its own could not be taken back.
     valid = (taken > 0) & (spread + shift <= 1) & ((kind == WALK) | (anchored & nearest.all()))
     y = last.x
     if objective.hooks.symmetry is not None:  # No move may favour one image over another.
-        y = jnp.where(anchored, objective.align(y, uniform), y)
+        y = jnp.where(anchored, align(y, uniform), y)
     target = jnp.where(anchored, last.row, ANYWHERE)
     return Proposal(
         y, last.energy, jnp.where(valid, log_ratio, -jnp.inf), target, taken / length, nonfinite

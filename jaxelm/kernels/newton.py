@@ -13,6 +13,7 @@ import numpy as np
 from jax import Array
 
 from jaxelm.kernels.objective import Objective
+from jaxelm.spaces._linalg import eigh
 
 DENSE = 96
 _KRYLOV = 48
@@ -62,7 +63,12 @@ def step(
 
     (energy, gradient), linear = jax.linearize(jax.value_and_grad(energy_at), u)
     gradient = _finite(gradient)
-    curvatures, axes = _curvature(lambda v: _finite(linear(v)[1]), gradient, search.mode)
+    product: Callable[[Array], Array] = lambda v: _finite(linear(v)[1])  # noqa: E731
+    if objective.hooks.zero_modes is not None:
+        modes = objective.zero_modes(search.x)
+        modes = jax.vmap(lambda mode: jax.jvp(chart.coords, (search.x,), (mode,))[1])(modes)
+        product = _stiffened(product, _finite(modes))
+    curvatures, axes = _curvature(product, gradient, search.mode)
     slopes, flat = axes @ gradient, flat_below(curvatures, tolerance)
 
     overlap = (
@@ -99,13 +105,29 @@ def _finite(x: Array) -> Array:
     return jnp.where(jnp.isfinite(x), x, 0)
 
 
+def _stiffened(product: Callable[[Array], Array], modes: Array) -> Callable[[Array], Array]:
+    """The Hessian with some directions made stiff, so that no step is taken along them."""
+    sizes, mixes = eigh(modes @ modes.T)
+    scales = jnp.where(sizes > 1e-12 * sizes[-1], jax.lax.rsqrt(jnp.abs(sizes) + 1e-300), 0)
+    basis = scales[:, None] * (mixes.T @ modes)
+    generic = np.random.default_rng(0).normal(size=modes.shape[1])
+    stiffness = 3 * jnp.linalg.norm(product(jnp.asarray(generic / np.linalg.norm(generic))))
+
+    def stiffened(v: Array) -> Array:
+        along = (basis @ v) @ basis
+        image = product(v - along)
+        return image - (basis @ image) @ basis + stiffness * along
+
+    return stiffened
+
+
 def _curvature(
     product: Callable[[Array], Array], gradient: Array, mode: Array
 ) -> tuple[Array, Array]:
     """Eigenvalues and eigenvectors of the Hessian, or their Ritz approximations."""
     n = gradient.size
     if n <= DENSE:
-        values, vectors = jnp.linalg.eigh(jax.vmap(product)(jnp.eye(n)))
+        values, vectors = eigh(jax.vmap(product)(jnp.eye(n)))
         return values, vectors.T
 
     # Two interleaved Krylov sequences: the gradient's gives the step, the mode's the lowest axis.
@@ -122,5 +144,5 @@ def _curvature(
 
     empty = jnp.zeros((_KRYLOV, n))
     basis, images = jax.lax.fori_loop(0, _KRYLOV, extend, (empty, empty))
-    values, vectors = jnp.linalg.eigh(basis @ images.T)
+    values, vectors = eigh(basis @ images.T)
     return values, vectors.T @ basis

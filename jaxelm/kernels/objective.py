@@ -17,11 +17,18 @@ class Hooks:
 
     energy: Callable[..., Any]
     symmetry: Callable[..., Any] | None
+    invariants: Callable[..., Any] | None
+    zero_modes: Callable[..., Any] | None
     descent: Callable[..., Any] | None
     changes: Callable[..., Any] | None
     proposals: tuple[Callable[..., Any], ...]
     starts: Callable[..., Any] | None
     identity: tuple[Any, ...]
+
+    @property
+    def loose(self) -> bool:
+        """Whether the symmetry is continuous, or its nearest image only a guess."""
+        return self.invariants is not None or self.zero_modes is not None
 
     def __hash__(self) -> int:
         return hash(self.identity)
@@ -68,7 +75,16 @@ class Objective:
 
     def fingerprint(self, x: Array) -> Array:
         """Features that equivalent points share."""
-        return self.space._embed(self.align(x, self.reference))
+        if self.hooks.invariants is None:
+            return self.space._embed(self.align(x, self.reference))
+        values = self._call(self.hooks.invariants, self._point(x))
+        return jnp.asarray(values, float).ravel() / self.space._unit.mean()
+
+    def zero_modes(self, x: Array) -> Array:
+        """Directions in which the energy cannot change, one a row."""
+        assert self.hooks.zero_modes is not None
+        modes = self._call(self.hooks.zero_modes, self._point(x))
+        return self.space._ravel(modes, (self.space._count(modes),))
 
     def improve(self, x: Array) -> Array:
         """One step of the problem's own descent."""

@@ -148,6 +148,8 @@ def _record(header: dict[str, Any], archive: Any) -> Record:
         == record.owner.shape
         == (nodes,)
         and network.points.shape == (nodes, width)
+        and network.features.ndim == 2
+        and len(network.features) == nodes
         and network.ends.shape == (edges, 2)
         and network.verified.shape == (edges,)
         and network.offsets.shape == (edges + 1,)

@@ -16,6 +16,8 @@ from jaxelm.landscape._record import Record, frozen, unflatten
 from jaxelm.landscape._report import Report
 from jaxelm.landscape._tree import Forest, Tree
 
+_LARGEST_MATRIX = 20_000
+
 
 class Landscape:
     """An Energy Landscape Map: minima, the barriers between them, and their basins' sizes.
@@ -131,6 +133,11 @@ class Landscape:
     def barriers(self, k: int | None = None) -> np.ndarray:
         """The dense matrix of barriers between the lowest `k` minima, or between all."""
         k = len(self) if k is None else self._count(k)
+        if k > _LARGEST_MATRIX:
+            raise MemoryError(
+                f"The barriers of {k:,} minima would take {k * k * 8 / 2**30:.0f} GB. Give a k of "
+                f"{_LARGEST_MATRIX:,} at most, or use barrier(i, j)."
+            )
         return self._tree.restrict(np.arange(k)).matrix(self.energies[:k])
 
     def at_temperature(self, temperature: float) -> "Landscape":
@@ -191,6 +198,13 @@ class Landscape:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the map to one `.npz` file, at exactly this path. `jaxelm.load` reads it."""
         _archive.write(self._record, path)
+
+    def _joins(self) -> list[tuple[int, int, int]]:
+        """(minimum, minimum, edge) for each known join: the pass's own ends if all are listed."""
+        network = self._record.network
+        if len(self) == len(network.energies):
+            return [(a, b, edge) for edge, (a, b) in enumerate(network.ends.tolist())]
+        return [join for join in self._tree.joins() if join[2] < len(network.ends)]
 
     def _only(self, numbers: np.ndarray) -> "Landscape":
         owner = self._record.owner

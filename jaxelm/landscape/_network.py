@@ -18,6 +18,8 @@ class Network(NamedTuple):
 
     energies: np.ndarray
     points: np.ndarray
+    features: np.ndarray
+    """A few numbers that equivalent points share, by which maps merge without their problem."""
     shapes: np.ndarray
     radii: np.ndarray
     """How far from each minimum, in the space's units, a converged descent may stop."""

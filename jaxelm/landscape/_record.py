@@ -24,6 +24,12 @@ class Trace(NamedTuple):
     halves: np.ndarray
     """Which half of the chains visited each."""
 
+    @classmethod
+    def empty(cls, points: np.ndarray) -> "Trace":
+        """For a map that no chains made, with points like these."""
+        none = np.zeros(0, int)
+        return cls(none, np.zeros((0, 2)), np.zeros(0), np.zeros((2, 0, 0)), points[:0], none)
+
 
 class Record(NamedTuple):
     """The contents of a landscape and of its archive."""
@@ -55,6 +61,8 @@ def layout_size(layout: dict[str, Any]) -> int:
 
 def unflatten(layout: dict[str, Any], flat: np.ndarray) -> Any:
     """A matrix of flat points as a read-only pytree with a leading axis."""
+    if layout.get("dtype") == "text":
+        return frozen(np.array(["".join(map(chr, row)) for row in flat.astype(int).tolist()]))
     if "parts" not in layout:
         array = flat.reshape(len(flat), *layout["shape"]).astype(layout["dtype"])
         array = array[..., 0] if layout.get("paired") else array

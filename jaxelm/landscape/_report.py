@@ -45,4 +45,5 @@ class Report:
             f"distance between halves {self.distance:.2g}; "
             f"{self.steps:,} steps and {self.descents:,} descents in {self.seconds:.1f} s."
         )
-        return "\n".join(textwrap.fill(line, 100) for line in (*self.notes, checks))
+        lines = (*self.notes, checks) if self.steps else self.notes
+        return "\n".join(textwrap.fill(line, 100, break_on_hyphens=False) for line in lines)

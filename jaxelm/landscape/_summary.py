@@ -1,7 +1,9 @@
 """A landscape in a few lines, for terminals and notebooks."""
 
+import dataclasses
 import html
 import math
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,17 +14,18 @@ if TYPE_CHECKING:
 _ROWS = 10
 
 
-def as_text(landscape: "Landscape") -> str:
+def as_text(landscape: "Landscape", count: int = _ROWS, reword: Callable[[str], str] = str) -> str:
     """An aligned table of the lowest minima, then the verdict."""
-    title, rows, footer = _contents(landscape)
+    title, rows, footer = _contents(landscape, landscape._count(count))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ["  ".join(map(str.rjust, row, widths)) for row in rows]
-    return "\n".join([title, *lines, *footer, str(landscape.report)])
+    report = dataclasses.replace(landscape.report, notes=tuple(map(reword, landscape.report.notes)))
+    return "\n".join([title, *lines, *footer, str(report)])
 
 
 def as_html(landscape: "Landscape") -> str:
     """The same as a table in HTML."""
-    title, rows, footer = _contents(landscape)
+    title, rows, footer = _contents(landscape, landscape._count(_ROWS))
     table = "".join(
         "<tr>" + "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in row) + "</tr>"
         for row, tag in zip(rows, ["th"] + ["td"] * _ROWS, strict=False)
@@ -31,8 +34,8 @@ def as_html(landscape: "Landscape") -> str:
     return f"<div><b>{html.escape(title)}</b><table>{table}</table><p>{notes}</p></div>"
 
 
-def _contents(landscape: "Landscape") -> tuple[str, list[list[str]], list[str]]:
-    count, shown = len(landscape), min(len(landscape), _ROWS)
+def _contents(landscape: "Landscape", shown: int) -> tuple[str, list[list[str]], list[str]]:
+    count = len(landscape)
     barriers = landscape.barriers(shown)
     finite = barriers[np.isfinite(barriers)]
     span = np.ptp(finite) or abs(finite[0]) or 1.0
@@ -55,11 +58,10 @@ def _contents(landscape: "Landscape") -> tuple[str, list[list[str]], list[str]]:
             f"and {landscape.pool_volume:.3g} of the volume."
         )
     noun = "minimum" if count == 1 else "minima"
-    return (
-        f"Landscape with {count:,} {noun} (mass at temperature {landscape.temperature:g})",
-        rows,
-        footer,
-    )
+    title = f"Landscape with {count:,} {noun}"
+    if np.isnan(landscape.mass).all():
+        return title, [row[:-2] for row in rows], footer
+    return f"{title} (mass at temperature {landscape.temperature:g})", rows, footer
 
 
 def _share(value: float, error: float) -> str:

@@ -81,7 +81,7 @@ class Gaussians(Family):
         self._bounded = objective.hooks.descent is gaussian.bounded_em_step
 
     def around(self, centers: Array) -> Array:
-        count, scale = len(centers), jnp.tile(self.data["scale"], (len(centers), 1, 1))
+        count, scale = len(centers), jnp.tile(gaussian.prior_scale(self.data), (len(centers), 1, 1))
         return self._flat(
             {"weights": jnp.full(count, 1 / count), "means": centers, "covariances": scale}
         )

@@ -2,6 +2,7 @@
 
 from jaxelm.models._bernoulli import bernoulli_mixture
 from jaxelm.models._bicluster import bicluster
+from jaxelm.models._cluster import lennard_jones
 from jaxelm.models._corpus import Corpus
 from jaxelm.models._datasets import iris, sample_gaussian_mixture
 from jaxelm.models._dependency import dependency_grammar
@@ -10,6 +11,7 @@ from jaxelm.models._gabor import gabor_bits
 from jaxelm.models._gaussian_mixture import gaussian_mixture
 from jaxelm.models._grammar import Grammar, attachment_accuracy
 from jaxelm.models._ising import ising
+from jaxelm.models._network import network_outputs, neural_network
 from jaxelm.models._planted import bicluster_kinds, bicluster_regime, sample_biclusters
 from jaxelm.models._surfaces import camel, muller_brown, rastrigin, schwefel, two_means
 
@@ -28,8 +30,11 @@ __all__ = [
     "gaussian_mixture",
     "iris",
     "ising",
+    "lennard_jones",
     "mouse_faces",
     "muller_brown",
+    "network_outputs",
+    "neural_network",
     "rastrigin",
     "sample_bernoulli_mixture",
     "sample_biclusters",

@@ -8,10 +8,13 @@ import numpy as np
 def numbers(values: Any, name: str) -> np.ndarray:
     """A float64 copy of an array that must be finite."""
     try:
-        array = np.array(values, dtype=float)
+        frame = hasattr(values, "isna")  # pandas has a missing value of its own.
+        array = np.array(values.to_numpy(float, na_value=np.nan) if frame else values, dtype=float)
     except (TypeError, ValueError) as error:
-        raise ValueError(f"{name} must be an array of numbers ({error}). Drop any text.") from None
-    refuse(~np.isfinite(array), array, name, "must be finite", "Drop or fill such entries.")
+        raise ValueError(
+            f"{name} must be an array of numbers ({error}). Drop text columns."
+        ) from None
+    refuse(~np.isfinite(array), array, name, "must be finite", "Drop or fill NaN and infinities.")
     return array
 
 

@@ -74,6 +74,7 @@ def _rows(sentences: Iterable[Any]) -> list[list[Any]]:
             f"sentences is {sentences!r:.40}. {remedy} formats.read_corpus reads files."
         )
     rows = []
+    sentences = sentences.to_numpy() if hasattr(sentences, "to_numpy") else sentences
     for k, sentence in enumerate(sentences):
         if not isinstance(sentence, Iterable):
             raise TypeError(f"sentences[{k}] is {sentence!r}, not a list of tags. {remedy}")

@@ -73,7 +73,7 @@ def augment(key: Array, x: Point, data: Data) -> tuple[Point, Array]:
     shift = jnp.sum(linalg.cholesky(covariances) * normals[:, :1], axis=-1)
     y = {
         "weights": gammas[:, 0] / gammas[:, 0].sum(),
-        "means": data["mean"] + means + shift / jnp.sqrt(sizes + data["kappa"])[:, None],
+        "means": _mean(data) + means + shift / jnp.sqrt(sizes + data["kappa"])[:, None],
         "covariances": covariances,
     }
     growth = linalg.inverse(covariances)[1] - linalg.inverse(x["covariances"])[1]
@@ -84,7 +84,7 @@ def start(key: Array, data: Data) -> Point:
     """A mixture centred on random observations, with widths from narrow to the data's own."""
     count, keys = data["allowed"].shape[0], jax.random.split(key)
     observations = data["observations"]
-    centred = observations - data["mean"]
+    centred = observations - _mean(data)
     share = 0.03 ** jax.random.uniform(keys[1], (count, 1, 1))
     floor = 2 * data["bounds"][0] * jnp.diag(data["units"] ** 2)
     return {
@@ -112,23 +112,36 @@ def relabel(x: Point, reference: Point, data: Data) -> Point:
     return {name: part[order] for name, part in x.items()}
 
 
+def prior_scale(data: Data) -> Array:
+    """The mode of the prior on covariances: a given matrix, or a share of the data's covariance.
+
+    Like the mean it is derived here, so that derivatives by an observation take it in.
+    """
+    centred = data["observations"] - _mean(data)
+    return data["scale"] + data["scale_share"] * (centred.T @ centred) / len(centred)
+
+
+def _mean(data: Data) -> Array:
+    return data["observations"].mean(axis=0)
+
+
 def _features(data: Data) -> Array:
     """1, z and the upper triangle of z z' for each centred observation z, as columns."""
-    z = (data["observations"] - data["mean"]).T
+    z = (data["observations"] - _mean(data)).T
     rows, columns = np.triu_indices(len(z))
     return jnp.concatenate([jnp.ones_like(z[:1]), z, z[rows] * z[columns]])
 
 
 def _terms(x: Point, data: Data) -> tuple[Array, Array]:
     """Each component's log density as coefficients of the features, and the prior's energy."""
-    means, dim = x["means"] - data["mean"], x["means"].shape[1]
+    means, dim = x["means"] - _mean(data), x["means"].shape[1]
     precisions, log_dets = linalg.inverse(x["covariances"])
     linear = jnp.sum(precisions * means[:, None, :], axis=-1)
     squares, log_weights = jnp.sum(linear * means, axis=-1), jnp.log(x["weights"])
     rows, columns = np.triu_indices(dim)
     quadratic = precisions[:, rows, columns] * np.where(rows == columns, -0.5, -1)
     constant = log_weights - (log_dets + squares + dim * np.log(2 * np.pi)) / 2
-    prior = data["strength"] / 2 * (log_dets + jnp.sum(data["scale"] * precisions, axis=(1, 2)))
+    prior = data["strength"] / 2 * (log_dets + jnp.sum(prior_scale(data) * precisions, axis=(1, 2)))
     prior += data["kappa"] / 2 * squares - (data["alpha"] - 1) * log_weights
     return jnp.column_stack([constant, linear, quadratic]), prior.sum()
 
@@ -156,7 +169,7 @@ _sum_of_logs.defjvps(lambda change, _, values: jnp.sum(change / values))
 
 def _posterior(responsibilities: Array, data: Data) -> tuple[Array, Array, Array]:
     """Each component's size, and its normal-inverse-Wishart centre and scatter."""
-    dim = len(data["mean"])
+    dim = data["observations"].shape[1]
     moments = responsibilities @ _features(data).T
     sizes, sums = moments[:, 0], moments[:, 1 : dim + 1]
     place = np.zeros((dim, dim), int)
@@ -164,7 +177,7 @@ def _posterior(responsibilities: Array, data: Data) -> tuple[Array, Array, Array
     squares = moments[:, dim + 1 + np.maximum(place, place.T)]
     shrunk = jnp.maximum(sizes + data["kappa"], 1e-300)
     outer = sums[:, :, None] * sums[:, None, :] / shrunk[:, None, None]
-    return sizes, sums / shrunk[:, None], data["strength"] * data["scale"] + squares - outer
+    return sizes, sums / shrunk[:, None], data["strength"] * prior_scale(data) + squares - outer
 
 
 def m_step(responsibilities: Array, data: Data) -> Point:
@@ -173,7 +186,7 @@ def m_step(responsibilities: Array, data: Data) -> Point:
     weights = jnp.maximum(sizes + data["alpha"] - 1, 1e-300)
     return {
         "weights": weights / weights.sum(),
-        "means": means + data["mean"],
+        "means": means + _mean(data),
         "covariances": scatter / jnp.maximum(sizes + data["strength"], 1e-300)[:, None, None],
     }
 

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxelm.models import _gaussian_maths as maths
+from jaxelm.models._checks import numbers
 from jaxelm.problem import Problem
 from jaxelm.spaces import SPD, Ball, Product, Simplex
 from jaxelm.spaces._base import whole_number
@@ -85,11 +86,11 @@ def gaussian_mixture(
     own = known == np.arange(components)[:, None]
     contents = {
         "observations": observations,
-        "mean": mean,
         "alpha": float(alpha),
         "kappa": float(kappa),
         "strength": float(strength),
-        "scale": prior,
+        "scale": prior * (scale is not None),
+        "scale_share": components ** (-2 / dim) * (scale is None),
         "allowed": own | (known < 0),
         "labelled": own.any(axis=1),
         "units": units,
@@ -107,10 +108,7 @@ def gaussian_mixture(
 
 
 def _checked_data(data: Any, components: int) -> np.ndarray:
-    try:
-        table = np.array(data, dtype=float)
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"data must be a table of numbers ({error}). Drop text columns.") from None
+    table = numbers(data, "data")
     table = table[:, None] if table.ndim == 1 else table
     if table.ndim != 2 or table.shape[1] == 0:
         raise ValueError(f"data must have one row per observation, got shape {table.shape}.")
@@ -118,12 +116,6 @@ def _checked_data(data: Any, components: int) -> np.ndarray:
         raise ValueError(
             f"data has fewer rows ({len(table)}) than the {max(components, 2)} needed for "
             f"{components} components. Use fewer components, or transpose the data if need be."
-        )
-    if not np.isfinite(table).all():
-        bad = np.argwhere(~np.isfinite(table))
-        raise ValueError(
-            f"data has {len(bad)} NaN or infinite values, the first in row {bad[0, 0]}, column "
-            f"{bad[0, 1]}. Drop those rows: data[np.isfinite(data).all(axis=1)]."
         )
     if (constant := np.flatnonzero(np.ptp(table, axis=0) == 0)).size:
         raise ValueError(f"Column {constant[0]} of data is constant, so has no variance. Drop it.")

@@ -5,8 +5,10 @@ from jaxelm.plot._curriculum import curves, stages
 from jaxelm.plot._heat_map import heat_map
 from jaxelm.plot._histograms import histograms
 from jaxelm.plot._mixture import mixture
+from jaxelm.plot._page import interactive
 from jaxelm.plot._surface import path, surface
 from jaxelm.plot._templates import template, templates
+from jaxelm.plot._tracks import tracks
 from jaxelm.plot._tree import tree
 
 __all__ = [
@@ -14,11 +16,13 @@ __all__ = [
     "curves",
     "heat_map",
     "histograms",
+    "interactive",
     "mixture",
     "path",
     "stages",
     "surface",
     "template",
     "templates",
+    "tracks",
     "tree",
 ]

@@ -12,6 +12,7 @@ from matplotlib.lines import Line2D
 from numpy.typing import ArrayLike
 
 from jaxelm.landscape import Landscape
+from jaxelm.landscape._describe import checked_labels
 from jaxelm.landscape._tree import Tree
 from jaxelm.plot._layout import branches, leaf_places
 from jaxelm.plot._style import INK, LITERAL, axes, distinct_colors
@@ -143,17 +144,8 @@ def _texts(labels: Any, count: int, numbers: np.ndarray) -> dict[int, str]:
     if isinstance(labels, bool):
         labelled = len(numbers) if len(numbers) <= _NUMBERED else 10 if len(numbers) <= 100 else 1
         return {leaf: str(numbers[leaf]) for leaf in range(labelled * labels)}
-    if not isinstance(labels, Mapping):
-        labels = dict(enumerate(_one_each(labels, count, "labels")))
-    if strays := [key for key in labels if key not in range(count)]:
-        raise ValueError(
-            f"labels has the key {strays[0]!r}, but minima are numbered 0 to {count - 1}."
-        )
-    return {
-        leaf: str(labels[number])
-        for leaf, number in enumerate(numbers.tolist())
-        if number in labels
-    }
+    texts = checked_labels(labels, count)
+    return {leaf: texts[number] for leaf, number in enumerate(numbers.tolist()) if number in texts}
 
 
 def _colors(

@@ -8,11 +8,32 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
+import jax.custom_batching
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 SMALL = 6
+
+
+def singly(routine: Callable[[Array], Any]) -> Callable[[Array], Any]:
+    """A LAPACK routine that takes a batch one matrix at a time on a CPU. It has no gradient.
+
+    jaxlib shares a batch among its threads and blocks until they finish. If every thread runs such
+    a call, as happens with one device per core, they all wait for ever.
+    """
+    looped = jax.custom_batching.sequential_vmap(lambda matrix: tuple(routine(matrix)))
+
+    def call(matrices: Array) -> Any:
+        function: Any = looped if jax.default_backend() == "cpu" else routine
+        for _ in matrices.shape[:-2]:
+            function = jax.vmap(function)
+        return function(matrices)
+
+    return call
+
+
+eigh, svd = singly(jnp.linalg.eigh), singly(jnp.linalg.svd)
 
 
 def matmul(a: Array, b: Array) -> Array:
@@ -71,6 +92,6 @@ def diagonal(matrix: Array) -> Array:
 
 def spectral(function: Callable[[Array], Array], matrix: Array) -> Array:
     """Apply a function to the eigenvalues. Not for use under `grad`."""
-    values, vectors = jnp.linalg.eigh(matrix)
+    values, vectors = eigh(matrix)
     result = matmul(vectors * function(values)[..., None, :], vectors.mT)
     return (result + result.mT) / 2

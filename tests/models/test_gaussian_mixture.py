@@ -174,7 +174,7 @@ def test_generator_has_the_separability_asked_for(separability):
 @pytest.mark.parametrize(
     ("data", "options", "message"),
     [
-        (np.where(DATA == 7.9, np.nan, DATA), {}, "row 131, column 0"),
+        (np.where(DATA == 7.9, np.nan, DATA), {}, r"data\[131, 0\]"),
         (np.column_stack([DATA, np.ones(150)]), {}, "Column 4 of data is constant"),
         (DATA[:2], {}, "fewer rows"),
         (np.column_stack([DATA, DATA[:, 0] * 2]), {}, "singular"),

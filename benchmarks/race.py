@@ -1,0 +1,168 @@
+"""The time to a correct map, beside pele, TopSearch and the thesis's single chain."""
+
+import os
+import time
+
+import numpy as np
+
+import jaxelm
+from benchmarks import one_chain, peers
+from benchmarks.timing import isolated, watching
+from jaxelm import models
+from jaxelm.engine.registry import Registry
+from jaxelm.engine.run import Run
+from tests import cases, oracles
+
+_PATIENCE = 60
+
+
+def _barriers(found):
+    weights = np.where(np.eye(len(found["energies"])), found["energies"], np.inf)
+    for a, b, height in found["passes"]:
+        if a != b:
+            weights[a, b] = weights[b, a] = min(weights[a, b], height)
+    return oracles.minimax(weights)
+
+
+def _score(name, points, barriers):
+    """Minima found, and the share of their barriers within 1e-4 of the span.
+
+    The peers do not seek passes on a bound, so only inner minima count for barriers.
+    """
+    truth, (_, low, high) = cases.case(name).truth, one_chain.energies.SURFACES[name]
+    points, size = np.array(points), np.max(high - low)
+    near = oracles.match(truth, points)
+    rows = np.flatnonzero(np.linalg.norm(points - truth.points[near], axis=1) < 2e-3 * size)
+    rows = rows[np.unique(near[rows], return_index=True)[1]]
+    inner = rows[(truth.points[near[rows]] > low + 1e-6 * size).all(axis=1)]
+    errors = barriers[np.ix_(inner, inner)] - truth.barriers[np.ix_(near[inner], near[inner])]
+    right = np.abs(errors[np.triu_indices(len(inner), 1)]) < 1e-4 * np.ptp(truth.barriers)
+    return {"minima": f"{len(rows)} of {len(truth.points)}", "barriers right": right.mean()}
+
+
+def our_surface(name):
+    problem = {"muller_brown": models.muller_brown}.get(
+        name, lambda: models.schwefel(int(name[-1]))
+    )()
+    options = {"progress": False, "temperature": 20 if name == "muller_brown" else 1}
+
+    def timed(seed):
+        wall, cpu = time.time(), time.process_time()
+        found = jaxelm.explore(problem, seed=seed, **options)
+        return time.time() - wall, time.process_time() - cpu, found
+
+    cold = timed(0)[2]
+    runs = {"cold": (time.time() - float(os.environ["BENCHMARK_BEGAN"]), time.process_time(), cold)}
+    runs["warm"] = sorted(map(timed, (1, 2, 3)), key=lambda run: run[0])[1]
+
+    # The run goes on until it can vouch for the map. This is when the map first was right.
+    maps, firsts, truth = [], [], cases.case(name).truth
+    with watching(
+        Run, "_check", lambda run: maps.append((time.time(), run._assemble(run._verdict, None)))
+    ):
+        for seed in (1, 2, 3):
+            began = time.time()
+            timed(seed)
+            for when, found in [entry for entry in maps if entry[0] > began]:
+                wrong, error = cases.errors(truth, found)
+                if not wrong and np.abs(error).max() < 1e-6:
+                    firsts.append((when - began, np.nan, found))
+                    break
+    if len(firsts) == 3:
+        runs["warm, first right"] = sorted(firsts, key=lambda run: run[0])[1]
+    return [
+        {"method": f"jaxelm, {state}", "wall": wall, "cpu": cpu}
+        | _score(name, found.minima, found.barriers())
+        for state, (wall, cpu, found) in runs.items()
+    ]
+
+
+def surfaces():
+    for name in ("muller_brown", "schwefel_2", "schwefel_3"):
+        others = {peer: peers.run(peer, "surface", name) for peer in peers.PEERS}
+        others["one chain"] = isolated(one_chain.surface, name, min(others["pele"]["wall"], 20))
+        rows = isolated(our_surface, name) + [
+            {"method": method, "wall": found["wall"], "cpu": found["cpu"]}
+            | _score(name, found["points"], _barriers(found))
+            for method, found in others.items()
+        ]
+        for row in rows:
+            yield (
+                {"case": name} | row | {"times pele's speed": others["pele"]["wall"] / row["wall"]}
+            )
+
+
+def our_iris():
+    problem, times = models.gaussian_mixture(models.iris()[0], 3), []
+    jaxelm.explore(problem, max_steps=8000, progress=False)
+
+    def look(registry):
+        gaps = np.abs(registry.nodes.energy[:, None] - oracles.IRIS_ENERGIES)
+        if gaps.min(axis=0, initial=1).max() < 1e-4:
+            raise StopIteration
+
+    for seed in range(5):
+        began = time.perf_counter()
+        try:
+            with watching(Registry, "identify", look):
+                jaxelm.explore(problem, seed=seed, progress=False)
+            times.append(np.inf)
+        except StopIteration:
+            times.append(time.perf_counter() - began)
+    return times
+
+
+def iris():
+    """A rival's run ends after a minute, which then stands as a lower bound."""
+    ours, seeds = float(np.median(isolated(our_iris))), range(5)
+    yield {"method": "jaxelm, warm", "median wall": ours, "seeds finished": 5, "times slower": 1}
+    rivals = {
+        "pele restarts": lambda seed: peers.run(
+            "pele", "iris", seed, _PATIENCE, *oracles.IRIS_ENERGIES
+        ),
+        "one chain": lambda seed: isolated(one_chain.iris, seed, _PATIENCE),
+    }
+    for method, rival in rivals.items():
+        runs = list(map(rival, seeds))
+        wall = float(np.median([run["wall"] for run in runs]))
+        done, rate = sum(not run["missing"] for run in runs), runs[0]["descents"] / runs[0]["wall"]
+        yield {
+            "method": method,
+            "median wall": wall,
+            "seeds finished": done,
+            "times slower": wall / ours,
+            "descents/s": rate,
+        }
+
+
+def our_cluster(seed):
+    found = jaxelm.explore(models.lennard_jones(13), seed=seed, max_time=120, progress=False)
+    return {
+        "minima": len(found),
+        "barriers": found.barriers(50).tolist(),
+        "wall": found.report.seconds,
+    }
+
+
+def clusters():
+    """Thirteen atoms in 120 s. A minimum's join is its barrier to any lower one."""
+    results = {"jaxelm": [isolated(our_cluster, seed) for seed in (0, 1)]}
+    results["pele"] = [peers.run("pele", "cluster", seed, 120) for seed in (0, 1)]
+    joins = {}
+    for method, runs in results.items():
+        trees = [
+            np.array(r["barriers"]) if "barriers" in r else _barriers(r)[:50, :50] for r in runs
+        ]
+        joins[method] = np.array([[tree[k, :k].min() for k in range(1, 50)] for tree in trees])
+    best = np.min(list(joins.values()), axis=(0, 1))
+    for method, runs in results.items():
+        for seed, run in enumerate(runs):
+            yield {
+                "method": method,
+                "seed": seed,
+                "wall": run["wall"],
+                "minima": run["minima"],
+                "of 49 joins, known": int(np.isfinite(joins[method][seed]).sum()),
+                "the lowest that any run has": int(np.sum(joins[method][seed] < best + 1e-4)),
+                "equal in both seeds": int(np.isclose(*joins[method], 0, 1e-4).sum()),
+            }

@@ -1,0 +1,118 @@
+"""Derivatives of a map with respect to its problem's data."""
+
+import dataclasses
+import warnings
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array
+
+from jaxelm.analysis._restore import rule_of
+from jaxelm.engine import lines, states
+from jaxelm.engine.budget import Budget
+from jaxelm.engine.descents import window
+from jaxelm.engine.device import Device, take
+from jaxelm.engine.stationary import find_saddles
+from jaxelm.kernels.compiling import kernel
+from jaxelm.kernels.objective import Objective
+from jaxelm.landscape import Landscape
+from jaxelm.landscape._network import STRICT
+from jaxelm.problem import Problem
+
+
+class Sensitivity:
+    """How a map's energies change with `problem.data`. Get one from `sensitivity`.
+
+    Each result has the structure of the data. Leaves that are not floating-point hold zeros.
+
+    Attributes:
+        energies: the derivatives of the minima's energies, with a leading axis over minima.
+        exact: for each minimum, whether that holds. At a kink or on a flat bottom it may not.
+    """
+
+    def __init__(self, problem: Problem, landscape: Landscape) -> None:
+        with jax.enable_x64(True):
+            self._device, self._landscape = Device(problem), landscape
+            self._rule, self._data = rule_of(self._device, landscape), problem.data
+            if not any(leaf.dtype.kind == "f" for leaf in jax.tree.leaves(problem.data)):
+                raise ValueError(
+                    "The problem has no floating-point data to differentiate by. Give the "
+                    "parameters as Problem(energy, space, data), with 1.0 in place of 1."
+                )
+            self.energies = self._at(landscape._points)
+        self.exact = landscape._record.network.shapes[landscape._nodes] == STRICT
+
+    def __repr__(self) -> str:
+        return f"<Sensitivity of {len(self.exact):,} minima and their barriers>"
+
+    def verified(self, i: int, j: int) -> bool:
+        """Whether `barrier(i, j)` is taken at a saddle, and not at the top of a mere bound."""
+        return self._landscape.verified(i, j)
+
+    def barrier(self, i: int, j: int) -> Any:
+        """The derivative of `landscape.barrier(i, j)`, with a warning if that is only a bound.
+
+        Where two passes tie, it is that of one of them.
+        """
+        landscape, device = self._landscape, self._device
+        i, j, height = landscape._index(i), landscape._index(j), landscape.barrier(i, j)
+        if i == j:
+            return take(self.energies, i)
+        if np.isinf(height):
+            raise ValueError(f"No path is known between minima {i} and {j}. Explore for longer.")
+        route, verified = (
+            landscape._record.network.route(landscape._tree.edge(i, j)),
+            self.verified(i, j),
+        )
+        if not verified:
+            warnings.warn(
+                f"The barrier between minima {i} and {j} is only an upper bound, so this is the "
+                "derivative of that bound. Explore for longer to find its saddle.",
+                stacklevel=2,
+            )
+        with jax.enable_x64(True):
+            if device.space._discrete:
+                way = states.filled(device, route)
+                top = way[[np.argmax(device.evaluate(way))]]
+            elif verified and len(route) == 3:
+                top = route[1:2]
+            else:
+                around = lines.polyline_tops(device, route[None])[1]
+                found = find_saddles(device, self._rule, around, Budget())
+                same = abs(found.energy[0] - height) <= window(self._rule)
+                top = found.routes[:, 1] if same else around[0]
+            return take(self._at(top), 0)
+
+    def _at(self, x: np.ndarray) -> Any:
+        slopes = iter(self._device.map(_slopes, x, lanes=min(self._device.lanes, 32)))
+
+        def slope(leaf: np.ndarray) -> np.ndarray:
+            real = leaf.dtype.kind == "f"
+            return next(slopes) if real else np.broadcast_to(0.0, (len(x), *leaf.shape))
+
+        return jax.tree.map(slope, self._data)
+
+
+def sensitivity(problem: Problem, landscape: Landscape) -> Sensitivity:
+    """Derivatives of the minima and barriers with respect to the floats in `problem.data`.
+
+    At a stationary point the energy does not change with the position, so its derivative is the
+    energy's own partial derivative there. The space's bounds are held fixed.
+    """
+    return Sensitivity(problem, landscape)
+
+
+@kernel
+def _slopes(objective: Objective, x: Array) -> list[Array]:
+    leaves, structure = jax.tree.flatten(objective.data)
+
+    def energy(reals: list[Array], x: Array) -> Array:
+        new = iter(reals)
+        data = [next(new) if leaf.dtype.kind == "f" else leaf for leaf in leaves]
+        return dataclasses.replace(objective, data=jax.tree.unflatten(structure, data)).raw_energy(
+            x
+        )
+
+    reals = [leaf for leaf in leaves if leaf.dtype.kind == "f"]
+    return jax.vmap(jax.grad(energy), (None, 0))(reals, x)

@@ -1,0 +1,132 @@
+"""The commands for maps that exist already."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+import jaxelm
+from jaxelm.cli import _output, _script
+from jaxelm.cli._options import Force, Json
+
+Map = Annotated[
+    Path, Argument(help="A saved map, a PATHSAMPLE or TopSearch folder, or `barriers` output.")
+]
+Depth = Annotated[float, Option(help="Leave out shallower basins.")]
+Lowest = Annotated[int | None, Option(help="Keep only so many of the lowest minima.")]
+_FORMATS = {".csv": "csv", ".json": "json", ".npz": "npz", ".graphml": "graphml", "": "pathsample"}
+_FORMATS |= dict.fromkeys((".nwk", ".newick", ".tree"), "newick")
+
+
+def show(
+    source: Map,
+    lowest: Annotated[int, Option(help="How many minima to print.")] = 10,
+    min_depth: Depth = 0.0,
+    as_json: Json = False,
+) -> None:
+    """Print a map's lowest minima, its verdict and its difficulty."""
+    landscape = _open(source, min_depth)
+    _output.report(landscape, as_json, lowest, remarks=str(landscape.difficulty).split("\n")[1:])
+
+
+def plot(
+    source: Map,
+    out: Annotated[
+        Path | None, Option(help="A .png, .pdf, .svg or interactive .html file.")
+    ] = None,
+    lowest: Lowest = None,
+    min_depth: Depth = 0.0,
+    circles: Annotated[str | None, Option(help="Show 'mass' or 'volume' as areas.")] = None,
+    force: Force = False,
+    as_json: Json = False,
+) -> None:
+    """Draw a map's tree."""
+    name = source.resolve().name
+    out = out or Path(f"{_output.free_stem(Path(f'{Path(name).stem}-tree'))}.png")
+    out = out if out.suffix else out.with_name(f"{out.name}.png")
+    _output.check_new(out, force)
+    if out.suffix.lower() in (".html", ".htm"):
+        jaxelm.plot.interactive(_open(source, min_depth, lowest), title=name).save(out)
+    else:
+        _output.draw(_open(source, min_depth), out, name, lowest=lowest, circles=circles)
+    _wrote(out, as_json)
+
+
+def export(
+    source: Map,
+    out: Annotated[Path, Option(help="A .csv, .json, .nwk, .graphml or .npz file, or a folder.")],
+    kind: Annotated[
+        str | None, Option("--format", help="By default from --out; a folder is 'pathsample'.")
+    ] = None,
+    lowest: Lowest = None,
+    min_depth: Depth = 0.0,
+    force: Force = False,
+    as_json: Json = False,
+) -> None:
+    """Write a map as CSV, JSON, Newick, GraphML, PATHSAMPLE or jaxelm's own archive."""
+    from jaxelm.landscape._archive import replacing
+
+    kind, formats = kind or _FORMATS.get(out.suffix.lower()), jaxelm.formats
+    if kind not in _FORMATS.values():
+        raise ValueError(f"Give a --format from {sorted(set(_FORMATS.values()))}.")
+    _output.check_new(out, force or kind == "pathsample")
+    landscape = _open(source, min_depth, lowest)
+    if kind == "pathsample":
+        formats.write_pathsample(landscape, out, overwrite=force)
+    elif kind == "npz":
+        landscape.save(out)
+    elif kind == "graphml":
+        graph = formats.to_networkx(landscape)
+        import networkx  # Only now, since to_networkx explains its absence.
+
+        with replacing(out) as file:
+            networkx.write_graphml(graph, file)
+    else:
+        with replacing(out) as file:
+            file.write(getattr(formats, f"to_{kind}")(landscape).encode())
+    _wrote(out, as_json)
+
+
+def merge(
+    sources: Annotated[
+        list[Path], Argument(help="Saved maps of one problem, from different seeds.")
+    ],
+    out: Annotated[Path | None, Option(help="The .npz file to write.")] = None,
+    problem: Annotated[
+        str | None, Option(metavar="FILE.py:NAME", help="Needed only if minima are flat or sharp.")
+    ] = None,
+    force: Force = False,
+    as_json: Json = False,
+) -> None:
+    """Make one map of independent runs."""
+    out = out or Path(f"{_output.free_stem(Path('merged'))}.npz")
+    out = out if out.suffix else out.with_name(f"{out.name}.npz")
+    _output.check_new(out, force)
+    known = None if problem is None else _script.load_problem(problem, None)
+    landscape = jaxelm.merge(known, [jaxelm.load(source) for source in sources])
+    landscape.save(out)
+    _output.report(landscape, as_json, files=[str(out)])
+
+
+COMMANDS = (show, plot, export, merge)
+
+
+def _open(source: Path, min_depth: float, lowest: int | None = None) -> Any:
+    from jaxelm.formats import _databases
+
+    if not source.exists():
+        raise FileNotFoundError(f"There is no file or folder {source}. Check its name.")
+    if source.is_dir() or source.name in ("min.data", "ts.data"):
+        other = _databases.is_topsearch(source)
+        landscape = (_databases.read_topsearch if other else _databases.read_pathsample)(source)
+    else:
+        with source.open("rb") as file:
+            packed = file.read(2) == b"PK" or source.suffix == ".npz"
+        landscape = jaxelm.load(source) if packed else _databases.read_barriers(source)
+    landscape = landscape.simplify(min_depth) if min_depth else landscape
+    return landscape if lowest is None else landscape.lowest(lowest)
+
+
+def _wrote(out: Path, as_json: bool) -> None:
+    print(json.dumps({"files": [str(out)]}) if as_json else f"Wrote {out}")

@@ -1,0 +1,167 @@
+"""Other programs' databases of minima and transition states."""
+
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jaxelm.formats._text import FilePath, read_lines
+from jaxelm.landscape import Landscape
+from jaxelm.landscape._archive import replacing
+from jaxelm.landscape._imported import from_graph
+
+MOST_LINES = 5_000_000
+_PARTS = {"id": (), "log_product": (), "moments": (3,), "order": ()}
+
+
+def read_pathsample(folder: FilePath) -> Landscape:
+    """The map of a PATHSAMPLE database: `min.data` and `ts.data` in one folder.
+
+    Every minimum is kept, connected or not. Points are `{"id", "log_product", "order",
+    "moments"}`, where `id` is the line in `min.data`. Mass and volume are unknown.
+    """
+    minima, states = (Path(_folder(folder), name) for name in ("min.data", "ts.data"))
+    if is_topsearch(folder):
+        raise ValueError(f"{minima} has TopSearch's layout, `index energy`. Use read_topsearch.")
+    (low, _), (high, lines) = _numbers(minima, 1, 6), _numbers(states, 5, 8)
+    ends = _ids(high[:, 3:5], np.arange(1, len(low) + 1), states, lines)
+    points, saddles = (
+        np.column_stack([np.arange(1, len(t) + 1), t[:, 1], t[:, -3:], t[:, 2]])
+        for t in (low, high)
+    )
+    parts = [
+        {"shape": list(s), "dtype": "float64" if s or n == "log_product" else "int64"}
+        for n, s in _PARTS.items()
+    ]
+    layout = {"container": "dict", "names": list(_PARTS), "parts": parts}
+    return _map(minima, low[:, 0], points, layout, ends, high[:, 0], saddles)
+
+
+def read_topsearch(folder: FilePath) -> Landscape:
+    """The map of a network that TopSearch wrote. Points are `{"id"}`, with `"coordinates"` if
+    there is a `min.coords`."""
+    names = ("min.data", "ts.data", "min.coords")
+    minima, states, places = (Path(_folder(folder), name) for name in names)
+    if not is_topsearch(folder):
+        raise ValueError(f"{minima} does not have lines of `index energy`. Try read_pathsample.")
+    (low, _), (high, lines) = _numbers(minima, 2, 2), _numbers(states, 3, 3)
+    points, parts = low[:, :1], {"id": {"shape": [], "dtype": "int64"}}
+    if places.exists():
+        x = _numbers(places, 1, None)[0]
+        if len(x) != len(low):
+            raise ValueError(f"{places} has {len(x)} rows for {len(low)} minima. Write it again.")
+        parts["coordinates"] = {"shape": [x.shape[1]], "dtype": "float64"}
+        points = np.hstack([points, x])
+    layout = {"container": "dict", "names": list(parts), "parts": list(parts.values())}
+    ends = _ids(high[:, :2], low[:, 0], states, lines)
+    return _map(minima, low[:, 1], points, layout, ends, high[:, 2])
+
+
+def is_topsearch(folder: FilePath) -> bool:
+    """Whether a database's `min.data` has TopSearch's two columns, the first a whole number."""
+    rows = (line.split() for line in read_lines(Path(_folder(folder), "min.data")))
+    first = next((row for row in rows if row and not row[0].startswith("#")), [])
+    return len(first) == 2 and _number(first[0]) % 1 == 0 and _number(first[0]) >= 0
+
+
+def read_barriers(path: FilePath) -> Landscape:
+    """The map of the output of ViennaRNA's `barriers`. Points are `{"id", "state"}`."""
+    rows = [(k, line.split()) for k, line in enumerate(read_lines(path), 1) if line.strip()]
+    rows = rows[1:] if rows and len(rows[0][1]) < 5 else rows  # The sequence.
+    table = np.zeros((len(rows), 4))
+    for k, (line, words) in enumerate(rows):
+        table[k] = [_number(words[i]) for i in (0, 2, 3, 4)] if len(words) >= 5 else np.nan
+        if (
+            not np.isfinite(table[k]).all()
+            or table[k, 3] < 0
+            or len(words[1]) != len(rows[0][1][1])
+        ):
+            raise ValueError(
+                f"{path}, line {line}: expected `index state energy father height`, with states "
+                "of one length and no negative height. Give the output of `barriers` unchanged."
+            )
+    (ids, energies, fathers, heights), lines = table.T, np.array([line for line, _ in rows])
+    states = np.array([[ord(letter) for letter in words[1]] for _, words in rows], float)
+    joined = fathers != 0
+    ends = _ids(np.column_stack([ids, fathers])[joined], ids, path, lines[joined])
+    parts = [{"shape": [], "dtype": "int64"}, {"shape": states.shape[1:], "dtype": "text"}]
+    layout = {"container": "dict", "names": ["id", "state"], "parts": parts}
+    points = np.column_stack([ids, states])
+    return _map(path, energies, points, layout, ends, (energies + heights)[joined])
+
+
+def write_pathsample(landscape: Landscape, folder: FilePath, *, overwrite: bool = False) -> None:
+    """Write `min.data` and `ts.data`, with the minima in ascending order and one transition state
+    for each join of the tree. Columns that the map does not know are 1."""
+    files = [Path(folder, name) for name in ("min.data", "ts.data")]
+    if not overwrite and (there := [file for file in files if file.exists()]):
+        raise FileExistsError(f"{there[0]} exists. Choose another folder, or ask to overwrite it.")
+    record, joins = landscape._record, landscape._joins()
+    network, known = record.network, record.layout.get("names") == list(_PARTS)
+    if bounds := sum(not landscape._verified[edge] for *_, edge in joins):
+        warnings.warn(
+            f"{bounds:,} of the transition states written are only upper bounds.", stacklevel=2
+        )
+
+    def line(energy: float, point: Any, *ends: int) -> str:
+        _, product, *moments, order = point if known else [1.0] * 6
+        ids = "".join(f" {end + 1:9d}" for end in ends)
+        rest = "".join(f" {float(moment)!r:>19}" for moment in moments)
+        return f"{float(energy)!r:>24} {float(product)!r:>24} {int(order):5d}{ids}{rest}\n"
+
+    minima = map(line, landscape.energies, landscape._points)
+    states = (line(network.heights[e], network.route(e)[0], a, b) for a, b, e in joins)
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    with replacing(files[0]) as first, replacing(files[1]) as second:
+        first.write("".join(minima).encode())
+        second.write("".join(states).encode())
+
+
+def _folder(path: FilePath) -> Path:
+    return Path(path).parent if Path(path).name in ("min.data", "ts.data") else Path(path)
+
+
+def _number(word: str) -> float:
+    try:
+        return float(word.lower().replace("d", "e").replace("_", " "))
+    except ValueError:
+        return np.nan
+
+
+def _numbers(path: Path, least: int, width: int | None) -> tuple[np.ndarray, np.ndarray]:
+    """A file's rows, filled up with ones, and their lines' numbers."""
+    rows = [(k, text) for k, text in enumerate(read_lines(path), 1) if text.strip()[:1] not in "#"]
+    if len(rows) > MOST_LINES:
+        raise ValueError(f"{path} has {len(rows):,} lines, and the limit is {MOST_LINES:,}.")
+    usual = len(rows[0][1].split()) if rows else least
+    table = np.ones((len(rows), width or usual))
+    for row, (line, text) in zip(table, rows, strict=True):
+        values = [_number(word) for word in text.split()[: len(row)]]
+        if len(values) < max(least, min(usual, len(row))) or not abs(sum(values)) < 1e15:
+            raise ValueError(
+                f"{path}, line {line}: expected {max(least, usual)} finite numbers between spaces, "
+                f"got {text.strip()!r:.70}. Correct the line; removing it would renumber the rest."
+            )
+        row[: len(values)] = values
+    return table, np.array([line for line, _ in rows], int)
+
+
+def _ids(ends: np.ndarray, ids: np.ndarray, path: FilePath, lines: np.ndarray) -> np.ndarray:
+    """The rows of the minima that some ids name."""
+    if len(np.unique(ids)) < len(ids) or np.any((ids % 1 != 0) | (np.abs(ids) > 1e15)):
+        raise ValueError(f"The minima for {path} need indices that are whole, and all different.")
+    if not (known := np.isin(ends, ids)).all():
+        row, column = np.argwhere(~known)[0]
+        raise ValueError(
+            f"{path}, line {lines[row]}: there is no minimum {ends[row, column]:g} among the "
+            f"{len(ids):,}. The files may be cut short, or be from different runs."
+        )
+    order = np.argsort(ids)
+    return order[np.searchsorted(ids[order], ends)]
+
+
+def _map(path: FilePath, energies: np.ndarray, *rest: Any) -> Landscape:
+    if not len(energies):
+        raise ValueError(f"{path} holds no minima.")
+    return from_graph(energies, *rest)

@@ -1,0 +1,100 @@
+"""A map as Newick, CSV, JSON or a NetworkX graph. `labels` is one text for each minimum."""
+
+import csv
+import dataclasses
+import io
+import json
+import re
+from typing import Any
+
+import numpy as np
+
+from jaxelm.landscape import Landscape
+from jaxelm.landscape._describe import checked_labels, columns, named_parts, plain
+
+
+def to_newick(landscape: Landscape, *, labels: Any = None) -> str:
+    """The tree, with differences of energy as branch lengths. Leaves are numbered by default.
+
+    Parts with no known path between them hang from the root without a length.
+    """
+    texts, tree = checked_labels(labels, len(landscape)), landscape._tree
+    subtrees: list[Any] = [_quoted(texts.get(k, str(k))) for k in range(len(landscape))]
+    tops, apart = landscape.energies.tolist(), []
+    for elder, younger, edge in tree.joins():
+        if np.isinf(height := float(tree.heights[edge])):
+            apart.append(younger)
+            continue
+        a, b = ([subtrees[k], f":{height - tops[k]!r}"] for k in (elder, younger))
+        subtrees[elder], tops[elder] = ["(", a, ",", b, ")"], height
+    whole = ["(", subtrees[0], [[",", subtrees[k]] for k in apart], ")"] if apart else subtrees[0]
+    pieces, waiting = [], [";\n", whole]
+    while waiting:  # Trees are too deep for recursion.
+        if isinstance(piece := waiting.pop(), str):
+            pieces.append(piece)
+        else:
+            waiting.extend(reversed(piece))
+    return "".join(pieces)
+
+
+def _quoted(text: str) -> str:
+    text = re.sub(r"[\r\n]+", " ", text)
+    return text if re.fullmatch(r"[A-Za-z0-9.]+", text) else "'" + text.replace("'", "''") + "'"
+
+
+def to_csv(landscape: Landscape, *, labels: Any = None) -> str:
+    """A row for each minimum: its energy, its join to a lower one, its basin and its coordinates.
+
+    What is not known is left empty. Text that a spreadsheet would run gets an apostrophe before it.
+    """
+    table = columns(landscape, labels)
+    for name, part in named_parts(landscape.minima).items():
+        for place in np.ndindex(part.shape[1:]):
+            title = f"{name}{list(place) if place else ''}"
+            table[f"point.{title}" if title in table else title] = plain(part[:, *place])
+    text = io.StringIO()
+    rows = [table, *zip(*table.values(), strict=True)]
+    csv.writer(text).writerows([map(_inert, row) for row in rows])
+    return text.getvalue()
+
+
+def _inert(cell: Any) -> Any:
+    runs = isinstance(cell, str) and re.match(r"\s*[-=+@]|[\t\r]", cell)
+    return f"'{cell}" if runs else cell
+
+
+def to_json(landscape: Landscape, *, labels: Any = None) -> str:
+    """Strict JSON with the `report`, the `temperature`, and `minima` that have the fields of
+    `to_csv` and a `point`. What is infinite or not known is null."""
+    return json.dumps(as_dict(landscape, labels), allow_nan=False) + "\n"
+
+
+def as_dict(landscape: Landscape, labels: Any = None) -> dict[str, Any]:
+    """What `to_json` writes."""
+    table, parts = columns(landscape, labels), named_parts(landscape.minima)
+    points = [
+        dict(zip(parts, row, strict=True)) for row in zip(*map(plain, parts.values()), strict=True)
+    ]
+    table["point"] = points
+    report = {name: plain(value) for name, value in dataclasses.asdict(landscape.report).items()}
+    return {
+        "report": report | {"whole": bool(landscape.report.up_to == np.inf)},
+        "temperature": plain(landscape.temperature),
+        "minima": [dict(zip(table, row, strict=True)) for row in zip(*table.values(), strict=True)],
+    }
+
+
+def to_networkx(landscape: Landscape, *, labels: Any = None) -> Any:
+    """A `networkx.Graph`: a node for each minimum, and an edge with its `barrier` for each join."""
+    try:
+        import networkx
+    except ImportError:
+        raise ImportError("This needs networkx. Install it, or jaxelm's `graph` extra.") from None
+    graph, table = networkx.Graph(), columns(landscape, labels)
+    names = [name for name in table if name not in ("minimum", "joins", "barrier", "verified")]
+    for k in range(len(landscape)):
+        graph.add_node(k, **{name: table[name][k] for name in names if table[name][k] is not None})
+    for a, b, edge in landscape._joins():
+        height, verified = landscape._tree.heights[edge], landscape._verified[edge]
+        graph.add_edge(a, b, barrier=float(height), verified=bool(verified))
+    return graph

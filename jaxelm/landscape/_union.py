@@ -1,0 +1,48 @@
+"""The union of several maps' networks, made without their problem."""
+
+import numpy as np
+
+from jaxelm.landscape._network import STRICT, Network
+from jaxelm.landscape._record import Record
+from jaxelm.landscape._tree import Forest, spanning_edges
+
+
+def unite(records: list[Record], window: float) -> tuple[Network, list[np.ndarray]]:
+    """The network, and for each map the new number of each node.
+
+    Minima are one if their energies lie within `window` and their features within their radius.
+    """
+    from scipy.spatial import cKDTree
+
+    parts = [record.network for record in records]
+    every = Network(*(np.concatenate(column) for column in zip(*parts, strict=True)))
+    if np.any(every.shapes != STRICT):
+        raise ValueError(
+            "Some minima have flat or sharp bottoms, which only their energy can tell apart. "
+            "Give the problem."
+        )
+    starts = np.cumsum([0] + [len(part.energies) for part in parts])
+    count, source = starts[-1], np.repeat(np.arange(len(parts)), np.diff(starts))
+    forest = Forest(count)
+    for a, near in enumerate(cKDTree(every.features).query_ball_point(every.features, every.radii)):
+        for b in near:
+            if source[a] != source[b] and abs(every.energies[a] - every.energies[b]) <= window:
+                forest.join(a, b)
+    roots, number = np.unique([forest.root(node) for node in range(count)], return_inverse=True)
+    order = np.argsort(every.energies[roots], kind="stable")
+    kept, number = roots[order], np.argsort(order)[number]
+
+    ends = number[np.concatenate([part.ends + at for part, at in zip(parts, starts, strict=False)])]
+    edges = spanning_edges(len(kept), ends, every.heights + window * ~every.verified)
+    heights = np.maximum(every.heights, every.energies[kept][ends].max(axis=1))
+    edges = edges[np.argsort(heights[edges], kind="stable")]
+    routes = [part.route(edge) for part in parts for edge in range(len(part.ends))]
+    network = Network._make(
+        [
+            *(column[kept] for column in every[:5]),
+            *(column[edges] for column in (ends, heights, every.verified)),
+            np.cumsum([0] + [len(routes[edge]) for edge in edges]),
+            np.concatenate([every.points[:0], *(routes[edge] for edge in edges)]),
+        ]
+    )
+    return network, np.split(number, starts[1:-1])

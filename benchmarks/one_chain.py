@@ -23,7 +23,7 @@ def chain(function, start, stride, width, bounds, rng):
         y = start(rng) if fresh else state + stride * rng.normal(size=len(state))
         y = y if bounds is None else np.clip(y, *np.transpose(bounds))
         end = minimize(
-            function, y, jac=True, method="L-BFGS-B", bounds=bounds, options={"ftol": 1e-12}
+            function, y, jac=True, method="L-BFGS-B", bounds=bounds, options={"ftol": 1e-10, "maxcor": 40}
         )
         yield y, end, state, home
         new = function(y)[0]
@@ -44,7 +44,7 @@ def iris(seed, seconds):
     with np.errstate(all="ignore"):
         for descents, (_, end, _, _) in enumerate(steps, 1):
             missing, wall = (
-                {e for e in missing if abs(e - end.fun) > 1e-4},
+                {e for e in missing if abs(e - end.fun) > 3e-3},
                 time.perf_counter() - began,
             )
             if not missing or wall > seconds:

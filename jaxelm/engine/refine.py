@@ -69,9 +69,7 @@ class Refiner:
         """Where lines between minima are poor guides, search outwards from the minima."""
         while len(listed) and self.device.work < goal and not budget.spent:
             chances = 1 / (30 + np.arange(len(listed))) ** 2
-            nodes = self._rng.choice(
-                listed, 16 * newton_lanes(self.device), p=chances / chances.sum()
-            )
+            nodes = self._rng.choice(listed, 2 * self.device.lanes, p=chances / chances.sum())
             self.search.climb(nodes, self._rng, budget)
 
     def attach(self, known: int, work: float) -> None:

@@ -4,12 +4,15 @@ import numpy as np
 
 from jaxelm.engine import lines
 from jaxelm.engine.budget import Budget
-from jaxelm.engine.descents import descend, relax, trajectories
+from jaxelm.engine.descents import descend, trajectories
 from jaxelm.engine.device import take
 from jaxelm.engine.leads import Leads
 from jaxelm.engine.passes import Pass, Passes
 from jaxelm.engine.scouts import kicked
-from jaxelm.engine.stationary import find_saddles
+from jaxelm.engine.stationary import find_saddles, place
+from jaxelm.kernels import batches
+from jaxelm.kernels.climbing import STEPS
+from jaxelm.kernels.newton import Search
 
 _PEAKS = 3
 
@@ -50,13 +53,30 @@ class SaddleSearch:
     def climb(self, nodes: np.ndarray, rng: np.random.Generator, budget: Budget) -> None:
         """Search for a saddle from beside each of some minima, in a random direction.
 
-        A few steps downhill first take the stiff part out of that direction.
+        Only those that are new, and not far above the minimum's known way out, are finished.
         """
-        device, rule, x = self.device, self.registry.rule, self.registry.nodes.x[nodes]
-        length = 0.02 * 5 ** rng.random(len(x))
-        start = kicked(device, x, length, rng)
-        start = relax(device, rule, start, length / 3)
-        self._seek_saddles(np.stack([start, start, x]), 1 + np.arange(len(x)) % 2, budget)
+        device, x, count = self.device, self.registry.nodes.x[nodes], len(nodes)
+        start = kicked(device, x, 0.003 * 15 ** rng.random(count), rng)
+        here, there = (device.map(batches.coordinates, points)[0] for points in (x, start))
+        search = Search(start, there - here, np.zeros(count))
+        near, energy, gap = device.map(batches.approach, search, work=3 * STEPS, spread=True)
+
+        floor, halves = self.registry.nodes.energy[nodes], 1 + np.arange(count) % 2
+        depth = self.passes.escapes(nodes) - floor
+        # The way out of a higher minimum may be a step on the way out of a lower one.
+        depth = np.maximum(depth, np.median(depth))
+        wanted = (gap < 0.05 * (energy - floor)) & (energy - gap < floor + 1.2 * depth)
+        known = list(self._saddles.values())
+        heights = np.array([entry[2] for entry in known] + [np.inf])
+        for row in np.flatnonzero(wanted & (gap < 10 * self.registry.window)):
+            same = np.argmin(np.abs(heights - energy[row]))
+            if abs(heights[same] - energy[row]) < self.registry.window + gap[row]:
+                self.passes.credit(*known[same], halves[row])
+                wanted[row] = False
+        x, mode = near.x[wanted], 1e-3 * near.mode[wanted]
+        u = device.map(batches.coordinates, x)[0]
+        around = np.stack([x, place(device, u + mode), place(device, u - mode)])
+        self._seek_saddles(around, halves[wanted], budget)
 
     def _seek_saddles(self, around: np.ndarray, halves: np.ndarray, budget: Budget) -> np.ndarray:
         """Add the saddles near some tops as passes. Returns the stationary points' energies."""

@@ -162,11 +162,15 @@ class Sampler:
         """High while some minima have been met so seldom that others may be missing."""
         if self.device.space._discrete or not len(self.listed):
             return 0.0
-        return 0.05 if self._witnesses().min() >= _WITNESSED else 0.6
+        return (
+            0.05
+            if self._witnesses(self.listed).min() >= _WITNESSED
+            else float(np.clip(0.5 * self.scouts.advantage(), 0.1, 2.0))
+        )
 
-    def _witnesses(self) -> np.ndarray:
+    def _witnesses(self, nodes: np.ndarray) -> np.ndarray:
         counts = self.tally.sighted.sum(axis=1)
-        return np.append(counts, 0)[np.minimum(self.listed, len(counts))]
+        return np.append(counts, 0)[np.minimum(nodes, len(counts))]
 
     def _draws(self, kinds: np.ndarray) -> Draws:
         space, teams = self.device.space, self.rounds.teams
@@ -181,7 +185,7 @@ class Sampler:
         fresh[rows] = np.where(kinds[rows, None, None] == moves.START, own, uniform)
         if len(rows := np.flatnonzero(kinds == moves.KICK)):
             x, nodes = self.scouts.draw(
-                self.rng, self.listed, self._witnesses(), len(rows) * self.lanes
+                self.rng, self.listed, self._witnesses(self.listed), len(rows) * self.lanes
             )
             fresh[rows], origins[rows] = x.reshape(fresh[rows].shape), nodes.reshape(len(rows), -1)
         parts = (
@@ -237,9 +241,9 @@ class Sampler:
         tally.count_uniform(reached[drawn], proposal.energy[drawn])
         independent = (steps.kind == moves.UNIFORM) | (steps.kind == moves.START)
         kicked = steps.kind == moves.KICK
-        moved = reached != np.where(kicked, self.registry.roots(steps.origin), left)
-        self.scouts.tune(moved[kicked])
+        moved = reached != np.where(kicked, self.scouts.origins(steps.origin), left)
         blind = (reached != POOL) & (steps.kind != moves.JUMP) & (independent | moved)
+        self._value_finds(steps, np.where(blind, reached, POOL))
         tally.sight(group[blind], reached[blind], len(self.registry.nodes.x))
         before, walked = learner.ladder.level(steps.energy), steps.kind <= moves.ORBIT
         mobility = learner.mobility()
@@ -255,6 +259,15 @@ class Sampler:
         hops = proposal.success[(steps.kind == moves.JUMP) & (proposal.target != ANYWHERE)]
         self._hop_success = (hops.sum() + 50 * self._hop_success + 0.01) / (len(hops) + 50)
         self._respread()
+
+    def _value_finds(self, steps: Steps, found: np.ndarray) -> None:
+        """A find is worth more the lower it lies, and nothing once enough groups have met it."""
+        listed, worth = self.listable(), np.zeros(len(self.registry.nodes.x) + 1)
+        worth[listed] = (self._witnesses(listed) < _WITNESSED) / (
+            1 + np.arange(len(listed)) / 10
+        ) ** 0.3
+        descended = steps.status != SKIPPED
+        self.scouts.learn(steps.origin[descended], worth[found[descended]])
 
     def _respread(self) -> None:
         """If the chains have drained to one part of the ladder, resample them within groups.

@@ -7,35 +7,59 @@ from jaxelm.engine.registry import Registry
 from jaxelm.engine.stationary import place
 from jaxelm.kernels import batches
 
-_ESCAPES, _SPREAD = 0.6, 8.0
+LENGTHS = np.geomspace(0.02, 1.28, 7)
+_MEMORY = 4000
 
 
 class Scouts:
-    """Starting points, whose distance is tuned so that most leave the basin they came from."""
+    """Starting points. Each length of kick is used as far as it leads to seldom met minima."""
 
-    saved = ("log_length",)
+    saved = ("_tries", "_finds")
 
     def __init__(self, registry: Registry) -> None:
-        self.registry, self.log_length = registry, float(np.log(0.1))
+        self.registry = registry
+        self._tries, self._finds = np.zeros((2, len(LENGTHS) + 1))
+        """By length, and last for all other moves."""
 
     def draw(
         self, rng: np.random.Generator, listed: np.ndarray, witnesses: np.ndarray, count: int
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Points, and the node that each was kicked from.
+        """Points, and for each a code of its node and its length.
 
         Low minima are favoured, and so are those that few groups of chains have met, since small
         basins tend to lie together.
         """
         low, rare = (4 + np.arange(len(listed))) ** -0.75, (2.0 + witnesses) ** -3
-        ranks = rng.choice(len(listed), count, p=0.3 * low / low.sum() + 0.7 * rare / rare.sum())
-        length = np.exp(self.log_length) * _SPREAD ** rng.random(count)
-        x = self.registry.nodes.x[listed[ranks]]
-        return kicked(self.registry.device, x, length, rng), listed[ranks]
+        nodes = rng.choice(listed, count, p=0.3 * low / low.sum() + 0.7 * rare / rare.sum())
+        chances = self._rates()[:-1] ** 2
+        sizes = rng.choice(
+            len(LENGTHS), count, p=0.85 * chances / chances.sum() + 0.15 / len(LENGTHS)
+        )
+        length = LENGTHS[sizes] * 2 ** rng.uniform(-0.5, 0.5, count)
+        x = kicked(self.registry.device, self.registry.nodes.x[nodes], length, rng)
+        return x, nodes * len(LENGTHS) + sizes
 
-    def tune(self, escaped: np.ndarray) -> None:
-        """Learn from whether some kicks left their basins."""
-        change = (_ESCAPES * len(escaped) - escaped.sum()) / (len(escaped) + 30)
-        self.log_length = float(np.clip(self.log_length + change, np.log(1e-3), np.log(0.5)))
+    def origins(self, codes: np.ndarray) -> np.ndarray:
+        """The nodes that some kicks came from."""
+        return self.registry.roots(codes // len(LENGTHS))
+
+    def learn(self, codes: np.ndarray, worth: np.ndarray) -> None:
+        """Take in what some descents' finds were worth. Other moves have a negative code."""
+        sizes, fade = (
+            np.where(codes < 0, len(LENGTHS), codes % len(LENGTHS)),
+            _MEMORY / (_MEMORY + len(codes)),
+        )
+        self._tries = fade * self._tries + np.bincount(sizes, minlength=len(self._tries))
+        self._finds = fade * self._finds + np.bincount(sizes, worth, len(self._tries))
+
+    def advantage(self) -> float:
+        """How many times more a good kick finds than another move."""
+        rates = self._rates()
+        return float(np.sort(rates[:-1])[-2] / rates[-1])
+
+    def _rates(self) -> np.ndarray:
+        usual = (self._finds.sum() + 0.1) / (self._tries.sum() + 1)
+        return (self._finds + 1) / (self._tries + 1 / usual)
 
 
 def kicked(

@@ -5,7 +5,7 @@ from functools import partial
 import jax
 from jax import Array
 
-from jaxelm.kernels import descent, neighbours, newton, wang_landau
+from jaxelm.kernels import climbing, descent, neighbours, newton, wang_landau
 from jaxelm.kernels.compiling import kernel
 from jaxelm.kernels.descent import Descent, Rule
 from jaxelm.kernels.newton import Search, Site
@@ -66,6 +66,12 @@ def newton_step(
 ) -> tuple[Search, Site]:
     """Searches after one more step."""
     return jax.vmap(partial(newton.step, objective, rule.tolerance, rule.noise, climb))(batch)
+
+
+@kernel
+def approach(objective: Objective, batch: Search) -> tuple[Search, Array, Array]:
+    """Searches brought near a saddle."""
+    return jax.vmap(partial(climbing.approach, objective))(batch)
 
 
 @kernel

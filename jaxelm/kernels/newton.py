@@ -62,12 +62,10 @@ def step(
         return objective.raw_energy(chart.point(v))
 
     (energy, gradient), linear = jax.linearize(jax.value_and_grad(energy_at), u)
-    gradient = _finite(gradient)
-    product: Callable[[Array], Array] = lambda v: _finite(linear(v)[1])  # noqa: E731
+    gradient = finite(gradient)
+    product: Callable[[Array], Array] = lambda v: finite(linear(v)[1])  # noqa: E731
     if objective.hooks.zero_modes is not None:
-        modes = objective.zero_modes(search.x)
-        modes = jax.vmap(lambda mode: jax.jvp(chart.coords, (search.x,), (mode,))[1])(modes)
-        product = _stiffened(product, _finite(modes))
+        product = _stiffened(product, zero_basis(objective, search.x))
     curvatures, axes = _curvature(product, gradient, search.mode)
     slopes, flat = axes @ gradient, flat_below(curvatures, tolerance)
 
@@ -101,16 +99,27 @@ def step(
     return new, Site(u, energy, curvatures, axes, promise)
 
 
-def _finite(x: Array) -> Array:
+def finite(x: Array) -> Array:
+    """With zeros for whatever is not finite."""
     return jnp.where(jnp.isfinite(x), x, 0)
 
 
-def _stiffened(product: Callable[[Array], Array], modes: Array) -> Callable[[Array], Array]:
-    """The Hessian with some directions made stiff, so that no step is taken along them."""
+def zero_basis(objective: Objective, x: Array) -> Array:
+    """Orthonormal rows, or rows of zeros, that span the zero modes in the smooth chart."""
+    if objective.hooks.zero_modes is None:
+        return jnp.zeros((1, objective.space._dim))
+    coords = objective.space._charts().smooth.coords
+    modes = finite(
+        jax.vmap(lambda mode: jax.jvp(coords, (x,), (mode,))[1])(objective.zero_modes(x))
+    )
     sizes, mixes = eigh(modes @ modes.T)
     scales = jnp.where(sizes > 1e-12 * sizes[-1], jax.lax.rsqrt(jnp.abs(sizes) + 1e-300), 0)
-    basis = scales[:, None] * (mixes.T @ modes)
-    generic = np.random.default_rng(0).normal(size=modes.shape[1])
+    return scales[:, None] * (mixes.T @ modes)
+
+
+def _stiffened(product: Callable[[Array], Array], basis: Array) -> Callable[[Array], Array]:
+    """The Hessian with some directions made stiff, so that no step is taken along them."""
+    generic = np.random.default_rng(0).normal(size=basis.shape[1])
     stiffness = 3 * jnp.linalg.norm(product(jnp.asarray(generic / np.linalg.norm(generic))))
 
     def stiffened(v: Array) -> Array:

@@ -29,7 +29,7 @@ class Chains(NamedTuple):
     slot: Any
     kind: Any
     origin: Any
-    """For a kick, the node that it came from."""
+    """For a kick, the host's code for where it came from."""
     proposal: Proposal
     descent: Descent
 

@@ -50,7 +50,8 @@ def test_random_tables_with_plateaus_and_shelves(levels):
     """With few levels nearly every state has level neighbours; with many there are 300 minima."""
     table = np.random.default_rng(0).integers(levels, size=2**N) / levels
     problem = jaxelm.Problem(looked_up, Bits(N), table)
-    for landscape in (jaxelm.exact(problem), explore(problem, max_steps=40_000)):
+    for landscape in (jaxelm.exact(problem), explore(problem, max_steps=120_000)):
+        assert landscape.converged
         assert bit_errors(table, landscape, landscape.minima)[0]
         assert_walkable(problem, landscape, 0, len(landscape) - 1)
 

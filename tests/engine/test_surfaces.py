@@ -98,9 +98,9 @@ def test_mass_at_other_temperatures_and_the_density_of_states():
 
 def test_errors_are_calibrated():
     problem, truth, temperature = case("muller_brown")
-    runs = [
-        explore(problem, seed=seed, temperature=temperature, max_steps=40_000) for seed in range(20)
-    ]
+    # Few chains, so that each has time to forget its start.
+    options = {"temperature": temperature, "max_steps": 30_000, "chains": 64}
+    runs = [explore(problem, seed=seed, **options) for seed in range(20)]
     for name in ("mass", "volume"):
         scores = [
             (getattr(r, name) - getattr(truth, name)) / getattr(r, f"{name}_error") for r in runs

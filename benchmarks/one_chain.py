@@ -23,7 +23,12 @@ def chain(function, start, stride, width, bounds, rng):
         y = start(rng) if fresh else state + stride * rng.normal(size=len(state))
         y = y if bounds is None else np.clip(y, *np.transpose(bounds))
         end = minimize(
-            function, y, jac=True, method="L-BFGS-B", bounds=bounds, options={"ftol": 1e-10, "maxcor": 40}
+            function,
+            y,
+            jac=True,
+            method="L-BFGS-B",
+            bounds=bounds,
+            options={"ftol": 1e-10, "maxcor": 40},
         )
         yield y, end, state, home
         new = function(y)[0]

@@ -48,7 +48,7 @@ class Run:
             checkpoint.verify(file.path, state, device, settings)
         teams = state["teams"] if state else hardware.form_teams(settings.chains, device.lanes)
         _require_memory(device, settings, teams)
-        _rehearse(device, settings, teams)
+        _rehearse(device, settings, teams, budget.steps >= teams.number * teams.lanes)
         pilot = state["pilot"] if state else survey(problem, device)
         # Minima beyond those listed are kept too, since low paths may lead through them.
         self.registry = Registry(device, pilot.rule, 2 * settings.listed(device.space) + 1000)
@@ -226,11 +226,12 @@ def _require_memory(device: Device, settings: Settings, teams: hardware.Teams) -
     hardware.require(minima * (20 * point + 4000), f"{minima:,} minima", "Lower max_minima.")
 
 
-def _rehearse(device: Device, settings: Settings, teams: hardware.Teams) -> None:
+def _rehearse(device: Device, settings: Settings, teams: hardware.Teams, walks: bool) -> None:
     """Compile the two largest kernels in other threads, with stand-ins for what is not known."""
     rule, x = make_rule(1.0, 1.0, device.epsilon), device.reference[None]
     pilot = Pilot(rule, 1.0, 1.0, x, Ends(x, np.zeros(1), np.zeros(1, int)))
-    Sampler(Registry(device, rule, 1), pilot, settings, teams).rehearse()
+    if walks:
+        Sampler(Registry(device, rule, 1), pilot, settings, teams).rehearse()
     if not device.space._discrete:
         stationary.rehearse(device, rule)
 

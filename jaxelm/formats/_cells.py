@@ -3,6 +3,7 @@
 import contextlib
 import csv
 import io
+import itertools
 import math
 import re
 import zipfile
@@ -148,16 +149,20 @@ def _delimiter(lines: list[str], path: FilePath, decimal: str | None) -> str:
         return " " if splitting[0] == "\t" and fits[" "][2] > fits["\t"][2] + 0.4 else splitting[0]
     body = [line.strip() for line in sample if re.match(r"\s*[-+]?\d", line)]
     if any("," in line for line in body) and all(re.fullmatch(r"[-+]?\d+(,\d+)?", x) for x in body):
-        above = next((line for line in sample[::-1] if not re.search(r"^\s*[-+]?\d", line)), ",")
+        above = list(itertools.takewhile(lambda line: line.strip() != body[0], sample))[-1:]
+        if above and "," in above[0] and decimal != ",":
+            return ","
         if decimal == "," or any("," not in line or re.search(r",0\d", line) for line in body):
             return ";"
-        if decimal is None and "," not in above:
+        if decimal is None and above:
             raise ValueError(
                 f"{path} is ambiguous: {body[0]!r} may be two columns, or one number with a "
                 "decimal comma. Give decimal=',' or delimiter=','."
             )
     # Thousands that are set apart by spaces would pass for several columns.
-    spaced = body and all(re.fullmatch(r"-?\d{1,3}( \d{3})*([.,]\d+)?", x) for x in body)
+    spaced = any(" " in x for x in body) and all(
+        re.fullmatch(r"-?\d{1,3}( \d{3})*([.,]\d+)?", x) for x in body
+    )
     if spaced and (len(sample[0].split()) == 1 or fits[" "][1] < 1):
         return ";"
     return max(splitting, key=lambda mark: fits[mark][2] + 0.2 * (mark == ","), default=";")

@@ -67,6 +67,8 @@ def frame(
     ):
         names = ["", *names]  # R gives its row names no heading.
 
+    if top is not None and header is None and share(top) > 0.5:
+        notes.append(f"Took line {top.line} for the header, though it holds numbers.")
     skipped = {"above the table": [row for row in above if row is not top]}
     while body and not any(map(_is_value, body[-1].cells[usual > 1 :])) and not wide(body[-1]):
         skipped.setdefault("below the table", []).insert(0, body.pop())

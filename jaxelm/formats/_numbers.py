@@ -12,6 +12,7 @@ _MISSING = re.compile(
 TRUTH = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
 
 _UNITS = re.compile(r"^[$€£¥]\s*|\s*[$€£¥%]$")
+_WIDE = {0xFF01 + k: 0x21 + k for k in range(94)}
 _GAP = " '\u2019\xa0\u202f"
 _FORMS = {
     mark: re.compile(
@@ -47,6 +48,7 @@ def readings(cell: Any) -> tuple[float | None, float | None]:
 
 @functools.lru_cache(2**16)
 def _readings(text: str) -> tuple[float | None, float | None]:
+    text = text if text.isascii() else text.translate(_WIDE)
     text, sign = text.replace("\u2212", "-").replace("\u2013", "-").removeprefix("'"), 1
     if text.startswith('="') and text.endswith('"'):
         text = text[2:-1]

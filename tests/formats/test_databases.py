@@ -1,0 +1,111 @@
+import csv
+import io
+import json
+import re
+
+import networkx
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import jaxelm
+from jaxelm import formats
+from tests import graphs, oracles
+
+BARRIERS = """     GCGCAAAGC
+   1 ((...)).. -3.00    0   5.00
+   2 .((...)). -2.50    1   1.50
+   3 ......... 0.00     2   0.25
+   4 (.......) 1.00     0   1.00
+"""
+HOSTILE = ["=1+1", "it's (a), b:c;", '</script>"$x$']
+
+
+@given(st.integers(0, 999), st.integers(1, 12))
+def test_databases_give_the_minimax_barriers_and_round_trip(tmp_path_factory, seed, count):
+    rng, folder = np.random.default_rng(seed), tmp_path_factory.mktemp("db")
+    energies, ends = rng.integers(-5, 0, count) / 4, rng.integers(count, size=(count, 2))
+    heights = energies[ends].max(axis=1) + rng.integers(1, 4, count)
+    weights = np.where(np.eye(count), energies, np.inf)
+    for columns in (ends, ends[:, ::-1]):
+        np.minimum.at(weights, tuple(columns.T), heights)
+    true, passes = oracles.minimax(weights), list(zip(heights, *ends.T, strict=True))
+
+    (folder / "min.data").write_text(
+        "".join(f"{e:.3E} 2.5 48 1 2 3\n" for e in energies).replace("E", "D")
+    )
+    (folder / "ts.data").write_text(
+        "".join(f"{h} 7 1 {a + 1} {b + 1} 1 1 1\r\n" for h, a, b in passes)
+    )
+    found = formats.read_pathsample(folder)
+    rows = found.minima["id"] - 1
+    np.testing.assert_array_equal(found.barriers(), true[np.ix_(rows, rows)])
+    with pytest.raises(FileExistsError):
+        formats.write_pathsample(found, folder)
+    found.save(folder / "map")
+    formats.write_pathsample(jaxelm.load(folder / "map"), folder / "again")
+    again = formats.read_pathsample(folder / "again")
+    np.testing.assert_array_equal(again.barriers(), found.barriers())
+    assert set(again.minima["order"]) == {48}
+
+    (folder / "min.data").write_text("".join(f"{k} {e}\n" for k, e in enumerate(energies)))
+    (folder / "ts.data").write_text("".join(f"{a} {b} {h}\n" for h, a, b in passes))
+    np.testing.assert_array_equal(formats.read_topsearch(folder).barriers(), found.barriers())
+    with pytest.raises(ValueError, match="read_topsearch"):
+        formats.read_pathsample(folder)
+
+
+def test_a_bad_line_is_named(tmp_path):
+    (tmp_path / "min.data").write_text("-1 1 1 1 1 1\n-2 1 1 1 1 1\n")
+    for line, message in (("0 1 1 1 3 1 1 1", "no minimum 3"), ("0 1 1 1 ** 1 1 1", "expected 8")):
+        (tmp_path / "ts.data").write_text(f"0 1 1 1 2 1 1 1\n{line}\n")
+        with pytest.raises(ValueError, match=f"ts.data, line 2: .*{message}"):
+            formats.read_pathsample(tmp_path)
+
+
+def test_vienna_barriers(tmp_path):
+    (tmp_path / "rna.bar").write_text(BARRIERS)
+    found = formats.read_barriers(tmp_path / "rna.bar")
+    assert found.barriers()[0].tolist() == [-3, -1, 0.25, np.inf]
+    assert found.minima["state"][1] == ".((...))."
+    assert not found.converged
+    assert json.loads(formats.to_json(found))["minima"][3]["barrier"] is None
+
+
+@given(st.integers(0, 999), st.integers(1, 12))
+def test_newick_and_networkx_keep_the_barriers(seed, count):
+    landscape, true = graphs.random_graph(seed, count)
+    found, groups = np.where(np.eye(count), landscape.energies, np.inf), [[]]
+    for leaf, mark, length in re.findall(
+        r"(?:(\d+)|([()]))(?::([\d.]+))?", formats.to_newick(landscape)
+    ):
+        if mark == "(":
+            groups.append([])
+            continue
+        parts = [([int(leaf)], landscape.energies[int(leaf)])] if leaf else groups.pop()
+        if len(parts) == 2 and parts[0][1] == parts[1][1]:
+            found[np.ix_(parts[0][0], parts[1][0])] = found[np.ix_(parts[1][0], parts[0][0])] = (
+                parts[0][1]
+            )
+        groups[-1].append(
+            ([k for part in parts for k in part[0]], parts[0][1] + float(length or "inf"))
+        )
+    np.testing.assert_array_equal(found, true)
+
+    low = landscape.lowest(max(1, count // 2))
+    weights = networkx.to_numpy_array(formats.to_networkx(low), weight="barrier", nonedge=np.inf)
+    np.fill_diagonal(weights, low.energies)
+    np.testing.assert_array_equal(oracles.minimax(weights), true[: len(low), : len(low)])
+
+
+def test_labels_stay_text():
+    landscape = graphs.from_graph([-2, -1, 0], [[0, 1], [1, 2]], [1, 2])
+    newick = formats.to_newick(landscape, labels=HOSTILE)
+    assert [text.replace("''", "'") for text in re.findall(r"'((?:[^']|'')*)'", newick)] == HOSTILE
+    rows = list(csv.DictReader(io.StringIO(formats.to_csv(landscape, labels=HOSTILE))))
+    assert [row["label"] for row in rows] == ["'=1+1", *HOSTILE[1:]]
+    assert [(row["energy"], row["barrier"]) for row in rows[:2]] == [("-2.0", ""), ("-1.0", "1.0")]
+    assert [
+        m["label"] for m in json.loads(formats.to_json(landscape, labels=HOSTILE))["minima"]
+    ] == HOSTILE

@@ -1,0 +1,82 @@
+import numpy as np
+import pytest
+from scipy.spatial.distance import pdist
+from scipy.stats import ortho_group
+from sklearn.metrics import log_loss
+
+import jaxelm
+from jaxelm import models
+from tests.cases import dense_top, explore
+
+RNG = np.random.default_rng(0)
+INPUTS = RNG.uniform(-2, 2, (30, 2))
+
+
+def test_seven_atoms_have_four_minima_however_they_are_placed():
+    problem, rng = models.lennard_jones(7), np.random.default_rng(0)
+    found = explore(problem, max_steps=2000)
+    np.testing.assert_allclose(
+        found.energies, [-16.505384, -15.935043, -15.593211, -15.533060], atol=1e-6
+    )
+    np.testing.assert_allclose(
+        found.barriers()[0, 1:], [-15.444734, -15.319864, -15.283421], atol=1e-6
+    )
+    for x, energy in zip(found.minima, found.energies, strict=True):
+        assert 4 * np.sum(pdist(x) ** -12 - pdist(x) ** -6) == pytest.approx(energy)
+    moved = [rng.permutation(x) @ ortho_group.rvs(3, random_state=rng) + 9 for x in found.minima]
+    assert jaxelm.locate(problem, found, np.array(moved)).tolist() == [0, 1, 2, 3]
+    assert dense_top(problem, jaxelm.path(problem, found, 3, 1)) < found.barrier(3, 1) + 1e-5
+    slopes = jaxelm.sensitivity(problem, found)
+    np.testing.assert_allclose(slopes.energies["epsilon"], found.energies)
+    assert abs(slopes.barrier(0, 1)["sigma"]) < 1e-4
+
+
+def scrambled(layers, rng):
+    """The same function, from renumbered and flipped units."""
+    layers = [dict(layer) for layer in layers]
+    for layer, following in zip(layers, layers[1:], strict=False):  # noqa: RUF007
+        units = layer["biases"].shape[-1]
+        order, signs = rng.permutation(units), rng.choice([-1, 1], units)
+        layer |= {name: part[..., order] * signs for name, part in layer.items()}
+        following["weights"] = following["weights"][..., order, :] * signs[:, None]
+    return layers
+
+
+def test_a_deep_classifier_has_its_loss_and_its_symmetry():
+    classes, rng = np.arange(30) % 3, np.random.default_rng(1)
+    problem = models.neural_network(INPUTS, classes, (4, 3), weight_decay=0.2, loss="cross-entropy")
+    shapes = [(2, 4), (4, 3), (3, 3)]
+    net = [{"weights": rng.normal(size=s), "biases": rng.normal(size=s[1])} for s in shapes]
+    logits = INPUTS
+    for k, layer in enumerate(net):
+        logits = (np.tanh(logits) if k else logits) @ layer["weights"] + layer["biases"]
+    loss = log_loss(classes, np.exp(logits) / np.exp(logits).sum(axis=1)[:, None], normalize=False)
+    loss += 0.1 * sum(np.sum(part**2) for layer in net for part in layer.values())
+    batch = [{name: part[None] for name, part in layer.items()} for layer in scrambled(net, rng)]
+    assert jaxelm.evaluate(problem, batch)[0] == pytest.approx(loss)
+    np.testing.assert_allclose(models.network_outputs(batch, INPUTS)[0], logits)
+    back = problem.symmetry(scrambled(net, rng), net, problem.data)
+    for ours, true in zip(back, net, strict=True):
+        np.testing.assert_allclose(ours["weights"], true["weights"], atol=1e-6)
+
+
+def test_equivalent_networks_are_one_minimum():
+    problem = models.neural_network(INPUTS, np.sin(2 * INPUTS[:, 0]) * INPUTS[:, 1], 2)
+    found = explore(problem, max_steps=1)
+    assert len(found) > 1
+    assert pdist(models.network_outputs(found.minima, INPUTS)[..., 0]).min() > 1e-3
+    images = scrambled(found.minima, np.random.default_rng(2))
+    assert jaxelm.locate(problem, found, images).tolist() == list(range(len(found)))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"targets": np.zeros(3)}, "30 rows and targets has 3"),
+        ({"weight_decay": 0}, "must be positive"),
+        ({"loss": "cross-entropy"}, "Number the classes"),
+    ],
+)
+def test_bad_networks_are_refused(options, message):
+    with pytest.raises(ValueError, match=message):
+        models.neural_network(**{"inputs": INPUTS, "targets": INPUTS[:, 0]} | options)

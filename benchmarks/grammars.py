@@ -1,6 +1,6 @@
 """Dependency grammars: maps of sampled and real corpora, and curricula.
 
-python -m benchmarks.grammars three | five | stages | curricula | treebank FILE.conllu
+python -m benchmarks.grammars three | five [SECONDS] | stages | curricula | treebank FILE.conllu
 """
 
 import sys
@@ -10,6 +10,7 @@ from scipy import stats
 
 import jaxelm
 from jaxelm import formats, learners, models
+from tests import trees
 
 ENGLISH = models.Grammar.english()
 
@@ -25,10 +26,13 @@ def three():
     print(jaxelm.explore(problem, max_time=180, progress=False))
 
 
-def five():
-    corpus, tags = sampled(5)
-    problem = models.dependency_grammar(corpus, tags=tags, concentration=1.1)
-    a, b = (jaxelm.explore(problem, seed=s, max_time=300, progress=False) for s in (0, 1))
+def five(seconds=300):
+    """A random grammar and a weak prior, since the English one's corpus has a single minimum."""
+    corpus = models.Grammar(**trees.random_grammar(5, False)).sample(200, max_length=10)
+    problem = models.dependency_grammar(corpus, concentration=1.1)
+    a, b = (
+        jaxelm.explore(problem, seed=s, max_time=float(seconds), progress=False) for s in (0, 1)
+    )
     print(a, b, sep="\n")
     count = min(10, len(a), len(b))
     gap = np.abs(a.barriers(count) - b.barriers(count))

@@ -51,8 +51,8 @@ class Refiner:
     def refine(self, work: float, listed: np.ndarray, budget: Budget) -> None:
         """Follow leads for about `work` evaluations, and bound the rest by straight lines."""
         if self.device.hooks.loose:
-            self._climb(listed, self.device.work + 2 * work / 3, budget)
-            work /= 3
+            self._climb(listed, self.device.work + 0.7 * work, budget)
+            work *= 0.15
         goal = self.device.work + work
         due, optional = self._pick_crossings()
         self._queue = concatenate([self._queue, due])
@@ -68,8 +68,8 @@ class Refiner:
     def _climb(self, listed: np.ndarray, goal: float, budget: Budget) -> None:
         """Where lines between minima are poor guides, search outwards from the minima."""
         while len(listed) and self.device.work < goal and not budget.spent:
-            chances = 1 / (30 + np.arange(len(listed))) ** 2
-            nodes = self._rng.choice(listed, 2 * self.device.lanes, p=chances / chances.sum())
+            chances = 1 / (60 + np.arange(len(listed))) ** 2.5
+            nodes = self._rng.choice(listed, 8 * self.device.lanes, p=chances / chances.sum())
             self.search.climb(nodes, self._rng, budget)
 
     def attach(self, known: int, work: float) -> None:

@@ -1,11 +1,12 @@
 """Turn leads into passes: relax the path, converge on its saddles, and see what they join."""
 
 import numpy as np
+from scipy.spatial import cKDTree
 
 from jaxelm.engine import lines
 from jaxelm.engine.budget import Budget
 from jaxelm.engine.descents import descend, trajectories
-from jaxelm.engine.device import take
+from jaxelm.engine.device import put, take
 from jaxelm.engine.leads import Leads
 from jaxelm.engine.passes import Pass, Passes
 from jaxelm.engine.scouts import kicked
@@ -15,6 +16,7 @@ from jaxelm.kernels.climbing import STEPS
 from jaxelm.kernels.newton import Search
 
 _PEAKS = 3
+_CELL = 1e-5
 
 
 class SaddleSearch:
@@ -53,30 +55,44 @@ class SaddleSearch:
     def climb(self, nodes: np.ndarray, rng: np.random.Generator, budget: Budget) -> None:
         """Search for a saddle from beside each of some minima, in a random direction.
 
-        Only those that are new, and not far above the minimum's known way out, are finished.
+        Only those that are new, and low enough to lie on a better way down, are finished.
         """
-        device, x, count = self.device, self.registry.nodes.x[nodes], len(nodes)
+        device, registry, count = self.device, self.registry, len(nodes)
+        x, halves = registry.nodes.x[nodes], 1 + np.arange(count) % 2
         start = kicked(device, x, 0.003 * 15 ** rng.random(count), rng)
         here, there = (device.map(batches.coordinates, points)[0] for points in (x, start))
-        search = Search(start, there - here, np.zeros(count))
-        near, energy, gap = device.map(batches.approach, search, work=3 * STEPS, spread=True)
+        ceiling = self.passes.barriers(np.column_stack([nodes, 0 * nodes + registry.ranked[0]]))
+        ceiling = np.where(ceiling > -np.inf, ceiling, np.median(ceiling)) + registry.window
 
-        floor, halves = self.registry.nodes.energy[nodes], 1 + np.arange(count) % 2
-        depth = self.passes.escapes(nodes) - floor
-        # The way out of a higher minimum may be a step on the way out of a lower one.
-        depth = np.maximum(depth, np.median(depth))
-        wanted = (gap < 0.05 * (energy - floor)) & (energy - gap < floor + 1.2 * depth)
-        known = list(self._saddles.values())
-        heights = np.array([entry[2] for entry in known] + [np.inf])
-        for row in np.flatnonzero(wanted & (gap < 10 * self.registry.window)):
-            same = np.argmin(np.abs(heights - energy[row]))
-            if abs(heights[same] - energy[row]) < self.registry.window + gap[row]:
-                self.passes.credit(*known[same], halves[row])
-                wanted[row] = False
-        x, mode = near.x[wanted], 1e-3 * near.mode[wanted]
-        u = device.map(batches.coordinates, x)[0]
-        around = np.stack([x, place(device, u + mode), place(device, u - mode)])
-        self._seek_saddles(around, halves[wanted], budget)
+        near, energy, gap = Search(start, there - here, 0.0 * halves), *np.zeros((2, count))
+        live, floor = np.arange(count), registry.nodes.energy[nodes]
+        for _ in range(3):
+            new = device.map(batches.approach, take(near, live), work=1.5 * STEPS, spread=True)
+            put((near, energy, gap), live, new)
+            hopeful = energy - floor < 1.1 * (ceiling - floor)
+            live = np.flatnonzero(hopeful & (gap > registry.window))
+            if not len(live):
+                break
+        rows = np.flatnonzero((gap < 100 * registry.window) & (energy - gap < ceiling))
+        rows = rows[self._unseen(near.x[rows], energy[rows], gap[rows], halves[rows])]
+        u, mode = device.map(batches.coordinates, near.x[rows])[0], 1e-3 * near.mode[rows]
+        around = np.stack([near.x[rows], place(device, u + mode), place(device, u - mode)])
+        self._seek_saddles(around, halves[rows], budget)
+
+    def _unseen(
+        self, x: np.ndarray, energy: np.ndarray, gap: np.ndarray, halves: np.ndarray
+    ) -> np.ndarray:
+        """Which points are not beside a known saddle. The others credit it to their half."""
+        unseen, known = np.ones(len(x), bool), list(self._saddles.values())
+        if known:
+            cells = np.frombuffer(b"".join(self._saddles), np.int64).reshape(len(known), -1)
+            apart, nearest = cKDTree(cells[:, :-1] * _CELL).query(self.device.fingerprint(x))
+            for row in np.flatnonzero(apart < 300 * _CELL):
+                a, b, height = known[nearest[row]]
+                if abs(height - energy[row]) < self.registry.window + gap[row]:
+                    self.passes.credit(a, b, height, halves[row])
+                    unseen[row] = False
+        return unseen
 
     def _seek_saddles(self, around: np.ndarray, halves: np.ndarray, budget: Budget) -> np.ndarray:
         """Add the saddles near some tops as passes. Returns the stationary points' energies."""
@@ -85,7 +101,7 @@ class SaddleSearch:
         found = find_saddles(self.device, self.registry.rule, around, budget)
         heights, routes, halves = take((found.energy, found.routes, halves), found.sided)
         cells = np.column_stack(
-            [self.device.fingerprint(routes[:, 1]) / 1e-5, heights / self.registry.window]
+            [self.device.fingerprint(routes[:, 1]) / _CELL, heights / self.registry.window]
         )
         keys = [row.tobytes() for row in np.round(cells).astype(np.int64)]
         fresh = list(

@@ -165,7 +165,7 @@ class Sampler:
         return (
             0.05
             if self._witnesses(self.listed).min() >= _WITNESSED
-            else float(np.clip(0.5 * self.scouts.advantage(), 0.1, 2.0))
+            else float(np.clip(0.5 * self.scouts.advantage() ** 2, 0.1, 3.0))
         )
 
     def _witnesses(self, nodes: np.ndarray) -> np.ndarray:

@@ -1,0 +1,37 @@
+"""Maps of networks: two seeds on about 50 weights, or one run on about 1,000.
+
+python -m benchmarks.networks small | large [SECONDS]
+"""
+
+import sys
+
+import numpy as np
+
+import jaxelm
+from benchmarks.timing import peak_megabytes
+from jaxelm import models
+
+
+def problem(columns, hidden):
+    rng = np.random.default_rng(0)
+    inputs = rng.uniform(-2, 2, (100, columns))
+    targets = np.sin(2 * inputs[:, 0]) * np.cos(inputs[:, 1]) + rng.normal(0, 0.1, 100)
+    return models.neural_network(inputs, targets, hidden)
+
+
+def small(seconds=150):
+    network = problem(2, 12)
+    a, b = (jaxelm.explore(network, seed=s, max_time=seconds, progress=False) for s in (0, 1))
+    count = min(10, len(a), len(b))
+    gap = np.abs(a.barriers(count) - b.barriers(count))
+    print(a, b, f"Lowest {count}: energies differ by {gap.diagonal().max():.1e}", sep="\n")
+    print(f"Barriers differ by {gap.max():.1e}")
+
+
+def large(seconds=120):
+    print(jaxelm.explore(problem(48, 20), max_time=seconds, progress=False))
+    print(f"Peak memory: {peak_megabytes():.0f} MB")
+
+
+if __name__ == "__main__":
+    {"small": small, "large": large}[sys.argv[1]](*map(float, sys.argv[2:]))

@@ -2,12 +2,16 @@
 
 import numpy as np
 
+from jaxelm.engine import lines, states
+from jaxelm.engine.budget import Budget
 from jaxelm.engine.descents import window
 from jaxelm.engine.device import Device
 from jaxelm.engine.passes import Pass, Passes
 from jaxelm.engine.registry import Registry
+from jaxelm.engine.stationary import find_saddles
 from jaxelm.kernels.descent import Rule
 from jaxelm.landscape import Landscape
+from jaxelm.landscape._network import Network
 
 
 def rule_of(device: Device, landscape: Landscape) -> Rule:
@@ -62,3 +66,23 @@ def stands(run: Landscape, number: np.ndarray, merged: Landscape, window: float)
     before, after = old.tree().restrict(np.arange(len(nodes))), new.tree().restrict(nodes)
     was, now = (tree.heights[tree.escapes()] for tree in (before, after))
     return bool(np.allclose(was, now, rtol=0, atol=2 * window))
+
+
+def pass_top(
+    device: Device, rule: Rule, network: Network, edge: int, level: bool = False
+) -> tuple[np.ndarray, bool]:
+    """A batch of one point: the saddle at the top of a pass, or else that top; and which it is.
+
+    With `level`, only a saddle at the pass's own height will do.
+    """
+    route = network.route(edge)
+    if device.space._discrete:
+        way = states.filled(device, route)
+        return way[[np.argmax(device.evaluate(way))]], False
+    if network.verified[edge] and len(route) == 3:
+        return route[1:2], True
+    around = lines.polyline_tops(device, route[None])[1]
+    found = find_saddles(device, rule, around, Budget())
+    miss = abs(found.energy[0] - network.heights[edge])
+    saddle = bool(miss <= window(rule) if level else np.isfinite(miss))
+    return found.routes[:, 1] if saddle else around[0], saddle

@@ -8,12 +8,8 @@ import jax
 import numpy as np
 from jax import Array
 
-from jaxelm.analysis._restore import rule_of
-from jaxelm.engine import lines, states
-from jaxelm.engine.budget import Budget
-from jaxelm.engine.descents import window
+from jaxelm.analysis._restore import pass_top, rule_of
 from jaxelm.engine.device import Device, take
-from jaxelm.engine.stationary import find_saddles
 from jaxelm.kernels.compiling import kernel
 from jaxelm.kernels.objective import Objective
 from jaxelm.landscape import Landscape
@@ -61,27 +57,16 @@ class Sensitivity:
             return take(self.energies, i)
         if np.isinf(height):
             raise ValueError(f"No path is known between minima {i} and {j}. Explore for longer.")
-        route, verified = (
-            landscape._record.network.route(landscape._tree.edge(i, j)),
-            self.verified(i, j),
-        )
-        if not verified:
+        if not self.verified(i, j):
             warnings.warn(
                 f"The barrier between minima {i} and {j} is only an upper bound, so this is the "
                 "derivative of that bound. Explore for longer to find its saddle.",
                 stacklevel=2,
             )
         with jax.enable_x64(True):
-            if device.space._discrete:
-                way = states.filled(device, route)
-                top = way[[np.argmax(device.evaluate(way))]]
-            elif verified and len(route) == 3:
-                top = route[1:2]
-            else:
-                around = lines.polyline_tops(device, route[None])[1]
-                found = find_saddles(device, self._rule, around, Budget())
-                same = abs(found.energy[0] - height) <= window(self._rule)
-                top = found.routes[:, 1] if same else around[0]
+            top = pass_top(
+                device, self._rule, landscape._record.network, landscape._tree.edge(i, j), True
+            )[0]
             return take(self._at(top), 0)
 
     def _at(self, x: np.ndarray) -> Any:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial.distance import cdist
 
-from jaxelm.analysis._restore import rule_of
+from jaxelm.analysis._restore import pass_top, rule_of
 from jaxelm.engine import explore
 from jaxelm.engine.budget import Budget
 from jaxelm.engine.device import Device, concatenate, put, take
@@ -92,7 +92,9 @@ def track(
     space = build(float(grid[0])).space
     if space._discrete:
         raise ValueError("track needs a continuous space. Use sweep for a discrete one.")
-    starts = np.unique(np.linspace(0, len(grid) - 1, whole_number(maps, "maps")).round())
+    starts = np.unique(
+        np.linspace(0, len(grid) - 1, whole_number(maps, "maps")).round().astype(int)
+    )
     found = {int(k): explore(build(float(grid[k])), **options) for k in starts}
     with jax.enable_x64(True):
         tracker = _Tracker(build, grid)
@@ -120,9 +122,9 @@ class _Tracker:
         """Follow whatever a map has that no branch has yet."""
         device, network = self.device(self.grid[place]), landscape._record.network
         self.rule: Rule = rule_of(device, landscape)
-        edges = [e for e in landscape._tree.gaps.tolist() if landscape._verified[e]]
-        routes = [route for route in map(network.route, edges) if len(route) == 3]
-        x = np.concatenate([landscape._points, *(route[1:2] for route in routes)])
+        edges = [edge for edge in landscape._tree.gaps.tolist() if edge < len(network.ends)]
+        tops = [pass_top(device, self.rule, network, edge) for edge in edges]
+        x = np.concatenate([landscape._points, *(top for top, saddle in tops if saddle)])
         modes = np.full((len(x), device.space._dim), device.space._dim**-0.5)
         search, saddle = Search(x, modes, np.zeros(len(x))), np.arange(len(x)) >= len(landscape)
         heads = _Heads(search, saddle, np.zeros(len(x)), self.count + np.arange(len(x)))

@@ -7,7 +7,6 @@ puts on a map.
 from jaxelm.learners._clustering import em, k_means, two_round_em
 from jaxelm.learners._curriculum import (
     SCHEDULES,
-    Training,
     carry_over,
     curriculum,
     stages_by_length,
@@ -19,7 +18,6 @@ from jaxelm.learners._sklearn import from_sklearn
 
 __all__ = [
     "SCHEDULES",
-    "Training",
     "carry_over",
     "curriculum",
     "em",

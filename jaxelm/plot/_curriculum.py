@@ -9,7 +9,8 @@ from matplotlib.axes import Axes
 from jaxelm.analysis import extend, locate
 from jaxelm.engine.device import take
 from jaxelm.landscape import Landscape
-from jaxelm.learners import Training, carry_over
+from jaxelm.learners import carry_over
+from jaxelm.learners._curriculum import Training
 from jaxelm.plot._style import LITERAL, axes, distinct_colors
 from jaxelm.plot._tree import tree
 from jaxelm.problem import Problem

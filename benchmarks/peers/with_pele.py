@@ -25,7 +25,7 @@ class Potential(BasePotential):
 
     def getEnergyGradient(self, x):
         (energy, gradient), beyond = self.function(x), x - np.clip(x, self.low, self.high)
-        return energy + 100 * beyond @ beyond, gradient + 200 * beyond
+        return energy + 10 * beyond @ beyond, gradient + 20 * beyond
 
     def getEnergy(self, x):
         return self.getEnergyGradient(x)[0]
@@ -73,7 +73,7 @@ def surface(name):
         pushoff_params={"stepmin": unit, "quench": quench},
         verbosity=0,
     )
-    known = [Minimum(energy, x) for _, energy, x in minima.values()]
+    known = [Minimum(e, x) for _, e, x in minima.values() if np.all((low < x) & (x < high))]
     for k, minimum in enumerate(known):
         minimum._id = k
     points = np.array([minimum.coords for minimum in known])

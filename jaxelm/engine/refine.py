@@ -9,12 +9,14 @@ from jaxelm.engine.budget import Budget
 from jaxelm.engine.device import concatenate, take
 from jaxelm.engine.leads import Crossings, Leads, lowest_per_pair, neighbours, no_leads
 from jaxelm.engine.passes import BOTH, Pass, Passes
-from jaxelm.engine.saddles import SaddleSearch
+from jaxelm.engine.saddles import CLIMB, SaddleSearch
 from jaxelm.engine.stationary import newton_lanes
 
 _OPTIMISM = 0.15
 """The share of a straight segment's rise that its relaxed pass is expected to keep."""
 _TRIES = 4
+_ROOMY = 20
+"""From this many dimensions on, the lowest pass often lies far from the line between two minima."""
 _ALIGNED = 100
 """Under a loose symmetry, images are dear: only so many minima are paired with their neighbours."""
 
@@ -23,6 +25,7 @@ class Refiner:
     """Keeps the queue of leads, and works through it from the lowest up."""
 
     saved = (
+        "_credit",
         "_rng",
         "frontier",
         "_queue",
@@ -45,14 +48,22 @@ class Refiner:
         self._tries: Counter[tuple[int, ...]] = Counter()
         self._crossed: set[tuple[int, int]] = set()
         self._nodes_seen = self._nodes_paired = 0
+        self._credit = 0.0
         self._rng = np.random.default_rng([seed, 1])
         self.search = SaddleSearch(passes)
 
     def refine(self, work: float, listed: np.ndarray, budget: Budget) -> None:
         """Follow leads for about `work` evaluations, and bound the rest by straight lines."""
-        if self.device.hooks.loose:
-            self._climb(listed, self.device.work + 0.7 * work, budget)
+        hooks, verified = self.device.hooks, np.append(self.passes.network()[0].verified, False)
+        if hooks.loose:
+            self._climb(listed, 0.7 * work, budget)
             work *= 0.15
+        else:
+            # No lead is left that could turn these bounds into saddles.
+            bounded = ~verified[self.passes.escape_edges()[listed]]
+            stranded = listed[1:][(bounded & (self.passes.escapes(listed) <= self.frontier))[1:]]
+            roomy = hooks.descent is None and self.device.space._dim >= _ROOMY
+            self._climb(stranded if len(stranded) or not roomy else listed, 0.3 * work, budget)
         goal = self.device.work + work
         due, optional = self._pick_crossings()
         self._queue = concatenate([self._queue, due])
@@ -65,12 +76,19 @@ class Refiner:
         self.frontier = self._expected(self._queue).min(initial=np.inf)
         self._bound_by_lines()
 
-    def _climb(self, listed: np.ndarray, goal: float, budget: Budget) -> None:
-        """Where lines between minima are poor guides, search outwards from the minima."""
-        while len(listed) and self.device.work < goal and not budget.spent:
-            chances = 1 / (60 + np.arange(len(listed))) ** 2.5
-            nodes = self._rng.choice(listed, 8 * self.device.lanes, p=chances / chances.sum())
-            self.search.climb(nodes, self._rng, budget)
+    def _climb(self, nodes: np.ndarray, work: float, budget: Budget) -> None:
+        """Search outwards from some minima, the first of them most. Work is saved up for it."""
+        device, chances = self.device, (60.0 + np.arange(len(nodes))) ** -2.5
+        self._credit += work * (len(nodes) > 0)
+        while len(nodes) and self._credit >= device.lanes * CLIMB and not budget.spent:
+            count, before = (
+                device.lanes * int(min(8, self._credit / (device.lanes * CLIMB))),
+                device.work,
+            )
+            self.search.climb(
+                self._rng.choice(nodes, count, p=chances / chances.sum()), self._rng, budget
+            )
+            self._credit -= device.work - before
 
     def attach(self, known: int, work: float) -> None:
         """Join the nodes from number `known` on to a tree that the earlier ones already form."""

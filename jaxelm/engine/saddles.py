@@ -15,6 +15,8 @@ from jaxelm.kernels import batches
 from jaxelm.kernels.climbing import STEPS
 from jaxelm.kernels.newton import Search
 
+CLIMB = 1.5 * STEPS
+"""What one approach to a saddle costs, in steps of a descent."""
 _PEAKS = 3
 _CELL = 1e-5
 
@@ -67,7 +69,7 @@ class SaddleSearch:
         near, energy, gap = Search(start, there - here, 0.0 * halves), *np.zeros((2, count))
         live, floor = np.arange(count), registry.nodes.energy[nodes]
         for _ in range(3):
-            new = device.map(batches.approach, take(near, live), work=1.5 * STEPS, spread=True)
+            new = device.map(batches.approach, take(near, live), work=CLIMB, spread=True)
             put((near, energy, gap), live, new)
             hopeful = energy - floor < 1.1 * (ceiling - floor)
             live = np.flatnonzero(hopeful & (gap > registry.window))

@@ -2,7 +2,6 @@
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import signal
 
 from jaxelm.models._checks import numbers
 from jaxelm.spaces._base import whole_number
@@ -21,6 +20,8 @@ def gabor_bits(images: ArrayLike, *, cells: int = 8, density: float = 0.15) -> n
         cells: the grid's size along each side.
         density: the share of each image's bits that are set, at most. It sets the threshold.
     """
+    from scipy import signal  # Slow to import.
+
     pixels, cells = numbers(images, "images"), whole_number(cells, "cells")
     pixels = pixels[..., :3].mean(axis=-1) if pixels.ndim == 4 else pixels
     if pixels.ndim != 3 or not pixels.size or min(pixels.shape[1:]) < cells:

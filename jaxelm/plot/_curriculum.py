@@ -64,7 +64,7 @@ def curves(trainings: Mapping[Any, Training], ax: Axes | None = None) -> Axes:
         lines += ax.plot(training.steps, mean, color=color)
         ax.fill_between(training.steps, mean - error, mean + error, color=color, alpha=0.2, lw=0)
     ax.set_yscale("symlog", linthresh=1)
-    ax.set(xlabel="Steps", ylabel="Mean energy above the lowest", ylim=(0, None))
+    ax.set(xlabel="Steps", ylabel="Mean energy above the lowest")
     legend = ax.legend(lines, [""] * len(lines), frameon=False, fontsize=8)
     for entry, name in zip(legend.get_texts(), trainings, strict=True):
         entry.set(text=str(name), **LITERAL)

@@ -64,7 +64,7 @@ def draw(
     plot.tree(landscape, axes["T"], **options)
     part = f"the lowest {lowest:,} of " if lowest and lowest < len(landscape) else ""
     count = f"{len(landscape):,} {'minimum' if len(landscape) == 1 else 'minima'}"
-    state = "" if landscape.converged or not landscape.report.steps else ", not converged"
+    state = "" if landscape.converged or not landscape._record.descent else ", not converged"
     axes["T"].set_title(f"{title}: {part}{count}{state}", fontsize=10, parse_math=False)
     for i, name in enumerate(names):
         assert panel is not None

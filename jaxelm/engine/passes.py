@@ -1,11 +1,13 @@
 """The lowest known pass between each pair of minima."""
 
+import itertools
 from collections.abc import Iterable
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxelm.engine.registry import Registry
+from jaxelm.engine.registry import Nodes, Registry
 from jaxelm.landscape._network import Network
 from jaxelm.landscape._tree import Tree, spanning_edges
 
@@ -21,11 +23,53 @@ class Pass(NamedTuple):
     route: np.ndarray
 
 
-class _Forest(NamedTuple):
-    network: Network
-    number: np.ndarray
-    tree: Tree
-    escapes: np.ndarray
+class _Forest:
+    """The spanning forest at one moment. Its dearer views are made only when they are asked for."""
+
+    def __init__(
+        self, registry: Registry, best: dict[tuple[int, int], Pass], sealed: dict[int, float]
+    ) -> None:
+        self._registry, self._sealed, self.nodes = registry, dict(sealed), registry.nodes
+        self.order, self.number = _numbering(registry.nodes)
+        pairs, passes = list(best), list(best.values())
+        ends = self.number[_pairs(best)]
+        heights = np.fromiter((one.height for one in passes), float, len(passes))
+        verified = np.fromiter((one.verified for one in passes), bool, len(passes))
+        chosen = spanning_edges(len(self.order), ends, heights + registry.window * ~verified)
+        self.kept = {pairs[edge]: passes[edge] for edge in np.sort(chosen).tolist()}
+        heights = np.maximum(heights, self.nodes.energy[self.order][ends].max(axis=1))
+        chosen = chosen[np.argsort(heights[chosen], kind="stable")]
+        self.ends, self.heights, self._verified = ends[chosen], heights[chosen], verified[chosen]
+        self._passes, self._chosen = passes, chosen
+
+    @cached_property
+    def tree(self) -> Tree:
+        return Tree.build(len(self.order), self.ends, self.heights)
+
+    @cached_property
+    def escapes(self) -> np.ndarray:
+        return self.tree.escapes()
+
+    @cached_property
+    def network(self) -> Network:
+        nodes, order, window = self.nodes, self.order, self._registry.window
+        routes = [self._passes[edge].route for edge in self._chosen.tolist()]
+        if self._sealed:
+            edges = self.escapes[self.number[list(self._sealed)]]
+            exact = self.tree.heights[edges] <= np.array(list(self._sealed.values())) + window
+            self._verified[edges[exact & (edges < len(routes))]] = True
+        return Network(
+            nodes.energy[order],
+            nodes.x[order],
+            self._registry.sketch(nodes.features[order]),
+            nodes.shape[order],
+            nodes.radius[order],
+            self.ends,
+            self.heights,
+            self._verified,
+            np.cumsum([0, *map(len, routes)]),
+            np.concatenate([nodes.x[:0], *routes]),
+        )
 
 
 class Passes:
@@ -61,7 +105,9 @@ class Passes:
 
     def barriers(self, pairs: np.ndarray) -> np.ndarray:
         """The barrier between each pair of nodes, and -inf for a node and itself."""
-        a, b = self.network()[1][pairs].T
+        if not len(pairs):
+            return np.zeros(0)
+        a, b = self._current().number[pairs].T
         return np.where(a == b, -np.inf, self.tree().between(a, b))
 
     def escapes(self, nodes: np.ndarray) -> np.ndarray:
@@ -70,7 +116,7 @@ class Passes:
 
     def escape_edges(self) -> np.ndarray:
         """For every node, the edge of the forest that has that barrier."""
-        return self._current().escapes[self.network()[1]]
+        return self._current().escapes[self._current().number]
 
     def seal(self, nodes: np.ndarray, levels: np.ndarray) -> None:
         """Record that these nodes reach no lower state below these levels."""
@@ -84,15 +130,15 @@ class Passes:
 
     def improving(self, pairs: np.ndarray, heights: np.ndarray) -> np.ndarray:
         """Which of these bounds would enter the spanning forest, were they all added."""
-        network, number = self.network()
-        ends = np.concatenate([network.ends, number[pairs]])
-        ranks = np.concatenate([network.heights, heights + self.registry.window])
-        chosen = spanning_edges(len(network.energies), ends, ranks) - len(network.ends)
+        forest = self._current()
+        ends = np.concatenate([forest.ends, forest.number[pairs]])
+        ranks = np.concatenate([forest.heights, heights + self.registry.window])
+        chosen = spanning_edges(len(forest.order), ends, ranks) - len(forest.ends)
         return chosen[chosen >= 0]
 
     def network(self) -> tuple[Network, np.ndarray]:
         """The spanning forest, and each registry node's number in it."""
-        return self._current()[:2]
+        return self._current().network, self._current().number
 
     def tree(self) -> Tree:
         """The barrier tree of that forest."""
@@ -100,42 +146,9 @@ class Passes:
 
     def _current(self) -> _Forest:
         if self._forest is None or len(self._forest.number) != len(self.registry.nodes.x):
-            self._forest = self._span()
+            self._forest = _Forest(self.registry, self.best, self._sealed)
+            self.best = self._forest.kept
         return self._forest
-
-    def _span(self) -> _Forest:
-        nodes, (order, number) = self.registry.nodes, self._numbering()
-        passes, ends = (
-            list(self.best.values()),
-            number[np.array(list(self.best), int).reshape(-1, 2)],
-        )
-        chosen = spanning_edges(len(order), ends, np.array([self._rank(one) for one in passes]))
-        floors = nodes.energy[order][ends[chosen]].max(axis=1)
-        heights = np.maximum([passes[edge].height for edge in chosen], floors)
-        ascending = np.argsort(heights, kind="stable")
-        forest, pairs = [passes[edge] for edge in chosen[ascending]], list(self.best)
-        self.best = {pairs[edge]: passes[edge] for edge in np.sort(chosen).tolist()}
-        network = Network(
-            nodes.energy[order],
-            nodes.x[order],
-            self.registry.sketch(nodes.features[order]),
-            nodes.shape[order],
-            nodes.radius[order],
-            ends[chosen[ascending]],
-            heights[ascending],
-            np.array([one.verified for one in forest], bool),
-            np.cumsum([0] + [len(one.route) for one in forest]),
-            np.concatenate([nodes.x[:0], *(one.route for one in forest)]),
-        )
-        tree = network.tree()
-        escapes = tree.escapes()
-        if self._sealed:
-            edges = escapes[number[list(self._sealed)]]
-            exact = (
-                tree.heights[edges] <= np.array(list(self._sealed.values())) + self.registry.window
-            )
-            network.verified[edges[exact & (edges < len(forest))]] = True
-        return _Forest(network, number, tree, escapes)
 
     def half_tree(self, half: int) -> Tree:
         """The tree, numbered as in `network`, of the passes that one half of the chains found."""
@@ -143,11 +156,8 @@ class Passes:
             self._sealed
         ):  # Proofs belong to neither half, and unproven barriers are not vouched for.
             return self.tree()
-        (order, number), known = self._numbering(), self._by_half[half]
-        ends, heights = (
-            number[np.array(list(known), int).reshape(-1, 2)],
-            np.array(list(known.values())),
-        )
+        (order, number), known = _numbering(self.registry.nodes), self._by_half[half]
+        ends, heights = number[_pairs(known)], np.array(list(known.values()))
         chosen, pairs = spanning_edges(len(order), ends, heights), list(known)
         kept = {pairs[edge]: known[pairs[edge]] for edge in chosen.tolist()}
         known.clear()
@@ -158,10 +168,15 @@ class Passes:
         """A bound has to be clearly lower than a saddle to displace it."""
         return one.height + (0.0 if one.verified else self.registry.window)
 
-    def _numbering(self) -> tuple[np.ndarray, np.ndarray]:
-        nodes = self.registry.nodes
-        distinct = np.flatnonzero(nodes.root == np.arange(len(nodes.root)))
-        order = distinct[np.argsort(nodes.energy[distinct], kind="stable")]
-        number = np.zeros(len(nodes.root), int)
-        number[order] = np.arange(len(order))
-        return order, number[nodes.root]
+
+def _numbering(nodes: Nodes) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct nodes from the lowest up, and every node's place among them."""
+    distinct = np.flatnonzero(nodes.root == np.arange(len(nodes.root)))
+    order = distinct[np.argsort(nodes.energy[distinct], kind="stable")]
+    number = np.zeros(len(nodes.root), int)
+    number[order] = np.arange(len(order))
+    return order, number[nodes.root]
+
+
+def _pairs(table: dict[tuple[int, int], Any]) -> np.ndarray:
+    return np.fromiter(itertools.chain.from_iterable(table), int, 2 * len(table)).reshape(-1, 2)

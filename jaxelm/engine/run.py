@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any
 
+import jax
 import numpy as np
 
 from jaxelm.engine import checkpoint, hardware, processes, stationary, wording
@@ -32,6 +33,7 @@ _MASS_ERROR, _VOLUME_ERROR = 0.016, 0.045
 """Sampling goes on until the likely total variation of mass and volume is below these."""
 _MEASURED = 100
 """Without a budget, that holds for so many basins, and for all the others as one."""
+_REHEARSED: set[int] = set()
 
 
 class Run:
@@ -228,6 +230,10 @@ def _require_memory(device: Device, settings: Settings, teams: hardware.Teams) -
 
 def _rehearse(device: Device, settings: Settings, teams: hardware.Teams, walks: bool) -> None:
     """Compile the two largest kernels in other threads, with stand-ins for what is not known."""
+    shapes = tuple(np.shape(leaf) for leaf in jax.tree.leaves(device.objective))
+    if (key := hash((device.hooks, shapes, teams, settings.precision, walks))) in _REHEARSED:
+        return
+    _REHEARSED.add(key)
     rule, x = make_rule(1.0, 1.0, device.epsilon), device.reference[None]
     pilot = Pilot(rule, 1.0, 1.0, x, Ends(x, np.zeros(1), np.zeros(1, int)))
     if walks:

@@ -50,6 +50,7 @@ def rate(kind, size, options):
     return {
         "minima found": len(found),
         "steps/s in rounds": steps / sum(rounds),
+        "evaluations/s in rounds": found.report.evaluations / sum(rounds),
         "steps/s overall": steps / seconds,
         "host share": 1 - (sum(chains) + sum(batches)) / seconds,
         "peak MB": peak_megabytes(),

@@ -5,10 +5,8 @@ import numpy as np
 from jaxelm.engine.registry import Registry
 from jaxelm.engine.verdict import Verdict
 from jaxelm.landscape import Landscape
+from jaxelm.landscape._census import RESOLVED_CELLS
 from jaxelm.landscape._network import FLAT, KINK
-
-RESOLVED_CELLS = 10
-"""A mass that fewer cells of the census carry is unreliable."""
 
 INTERRUPTED = "The run was interrupted."
 _LONGER = "Give explore a larger max_time or max_steps."

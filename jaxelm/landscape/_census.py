@@ -5,6 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 POOL = -1
+RESOLVED_CELLS = 10
+"""A mass that fewer cells carry is unreliable."""
 
 
 class Estimate(NamedTuple):

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from jaxelm.landscape._census import RESOLVED_CELLS
+
 if TYPE_CHECKING:
     from jaxelm.landscape._landscape import Landscape
 
@@ -40,6 +42,8 @@ def _contents(landscape: "Landscape", shown: int) -> tuple[str, list[list[str]],
     finite = barriers[np.isfinite(barriers)]
     span = np.ptp(finite) or abs(finite[0]) or 1.0
     decimals = min(max(4, 3 - math.floor(math.log10(span))), 16) if span < 1 else 4
+    # A few samples that all miss the lowest basin say nothing, whatever their errors are.
+    astray = landscape._mass.cells < RESOLVED_CELLS and landscape.mass[0] < 0.01
     rows = [["", "energy", "joins", "at barrier", "mass", "volume"]]
     for i in range(shown):
         join = ["", ""]
@@ -48,7 +52,7 @@ def _contents(landscape: "Landscape", shown: int) -> tuple[str, list[list[str]],
             mark = "" if landscape.verified(i, j) else "<= "
             known = np.isfinite(barriers[i, j])
             join = [str(j), f"{mark}{barriers[i, j]:.{decimals}f}"] if known else ["", "no path"]
-        mass = _share(landscape.mass[i], landscape.mass_error[i])
+        mass = "unresolved" if astray else _share(landscape.mass[i], landscape.mass_error[i])
         volume = _share(landscape.volume[i], landscape.volume_error[i])
         rows.append([str(i), f"{landscape.energies[i]:.{decimals}f}", *join, mass, volume])
     footer = [f"... and {count - shown:,} more."] if count > shown else []

@@ -9,7 +9,7 @@ from jaxelm.engine.budget import Budget
 from jaxelm.engine.device import concatenate, take
 from jaxelm.engine.leads import Crossings, Leads, lowest_per_pair, neighbours, no_leads
 from jaxelm.engine.passes import BOTH, Pass, Passes
-from jaxelm.engine.saddles import CLIMB, SaddleSearch
+from jaxelm.engine.saddles import SaddleSearch
 from jaxelm.engine.stationary import newton_lanes
 
 _OPTIMISM = 0.15
@@ -80,11 +80,9 @@ class Refiner:
         """Search outwards from some minima, the first of them most. Work is saved up for it."""
         device, chances = self.device, (60.0 + np.arange(len(nodes))) ** -2.5
         self._credit += work * (len(nodes) > 0)
-        while len(nodes) and self._credit >= device.lanes * CLIMB and not budget.spent:
-            count, before = (
-                device.lanes * int(min(8, self._credit / (device.lanes * CLIMB))),
-                device.work,
-            )
+        lanes, cost = self.search.climb_batch()
+        while len(nodes) and self._credit >= cost and not budget.spent:
+            count, before = lanes * int(min(8, self._credit / cost)), device.work
             self.search.climb(
                 self._rng.choice(nodes, count, p=chances / chances.sum()), self._rng, budget
             )

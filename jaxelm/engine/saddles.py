@@ -10,12 +10,12 @@ from jaxelm.engine.device import put, take
 from jaxelm.engine.leads import Leads
 from jaxelm.engine.passes import Pass, Passes
 from jaxelm.engine.scouts import kicked
-from jaxelm.engine.stationary import find_saddles, place
+from jaxelm.engine.stationary import find_saddles, newton_lanes, newton_work, place
 from jaxelm.kernels import batches
 from jaxelm.kernels.climbing import STEPS
 from jaxelm.kernels.newton import Search
 
-CLIMB = 1.5 * STEPS
+_APPROACH = 1.5 * STEPS
 """What one approach to a saddle costs, in steps of a descent."""
 _PEAKS = 3
 _CELL = 1e-5
@@ -54,14 +54,31 @@ class SaddleSearch:
         for (a, b), height, half in zip(leads.nodes.tolist(), reached, leads.halves, strict=True):
             self.passes.credit(a, b, height, half)
 
-    def climb(self, nodes: np.ndarray, rng: np.random.Generator, budget: Budget) -> None:
-        """Search for a saddle from beside each of some minima, in a random direction.
+    def climb_batch(self) -> tuple[int, float]:
+        """How many climbs make a full batch, and about what that costs."""
+        if self.device.hooks.loose:
+            return self.device.lanes, self.device.lanes * _APPROACH
+        lanes = 2 * newton_lanes(self.device)
+        return lanes, lanes * 20 * newton_work(self.device)
 
-        Only those that are new, and low enough to lie on a better way down, are finished.
+    def climb(self, nodes: np.ndarray, rng: np.random.Generator, budget: Budget) -> None:
+        """Search for a saddle from beside each of some minima, in a random direction."""
+        x, halves = self.registry.nodes.x[nodes], 1 + np.arange(len(nodes)) % 2
+        start = kicked(self.device, x, 0.003 * 15 ** rng.random(len(x)), rng)
+        if self.device.hooks.loose:
+            self._sift(nodes, start, halves, budget)
+        else:
+            self._seek_saddles(np.stack([start, start, x]), halves, budget)
+
+    def _sift(
+        self, nodes: np.ndarray, start: np.ndarray, halves: np.ndarray, budget: Budget
+    ) -> None:
+        """Approach saddles cheaply, and finish those that are new and low enough to matter.
+
+        That suits the many exits of a cluster. It fails where curvatures differ by much more.
         """
         device, registry, count = self.device, self.registry, len(nodes)
-        x, halves = registry.nodes.x[nodes], 1 + np.arange(count) % 2
-        start = kicked(device, x, 0.003 * 15 ** rng.random(count), rng)
+        x = registry.nodes.x[nodes]
         here, there = (device.map(batches.coordinates, points)[0] for points in (x, start))
         ceiling = self.passes.barriers(np.column_stack([nodes, 0 * nodes + registry.ranked[0]]))
         ceiling = np.where(ceiling > -np.inf, ceiling, np.median(ceiling)) + registry.window
@@ -69,7 +86,7 @@ class SaddleSearch:
         near, energy, gap = Search(start, there - here, 0.0 * halves), *np.zeros((2, count))
         live, floor = np.arange(count), registry.nodes.energy[nodes]
         for _ in range(3):
-            new = device.map(batches.approach, take(near, live), work=CLIMB, spread=True)
+            new = device.map(batches.approach, take(near, live), work=_APPROACH, spread=True)
             put((near, energy, gap), live, new)
             hopeful = energy - floor < 1.1 * (ceiling - floor)
             live = np.flatnonzero(hopeful & (gap > registry.window))

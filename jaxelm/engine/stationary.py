@@ -35,6 +35,11 @@ def newton_lanes(device: Device) -> int:
     return power_of_two(2 * device.lanes / min(device.space._dim, 64), 2, 128)
 
 
+def newton_work(device: Device) -> int:
+    """What one step of one search costs, in steps of a descent."""
+    return 4 + 3 * min(device.space._dim, 64)
+
+
 def rehearse(device: Device, rule: Rule) -> None:
     """Begin compiling Newton's step."""
     lanes, x = newton_lanes(device), device.reference
@@ -123,7 +128,7 @@ def newton_search(
             take(search, live),
             shared=shared,
             lanes=newton_lanes(device),
-            work=4 + 3 * min(device.space._dim, 64),
+            work=newton_work(device),
             spread=True,
         )
         if site is None:

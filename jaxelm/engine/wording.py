@@ -88,7 +88,8 @@ def describe(
         notes.append("Masses are rough, and errors this large may be understated. Run for longer.")
     if creeping:
         notes.append(
-            "Chains climb the energy range only slowly, so the density of states is rough."
+            "Chains climb the energy range only slowly, so the density of states is rough"
+            + (", and masses may be further off than their errors say." if count > 1 else ".")
         )
     return tuple(notes)
 

@@ -86,7 +86,7 @@ def chains():
 
 
 def devices():
-    for kind, size, steps in (("rastrigin", 4, 800_000), ("iris", 0, 40_000)):
+    for kind, size, steps in (("rastrigin", 4, 800_000), ("iris", 0, 20_000)):
         for cores in (1, 2):
             yield {"case": kind, "devices": cores} | isolated(
                 rate, kind, size, {"max_steps": steps}, cores=cores

@@ -59,12 +59,7 @@ def relax(device: Device, rule: Rule, x: np.ndarray, reach: np.ndarray) -> np.nd
     """Move each point a few descent steps downhill, but no further than its `reach`."""
     state = _begin(device, x, np.minimum(reach / 2, rule.cap), np.minimum(reach / 2, rule.cap))
     ticks = 5 if device.hooks.descent is None else 3
-    move = (
-        device.map(batches.advance, state, shared=(rule, np.int64(ticks)), work=ticks, spread=True)[
-            1
-        ]
-        - x
-    )
+    move = device.map(batches.advance, state, shared=(rule, np.int64(ticks)), work=ticks)[1] - x
     move = np.where(np.isfinite(move), move, 0)
     return x + move * np.minimum(1, reach / (device.length(move) + 1e-300))[:, None]
 
@@ -96,8 +91,6 @@ def _advance(
     device: Device, rule: Rule, state: Descent, rows: np.ndarray, ticks: int
 ) -> np.ndarray:
     shared, lanes = (rule, np.int64(ticks)), device.lanes_for(len(rows), ticks)
-    new, x = device.map(
-        batches.advance, take(state, rows), shared=shared, lanes=lanes, work=ticks, spread=True
-    )
+    new, x = device.map(batches.advance, take(state, rows), shared=shared, lanes=lanes, work=ticks)
     put(state, rows, new)
     return x

@@ -46,7 +46,6 @@ class Device:
         hooks, self.cost, self.epsilon = inspect(problem)
         self.space, self.hooks = problem.space, hooks
         self.lanes = batch_size(self.cost, problem.space._discrete)
-        self.devices = jax.local_devices()
         self.work = 0.0
         """Evaluations made through `map`: a measure of effort that no clock disturbs."""
         self.wasted = 0
@@ -66,14 +65,9 @@ class Device:
         shared: tuple[Any, ...] = (),
         lanes: int = 0,
         work: float = 0,
-        spread: bool = False,
     ) -> Any:
-        """Apply a kernel to every row. `shared` arguments come first and are not split.
-
-        `spread` shares each batch among the devices, which pays only for long calls.
-        """
+        """Apply a kernel to every row. `shared` arguments come first and are not split."""
         lanes, count = lanes or self.lanes, len(jax.tree.leaves(batch)[0])
-        kernel = self.spread(kernel, lanes, len(shared)) if spread else kernel
         if count == 0:
             batch = jax.tree.map(lambda a: np.zeros((1, *a.shape[1:]), a.dtype), batch)
         results = []
@@ -84,11 +78,6 @@ class Device:
             results.append(kernel(self.objective, *shared, *take(batch, rows)))
         self.work += work * lanes * len(results)
         return take(concatenate(results), slice(count))
-
-    def spread(self, kernel: Kernel, lanes: int, shared: int) -> Kernel:
-        """The kernel on as many devices as divide a batch evenly."""
-        used = min(2 ** int(np.log2(len(self.devices))), lanes & -lanes)
-        return kernel.over(self.devices[:used], 1 + shared)
 
     def lanes_for(self, count: int, ticks: int) -> int:
         """The batch size for some descents: an eighth of the usual, once a few slow ones have

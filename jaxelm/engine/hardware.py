@@ -66,7 +66,7 @@ def form_teams(chains: int | None, lanes: int) -> Teams:
     devices, processes = jax.device_count(), jax.process_count()
     largest = min(2 * lanes, _TEAM * (1 if jax.default_backend() == "cpu" else _WIDER))
     if chains is None:  # Each chain must also have time to forget its start.
-        size = min(largest, max(_FEWEST, largest // devices))
+        size = min(largest, max(_FEWEST, 2 * largest // devices))
         return Teams(-(-min(_FEWEST, 4 * size) // (size * devices)) * devices, size // 2)
     unit = devices if chains >= 4 * devices else processes
     number = -(-chains // (largest * unit)) * unit

@@ -86,7 +86,7 @@ class SaddleSearch:
         near, energy, gap = Search(start, there - here, 0.0 * halves), *np.zeros((2, count))
         live, floor = np.arange(count), registry.nodes.energy[nodes]
         for _ in range(3):
-            new = device.map(batches.approach, take(near, live), work=_APPROACH, spread=True)
+            new = device.map(batches.approach, take(near, live), work=_APPROACH)
             put((near, energy, gap), live, new)
             hopeful = energy - floor < 1.1 * (ceiling - floor)
             live = np.flatnonzero(hopeful & (gap > registry.window))

@@ -44,8 +44,7 @@ def rehearse(device: Device, rule: Rule) -> None:
     """Begin compiling Newton's step."""
     lanes, x = newton_lanes(device), device.reference
     search = Search(np.tile(x, (lanes, 1)), np.ones((lanes, device.space._dim)), np.ones(lanes))
-    kernel = device.spread(batches.newton_step, lanes, 2)
-    kernel.rehearse(device.objective, rule, np.bool_(False), search)
+    batches.newton_step.rehearse(device.objective, rule, np.bool_(False), search)
 
 
 def polish(device: Device, rule: Rule, x: np.ndarray, budget: Budget) -> Minima:
@@ -129,7 +128,6 @@ def newton_search(
             shared=shared,
             lanes=newton_lanes(device),
             work=newton_work(device),
-            spread=True,
         )
         if site is None:
             site = here

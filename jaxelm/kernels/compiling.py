@@ -8,7 +8,7 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.sharding import AxisType, Mesh, PartitionSpec
+from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
 # Together these halve the time to compile at no cost in speed. Splitting small operations
 # across threads only burns CPU time.
@@ -38,17 +38,9 @@ class Kernel:
         """The same on several devices. Arguments after the first `shared` are split by rows."""
         if len(devices) == 1:
             return self
-        mesh = Mesh(np.array(devices), ("rows",), axis_types=(AxisType.Auto,))
-
-        def split(*args: Any) -> Any:
-            rows = PartitionSpec("rows")
-            specs = (PartitionSpec(),) * shared + (rows,) * (len(args) - shared)
-            function = jax.shard_map(
-                self._function, mesh=mesh, in_specs=specs, out_specs=rows, check_vma=False
-            )
-            return function(*args)
-
-        return self._sharded.setdefault((tuple(devices), shared), Kernel(split))
+        if (key := (tuple(devices), shared)) not in self._sharded:
+            self._sharded[key] = _Sharded(self._function, devices, shared)
+        return self._sharded[key]
 
     def rehearse(self, *args: Any) -> None:
         """Make a call in another thread, so that compiling overlaps with other work."""
@@ -60,6 +52,30 @@ class Kernel:
 
         self._rehearsal = threading.Thread(target=call, name="jaxelm compiler")
         self._rehearsal.start()
+
+
+class _Sharded(Kernel):
+    """Its first argument is copied to the devices only when it changes, since that is slow."""
+
+    def __init__(self, function: Callable[..., Any], devices: Sequence[Any], shared: int) -> None:
+        mesh = Mesh(np.array(devices), ("rows",), axis_types=(AxisType.Auto,))
+
+        def split(*args: Any) -> Any:
+            rows = PartitionSpec("rows")
+            specs = (PartitionSpec(),) * shared + (rows,) * (len(args) - shared)
+            sharded = jax.shard_map(
+                function, mesh=mesh, in_specs=specs, out_specs=rows, check_vma=False
+            )
+            return sharded(*args)
+
+        super().__init__(split)
+        self._everywhere = NamedSharding(mesh, PartitionSpec())
+        self._copied: tuple[Any, Any] = (None, None)
+
+    def __call__(self, *args: Any) -> Any:
+        if (copied := self._copied)[0] is not args[0]:
+            self._copied = copied = (args[0], jax.device_put(args[0], self._everywhere))
+        return super().__call__(copied[1], *args[1:])
 
 
 kernel = Kernel

@@ -27,4 +27,4 @@ def given(device: Device, starts: Any) -> np.ndarray:
 
 def run(device: Device, kernel: Kernel, *batch: Any, shared: Any = ()) -> Any:
     """A kernel's result for every run."""
-    return device.map(kernel, *batch, shared=shared, lanes=min(device.lanes, _LANES), spread=True)
+    return device.map(kernel, *batch, shared=shared, lanes=min(device.lanes, _LANES))

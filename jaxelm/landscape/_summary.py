@@ -63,7 +63,7 @@ def _contents(landscape: "Landscape", shown: int) -> tuple[str, list[list[str]],
         )
     noun = "minimum" if count == 1 else "minima"
     title = f"Landscape with {count:,} {noun}"
-    if np.isnan(landscape.mass).all():
+    if not landscape._record.descent and np.isnan(landscape.mass).all():  # Imported.
         return title, [row[:-2] for row in rows], footer
     return f"{title} (mass at temperature {landscape.temperature:g})", rows, footer
 

@@ -96,6 +96,7 @@ def test_mass_at_other_temperatures_and_the_density_of_states():
     assert special.logsumexp(logs + np.log(np.diff(edges))) == pytest.approx(0)
 
 
+@pytest.mark.slow
 def test_errors_are_calibrated():
     problem, truth, temperature = case("muller_brown")
     # Few chains, so that each has time to forget its start.
@@ -133,6 +134,7 @@ def test_max_minima_pools_the_rest():
     assert landscape.pool_volume == pytest.approx(truth.volume[truth.energies > 4].sum(), abs=0.02)
 
 
+@pytest.mark.slow
 def test_max_energy_limits_minima_and_volume():
     problem = case("muller_brown").problem
     landscape = explore(problem, max_energy=-90)

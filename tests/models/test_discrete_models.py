@@ -79,6 +79,7 @@ def test_planted_blocks_have_the_overlap_and_noise_asked_for():
         assert counts[~blocks.any(axis=0)].mean() == pytest.approx(10**5 / counts.size, rel=0.03)
 
 
+@pytest.mark.slow
 def test_all_three_bicluster_regimes():
     counts, planted = models.sample_biclusters(overlap=0.2)
     maps = [
@@ -90,6 +91,7 @@ def test_all_three_bicluster_regimes():
     assert models.bicluster_kinds(maps[1], planted)[0] == "maximal"
 
 
+@pytest.mark.slow
 def test_a_small_bernoulli_map_equals_the_exact_one():
     templates = [[1, 1, 1, 0, 0, 0], [0, 0, 1, 1, 1, 0], [1, 0, 0, 0, 1, 1], [0, 1, 0, 1, 0, 1]]
     samples = np.repeat(templates, [5, 4, 4, 3], axis=0)

@@ -104,6 +104,7 @@ def test_full_labels_leave_one_minimum_with_its_numbering():
     np.testing.assert_allclose(landscape.minima["means"][0, 2], DATA[:50].mean(axis=0), atol=1e-3)
 
 
+@pytest.mark.slow
 def test_masses_with_augmentation_and_jumps_match_quadrature():
     problem = models.gaussian_mixture(THREE_CLUMPS, 2)
     landscape = explore(problem, max_steps=400_000)

@@ -1,11 +1,10 @@
 """pele at its best settings. It is only called, and is no dependency."""
 
-import json
 import logging
-import sys
 import time
 
 import energies
+import job
 import numpy as np
 from pele.basinhopping import BasinHopping
 from pele.landscape import ConnectManager, LocalConnect
@@ -136,12 +135,4 @@ def read(folder):
 
 if __name__ == "__main__":
     logging.disable(logging.CRITICAL)
-    np.random.seed(0)  # noqa: NPY002
-    wall, cpu = time.perf_counter(), time.process_time()
-    result = globals()[sys.argv[1]](*sys.argv[2:])
-    print(
-        "\n"
-        + json.dumps(
-            result | {"wall": time.perf_counter() - wall, "cpu": time.process_time() - cpu}
-        )
-    )
+    job.main(globals())

@@ -1,10 +1,7 @@
 """TopSearch at its best settings."""
 
-import json
-import sys
-import time
-
 import energies
+import job
 import numpy as np
 from topsearch.data.coordinates import StandardCoordinates
 from topsearch.data.kinetic_transition_network import KineticTransitionNetwork
@@ -52,12 +49,4 @@ def surface(name):
 
 
 if __name__ == "__main__":
-    np.random.seed(0)  # noqa: NPY002
-    wall, cpu = time.perf_counter(), time.process_time()
-    result = globals()[sys.argv[1]](*sys.argv[2:])
-    print(
-        "\n"
-        + json.dumps(
-            result | {"wall": time.perf_counter() - wall, "cpu": time.process_time() - cpu}
-        )
-    )
+    job.main(globals())

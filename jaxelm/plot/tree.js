@@ -139,5 +139,6 @@ svg.addEventListener("pointerleave", () => { grip = null; hide(); });
 svg.addEventListener("dblclick", reset);
 element("reset").addEventListener("click", reset);
 slider.addEventListener("input", prune);
-addEventListener("resize", draw);
 prune();
+// A notebook's frame may get its size only after this script has run.
+new ResizeObserver(draw).observe(svg);

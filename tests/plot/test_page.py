@@ -6,6 +6,7 @@ from selenium import webdriver
 from selenium.webdriver.common.action_chains import ActionChains
 from selenium.webdriver.common.actions.wheel_input import ScrollOrigin
 from selenium.webdriver.common.keys import Keys
+from selenium.webdriver.support.wait import WebDriverWait
 
 from jaxelm import plot
 from tests import graphs
@@ -55,21 +56,29 @@ def test_hover_zoom_and_slider_work_offline(browser, tmp_path, inline):
             for leaf in find("leaves").get_attribute("d").split("M")[1:]
         ]
 
+    def until(condition):  # The browser lays out frames and delivers events in its own time.
+        WebDriverWait(browser, 30, 0.05).until(lambda _: condition())
+
+    until(lambda: len(leaves()) == 4)
     assert browser.find_element("tag name", "h1").text == HOSTILE
     assert browser.title != "run"
-    (x, y), size = sorted(leaves(), key=lambda leaf: -leaf[1])[1], find("tree").size
-    x, y = round(x - size["width"] / 2), round(y - size["height"] / 2)
-    ActionChains(browser).move_to_element_with_offset(find("tree"), x, y).perform()
+
+    def hover():
+        (x, y), size = sorted(leaves(), key=lambda leaf: -leaf[1])[1], find("tree").size
+        x, y = round(x - size["width"] / 2), round(y - size["height"] / 2)
+        ActionChains(browser).move_to_element_with_offset(find("tree"), x, y).perform()
+        return find("tip").text
+
+    until(hover)
     for fact in ("minimum 1", HOSTILE, "energy -5", "joins 0 at 0", "mass 0.0179", "x [1.]"):
         assert fact in find("tip").text
 
     before = leaves()
-    ActionChains(browser).scroll_from_origin(
-        ScrollOrigin.from_element(find("tree")), 0, -200
-    ).pause(0.3).perform()
-    assert leaves() != before
+    middle = ScrollOrigin.from_element(find("tree"))
+    ActionChains(browser).scroll_from_origin(middle, 0, -200).perform()
+    until(lambda: leaves() != before)
     find("depth").send_keys(Keys.ARROW_RIGHT)
-    assert (find("status").text, len(leaves())) == ("2: 3 of 4 minima", 3)
+    until(lambda: (find("status").text, len(leaves())) == ("2: 3 of 4 minima", 3))
     find("depth").send_keys(Keys.END)
-    assert len(leaves()) == 1
+    until(lambda: len(leaves()) == 1)
     assert browser.execute_script("return performance.getEntriesByType('resource')") == []

@@ -29,7 +29,7 @@ class Rounds:
             )
         self._own = slice(own * jax.process_index(), own * (jax.process_index() + 1))
         used = max(n for n in range(1, jax.local_device_count() + 1) if own % n == 0)
-        self._kernel = batches.run_chains.over(jax.local_devices()[:used], 2)
+        self._kernel = batches.run_chains.over(jax.local_devices()[:used])
         self._seconds_per_tick = 0.0
 
     def rehearse(self, plan: Plan, draws: Draws, chains: Chains) -> None:

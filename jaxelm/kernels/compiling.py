@@ -29,40 +29,45 @@ class Kernel:
         self._rehearsal: threading.Thread | None = None
 
     def __call__(self, *args: Any) -> Any:
-        if (thread := self._rehearsal) is not None and thread is not threading.current_thread():
+        if (thread := self._rehearsal) is not None:
             thread.join()
             self._rehearsal = None
-        return self._compiled()(*args)
+        return self._compiled()(*self._placed(args))
 
-    def over(self, devices: Sequence[Any], shared: int) -> "Kernel":
-        """The same on several devices. Arguments after the first `shared` are split by rows."""
+    def over(self, devices: Sequence[Any]) -> "Kernel":
+        """The same on several devices. Arguments after the first two are split by rows."""
         if len(devices) == 1:
             return self
-        if (key := (tuple(devices), shared)) not in self._sharded:
-            self._sharded[key] = _Sharded(self._function, devices, shared)
+        if (key := tuple(devices)) not in self._sharded:
+            self._sharded[key] = _Sharded(self._function, devices)
         return self._sharded[key]
 
     def rehearse(self, *args: Any) -> None:
-        """Make a call in another thread, so that compiling overlaps with other work."""
+        """Trace now, and compile in another thread. Tracing there would hold up all Python."""
+        args = self._placed(args)
 
         def call() -> None:
             # Whatever goes wrong here goes wrong again in the real call, where it can be seen.
             with jax.enable_x64(True), contextlib.suppress(Exception):
-                jax.block_until_ready(self(*args))
+                jax.block_until_ready(self._compiled()(*args))
 
+        self._compiled().lower(*args)
         self._rehearsal = threading.Thread(target=call, name="jaxelm compiler")
         self._rehearsal.start()
+
+    def _placed(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
+        return args
 
 
 class _Sharded(Kernel):
     """Its first argument is copied to the devices only when it changes, since that is slow."""
 
-    def __init__(self, function: Callable[..., Any], devices: Sequence[Any], shared: int) -> None:
+    def __init__(self, function: Callable[..., Any], devices: Sequence[Any]) -> None:
         mesh = Mesh(np.array(devices), ("rows",), axis_types=(AxisType.Auto,))
 
         def split(*args: Any) -> Any:
             rows = PartitionSpec("rows")
-            specs = (PartitionSpec(),) * shared + (rows,) * (len(args) - shared)
+            specs = (PartitionSpec(),) * 2 + (rows,) * (len(args) - 2)
             sharded = jax.shard_map(
                 function, mesh=mesh, in_specs=specs, out_specs=rows, check_vma=False
             )
@@ -72,10 +77,10 @@ class _Sharded(Kernel):
         self._everywhere = NamedSharding(mesh, PartitionSpec())
         self._copied: tuple[Any, Any] = (None, None)
 
-    def __call__(self, *args: Any) -> Any:
+    def _placed(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
         if (copied := self._copied)[0] is not args[0]:
             self._copied = copied = (args[0], jax.device_put(args[0], self._everywhere))
-        return super().__call__(copied[1], *args[1:])
+        return (copied[1], *args[1:])
 
 
 kernel = Kernel

@@ -13,6 +13,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxelm.kernels.fences import once
 from jaxelm.kernels.neighbours import best_neighbour
 from jaxelm.kernels.objective import Objective
 from jaxelm.spaces._base import Chart
@@ -95,8 +96,7 @@ def advance(
 
     def tick(carry: tuple[Descent, Array]) -> tuple[Descent, Array]:
         batch, taken = carry
-        # The branch is always taken. It stops XLA from recomputing the gradient for each use.
-        values = jax.lax.cond(taken >= 0, evaluate, lambda x: (batch.energy, x), batch.trial)
+        values = once(taken, lambda: evaluate(batch.trial))
         return jax.vmap(partial(_step, objective, rule))(batch, *values), taken + 1
 
     def unfinished(carry: tuple[Descent, Array]) -> Array:
@@ -109,6 +109,7 @@ def _by_gradient(objective: Objective) -> bool:
     return objective.hooks.descent is None and not objective.space._discrete
 
 
+@jax.jit
 def _evaluate(objective: Objective, rule: Rule, trial: Array) -> tuple[Array, Array]:
     """The energy, and either its gradient or the next point of the descent."""
     if objective.hooks.descent is not None:
@@ -121,6 +122,7 @@ def _evaluate(objective: Objective, rule: Rule, trial: Array) -> tuple[Array, Ar
     return energy, jnp.clip(jnp.where(jnp.isnan(gradient), 0, gradient), -_HUGE, _HUGE)
 
 
+@jax.jit
 def _step(
     objective: Objective, rule: Rule, state: Descent, energy: Array, result: Array
 ) -> Descent:

@@ -8,6 +8,7 @@ import numpy as np
 from jax import Array
 
 from jaxelm.kernels.bins import Weights
+from jaxelm.kernels.fences import once
 from jaxelm.kernels.objective import Objective
 
 WALK, ORBIT, JUMP, UNIFORM, START, KICK, OWN = range(7)
@@ -106,12 +107,11 @@ def walk(
         density = chart.log_volume(u) - log_weight(row, energy)
         return _Walker(w, row, x, energy, density, jnp.where(anchored, angle, plain) + spread)
 
-    def attempt(i: Array, carry: tuple[_Walker, Array, Array]) -> tuple[_Walker, Array, Array]:
-        (old, taken, nonfinite), keys = carry, jax.random.split(jax.random.fold_in(key, i))
-        normal, dice = (
-            jax.random.normal(keys[0], (old.w.size + 1,)),
-            jax.random.uniform(keys[1], (4,)),
-        )
+    def draw(i: Array) -> tuple[Array, Array]:
+        keys = jax.random.split(jax.random.fold_in(key, i))
+        return jax.random.normal(keys[0], (space._dim + 1,)), jax.random.uniform(keys[1], (4,))
+
+    def propose(old: _Walker, normal: Array, dice: Array) -> tuple[_Walker, Array, Array]:
         noise, size = normal[1:], jnp.exp(old.stride)
         turn = _turn(old.w, noise, normal[0], jnp.exp(first.stride))
         hop, row = _hop(anchors, old.w, old.row, noise, dice[1:])
@@ -124,7 +124,12 @@ def walk(
         plain = w.size * shrink - jnp.sum(noise**2) * jnp.expm1(2 * shrink) / 2
         log_ratio = new.density - old.density + jnp.where(anchored, log_ratio, plain)
         take = inside & jnp.isfinite(new.energy) & (jnp.log(dice[0]) < log_ratio)
-        return _choose(take, new, old), taken + take, nonfinite + (inside & jnp.isinf(new.energy))
+        return new, take, inside & jnp.isinf(new.energy)
+
+    def attempt(i: Array, carry: tuple[_Walker, Array, Array]) -> tuple[_Walker, Array, Array]:
+        (old, taken, nonfinite), draws = carry, once(i, lambda: draw(i))
+        new, take, walled = once(i, lambda: propose(old, *draws))
+        return _choose(take, new, old), taken + take, nonfinite + walled
 
     x = jnp.where(anchored, align(x, anchors.points[row]), x)
     u, zero, length = chart.coords(x), jnp.zeros((), int), gait.lengths[kind]

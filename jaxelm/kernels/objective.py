@@ -1,5 +1,6 @@
 """A problem as the kernels see it: a pytree, acting on flat points."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -24,6 +25,7 @@ class Hooks:
     proposals: tuple[Callable[..., Any], ...]
     starts: Callable[..., Any] | None
     identity: tuple[Any, ...]
+    """Empty until the functions have been inspected."""
 
     @property
     def loose(self) -> bool:
@@ -35,6 +37,14 @@ class Hooks:
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Hooks) and self.identity == other.identity
+
+
+def _traced_once(method: Callable[..., Array]) -> Callable[..., Array]:
+    """All uses in all kernels share one trace, as soon as the hooks can be told from others."""
+    shared = jax.jit(method)
+    return functools.wraps(method)(
+        lambda objective, *args: (shared if objective.hooks.identity else method)(objective, *args)
+    )
 
 
 @jax.tree_util.register_dataclass
@@ -57,6 +67,7 @@ class Objective:
     def _flat(self, point: Any) -> Array:
         return self.space._stored(self.space._ravel(point))
 
+    @_traced_once
     def raw_energy(self, x: Array) -> Array:
         """The energy as the user's function returns it."""
         return jnp.asarray(self._call(self.hooks.energy, self._point(x)), dtype=float)
@@ -66,6 +77,7 @@ class Objective:
         energy = self.raw_energy(x)
         return jnp.where(jnp.isfinite(energy), energy, jnp.inf)
 
+    @_traced_once
     def align(self, x: Array, reference: Array) -> Array:
         """The image of `x` nearest to `reference`, under the symmetry and any periods."""
         if self.hooks.symmetry is not None:
@@ -73,6 +85,7 @@ class Objective:
             x = self._flat(image)
         return self.space._shift(x, reference)
 
+    @_traced_once
     def fingerprint(self, x: Array) -> Array:
         """Features that equivalent points share."""
         if self.hooks.invariants is None:
@@ -86,6 +99,7 @@ class Objective:
         modes = self._call(self.hooks.zero_modes, self._point(x))
         return self.space._ravel(modes, (self.space._count(modes),))
 
+    @_traced_once
     def improve(self, x: Array) -> Array:
         """One step of the problem's own descent."""
         assert self.hooks.descent is not None

@@ -16,7 +16,8 @@ def in_float32(objective: Objective) -> Objective:
     hooks = objective.hooks
     given = {name: getattr(hooks, name) for name in ("energy", "descent", "changes")}
     narrowed: Any = {name: _narrowed(function) for name, function in given.items() if function}
-    return dataclasses.replace(objective, hooks=dataclasses.replace(hooks, **narrowed))
+    hooks = dataclasses.replace(hooks, identity=(*hooks.identity, "float32"), **narrowed)
+    return dataclasses.replace(objective, hooks=hooks)
 
 
 def _narrowed(function: Callable[..., Any]) -> Callable[..., Any]:

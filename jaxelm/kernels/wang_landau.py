@@ -15,6 +15,7 @@ from jax import Array
 from jaxelm.kernels import descent, moves
 from jaxelm.kernels.bins import Index, Weights, look_up
 from jaxelm.kernels.descent import RUNNING, SKIPPED, Descent, Rule
+from jaxelm.kernels.fences import once
 from jaxelm.kernels.moves import ANYWHERE, Anchors, Gait, Proposal
 from jaxelm.kernels.objective import Objective
 from jaxelm.kernels.precision import in_float32
@@ -102,12 +103,7 @@ def _run_team(
     """Work until `until.served` batches are settled or `until.ticks` descent steps are spent."""
     lanes, rows = len(chains.energy) // 2, len(plan.kinds)
     fast = in_float32(objective) if isinstance(plan, Plan32) else objective
-    settle = jax.jit(jax.vmap(partial(_settle, objective, plan)))
-
-    def choose(wanted: Array, turn: Array) -> Array:
-        """Take turns, so that no chain starves."""
-        first = jnp.nonzero(jnp.roll(wanted, -turn), size=lanes)[0]
-        return (first + turn) % len(wanted)
+    judge = jax.jit(jax.vmap(partial(_judge, objective, plan)))
 
     def crowded(carry: Any) -> Array:
         return jnp.sum(carry[0].descent.status == RUNNING) >= lanes
@@ -117,21 +113,23 @@ def _run_team(
 
     def descend(carry: tuple[Chains, Clock]) -> tuple[Chains, Clock]:
         chains, clock = carry
-        chosen = choose(chains.descent.status == RUNNING, clock.turn)
+        chosen, places = _choose(chains.descent.status == RUNNING, clock.turn)
         batch, ticks = descent.advance(fast, plan.rule, _take(chains.descent, chosen), plan.ticks)
-        chains = chains._replace(descent=_put(chains.descent, chosen, batch))
-        return chains, Clock(clock.served, clock.ticks + ticks, chosen[-1] + 1)
+        chains = chains._replace(descent=_put(chains.descent, places, batch))
+        return chains, Clock(clock.served, clock.ticks + ticks, chosen[-1].astype(int) + 1)
 
     def serve(carry: tuple[Chains, Clock, Steps]) -> tuple[Chains, Clock, Steps]:
         chains, clock, steps = carry
-        chosen = choose(chains.descent.status != RUNNING, clock.turn)
+        chosen, places = _choose(chains.descent.status != RUNNING, clock.turn)
         key = jax.random.fold_in(make_key(plan.seed ^ draws.seed), clock.served)
-        batch, settled = settle(_take(chains, chosen), chosen)
-        batch = _propose(objective, plan, draws, clock.served, key, batch)
-        steps = jax.tree.map(lambda all_, new: all_.at[clock.served].set(new), steps, settled)
+        batch = _take(chains, chosen)
+        settled = _record(batch, chosen, *once(clock.served, lambda: judge(batch)))
+        batch = _propose(objective, plan, draws, clock.served, key, _moved(objective, batch, settled))
+        write = partial(jax.lax.dynamic_update_index_in_dim, index=clock.served.astype("u4"), axis=0)
+        steps = jax.tree.map(write, steps, settled)
         return (
-            _put(chains, chosen, batch),
-            Clock(clock.served + 1, clock.ticks, chosen[-1] + 1),
+            _put(chains, places, batch),
+            Clock(clock.served + 1, clock.ticks, chosen[-1].astype(int) + 1),
             steps,
         )
 
@@ -139,40 +137,75 @@ def _run_team(
         head = jax.lax.while_loop(lambda c: crowded(c) & unfinished(c), descend, carry[:2])
         return jax.lax.while_loop(lambda c: ~crowded(c) & unfinished(c), serve, (*head, carry[2]))
 
-    batch = jax.eval_shape(settle, _take(chains, jnp.arange(lanes)), jnp.arange(lanes))[1]
+    some = jax.tree.map(lambda a: jax.ShapeDtypeStruct((lanes, *a.shape[1:]), a.dtype), chains)
+    batch = jax.eval_shape(lambda some: _record(some, some.slot, *judge(some)), some)
     steps = jax.tree.map(lambda leaf: jnp.zeros((rows, *leaf.shape), leaf.dtype), batch)
     return jax.lax.while_loop(unfinished, cycle, (chains, clock, steps))
 
 
+@jax.jit
+def _choose(wanted: Array, turn: Array) -> tuple[Array, Array]:
+    """Half of the chains, taken in turn so that none starves; and each chain's place among them.
+
+    A chain that is not chosen has a place beyond the last.
+    """
+    count, numbers = len(wanted), jnp.arange(len(wanted), dtype="u4")
+
+    def choose() -> tuple[Array, Array]:
+        before = jax.lax.cumsum(wanted.astype("i4")) - wanted
+        ahead, total = jnp.sum(wanted & (numbers < turn), dtype="i4"), jnp.sum(wanted, dtype="i4")
+        places = jnp.where(wanted, before - ahead + total * (numbers < turn), count).astype("u4")
+        return jnp.zeros(count // 2, "u4").at[places].set(numbers, mode="drop"), places
+
+    return once(turn, choose)
+
+
 def _take(tree: Any, rows: Array) -> Any:
-    return jax.tree.map(lambda leaf: leaf.at[rows].get(mode="promise_in_bounds"), tree)
+    return jax.tree.map(lambda leaf: _rows(leaf, rows), tree)
 
 
-def _put(tree: Any, rows: Array, new: Any) -> Any:
+def _put(tree: Any, places: Array, new: Any) -> Any:
     """Overwrite rows by gathering, which is several times faster on CPU than scattering."""
-    count = len(jax.tree.leaves(tree)[0])
-    source = jnp.arange(count).at[rows].set(count + jnp.arange(len(rows)), unique_indices=True)
-    return _take(jax.tree.map(lambda *parts: jnp.concatenate(parts), tree, new), source)
+
+    def put(old: Array, part: Array) -> Array:
+        chosen = jax.lax.broadcast_in_dim(places < len(part), old.shape, (0,))
+        return jax.lax.select(chosen, _rows(part, places).astype(old.dtype), old)
+
+    return jax.tree.map(put, tree, new)
+
+
+def _rows(array: Array, rows: Array) -> Array:
+    """`array[rows]`, clipped. Plain indexing is slow to trace."""
+    axes = jax.lax.GatherDimensionNumbers(tuple(range(1, array.ndim)), (0,), (0,))
+    return jax.lax.gather(array, rows[:, None], axes, (1, *array.shape[1:]), mode="clip")
 
 
 def _begin(objective: Objective, rule: Rule, x: Array) -> Descent:
     return descent.begin(objective, x, rule.cap * descent.FIRST_STEP, rule.cap)
 
 
-def _settle(objective: Objective, plan: Plan, chain: Chains, number: Array) -> tuple[Chains, Steps]:
-    """Accept or reject the proposal, now that its basin is known."""
+def _judge(objective: Objective, plan: Plan, chain: Chains) -> tuple[Array, Array, Array]:
+    """Whether to accept the proposal, where its descent ended, and that basin's slot."""
     proposal, ended, weights = chain.proposal, chain.descent, plan.weights
     end = descent.position(objective, ended)
     slot = look_up(plan.known, objective.fingerprint(end), ended.energy, len(weights.table) - 1)
     gain = weights.total(chain.slot, chain.energy) - weights.total(slot, proposal.energy)
     on_target = (proposal.target == ANYWHERE) | (proposal.target == slot)
-    accepted = (ended.status != SKIPPED) & on_target & (gain + proposal.log_ratio > 0)
-    steps = Steps(number, *chain[:6], accepted, end, ended.energy, slot, ended.status, ended.count)
-    return chain._replace(
-        x=jnp.where(accepted, objective.space._wrap(proposal.x), chain.x),
-        energy=jnp.where(accepted, proposal.energy, chain.energy),
-        slot=jnp.where(accepted, slot, chain.slot),
-    ), steps
+    return (ended.status != SKIPPED) & on_target & (gain + proposal.log_ratio > 0), end, slot
+
+
+def _record(batch: Chains, numbers: Array, accepted: Array, end: Array, slot: Array) -> Steps:
+    ended, before = batch.descent, (numbers.astype(int), *batch[:6])
+    return Steps._make([*before, accepted, end, ended.energy, slot, ended.status, ended.count])
+
+
+def _moved(objective: Objective, batch: Chains, steps: Steps) -> Chains:
+    accepted, proposal = steps.accepted, batch.proposal
+    return batch._replace(
+        x=jnp.where(accepted[:, None], objective.space._wrap(proposal.x), batch.x),
+        energy=jnp.where(accepted, proposal.energy, batch.energy),
+        slot=jnp.where(accepted, steps.end_slot, batch.slot),
+    )
 
 
 def _propose(
@@ -209,18 +242,7 @@ def _propose(
         return jax.vmap(move)(keys[1:], batch.x, batch.energy, batch.slot, draws.fresh[row])
 
     proposal = jax.lax.cond(kind <= moves.JUMP, walk, single)
-    # The uniform is drawn now and folded into the ratio, so hopeless proposals need no descent.
-    log_ratio = proposal.log_ratio + jax.random.exponential(keys[0], (lanes,))
-    level = weights.ladder.level(proposal.energy)
-    lightest = jnp.where(
-        proposal.target == ANYWHERE,
-        weights.table.min(axis=0)[level],
-        weights.table[proposal.target, level],
-    )
-    best = weights.ladder.interpolate(weights.trend, proposal.energy) + lightest
-    hopeful = weights.total(batch.slot, batch.energy) - best + log_ratio > 0
-    scouting = (kind >= moves.UNIFORM) & (kind <= moves.KICK)
-    wanted = (hopeful | scouting) & jnp.isfinite(proposal.energy)
+    log_ratio, wanted = once(row, lambda: _screen(weights, keys[0], kind, batch, proposal))
     begun = jax.vmap(partial(_begin, objective, plan.rule))(
         jnp.where(wanted[:, None], proposal.x, batch.x)
     )
@@ -230,3 +252,20 @@ def _propose(
         proposal=proposal._replace(log_ratio=log_ratio),
         descent=begun._replace(status=jnp.where(wanted, RUNNING, SKIPPED).astype(jnp.int32)),
     )
+
+
+def _screen(
+    weights: Weights, key: Array, kind: Array, batch: Chains, proposal: Proposal
+) -> tuple[Array, Array]:
+    """Log ratios with the uniform draw folded in, and which proposals are worth a descent."""
+    log_ratio = proposal.log_ratio + jax.random.exponential(key, batch.energy.shape)
+    level = weights.ladder.level(proposal.energy)
+    lightest = jnp.where(
+        proposal.target == ANYWHERE,
+        weights.table.min(axis=0)[level],
+        weights.table[proposal.target, level],
+    )
+    best = weights.ladder.interpolate(weights.trend, proposal.energy) + lightest
+    hopeful = weights.total(batch.slot, batch.energy) - best + log_ratio > 0
+    scouting = (kind >= moves.UNIFORM) & (kind <= moves.KICK)
+    return log_ratio, (hopeful | scouting) & jnp.isfinite(proposal.energy)

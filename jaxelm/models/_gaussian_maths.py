@@ -64,7 +64,7 @@ def augment(key: Array, x: Point, data: Data) -> tuple[Point, Array]:
     freedom = jnp.maximum(exact, dim + 1)
 
     shapes = jnp.column_stack([sizes + data["alpha"], (freedom[:, None] - np.arange(dim)) / 2])
-    gammas, normals = _gamma(keys[1], shapes), jax.random.normal(keys[2], (count, dim + 1, dim))
+    gammas, normals = _gamma(keys[1], shapes), _normal(keys[2], (count, dim + 1, dim))
     bartlett = normals[:, 1:] * np.tri(dim, k=-1) + jnp.sqrt(2 * gammas[:, 1:, None]) * np.eye(dim)
     root = linalg.cholesky(scatter)
     middle = linalg.inverse(linalg.matmul(bartlett, bartlett.mT))[0]
@@ -197,9 +197,15 @@ def _gamma(key: Array, shapes: Array) -> Array:
     Each of the six tries succeeds 95 times in 100 or more. If all fail, the result is NaN.
     """
     d = shapes - 1 / 3
-    draws = jax.random.normal(key, (3, 6, *shapes.shape))
-    normal, exponential = draws[0], (draws[1] ** 2 + draws[2] ** 2) / 2
+    keys, size = jax.random.split(key), (6, *shapes.shape)
+    normal, exponential = _normal(keys[0], size), jax.random.exponential(keys[1], size)
     v = (1 + normal / jnp.sqrt(9 * d)) ** 3
     good = (v > 0) & (-exponential < normal**2 / 2 + d * (1 - v + jnp.log(jnp.abs(v))))
     first = jnp.take_along_axis(v, jnp.argmax(good, axis=0)[None], axis=0)[0]
     return jnp.where(good.any(axis=0), d * first, jnp.nan)
+
+
+def _normal(key: Array, shape: tuple[int, ...]) -> Array:
+    """Box and Muller's normal draws. JAX's own are long, and XLA compiles them for each use."""
+    dice = jax.random.uniform(key, (2, *shape))
+    return jnp.sqrt(-2 * jnp.log1p(-dice[0])) * jnp.cos(2 * np.pi * dice[1])

@@ -5,7 +5,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxelm.engine.hardware import batch_size
+from jaxelm.engine.hardware import batch_size, side_by_side
 from jaxelm.engine.inspection import inspect
 from jaxelm.kernels import batches
 from jaxelm.kernels.compiling import Kernel
@@ -70,14 +70,16 @@ class Device:
         lanes, count = lanes or self.lanes, len(jax.tree.leaves(batch)[0])
         if count == 0:
             batch = jax.tree.map(lambda a: np.zeros((1, *a.shape[1:]), a.dtype), batch)
-        results = []
-        for start in range(0, max(count, 1), lanes):
+
+        def apply(start: int) -> Any:
             rows: Any = slice(start, start + lanes)
             if start + lanes > count:
                 rows = np.minimum(np.arange(start, start + lanes), max(count - 1, 0))
-            results.append(kernel(self.objective, *shared, *take(batch, rows)))
+            return kernel(self.objective, *shared, *take(batch, rows))
+
+        results = side_by_side(apply, range(0, max(count, 1), lanes))
         self.work += work * lanes * len(results)
-        return take(concatenate(results), slice(count))
+        return jax.tree.map(lambda *parts: np.concatenate(parts)[:count], *results)
 
     def lanes_for(self, count: int, ticks: int) -> int:
         """The batch size for some descents: an eighth of the usual, once a few slow ones have
@@ -87,11 +89,10 @@ class Device:
         self.wasted += (self.lanes - count) * ticks * self.cost
         return self.lanes // 8 if self.wasted > _COMPILATION else self.lanes
 
-    def evaluate(self, x: np.ndarray) -> np.ndarray:
+    def evaluate(self, x: np.ndarray, work: float = 0.5) -> np.ndarray:
         """Energies of points with any leading axes, and +inf where they are not finite."""
-        energies = self.map(
-            batches.evaluate, x.reshape(-1, x.shape[-1]), lanes=4 * self.lanes, work=0.5
-        )
+        flat = x.reshape(-1, x.shape[-1])
+        energies = self.map(batches.evaluate, flat, lanes=4 * self.lanes, work=work)
         return np.where(np.isfinite(energies), energies, np.inf).reshape(x.shape[:-1])
 
     def draw(self, rng: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:

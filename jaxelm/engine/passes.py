@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxelm.engine.registry import Nodes, Registry
-from jaxelm.landscape._network import Network
+from jaxelm.landscape._network import Network, lowest_forest
 from jaxelm.landscape._tree import Tree, spanning_edges
 
 BOTH = 3
@@ -35,11 +35,11 @@ class _Forest:
         ends = self.number[_pairs(best)]
         heights = np.fromiter((one.height for one in passes), float, len(passes))
         verified = np.fromiter((one.verified for one in passes), bool, len(passes))
-        chosen = spanning_edges(len(self.order), ends, heights + registry.window * ~verified)
+        chosen, self.heights = lowest_forest(
+            self.nodes.energy[self.order], ends, heights, registry.window * ~verified
+        )
         self.kept = {pairs[edge]: passes[edge] for edge in np.sort(chosen).tolist()}
-        heights = np.maximum(heights, self.nodes.energy[self.order][ends].max(axis=1))
-        chosen = chosen[np.argsort(heights[chosen], kind="stable")]
-        self.ends, self.heights, self._verified = ends[chosen], heights[chosen], verified[chosen]
+        self.ends, self._saddle = ends[chosen], verified[chosen]
         self._passes, self._chosen = passes, chosen
 
     @cached_property
@@ -48,16 +48,23 @@ class _Forest:
 
     @cached_property
     def escapes(self) -> np.ndarray:
-        return self.tree.escapes()
+        """As `Tree.escapes`. In a tree that is not restricted, that is the gap before a leaf."""
+        return np.append(len(self.ends), self.tree.gaps)[self.tree.position]
+
+    @cached_property
+    def verified(self) -> np.ndarray:
+        """Whether each edge is a saddle or is proven, and then False for "no path"."""
+        verified = self._saddle.copy()
+        if self._sealed:
+            edges = self.escapes[self.number[list(self._sealed)]]
+            levels = np.array(list(self._sealed.values())) + self._registry.window
+            verified[edges[(self.tree.heights[edges] <= levels) & (edges < len(verified))]] = True
+        return np.append(verified, False)
 
     @cached_property
     def network(self) -> Network:
-        nodes, order, window = self.nodes, self.order, self._registry.window
+        nodes, order = self.nodes, self.order
         routes = [self._passes[edge].route for edge in self._chosen.tolist()]
-        if self._sealed:
-            edges = self.escapes[self.number[list(self._sealed)]]
-            exact = self.tree.heights[edges] <= np.array(list(self._sealed.values())) + window
-            self._verified[edges[exact & (edges < len(routes))]] = True
         return Network(
             nodes.energy[order],
             nodes.x[order],
@@ -66,7 +73,7 @@ class _Forest:
             nodes.radius[order],
             self.ends,
             self.heights,
-            self._verified,
+            self.verified[:-1],
             np.cumsum([0, *map(len, routes)]),
             np.concatenate([nodes.x[:0], *routes]),
         )
@@ -75,14 +82,15 @@ class _Forest:
 class Passes:
     """Edges between the registry's nodes. Heights only fall, so the forest is all that is kept."""
 
-    saved = ("best", "_sealed", "_by_half")
+    saved = ("best", "_sealed", "_credits")
 
     def __init__(self, registry: Registry) -> None:
         self.registry = registry
         self.best: dict[tuple[int, int], Pass] = {}
         self._forest: _Forest | None = None
         self._sealed: dict[int, float] = {}
-        self._by_half: tuple[dict[tuple[int, int], float], ...] = ({}, {})
+        self._credits = [np.zeros((0, 4))]
+        """Rows of two nodes, a height, and the halves that led to that pass."""
 
     def add(self, ends: Iterable[int], new: Pass, halves: int = BOTH) -> None:
         """Record a pass whose route leads from the first of two nodes to the second."""
@@ -94,14 +102,11 @@ class Passes:
         if old is None or self._rank(new) < self._rank(old):
             self.best[pair] = new._replace(route=np.array(new.route if a < b else new.route[::-1]))
             self._forest = None
-        self.credit(a, b, new.height, halves)
+        self._credits.append(np.array([[a, b, new.height, halves]]))
 
-    def credit(self, a: int, b: int, height: float, halves: int) -> None:
-        """Record which halves of the chains led to a known pass."""
-        pair = (min(a, b), max(a, b))
-        for half, heights in enumerate(self._by_half):
-            if halves >> half & 1:
-                heights[pair] = min(height, heights.get(pair, np.inf))
+    def credit(self, known: Any, halves: np.ndarray) -> None:
+        """Record which halves of the chains led to known passes: rows of two nodes and a height."""
+        self._credits.append(np.column_stack([np.reshape(known, (-1, 3)), halves]))
 
     def barriers(self, pairs: np.ndarray) -> np.ndarray:
         """The barrier between each pair of nodes, and -inf for a node and itself."""
@@ -110,13 +115,15 @@ class Passes:
         a, b = self._current().number[pairs].T
         return np.where(a == b, -np.inf, self.tree().between(a, b))
 
-    def escapes(self, nodes: np.ndarray) -> np.ndarray:
+    def escapes(self, nodes: Any) -> np.ndarray:
         """The barrier from each node to any lower one."""
-        return self.tree().heights[self.escape_edges()[nodes]]
+        forest = self._current()
+        return forest.tree.heights[forest.escapes[forest.number[nodes]]]
 
-    def escape_edges(self) -> np.ndarray:
-        """For every node, the edge of the forest that has that barrier."""
-        return self._current().escapes[self._current().number]
+    def verified(self, nodes: np.ndarray) -> np.ndarray:
+        """Whether each of those barriers is more than an upper bound."""
+        forest = self._current()
+        return forest.verified[forest.escapes[forest.number[nodes]]]
 
     def seal(self, nodes: np.ndarray, levels: np.ndarray) -> None:
         """Record that these nodes reach no lower state below these levels."""
@@ -150,19 +157,18 @@ class Passes:
             self.best = self._forest.kept
         return self._forest
 
-    def half_tree(self, half: int) -> Tree:
-        """The tree, numbered as in `network`, of the passes that one half of the chains found."""
-        if (
-            self._sealed
-        ):  # Proofs belong to neither half, and unproven barriers are not vouched for.
-            return self.tree()
-        (order, number), known = _numbering(self.registry.nodes), self._by_half[half]
-        ends, heights = number[_pairs(known)], np.array(list(known.values()))
-        chosen, pairs = spanning_edges(len(order), ends, heights), list(known)
-        kept = {pairs[edge]: known[pairs[edge]] for edge in chosen.tolist()}
-        known.clear()
-        known.update(kept)
-        return Tree.build(len(order), ends[chosen], heights[chosen])
+    def half_trees(self) -> list[Tree]:
+        """The trees, numbered as in `network`, of the passes that each half of the chains found."""
+        forest, credits, trees = self._current(), np.concatenate(self._credits), []
+        self._credits = []
+        for half in (1, 2):
+            rows = credits[(credits[:, 3].astype(int) & half > 0) & np.isfinite(credits[:, 2])]
+            ends = forest.number[rows[:, :2].astype(int)]
+            chosen = spanning_edges(len(forest.order), ends, rows[:, 2])
+            self._credits.append(np.column_stack([rows[chosen, :3], np.full(len(chosen), half)]))
+            trees.append(Tree.build(len(forest.order), ends[chosen], rows[chosen, 2]))
+        # Proofs belong to neither half, and unproven barriers are not vouched for.
+        return [forest.tree] * 2 if self._sealed else trees
 
     def _rank(self, one: Pass) -> float:
         """A bound has to be clearly lower than a saddle to displace it."""

@@ -54,13 +54,13 @@ class Refiner:
 
     def refine(self, work: float, listed: np.ndarray, budget: Budget) -> None:
         """Follow leads for about `work` evaluations, and bound the rest by straight lines."""
-        hooks, verified = self.device.hooks, np.append(self.passes.network()[0].verified, False)
+        hooks = self.device.hooks
         if hooks.loose:
             self._climb(listed, 0.7 * work, budget)
             work *= 0.15
         else:
             # No lead is left that could turn these bounds into saddles.
-            bounded = ~verified[self.passes.escape_edges()[listed]]
+            bounded = ~self.passes.verified(listed)
             stranded = listed[1:][(bounded & (self.passes.escapes(listed) <= self.frontier))[1:]]
             roomy = hooks.descent is None and self.device.space._dim >= _ROOMY
             self._climb(stranded if len(stranded) or not roomy else listed, 0.3 * work, budget)
@@ -125,7 +125,7 @@ class Refiner:
         self._nodes_paired = len(nodes.x) if everyone else self._nodes_paired
         fresh = [
             pair
-            for pair in map(tuple, neighbours(self.registry, wanted).tolist())
+            for pair in zip(*neighbours(self.registry, wanted).T.tolist(), strict=True)
             if pair not in self._queued
         ]
         self._queued.update(fresh)
@@ -173,4 +173,4 @@ class Refiner:
 
 
 def _keys(leads: Leads) -> list[tuple[int, ...]]:
-    return list(map(tuple, np.column_stack([np.sort(leads.nodes, axis=1), leads.halves]).tolist()))
+    return list(zip(*np.sort(leads.nodes, axis=1).T.tolist(), leads.halves.tolist(), strict=True))

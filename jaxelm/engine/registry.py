@@ -202,9 +202,8 @@ class Registry:
 
     def signature(self) -> dict[str, Any]:
         """What a map keeps of the descent, and numbers that other problems would not share."""
-        device, x, work = self.device, self.device.reference[None], self.device.work
-        marks = [*device.evaluate(x), *self.sketch(device.fingerprint(x))[0]]
-        device.work = work
+        device, x = self.device, self.device.reference[None]
+        marks = [*device.evaluate(x, work=0), *self.sketch(device.fingerprint(x))[0]]
         return self.rule.stored() | {"window": self.window, "marks": [*map(float, marks)]}
 
     def _shadow(self, features: np.ndarray, energy: np.ndarray) -> np.ndarray:

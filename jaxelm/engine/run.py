@@ -1,6 +1,7 @@
 """One run: sample, refine and judge in epochs of growing length, then assemble the map."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -156,16 +157,20 @@ class Run:
 
     def _save(self, always: bool = False) -> None:
         if self.file is not None and (always or self.file.due):
-            device, pilot, work = (
-                self.registry.device,
-                self.sampler.pilot,
-                self.registry.device.work,
-            )
             state = {name: checkpoint.capture(part) for name, part in self._parts().items()}
-            state |= {"problem": checkpoint.identity(device), "settings": vars(self.settings)}
-            facts = {"pilot": pilot, "teams": self.sampler.rounds.teams, "seconds": self._seconds}
-            facts["energies"], device.work = device.evaluate(pilot.starts), work
-            self.file.write(state | facts, self.budget.elapsed)
+            self.file.write(state | self._facts | {"seconds": self._seconds}, self.budget.elapsed)
+
+    @functools.cached_property
+    def _facts(self) -> dict[str, Any]:
+        """What a checkpoint holds that never changes."""
+        device, pilot = self.registry.device, self.sampler.pilot
+        return {
+            "problem": checkpoint.identity(device),
+            "settings": vars(self.settings),
+            "pilot": pilot,
+            "teams": self.sampler.rounds.teams,
+            "energies": device.evaluate(pilot.starts, work=0),
+        }
 
     @property
     def _seconds(self) -> float:

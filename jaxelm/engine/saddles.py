@@ -51,8 +51,7 @@ class SaddleSearch:
         verified, rows = np.abs(level - tops) <= self.registry.window, rows[lower]
         self._add(tops[lower], strings[rows], verified[lower], leads.halves[rows], budget)
         reached = np.maximum(energy.max(axis=1), self.passes.barriers(leads.nodes))
-        for (a, b), height, half in zip(leads.nodes.tolist(), reached, leads.halves, strict=True):
-            self.passes.credit(a, b, height, half)
+        self.passes.credit(np.column_stack([leads.nodes, reached]), leads.halves)
 
     def climb_batch(self) -> tuple[int, float]:
         """How many climbs make a full batch, and about what that costs."""
@@ -102,16 +101,17 @@ class SaddleSearch:
         self, x: np.ndarray, energy: np.ndarray, gap: np.ndarray, halves: np.ndarray
     ) -> np.ndarray:
         """Which points are not beside a known saddle. The others credit it to their half."""
-        unseen, known = np.ones(len(x), bool), list(self._saddles.values())
-        if known:
-            cells = np.frombuffer(b"".join(self._saddles), np.int64).reshape(len(known), -1)
-            apart, nearest = cKDTree(cells[:, :-1] * _CELL).query(self.device.fingerprint(x))
-            for row in np.flatnonzero(apart < 300 * _CELL):
-                a, b, height = known[nearest[row]]
-                if abs(height - energy[row]) < self.registry.window + gap[row]:
-                    self.passes.credit(a, b, height, halves[row])
-                    unseen[row] = False
-        return unseen
+        if not self._saddles:
+            return np.ones(len(x), bool)
+        known = np.array(list(self._saddles.values()))
+        cells = np.frombuffer(b"".join(self._saddles), np.int64).reshape(len(known), -1)
+        apart, nearest = cKDTree(cells[:, :-1] * _CELL).query(
+            self.device.fingerprint(x), distance_upper_bound=300 * _CELL
+        )
+        known = known[nearest % len(known)]
+        seen = np.isfinite(apart) & (np.abs(known[:, 2] - energy) < self.registry.window + gap)
+        self.passes.credit(known[seen], halves[seen])
+        return ~seen
 
     def _seek_saddles(self, around: np.ndarray, halves: np.ndarray, budget: Budget) -> np.ndarray:
         """Add the saddles near some tops as passes. Returns the stationary points' energies."""
@@ -132,9 +132,8 @@ class SaddleSearch:
         self._saddles |= {
             keys[row]: entry for row, entry in zip(fresh, added, strict=True) if entry
         }
-        for key, half in zip(keys, halves, strict=True):
-            if key in self._saddles:
-                self.passes.credit(*self._saddles[key], half)
+        rows = [row for row, key in enumerate(keys) if key in self._saddles]
+        self.passes.credit([self._saddles[keys[row]] for row in rows], halves[rows])
         return found.energy
 
     def _add(

@@ -155,8 +155,10 @@ class Sampler:
         seed, rule = self.rng.integers(2**32, size=2, dtype=np.uint32), self.registry.rule
         if self._float32:
             rule, index = tables.loosened(self.registry, index)
-        plan = (rule, self.learner.weights, index, anchors, gait, ticks, kinds, seed)
-        return (Plan32 if self._float32 else Plan)(*plan), self._draws(kinds[:served])
+        own, kicks = np.maximum(kinds - moves.OWN, -1), kinds == moves.KICK
+        own[kicks] = self.scouts.choose_proposals(self.rng, int(kicks.sum()))
+        plan = (rule, self.learner.weights, index, anchors, gait, ticks, kinds, own, seed)
+        return (Plan32 if self._float32 else Plan)(*plan), self._draws(kinds[:served], own)
 
     def _need_for_kicks(self) -> float:
         """High while some minima have been met so seldom that others may be missing."""
@@ -172,7 +174,7 @@ class Sampler:
         counts = self.tally.sighted.sum(axis=1)
         return np.append(counts, 0)[np.minimum(nodes, len(counts))]
 
-    def _draws(self, kinds: np.ndarray) -> Draws:
+    def _draws(self, kinds: np.ndarray, own: np.ndarray) -> Draws:
         space, teams = self.device.space, self.rounds.teams
         fresh = np.zeros((self.rows, self.lanes, space._size), space._dtype)
         origins = np.full(fresh.shape[:2], POOL)
@@ -181,11 +183,11 @@ class Sampler:
         )
         rows = np.flatnonzero(imaged | (kinds == moves.UNIFORM) | (kinds == moves.START))
         drawn = self.device.draw(self.rng, len(rows) * self.lanes)
-        uniform, own = (x.reshape(fresh[rows].shape) for x in drawn)
-        fresh[rows] = np.where(kinds[rows, None, None] == moves.START, own, uniform)
+        uniform, starts = (x.reshape(fresh[rows].shape) for x in drawn)
+        fresh[rows] = np.where(kinds[rows, None, None] == moves.START, starts, uniform)
         if len(rows := np.flatnonzero(kinds == moves.KICK)):
             x, nodes = self.scouts.draw(
-                self.rng, self.listed, self._witnesses(self.listed), len(rows) * self.lanes
+                self.rng, self.listed, self._witnesses(self.listed), own[rows].repeat(self.lanes)
             )
             fresh[rows], origins[rows] = x.reshape(fresh[rows].shape), nodes.reshape(len(rows), -1)
         parts = (

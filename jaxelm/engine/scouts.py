@@ -12,45 +12,53 @@ _MEMORY = 4000
 
 
 class Scouts:
-    """Starting points. Each length of kick is used as far as it leads to seldom met minima."""
+    """Starting points. Each way to kick is used as far as it leads to seldom met minima.
+
+    The ways are a random step of each of the `LENGTHS`, and then the problem's own proposals.
+    """
 
     saved = ("_tries", "_finds")
 
     def __init__(self, registry: Registry) -> None:
-        self.registry = registry
-        self._tries, self._finds = np.zeros((2, len(LENGTHS) + 1))
-        """By length, and last for all other moves."""
+        self.registry, self._ways = registry, len(LENGTHS) + len(registry.device.hooks.proposals)
+        self._tries, self._finds = np.zeros((2, self._ways + 1))
+        """By way, and last for all other moves."""
+
+    def choose_proposals(self, rng: np.random.Generator, batches: int) -> np.ndarray:
+        """For each batch of kicks, the number of the problem's proposal that makes it, or -1."""
+        if self._ways == len(LENGTHS):
+            return np.full(batches, -1)
+        rates = self._rates()[:-1]
+        best = np.append(rates[: len(LENGTHS)].max(), rates[len(LENGTHS) :])
+        return rng.choice(len(best), batches, p=_chances(best)) - 1
 
     def draw(
-        self, rng: np.random.Generator, listed: np.ndarray, witnesses: np.ndarray, count: int
+        self, rng: np.random.Generator, listed: np.ndarray, witnesses: np.ndarray, own: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Points, and for each a code of its node and its length.
+        """Points, and for each a code of its node and its way. Those with an `own` proposal
+        are left at their minimum, for the device to move.
 
         Low minima are favoured, and so are those that few groups of chains have met, since small
         basins tend to lie together.
         """
-        low, rare = (4 + np.arange(len(listed))) ** -0.75, (2.0 + witnesses) ** -3
+        low, rare, count = (4 + np.arange(len(listed))) ** -0.75, (2.0 + witnesses) ** -3, len(own)
         nodes = rng.choice(listed, count, p=0.3 * low / low.sum() + 0.7 * rare / rare.sum())
-        chances = self._rates()[:-1] ** 2
-        sizes = rng.choice(
-            len(LENGTHS), count, p=0.85 * chances / chances.sum() + 0.15 / len(LENGTHS)
-        )
+        sizes = rng.choice(len(LENGTHS), count, p=_chances(self._rates()[: len(LENGTHS)]))
         length = LENGTHS[sizes] * 2 ** rng.uniform(-0.5, 0.5, count)
-        x = kicked(self.registry.device, self.registry.nodes.x[nodes], length, rng)
-        return x, nodes * len(LENGTHS) + sizes
+        x, plain = self.registry.nodes.x[nodes], own < 0
+        x[plain] = kicked(self.registry.device, x[plain], length[plain], rng)
+        return x, nodes * self._ways + np.where(plain, sizes, len(LENGTHS) + own)
 
     def origins(self, codes: np.ndarray) -> np.ndarray:
         """The nodes that some kicks came from."""
-        return self.registry.roots(codes // len(LENGTHS))
+        return self.registry.roots(codes // self._ways)
 
     def learn(self, codes: np.ndarray, worth: np.ndarray) -> None:
         """Take in what some descents' finds were worth. Other moves have a negative code."""
-        sizes, fade = (
-            np.where(codes < 0, len(LENGTHS), codes % len(LENGTHS)),
-            _MEMORY / (_MEMORY + len(codes)),
-        )
-        self._tries = fade * self._tries + np.bincount(sizes, minlength=len(self._tries))
-        self._finds = fade * self._finds + np.bincount(sizes, worth, len(self._tries))
+        ways = np.where(codes < 0, self._ways, codes % self._ways)
+        fade = _MEMORY / (_MEMORY + len(codes))
+        self._tries = fade * self._tries + np.bincount(ways, minlength=len(self._tries))
+        self._finds = fade * self._finds + np.bincount(ways, worth, len(self._tries))
 
     def advantage(self) -> float:
         """How many times more a good kick finds than another move."""
@@ -60,6 +68,10 @@ class Scouts:
     def _rates(self) -> np.ndarray:
         usual = (self._finds.sum() + 0.1) / (self._tries.sum() + 1)
         return (self._finds + 1) / (self._tries + 1 / usual)
+
+
+def _chances(rates: np.ndarray) -> np.ndarray:
+    return 0.85 * rates**2 / np.sum(rates**2) + 0.15 / len(rates)
 
 
 def kicked(

@@ -49,15 +49,14 @@ class Judge:
     def judge(self) -> Verdict:
         """Check each listed minimum from the lowest up, then the chains as a whole."""
         registry, tally, listed = self.registry, self.sampler.tally, self.sampler.listable()
-        network, number = self.refiner.passes.network()
-        edge = self.refiner.passes.escape_edges()
-        escape = np.append(network.heights, np.inf)[edge]
+        passes = self.refiner.passes
+        number, escape = passes.network()[1], passes.escapes(slice(None))
         # The tree of the lowest minima is fixed by the barrier from each to a lower one.
         self._note_changes(escape)
         sighted = np.zeros((len(number), GROUPS), bool)
         np.logical_or.at(sighted, registry.nodes.root[: len(tally.sighted)], tally.sighted)
         sighted, barrier, first = sighted[listed], escape[listed], np.arange(len(listed)) == 0
-        unseen, proven = _unseen(sighted), self.refiner.passes.proven(listed)
+        unseen, proven = _unseen(sighted), passes.proven(listed)
         if self.refiner.exhaustive:  # No basin is too small to have been met.
             sighted[:], unseen = True, 0.0
         settled = first | proven
@@ -72,7 +71,7 @@ class Judge:
             "falling": ~settled & (self._changed_at[listed] > tally.steps / 2),
             "crowded": ~settled & (barrier > registry.ceiling),
             "lost": registry.nodes.energy[listed] >= registry.lowest_lost,
-            "bound": ~settled & ~np.append(network.verified, False)[edge[listed]] & ~walled_off,
+            "bound": ~settled & ~passes.verified(listed) & ~walled_off,
         }
         failing = np.array(list(failures.values())).reshape(len(failures), -1)
         vouched = int(np.argmax(np.append(failing.any(axis=0), True)))
@@ -157,11 +156,9 @@ class Judge:
         network, seen = passes.network()[0], _by_half(sighted)
         energies, x = network.energies[numbers[:count]], network.points[numbers[:count]]
         matrices = np.full((2, count, count), np.nan)
-        for half in range(2 if count else 0):
+        for half, tree in enumerate(passes.half_trees() if count else []):
             both = np.outer(seen[half][:count], seen[half][:count])
-            matrices[half][both] = (
-                passes.half_tree(half).restrict(numbers[:count]).matrix(energies)[both]
-            )
+            matrices[half][both] = tree.restrict(numbers[:count]).matrix(energies)[both]
         a, b = (np.flatnonzero(found[: min(count, scope)]) for found in seen)
         features = self.registry.device.fingerprint(x)
         gaps = np.linalg.norm(features[a, None] - features[b], axis=-1)

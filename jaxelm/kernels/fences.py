@@ -2,7 +2,7 @@
 
 It copies a cheap-looking expression into every consumer, however long the expression is. Random
 draws and indices then take most of the time to compile a round, and much of the time to run it.
-Some versions of XLA drop `optimization_barrier` too early to prevent that. None looks into a branch.
+Some versions drop `optimization_barrier` too early to prevent that. None fuses across a branch.
 """
 
 from collections.abc import Callable

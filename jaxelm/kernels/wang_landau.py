@@ -47,6 +47,8 @@ class Plan(NamedTuple):
     """Descent steps between two looks at the queues."""
     kinds: Any
     """The kind of move for each batch of proposals. One kind a batch wastes no branch."""
+    own: Any
+    """For each batch, the number of the problem's proposal that moves or kicks it, or -1."""
     seed: Any
 
 
@@ -124,8 +126,12 @@ def _run_team(
         key = jax.random.fold_in(make_key(plan.seed ^ draws.seed), clock.served)
         batch = _take(chains, chosen)
         settled = _record(batch, chosen, *once(clock.served, lambda: judge(batch)))
-        batch = _propose(objective, plan, draws, clock.served, key, _moved(objective, batch, settled))
-        write = partial(jax.lax.dynamic_update_index_in_dim, index=clock.served.astype("u4"), axis=0)
+        batch = _propose(
+            objective, plan, draws, clock.served, key, _moved(objective, batch, settled)
+        )
+        write = partial(
+            jax.lax.dynamic_update_index_in_dim, index=clock.served.astype("u4"), axis=0
+        )
         steps = jax.tree.map(write, steps, settled)
         return (
             _put(chains, places, batch),
@@ -215,18 +221,14 @@ def _propose(
     weights, lanes, kind = plan.weights, len(batch.energy), plan.kinds[row]
     keys = jax.random.split(key, lanes + 1)
 
-    def independent(keys: Array, x: Array) -> tuple[Array, Array]:
-        # The density of starts and kicks is unknown, so they are descended but never taken.
-        return draws.fresh[row], jnp.full(
-            lanes, jnp.where(kind == moves.UNIFORM, 0, -jnp.inf), float
-        )
-
     def single() -> Proposal:
-        own = [
-            jax.vmap(partial(objective.propose, i)) for i in range(len(objective.hooks.proposals))
-        ]
-        drawn = jax.lax.switch(kind - moves.KICK, [independent, *own], keys[1:], batch.x)
-        return jax.vmap(partial(moves.assess, objective))(*drawn)
+        own = [partial(objective.propose, i) for i in range(len(objective.hooks.proposals))]
+        branches: list[Any] = [lambda keys, x: (x, jnp.zeros(lanes)), *map(jax.vmap, own)]
+        x = jnp.where(kind >= moves.OWN, batch.x, draws.fresh[row])
+        y, log_ratio = jax.lax.switch(plan.own[row] + 1, branches, keys[1:], x)
+        # The density of starts and kicks is unknown, so they are descended but never taken.
+        log_ratio = jnp.where((kind == moves.START) | (kind == moves.KICK), -jnp.inf, log_ratio)
+        return jax.vmap(partial(moves.assess, objective))(y, log_ratio)
 
     def walk() -> Proposal:
         if objective.space._discrete:

@@ -163,11 +163,9 @@ class Landscape:
 
     def lowest(self, k: int) -> "Landscape":
         """The map of the `k` lowest minima. The other basins join the pool."""
-        k, record = self._count(k), self._record
-        if k == len(self):
+        if (k := self._count(k)) == len(self):
             return self
-        owner = np.where(record.owner <= self._nodes[k - 1], record.owner, -1)
-        return self._derive(owner, f"Only the lowest {k:,} minima are listed here.")
+        return self._only(np.arange(k), f"Only the lowest {k:,} minima are listed here.")
 
     def simplify(self, min_depth: float) -> "Landscape":
         """The map without minima that a climb of less than `min_depth` leads down from.
@@ -206,10 +204,12 @@ class Landscape:
             return [(a, b, edge) for edge, (a, b) in enumerate(network.ends.tolist())]
         return [join for join in self._tree.joins() if join[2] < len(network.ends)]
 
-    def _only(self, numbers: np.ndarray) -> "Landscape":
+    def _only(
+        self, numbers: np.ndarray, note: str = "Only some minima are listed here."
+    ) -> "Landscape":
         owner = self._record.owner
         owner = np.where(np.isin(owner, self._nodes[numbers]), owner, -1)
-        return self._derive(owner, "Only some minima are listed here.")
+        return self._derive(owner, note)
 
     def _derive(self, owner: np.ndarray, note: str) -> "Landscape":
         report = dataclasses.replace(self.report, notes=(*self.report.notes, note))

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxelm.landscape._tree import Tree
+from jaxelm.landscape._tree import Tree, spanning_edges
 
 STRICT, FLAT, KINK = range(3)
 """How a minimum was verified: by positive curvature, or by probing a flat or sharp bottom."""
@@ -39,3 +39,16 @@ class Network(NamedTuple):
     def tree(self) -> Tree:
         """The barrier tree of all nodes."""
         return Tree.build(len(self.energies), self.ends, self.heights)
+
+
+def lowest_forest(
+    energies: np.ndarray, ends: np.ndarray, heights: np.ndarray, penalties: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The edges that a network keeps, in its order, and their heights, which no end exceeds.
+
+    An edge is passed over for any other that is less than its penalty higher.
+    """
+    edges = spanning_edges(len(energies), ends, heights + penalties)
+    heights = np.maximum(heights[edges], energies[ends[edges]].max(axis=1))
+    order = np.argsort(heights, kind="stable")
+    return edges[order], heights[order]

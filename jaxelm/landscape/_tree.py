@@ -52,16 +52,22 @@ class Tree(NamedTuple):
 
     @classmethod
     def build(cls, size: int, ends: np.ndarray, heights: np.ndarray) -> "Tree":
-        """From edges in ascending order of height."""
-        forest, following, last = Forest(size), [-1] * size, list(range(size))
+        """From edges in ascending order of height. Each branch begins with its smallest leaf."""
+        # A large run builds many trees, so the union-find is written out here.
+        parent, following, last = list(range(size)), [-1] * size, list(range(size))
         gap_after = [len(ends)] * size
-        for edge, (a, b) in enumerate(ends.tolist()):
-            elder, younger = forest.join(a, b)
-            if elder != younger:
-                following[last[elder]], gap_after[last[elder]] = younger, edge
-                last[elder] = last[younger]
+        for edge, (a, b) in enumerate(zip(*ends.T.tolist(), strict=True)):
+            while parent[a] != a:
+                parent[a] = a = parent[parent[a]]
+            while parent[b] != b:
+                parent[b] = b = parent[parent[b]]
+            if a > b:
+                a, b = b, a
+            if a != b:
+                parent[b], following[last[a]], gap_after[last[a]] = a, b, edge
+                last[a] = last[b]
         row = []
-        for node in [node for node in range(size) if forest.root(node) == node]:
+        for node in [node for node in range(size) if parent[node] == node]:
             while node >= 0:
                 row.append(node)
                 node = following[node]

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from jaxelm.landscape._network import STRICT, Network
+from jaxelm.landscape._network import STRICT, Network, lowest_forest
 from jaxelm.landscape._record import Record
-from jaxelm.landscape._tree import Forest, spanning_edges
+from jaxelm.landscape._tree import Forest
 
 
 def unite(records: list[Record], window: float) -> tuple[Network, list[np.ndarray]]:
@@ -33,14 +33,14 @@ def unite(records: list[Record], window: float) -> tuple[Network, list[np.ndarra
     kept, number = roots[order], np.argsort(order)[number]
 
     ends = number[np.concatenate([part.ends + at for part, at in zip(parts, starts, strict=False)])]
-    edges = spanning_edges(len(kept), ends, every.heights + window * ~every.verified)
-    heights = np.maximum(every.heights, every.energies[kept][ends].max(axis=1))
-    edges = edges[np.argsort(heights[edges], kind="stable")]
+    edges, heights = lowest_forest(
+        every.energies[kept], ends, every.heights, window * ~every.verified
+    )
     routes = [part.route(edge) for part in parts for edge in range(len(part.ends))]
     network = Network._make(
         [
             *(column[kept] for column in every[:5]),
-            *(column[edges] for column in (ends, heights, every.verified)),
+            *(ends[edges], heights, every.verified[edges]),
             np.cumsum([0] + [len(routes[edge]) for edge in edges]),
             np.concatenate([every.points[:0], *(routes[edge] for edge in edges)]),
         ]

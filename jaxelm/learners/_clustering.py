@@ -146,7 +146,7 @@ def _two_rounds(objective: Objective, places: Array, seeds: Array) -> Array:
         shares = jax.nn.softmax(family.log_fits(centers, variances), axis=0)
         centers, weights = _means(family, shares, centers), shares.mean(axis=1)
 
-        widths = jnp.sqrt(variances) if "scale" in family.data else jnp.ones_like(variances)
+        widths = family.widths(variances)
         apart = jnp.sqrt(gaps(centers)) / (widths[:, None] + widths)
         # A starved centre is taken only when no other is left.
         apart *= jnp.where(weights >= 0.25 / len(weights), 1, 1e-9)

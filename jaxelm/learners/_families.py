@@ -51,6 +51,10 @@ class Family:
         """The log-likelihood of each observation under round components, up to a constant."""
         raise NotImplementedError
 
+    def widths(self, variances: Array) -> Array:
+        """The units in which the distances between such components are taken."""
+        return jnp.ones_like(variances)
+
     def squares(self, centers: Array) -> Array:
         """Squared distances from each centre to each observation."""
         middle = self.observations.mean(axis=0)
@@ -102,6 +106,9 @@ class Gaussians(Family):
     def log_fits(self, centers: Array, variances: Array) -> Array:
         squares = self.squares(centers) / variances[:, None]
         return -(squares + centers.shape[1] * jnp.log(variances)[:, None]) / 2
+
+    def widths(self, variances: Array) -> Array:
+        return jnp.sqrt(variances)
 
     def _flat(self, point: dict[str, Array]) -> Array:
         return self.objective._flat(gaussian.bounded(point, self.data) if self._bounded else point)

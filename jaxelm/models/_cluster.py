@@ -15,7 +15,9 @@ from jaxelm.spaces._linalg import svd
 Data = dict[str, Any]
 
 _BOND = 2 ** (1 / 6)
-_FRAMES, _TRIES = 16, 12
+_FRAMES, _TRIES, _SITES = 16, 12, 48
+_SHARPNESS = 24
+"""How closely a trial site keeps to the length of a bond from its host atom."""
 
 
 def lennard_jones(atoms: int) -> Problem:
@@ -35,6 +37,7 @@ def lennard_jones(atoms: int) -> Problem:
         symmetry=_align,
         invariants=_invariants,
         zero_modes=_zero_modes,
+        proposals=[_relocate],
         starts=_grow,
     )
 
@@ -111,6 +114,47 @@ def _matching(cost: Array) -> Array:
         return jnp.where(used, jnp.inf, cost), jnp.where(places == row, column, order)
 
     return jax.lax.fori_loop(0, len(cost), pair, (cost, jnp.asarray(places)))[1]
+
+
+def _relocate(key: Array, x: Array, data: Data) -> tuple[Array, Array]:
+    """Move a loosely held atom to the best of some sites beside the others.
+
+    This is multiple-try Metropolis (Liu, Liang and Wong, 2000), so the ratio is exact.
+    """
+    count, keys, bond = len(x), jax.random.split(key, 4), _BOND * data["sigma"]
+
+    def gaps(sites: Array) -> Array:
+        return jnp.sqrt(jnp.sum((sites[:, None] - x) ** 2, axis=-1) + 1e-30) / bond
+
+    def appeal(gaps: Array, others: Any) -> Array:
+        """About two for each bond, and much less for an overlap."""
+        pairs = 2 / (1 + (gaps / 1.25) ** 12) - 60 * jnp.maximum(1 - gaps, 0) ** 2
+        return jnp.sum(others * pairs, axis=-1)
+
+    def log_chances(x: Array) -> Array:
+        apart = jnp.sqrt(jnp.sum((x[:, None] - x) ** 2, axis=-1)) / bond
+        return jax.nn.log_softmax(-0.4 * jnp.maximum(appeal(apart, 1 - np.eye(count)), 0))
+
+    atom = jax.random.categorical(keys[0], log_chances(x))
+    others = np.arange(count) != atom
+    hosts = (atom + 1 + (jax.random.uniform(keys[1], (_SITES,)) * (count - 1)).astype(int)) % count
+    dice = jax.random.uniform(keys[2], (3, _SITES))
+    height, angle = 2 * dice[0] - 1, 2 * np.pi * dice[1]
+    ring = jnp.sqrt(1 - height**2)
+    way = jnp.column_stack([ring * jnp.cos(angle), ring * jnp.sin(angle), height])
+    reach = bond * (dice[2] / (1 - dice[2])) ** (1 / _SHARPNESS)  # Its logarithm is logistic.
+    sites = jnp.vstack([x[hosts] + reach[:, None] * way, x[atom]])
+
+    apart = gaps(sites)
+    odds, wanted = apart**_SHARPNESS, appeal(apart, others)
+    density = jnp.sum(others * odds / ((1 + odds) ** 2 * apart**3), axis=1)
+    weights = wanted - jnp.log(density)
+    site = jax.random.categorical(keys[3], weights[:-1])
+    y = jnp.where(others[:, None], x, sites[site])
+    forth = jax.nn.logsumexp(weights[:-1])
+    back = jax.nn.logsumexp(jnp.where(np.arange(_SITES + 1) == site, -jnp.inf, weights))
+    choice = log_chances(y)[atom] - log_chances(x)[atom]
+    return y, forth - back + wanted[-1] - wanted[site] + choice
 
 
 def _grow(key: Array, data: Data) -> Array:

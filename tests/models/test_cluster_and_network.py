@@ -1,3 +1,4 @@
+import jax
 import numpy as np
 import pytest
 from scipy.spatial.distance import pdist
@@ -29,6 +30,29 @@ def test_seven_atoms_have_four_minima_however_they_are_placed():
     slopes = jaxelm.sensitivity(problem, found)
     np.testing.assert_allclose(slopes.energies["epsilon"], found.energies)
     assert abs(slopes.barrier(0, 1)["sigma"]) < 1e-4
+
+
+def test_relocating_an_atom_is_reversible():
+    """A Metropolis step must leave a Gaussian cloud as it is. Without the ratio, it does not."""
+    problem, count = models.lennard_jones(4), 100_000
+    rng = np.random.default_rng(0)
+    x = 0.7 * rng.normal(size=(count, 4, 3))
+    with jax.enable_x64(True):
+        move = jax.jit(jax.vmap(problem.proposals[0], (0, 0, None)))
+        y, ratio = map(
+            np.asarray, move(jax.random.split(jax.random.key(0), count), x, problem.data)
+        )
+    assert (np.any(x != y, axis=2).sum(axis=1) == 1).all()
+
+    def features(points):
+        gaps = np.linalg.norm(points[:, :, None] - points[:, None], axis=-1)[..., None]
+        return np.sum(gaps < [0.9, 1.1, 1.3, 1.8], axis=(1, 2))
+
+    gain = np.sum(x**2 - y**2, axis=(1, 2)) / (2 * 0.7**2) + rng.exponential(size=count)
+    for log_ratio, fair in ((ratio, True), (0, False)):
+        drift = (features(y) - features(x))[gain + log_ratio > 0]
+        assert len(drift) > count / 20
+        assert (np.abs(drift.sum(axis=0)) < 4 * np.linalg.norm(drift, axis=0)).all() == fair
 
 
 def scrambled(layers, rng):

@@ -18,6 +18,8 @@ _COMPILATION = 1e9
 
 def take(tree: Any, rows: Any) -> Any:
     """Some rows of every array in a pytree."""
+    if isinstance(rows, np.ndarray) and rows.dtype.kind == "i":  # Several times faster.
+        return jax.tree.map(lambda leaf: leaf.take(rows, axis=0), tree)
     return jax.tree.map(lambda leaf: leaf[rows], tree)
 
 
@@ -118,7 +120,8 @@ class Device:
         """The length of displacements, in the space's units or as the share of sites changed."""
         if self.space._discrete:
             return np.mean(difference != 0, axis=-1)
-        return np.linalg.norm(difference / self.space._unit, axis=-1)
+        scaled = difference / self.space._unit
+        return np.sqrt(np.einsum("...i,...i", scaled, scaled))
 
     def distance(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         """The distance from each point of `a` to the nearest image of its point in `b`."""

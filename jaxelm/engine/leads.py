@@ -76,11 +76,14 @@ def neighbours(registry: Registry, wanted: np.ndarray) -> np.ndarray:
             np.column_stack([near, np.tile(np.arange(min(_LOW, count)), (len(rows), 1))])
         )
         other = (np.diff(near, axis=1, prepend=-1) != 0) & (near != rows[:, None])
-        offsets = device.align(x[near], x[rows, None]) - x[rows, None]
-        products = (offsets / device.space._unit) @ (offsets / device.space._unit).mT
+        offsets = device.align(take(x, near), x[rows, None]) - x[rows, None]
+        scaled = offsets / device.space._unit
+        products = scaled @ np.ascontiguousarray(scaled.mT)
         own = np.einsum("nii->ni", products)
-        apart = own[:, :, None] + own[:, None, :] - 2 * products
-        chosen = np.maximum(own[:, None, :], apart).min(axis=2) >= own * (1 - 1e-6)
+        # A third minimum is nearer from both sides if it is nearer, and lies well along the way.
+        third, limit = own[:, None, :], own[:, :, None] * (1 - 1e-6)
+        between = (third < limit) & (2 * products > third + 1e-6 * own[:, :, None])
+        chosen = ~between.any(axis=2)
 
         tops = np.full(near.shape, np.inf)
         starts = x[rows[np.nonzero(other)[0]]]

@@ -4,7 +4,7 @@ import numpy as np
 
 from jaxelm.engine.budget import Budget
 from jaxelm.engine.descents import descend, relax, window
-from jaxelm.engine.device import Device
+from jaxelm.engine.device import Device, take
 from jaxelm.engine.states import line_tops
 from jaxelm.kernels.descent import Rule
 
@@ -110,17 +110,23 @@ def _respace(device: Device, lines: np.ndarray) -> np.ndarray:
     lengths = device.length(np.diff(lines, axis=1)) + 1e-300
     ends = np.cumsum(lengths, axis=1)
     wanted = ends[:, -1:] * np.linspace(0, 1, IMAGES)
-    segment = np.minimum(np.sum(wanted[:, :, None] > ends[:, None, :], axis=2), IMAGES - 2)
+    segment = np.zeros(wanted.shape, int)
+    for end in ends.T[:-1]:
+        segment += wanted > end[:, None]
     rows = np.arange(len(lines))[:, None]
     back = np.clip((ends[rows, segment] - wanted) / lengths[rows, segment], 0, 1)[..., None]
-    return lines[rows, segment + 1] * (1 - back) + lines[rows, segment] * back
+    points, first = lines.reshape(-1, lines.shape[-1]), rows * IMAGES + segment
+    return take(points, first + 1) * (1 - back) + take(points, first) * back
 
 
 def _scan(device: Device, start: np.ndarray, span: np.ndarray, counts: np.ndarray) -> np.ndarray:
     line, first = np.repeat(np.arange(len(counts)), counts), np.cumsum(counts) - counts
-    step = 1 / (counts[line] - 1)
-    share = (np.arange(len(line)) - first[line]) * step
-    energy = device.evaluate(start[line] + share[:, None] * span[line])
+    step = np.repeat(1 / (counts - 1), counts)
+    share = (np.arange(len(line)) - first.repeat(counts)) * step
+    points = span.repeat(counts, axis=0)
+    points *= share[:, None]
+    points += start.repeat(counts, axis=0)
+    energy = device.evaluate(points)
 
     before, after = np.roll(energy, 1), np.roll(energy, -1)
     before[first] = after[first - 1] = -np.inf
@@ -130,9 +136,8 @@ def _scan(device: Device, start: np.ndarray, span: np.ndarray, counts: np.ndarra
     for zoom in range(10):
         step = step / 3
         shares = np.clip(share[live, None] + step[live, None] * np.array([-2, -1, 1, 2]), 0, 1)
-        around = device.evaluate(
-            start[line[live], None] + shares[..., None] * span[line[live], None]
-        )
+        here, way = take((start, span), line[live])
+        around = device.evaluate(here[:, None] + shares[..., None] * way[:, None])
         best = (np.arange(len(live)), np.argmax(around, axis=1))
         share[live] = np.where(around[best] > energy[live], shares[best], share[live])
         energy[live] = np.maximum(energy[live], around[best])

@@ -40,7 +40,9 @@ class Sampler:
         self.max_minima = settings.listed(self.device.space)
         self.max_energy, self._float32 = settings.max_energy, settings.precision == "float32"
         self.rng, self.lanes = np.random.default_rng(settings.seed), teams.number * teams.lanes
-        self.rows = power_of_two(2**21 / (self.lanes * self.device.space._size), 4, 64)
+        # The host's work on a round grows with the minima, so rounds may then be longer.
+        longest = power_of_two(self.max_minima / 32, 64, 512)
+        self.rows = power_of_two(2**21 / (self.lanes * self.device.space._size), 4, longest)
         self.rounds, self.scouts = Rounds(self.device, teams), Scouts(registry)
         self.listed = np.zeros(0, int)
         """The node in each slot."""

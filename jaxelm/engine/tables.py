@@ -49,15 +49,17 @@ def make_anchors(registry: Registry, listed: np.ndarray, slots: int, ladder: Lad
     factors, log_sizes = np.tile(np.eye(width), (size, 1, 1)), np.zeros(size)
     energies, chances = np.full(size, np.inf), np.zeros(size)
     energies[: len(listed)] = registry.nodes.energy[listed[:size]]
-    for slot, node in enumerate(listed[:size].tolist()):
-        if node in registry.gaussians:
-            points[slot], centers[slot], factors[slot], log_sizes[slot] = registry.gaussians[node]
-        elif space._discrete and registry.device.hooks.symmetry is None:
-            # With a symmetry, a jump would need to know how many images each minimum has.
-            points[slot] = registry.nodes.x[node]
-        else:
-            continue
-        chances[slot] = (4 + slot) ** -0.75
+    nodes = listed[:size]
+    if space._discrete and registry.device.hooks.symmetry is None:
+        # With a symmetry, a jump would need to know how many images each minimum has.
+        rows = np.arange(len(nodes))
+        points[rows] = registry.nodes.x[nodes]
+    else:
+        rows = np.flatnonzero([node in registry.gaussians for node in nodes.tolist()])
+        fits = zip(*(registry.gaussians[node] for node in nodes[rows].tolist()), strict=True)
+        for table, column in zip((points, centers, factors, log_sizes), fits, strict=False):
+            table[rows] = column
+    chances[rows] = (4 + rows) ** -0.75
     chances /= chances.sum() or 1
 
     # Rises span the ladder from a fraction of the minimum's own level up to the top.

@@ -65,15 +65,6 @@ class Learner:
         """The weights for the next round."""
         return Weights(self.ladder, self.trend, self.table)
 
-    def shares(self) -> np.ndarray:
-        """The share of visits that each bin should get.
-
-        Low basins get somewhat more, and a level gets more the more basins it crosses, but not
-        in proportion: the thin bottom levels carry the mass. The top one carries the volume.
-        """
-        favour = self._favour()
-        return favour * (self._level_shares(favour) / np.maximum(favour.sum(axis=0), 1e-300))
-
     def reassign(self, source: np.ndarray) -> None:
         """Give each slot the state of its basin's former slot, or a fresh one if that is -1."""
         typical = np.sum(self.table * self._open, axis=0) / np.maximum(self._open.sum(axis=0), 1)
@@ -104,14 +95,16 @@ class Learner:
         self._open |= visits > 0
         self.diffusion = np.mean((after - before) ** 2) if np.ptp(after) else np.inf
         self._leaps += [np.bincount(before, weights, LEVELS) for weights in (leapt, None)]
-        shares, count = self.shares(), len(slot)
+        wanted, gaps, count = self._level_shares(), self._gaps(), len(slot)
+        shares = self._open * self._favour()[:, None] * (wanted / (self._crowding() + 1e-300))
         self._steps += count
         fade = 1 - min(1.0, _MEMORY * count / self._steps)
         self.visits, self.target = fade * self.visits + visits, fade * self.target + count * shares
 
         # Between basins within a level: Wang-Landau with a 1/t gain of each bin's own.
         per_level = self._occupancy = visits.sum(axis=0)
-        due = shares * (per_level / np.maximum(shares.sum(axis=0), 1e-300))
+        share = wanted * self._open.any(axis=0)
+        due = shares * (per_level / np.maximum(share, 1e-300))
         self._due += due
         rate = np.minimum(_MEMORY / (self._due + 4 * _MEMORY), 0.6 / np.maximum(due, 1e-300))
         table = self.table + np.log1p(rate * (visits - due))
@@ -119,15 +112,14 @@ class Learner:
         heaviest = np.max(np.where(self._open, table, table.min()), axis=0)
         table = np.maximum(table, heaviest - 1.5 * np.log1p(self._steps / self._open.sum()))
         # The trend alone should weigh a whole level, since walks go by it.
-        total, share = np.sum(shares * np.exp(table), axis=0), shares.sum(axis=0)
+        total = np.einsum("sl,sl->l", shares, np.exp(table))
         self.table = table - np.log((total + 1e-300) / (share + 1e-300))
 
         # Between levels: from the flux, which tells their ratio long before a chain has climbed
         # the whole ladder.
-        wanted = self._level_shares(self._favour())
-        error = _log_occupancy(before, after, ~self._gaps()) - np.log(wanted)
+        error = _log_occupancy(before, after, ~gaps) - np.log(wanted)
         self.trend = self.trend + min(0.7, _MEMORY * count / self._steps) * error
-        gaps, levels = self._gaps(), np.arange(LEVELS)
+        levels = np.arange(LEVELS)
         self.trend = np.interp(levels, levels[~gaps], self.trend[~gaps])
         self.trend -= np.logaddexp.reduce(self.trend + np.log(wanted))
 
@@ -138,7 +130,7 @@ class Learner:
 
     def need(self, occupancy: np.ndarray) -> np.ndarray:
         """By what factor each stretch of the ladder lacks chains, given a count per level."""
-        wanted = self._level_shares(self._favour())
+        wanted = self._level_shares()
         have, want = (np.convolve(x / x.sum(), np.ones(7), "same") for x in (occupancy, wanted))
         return (want + 0.02) / (have + 0.02)
 
@@ -159,17 +151,21 @@ class Learner:
 
     def _gaps(self) -> np.ndarray:
         """Empty levels between visited ones. Chasing those would only distort their neighbours."""
-        seen = self._open.sum(axis=0)
-        return (seen == 0) & (np.cumsum(seen) > 0) & (np.cumsum(seen) < seen.sum())
+        seen = self._open.any(axis=0)
+        return ~seen & (np.cumsum(seen) > 0) & (np.cumsum(seen) < seen.sum())
 
     def _favour(self) -> np.ndarray:
-        favour = self._open / np.sqrt(1 + np.arange(len(self.table))[:, None] / 32)
-        favour[-1] = self._open[-1] * 0.5
-        return favour
+        """Within a level, low basins get somewhat more visits."""
+        return np.append((1 + np.arange(len(self.table) - 1) / 32) ** -0.5, 0.5)
 
-    def _level_shares(self, favour: np.ndarray) -> np.ndarray:
+    def _crowding(self) -> np.ndarray:
+        return np.einsum("s,sl->l", self._favour(), self._open)
+
+    def _level_shares(self) -> np.ndarray:
+        """A level gets more visits the more basins it crosses, but not in proportion: the thin
+        bottom levels carry the mass. The top one carries the volume."""
         # Samples are worth little in a level where chains can only creep.
-        shares = np.clip(self.mobility(), 0.15, 1) * np.maximum(favour.sum(axis=0), 1) ** 0.25
+        shares = np.clip(self.mobility(), 0.15, 1) * np.maximum(self._crowding(), 1) ** 0.25
         shares[-1] *= 3
         shares[self._gaps()] *= 1e-9
         return shares / shares.sum()

@@ -1,16 +1,17 @@
 """Dependency grammars: maps of sampled and real corpora, and curricula.
 
-python -m benchmarks.grammars three | five [SECONDS] | stages | curricula | treebank FILE.conllu
+python -m benchmarks.grammars three | stages | curricula
+python -m benchmarks.grammars treebank FILE.conllu | five FILE.conllu [SECONDS]
 """
 
 import sys
+from collections import Counter
 
 import numpy as np
 from scipy import stats
 
 import jaxelm
 from jaxelm import formats, learners, models
-from tests import trees
 
 ENGLISH = models.Grammar.english()
 
@@ -26,10 +27,15 @@ def three():
     print(jaxelm.explore(problem, max_time=180, progress=False))
 
 
-def five(seconds=300):
-    """A random grammar and a weak prior, since the English one's corpus has a single minimum."""
-    corpus = models.Grammar(**trees.random_grammar(5, False)).sample(200, max_length=10)
-    problem = models.dependency_grammar(corpus, concentration=1.1)
+def five(path, seconds=300):
+    """The treebank's sentences that use only its five commonest tags, with a weak prior.
+
+    Corpora that are sampled from a grammar have too few minima for this.
+    """
+    corpus = formats.read_corpus(path, punctuation=False, max_length=10)
+    tags = dict(Counter(tag for sentence in corpus for tag in sentence).most_common(5))
+    corpus = [sentence for sentence in corpus if len(sentence) > 1 and set(sentence) <= set(tags)]
+    problem = models.dependency_grammar(corpus, concentration=1.02, sided=True)
     a, b = (
         jaxelm.explore(problem, seed=s, max_time=float(seconds), progress=False) for s in (0, 1)
     )

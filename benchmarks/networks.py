@@ -12,15 +12,15 @@ from benchmarks.timing import peak_megabytes
 from jaxelm import models
 
 
-def problem(columns, hidden):
+def problem(columns, hidden, **options):
     rng = np.random.default_rng(0)
     inputs = rng.uniform(-2, 2, (100, columns))
     targets = np.sin(2 * inputs[:, 0]) * np.cos(inputs[:, 1]) + rng.normal(0, 0.1, 100)
-    return models.neural_network(inputs, targets, hidden)
+    return models.neural_network(inputs, targets, hidden, **options)
 
 
-def small(seconds=150):
-    network = problem(2, 12)
+def small(seconds=300):
+    network = problem(2, 12, weight_decay=0.03)  # The default leaves fewer than ten minima.
     a, b = (jaxelm.explore(network, seed=s, max_time=seconds, progress=False) for s in (0, 1))
     count = min(10, len(a), len(b))
     gap = np.abs(a.barriers(count) - b.barriers(count))

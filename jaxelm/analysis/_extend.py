@@ -9,8 +9,7 @@ import numpy as np
 from jaxelm.analysis._points import basins
 from jaxelm.analysis._restore import restore, restore_passes, stands
 from jaxelm.engine.device import Device
-from jaxelm.engine.refine import Refiner
-from jaxelm.engine.ridges import Ridges
+from jaxelm.engine.refinement import refinement_for
 from jaxelm.landscape import Landscape
 from jaxelm.landscape._census import POOL
 from jaxelm.problem import Problem
@@ -33,8 +32,7 @@ def extend(problem: Problem, landscape: Landscape, points: Any) -> Landscape:
         if np.isin(reached, number[landscape._labels >= 0]).all():
             return landscape
         passes = restore_passes(registry, [landscape], [number])
-        discrete = problem.space._discrete
-        refiner = Ridges(passes, 1e6 * registry.window) if discrete else Refiner(passes)
+        refiner = refinement_for(passes, 1e6 * registry.window)
         refiner.attach(known, _WORK * (len(registry.nodes.x) - known))
     network, final = passes.network()
     record, number, nodes = landscape._record, final[number], np.arange(len(network.energies))

@@ -10,6 +10,7 @@ import numpy as np
 from jaxelm.engine import explore
 from jaxelm.engine.progress import progress_bar
 from jaxelm.engine.wording import INTERRUPTED
+from jaxelm.landscape import Landscape
 from jaxelm.problem import Problem
 
 _COLUMNS = ("minima", "lowest", "converged")
@@ -85,8 +86,19 @@ def sweep(
     landscapes = np.empty([len(values) for values in axes.values()], object)
     with progress_bar(total=len(problems), desc="Sweeping", disable=not progress) as bar:
         for place, problem in zip(np.ndindex(landscapes.shape), problems, strict=True):
-            landscapes[place] = found = explore(problem, progress=False, **options)
-            if INTERRUPTED in found.report.notes:
-                raise KeyboardInterrupt
+            landscapes[place] = one_of_several(problem, progress=False, **options)
             bar.update()
     return Sweep(axes, landscapes)
+
+
+def one_of_several(problem: Problem, **options: Any) -> Landscape:
+    """`explore`, for a caller that makes several maps. Ctrl-C then ends them all."""
+    if options.get("checkpoint") is not None:
+        raise ValueError(
+            "A checkpoint holds one map, and this makes several. Call explore on each problem, "
+            "with a path of its own."
+        )
+    found = explore(problem, **options)
+    if INTERRUPTED in found.report.notes:
+        raise KeyboardInterrupt
+    return found

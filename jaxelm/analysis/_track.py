@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from scipy.spatial.distance import cdist
 
 from jaxelm.analysis._restore import pass_top, rule_of
-from jaxelm.engine import explore
+from jaxelm.analysis._sweep import one_of_several
 from jaxelm.engine.budget import Budget
 from jaxelm.engine.device import Device, concatenate, put, take
 from jaxelm.engine.stationary import newton_search
@@ -95,7 +95,7 @@ def track(
     starts = np.unique(
         np.linspace(0, len(grid) - 1, whole_number(maps, "maps")).round().astype(int)
     )
-    found = {int(k): explore(build(float(grid[k])), **options) for k in starts}
+    found = {int(k): one_of_several(build(float(grid[k])), **options) for k in starts}
     with jax.enable_x64(True):
         tracker = _Tracker(build, grid)
         for place, landscape in found.items():

@@ -62,9 +62,13 @@ class _Forest:
         return np.append(verified, False)
 
     @cached_property
+    def routes(self) -> list[np.ndarray]:
+        return [self._passes[edge].route for edge in self._chosen.tolist()]
+
+    @cached_property
     def network(self) -> Network:
         nodes, order = self.nodes, self.order
-        routes = [self._passes[edge].route for edge in self._chosen.tolist()]
+        routes = self.routes
         return Network(
             nodes.energy[order],
             nodes.x[order],
@@ -124,6 +128,12 @@ class Passes:
         """Whether each of those barriers is more than an upper bound."""
         forest = self._current()
         return forest.verified[forest.escapes[forest.number[nodes]]]
+
+    def routes(self, nodes: np.ndarray) -> list[np.ndarray]:
+        """The route over each of those barriers, which is empty where none is known."""
+        forest = self._current()
+        routes = [*forest.routes, forest.nodes.x[:0]]
+        return [routes[edge] for edge in forest.escapes[forest.number[nodes]]]
 
     def seal(self, nodes: np.ndarray, levels: np.ndarray) -> None:
         """Record that these nodes reach no lower state below these levels."""

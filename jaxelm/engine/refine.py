@@ -41,7 +41,6 @@ class Refiner:
     def __init__(self, passes: Passes, seed: int = 0) -> None:
         self.passes, self.registry, self.device = passes, passes.registry, passes.registry.device
         self.frontier = -np.inf
-        """Every lead that is expected to give a pass below this energy has been followed."""
         self.crossings = Crossings(self.registry)
         self._queue = no_leads(self.device)
         self._queued: set[tuple[int, int]] = set()
@@ -63,7 +62,8 @@ class Refiner:
             bounded = ~self.passes.verified(listed)
             stranded = listed[1:][(bounded & (self.passes.escapes(listed) <= self.frontier))[1:]]
             roomy = hooks.descent is None and self.device.space._dim >= _ROOMY
-            self._climb(stranded if len(stranded) or not roomy else listed, 0.3 * work, budget)
+            self._climb(stranded, 0.3 * work / (1 + roomy), budget)
+            self._climb(listed, 0.3 * work * roomy, budget)
         goal = self.device.work + work
         due, optional = self._pick_crossings()
         self._queue = concatenate([self._queue, due])
@@ -78,10 +78,12 @@ class Refiner:
 
     def _climb(self, nodes: np.ndarray, work: float, budget: Budget) -> None:
         """Search outwards from some minima, the first of them most. Work is saved up for it."""
-        device, chances = self.device, (60.0 + np.arange(len(nodes))) ** -2.5
-        self._credit += work * (len(nodes) > 0)
+        if not (len(nodes) and work):
+            return
+        device, chances = self.device, (10 + len(nodes) / 25 + np.arange(len(nodes))) ** -2.5
+        self._credit += work
         lanes, cost = self.search.climb_batch()
-        while len(nodes) and self._credit >= cost and not budget.spent:
+        while self._credit >= cost and not budget.spent:
             count, before = lanes * int(min(8, self._credit / cost)), device.work
             self.search.climb(
                 self._rng.choice(nodes, count, p=chances / chances.sum()), self._rng, budget

@@ -5,19 +5,17 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-import jax
 import numpy as np
 
-from jaxelm.engine import checkpoint, hardware, processes, stationary, wording
+from jaxelm.engine import checkpoint, hardware, preparation, processes, wording
 from jaxelm.engine.budget import Budget
 from jaxelm.engine.checkpoint import Checkpoint
-from jaxelm.engine.descents import Ends, make_rule
 from jaxelm.engine.device import Device
 from jaxelm.engine.passes import Passes
 from jaxelm.engine.pilot import Pilot, survey
 from jaxelm.engine.refine import Refiner
+from jaxelm.engine.refinement import refinement_for
 from jaxelm.engine.registry import Registry
-from jaxelm.engine.ridges import Ridges
 from jaxelm.engine.sampler import Sampler
 from jaxelm.engine.settings import Settings
 from jaxelm.engine.verdict import Judge, Verdict
@@ -34,7 +32,6 @@ _MASS_ERROR, _VOLUME_ERROR = 0.016, 0.045
 """Sampling goes on until the likely total variation of mass and volume is below these."""
 _MEASURED = 100
 """Without a budget, that holds for so many basins, and for all the others as one."""
-_REHEARSED: set[int] = set()
 
 
 class Run:
@@ -50,19 +47,15 @@ class Run:
         if file and state:
             checkpoint.verify(file.path, state, device, settings)
         teams = state["teams"] if state else hardware.form_teams(settings.chains, device.lanes)
-        _require_memory(device, settings, teams)
-        _rehearse(device, settings, teams, budget.steps >= teams.number * teams.lanes)
+        preparation.require_memory(device, settings, teams)
+        preparation.rehearse(device, settings, teams, budget.steps >= teams.number * teams.lanes)
         pilot = state["pilot"] if state else survey(problem, device)
         # Minima beyond those listed are kept too, since low paths may lead through them.
         self.registry = Registry(device, pilot.rule, 2 * settings.listed(device.space) + 1000)
         if not state:
             self._admit(pilot)
         self.sampler, passes = Sampler(self.registry, pilot, settings, teams), Passes(self.registry)
-        self.refiner = (
-            Ridges(passes, pilot.scale)
-            if device.space._discrete
-            else Refiner(passes, settings.seed)
-        )
+        self.refiner = refinement_for(passes, pilot.scale, settings.seed)
         self.judge = Judge(self.sampler, self.refiner)
         self._goal: float | None = None
         """The step at which this epoch ends, or None between epochs."""
@@ -223,28 +216,6 @@ class Run:
         creeping = self.sampler.creeping()
         notes = wording.describe(verdict, Landscape(record), self.registry, creeping, stopped)
         return Landscape(record._replace(report=dataclasses.replace(report, notes=notes)))
-
-
-def _require_memory(device: Device, settings: Settings, teams: hardware.Teams) -> None:
-    """A chain keeps some 25 points, in a few copies; and each minimum some 20."""
-    count, point = 2 * teams.number * teams.lanes, device.reference.nbytes
-    hardware.require(count * (100 * point + 4000), f"{count:,} chains", "Lower chains.")
-    minima = settings.listed(device.space)
-    hardware.require(minima * (20 * point + 4000), f"{minima:,} minima", "Lower max_minima.")
-
-
-def _rehearse(device: Device, settings: Settings, teams: hardware.Teams, walks: bool) -> None:
-    """Compile the two largest kernels in other threads, with stand-ins for what is not known."""
-    shapes = tuple(np.shape(leaf) for leaf in jax.tree.leaves(device.objective))
-    if (key := hash((device.hooks, shapes, teams, settings.precision, walks))) in _REHEARSED:
-        return
-    _REHEARSED.add(key)
-    rule, x = make_rule(1.0, 1.0, device.epsilon), device.reference[None]
-    pilot = Pilot(rule, 1.0, 1.0, x, Ends(x, np.zeros(1), np.zeros(1, int)))
-    if walks:
-        Sampler(Registry(device, rule, 1), pilot, settings, teams).rehearse()
-    if not device.space._discrete:
-        stationary.rehearse(device, rule)
 
 
 def _variation(error: np.ndarray) -> float:

@@ -61,13 +61,22 @@ class SaddleSearch:
         return lanes, lanes * 20 * newton_work(self.device)
 
     def climb(self, nodes: np.ndarray, rng: np.random.Generator, budget: Budget) -> None:
-        """Search for a saddle from beside each of some minima, in a random direction."""
+        """Search for a saddle from beside each of some minima, in a random direction.
+
+        Half of the searches begin beside the minimum's best saddle instead, since passes often
+        come in close groups, of which a line leads to only one.
+        """
         x, halves = self.registry.nodes.x[nodes], 1 + np.arange(len(nodes)) % 2
         start = kicked(self.device, x, 0.003 * 15 ** rng.random(len(x)), rng)
         if self.device.hooks.loose:
-            self._sift(nodes, start, halves, budget)
-        else:
-            self._seek_saddles(np.stack([start, start, x]), halves, budget)
+            return self._sift(nodes, start, halves, budget)
+        around, routes = np.stack([start, start, x]), self.passes.routes(nodes)
+        rows = np.flatnonzero([len(route) == 3 and rng.random() < 0.5 for route in routes])
+        if len(rows):
+            behind, saddle, ahead = np.stack([routes[row] for row in rows], axis=1)
+            beside = kicked(self.device, saddle, 0.005 * 6 ** rng.random(len(rows)), rng)
+            around[:, rows] = beside, ahead, behind
+        self._seek_saddles(around, halves, budget)
 
     def _sift(
         self, nodes: np.ndarray, start: np.ndarray, halves: np.ndarray, budget: Budget

@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxelm.engine.refine import Refiner
-from jaxelm.engine.ridges import Ridges
+from jaxelm.engine.refinement import Refinement
 from jaxelm.engine.sampler import Sampler
 from jaxelm.engine.tally import GROUPS
 from jaxelm.landscape._compare import map_distance
@@ -40,7 +39,7 @@ class Judge:
 
     saved = ("_escape", "_changed_at", "_history", "_halves")
 
-    def __init__(self, sampler: Sampler, refiner: Refiner | Ridges) -> None:
+    def __init__(self, sampler: Sampler, refiner: Refinement) -> None:
         self.sampler, self.refiner, self.registry = sampler, refiner, sampler.registry
         self._escape, self._changed_at = np.zeros(0), np.zeros(0)
         self._history: list[tuple[int, list[int], float]] = []

@@ -4,6 +4,7 @@ import numpy as np
 
 from jaxelm.engine.registry import Registry
 from jaxelm.engine.verdict import Verdict
+from jaxelm.kernels.newton import DENSE
 from jaxelm.landscape import Landscape
 from jaxelm.landscape._census import RESOLVED_CELLS
 from jaxelm.landscape._network import FLAT, KINK
@@ -62,10 +63,10 @@ def describe(
     if apart:
         notes.append(f"The tree is in {apart + 1:,} parts, with no known path between them.")
     shapes = record.network.shapes[landscape._nodes]
-    for shape, text in (
-        (FLAT, "a flat bottom, shown as one point"),
-        (KINK, "a kink at the bottom"),
-    ):
+    kink = "a kink at the bottom"
+    if registry.device.space._dim > DENSE:  # Only part of the Hessian is seen.
+        kink += ", or curvatures too uneven for Newton's method to finish"
+    for shape, text in ((FLAT, "a flat bottom, shown as one point"), (KINK, kink)):
         if number := int(np.sum(shapes == shape)):
             notes.append(f"Verified only by probing nearby: {_minima(number)} with {text}.")
     if landscape.report.nonfinite:

@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 from jaxelm.landscape import Landscape
 from jaxelm.landscape._describe import checked_labels
 from jaxelm.landscape._tree import Tree
+from jaxelm.plot._labels import label_leaves
 from jaxelm.plot._layout import branches, leaf_places
 from jaxelm.plot._style import INK, LITERAL, axes, distinct_colors
 
@@ -82,18 +83,8 @@ def tree(
                 label=f"10% of the {circles}",
             )
         )
-    for leaf, text in texts.items():
-        ax.annotate(
-            text,
-            (places[leaf], shown.energies[leaf]),
-            (0, -4 - areas[leaf] ** 0.5 / 2),
-            textcoords="offset points",
-            ha="center",
-            va="top",
-            rotation=90 if len(text) > 4 and len(shown) > 8 else 0,
-            fontsize=8,
-            **LITERAL,
-        )
+    leaves = np.column_stack([places, shown.energies])
+    label_leaves(ax, texts, leaves, areas**0.5 / 2, len(shown) > 8)
     if legend:
         below: dict[str, Any] = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "ncols": 4}
         box = ax.legend(legend, [""] * len(legend), frameon=False, fontsize=8, **below)

@@ -112,6 +112,8 @@ def test_a_sweep_compiles_once_and_tabulates():
     finally:
         jax.monitoring.unregister_event_duration_listener(listen)
     assert not compilations
+    with pytest.raises(ValueError, match="checkpoint holds one map"):
+        jaxelm.sweep(build, {"field": [0.0, 9.0], "seed": [0]}, checkpoint="never written")
     lowest = [
         oracles.glass_energies(oracles.glass(16, s), h).min() for h in (0, 9) for s in range(3)
     ]

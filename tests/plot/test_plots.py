@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from matplotlib.text import Text
 
 import jaxelm
 from jaxelm import models, plot
@@ -84,3 +85,13 @@ def test_surface_path_and_convergence():
     profile = render(plot.path(problem, jaxelm.path(problem, landscape, 0, 1))).lines[0].get_ydata()
     assert profile.max() == pytest.approx(landscape.barrier(0, 1))
     assert render(plot.convergence(landscape)[0]).lines[0].get_ydata()[-1] == 3
+
+
+def test_labels_of_crowded_leaves_do_not_cover_each_other():
+    count = 300
+    ends = [[0, k] for k in range(1, count)]
+    landscape = graphs.from_graph(np.arange(count) * 1e-3, ends, 1 + np.arange(1, count) * 1e-2)
+    ax = landscape.plot(labels=dict(enumerate("ABCDEF")))
+    ax.figure.canvas.draw()
+    boxes = [Text.get_window_extent(text).padded(-1) for text in ax.texts]
+    assert [box.count_overlaps(boxes) for box in boxes] == [1] * 6

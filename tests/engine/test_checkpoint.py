@@ -13,6 +13,7 @@ from tests import cases, oracles
 from tests.cases import explore
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "camel_checkpoint_v1.npz"
+MADE_WITH = {"chains": 16, "max_minima": 16}
 GLASS = np.triu(np.random.default_rng(0).normal(size=(24, 24)), 1)
 PROBLEMS = {
     "continuous": (models.camel, 6000),
@@ -49,9 +50,9 @@ def test_a_run_resumed_from_any_checkpoint_gives_the_same_bits(kind, tmp_path, m
 
 def test_a_released_checkpoint_is_extended_to_the_right_map(tmp_path):
     path = shutil.copy(FIXTURE, tmp_path)
-    stored = explore(models.camel(), chains=16, max_steps=200, checkpoint=path)
+    stored = explore(models.camel(), max_steps=200, checkpoint=path, **MADE_WITH)
     assert (stored.report.steps, stored.converged) == (200, False)
-    longer = explore(models.camel(), chains=16, max_steps=20_000, checkpoint=path)
+    longer = explore(models.camel(), max_steps=20_000, checkpoint=path, **MADE_WITH)
     wrong, error = cases.errors(oracles.CAMEL, longer)
     assert (wrong, longer.converged) == (0, True)
     assert np.abs(error).max() < 1e-5
@@ -63,9 +64,9 @@ def test_the_wrong_file_is_refused_and_left_alone(tmp_path):
     tilted = jaxelm.Problem(lambda x: camel.energy(x) + 1e-6 * x[0], camel.space)
     for problem in (models.muller_brown(), tilted):
         with pytest.raises(ValueError, match="another problem"):
-            explore(problem, chains=16, checkpoint=path)
+            explore(problem, checkpoint=path, **MADE_WITH)
     with pytest.raises(ValueError, match="seed=0, not 1"):
-        explore(camel, chains=16, seed=1, checkpoint=path)
+        explore(camel, seed=1, checkpoint=path, **MADE_WITH)
     with pytest.raises(ValueError, match="not a jaxelm map, but a jaxelm checkpoint"):
         jaxelm.load(path)
     assert path.read_bytes() == FIXTURE.read_bytes()
@@ -84,6 +85,6 @@ def test_a_full_disk_spoils_neither_the_file_nor_the_run(tmp_path, monkeypatch):
     monkeypatch.setattr(np, "savez", fail)
     with pytest.warns(UserWarning, match="No space left"):
         assert (
-            explore(models.camel(), chains=16, max_steps=400, checkpoint=path).report.steps == 400
+            explore(models.camel(), max_steps=400, checkpoint=path, **MADE_WITH).report.steps == 400
         )
     assert [file.read_bytes() for file in tmp_path.iterdir()] == [FIXTURE.read_bytes()]

@@ -90,7 +90,7 @@ def test_surface_path_and_convergence():
 def test_labels_of_crowded_leaves_do_not_cover_each_other():
     count = 300
     ends = [[0, k] for k in range(1, count)]
-    landscape = graphs.from_graph(np.arange(count) * 1e-3, ends, 1 + np.arange(1, count) * 1e-2)
+    landscape = from_graph(np.arange(count) * 1e-3, ends, 1 + np.arange(1, count) * 1e-2)
     ax = landscape.plot(labels=dict(enumerate("ABCDEF")))
     ax.figure.canvas.draw()
     boxes = [Text.get_window_extent(text).padded(-1) for text in ax.texts]

@@ -14,28 +14,35 @@ def label_leaves(
 ) -> None:
     """Write each text below its leaf. One that would cover another moves down, on a thin line."""
     spots = ax.transData.transform(leaves) * 72 / ax.figure.dpi
-    boxes: list[tuple[float, float, float, float]] = []
-    for leaf in sorted(texts, key=lambda leaf: -spots[leaf, 1]):
-        text, (x, y) = texts[leaf], spots[leaf]
-        turned = crowded and len(text) > 4
-        width, height = (_LETTER * len(text), _SIZE)[:: -1 if turned else 1]
-        top = usual = y - 4 - radii[leaf]
-        for other_top, bottom, middle, other_width in sorted(boxes[:_MOST_MOVED], reverse=True):
-            beside = abs(x - middle) < (width + other_width) / 2
-            if beside and top > bottom and top - height < other_top:
-                top = bottom
-        top = top if usual - top < 8 * _SIZE else usual
-        boxes.append((top, top - height, x, width))
-        line = {"arrowstyle": "-", "lw": 0.4, "color": "0.6", "shrinkA": 0, "relpos": (0.5, 1)}
+    turned = {leaf: crowded and len(text) > 4 for leaf, text in texts.items()}
+    sizes = np.array([(_LETTER * len(t), _SIZE)[:: 1 - 2 * turned[k]] for k, t in texts.items()])
+    rows = list(texts)
+    drops = _drops(spots[rows, 0], spots[rows, 1] - radii[rows], sizes)
+    line = {"arrowstyle": "-", "lw": 0.4, "color": "0.6", "shrinkA": 0, "relpos": (0.5, 1)}
+    for (leaf, text), drop in zip(texts.items(), drops, strict=True):
         ax.annotate(
             text,
             tuple(leaves[leaf]),
-            (0, top - y),
+            (0, -4 - radii[leaf] - drop),
             textcoords="offset points",
             ha="center",
             va="top",
-            rotation=90 * turned,
+            rotation=90 * turned[leaf],
             fontsize=_SIZE,
-            arrowprops=line if usual - top > _SIZE / 2 else None,
+            arrowprops=line if drop > _SIZE / 2 else None,
             **LITERAL,
         )
+
+
+def _drops(middles: np.ndarray, tops: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """How far each box must move down to clear the higher ones, unless that is too far."""
+    drops, placed = np.zeros(len(tops)), np.argsort(-tops, kind="stable")[:_MOST_MOVED]
+    for count, box in enumerate(placed):
+        top, (width, height) = tops[box], sizes[box]
+        for other in sorted(placed[:count], key=lambda other: drops[other] - tops[other]):
+            beside = abs(middles[box] - middles[other]) < (width + sizes[other, 0]) / 2
+            upper = tops[other] - drops[other]
+            if beside and top - height < upper and top > upper - sizes[other, 1]:
+                top = upper - sizes[other, 1]
+        drops[box] = tops[box] - top if tops[box] - top < 8 * _SIZE else 0
+    return drops

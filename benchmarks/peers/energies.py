@@ -1,5 +1,6 @@
 """Energies with hand-written gradients in NumPy, for the peers and the single chain."""
 
+import math
 from pathlib import Path
 
 import numpy as np
@@ -10,8 +11,14 @@ _COVARIANCE = _Z.T @ _Z / len(_Z)
 
 
 def schwefel(x):
-    root = np.sqrt(np.abs(x))
-    return np.sum(418.9829 - x * np.sin(root)), -np.sin(root) - root * np.cos(root) / 2
+    """In plain floats, which for a few coordinates are several times faster than NumPy."""
+    energy, gradient = 0.0, []
+    for value in x.tolist():
+        root = math.sqrt(abs(value))
+        sine = math.sin(root)
+        energy += 418.9829 - value * sine
+        gradient.append(-sine - root * math.cos(root) / 2)
+    return energy, np.array(gradient)
 
 
 def muller_brown(p):

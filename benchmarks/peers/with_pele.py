@@ -19,12 +19,17 @@ from pele.utils.optim_compatibility import OptimDBConverter
 class Potential(BasePotential):
     """With a quadratic wall outside the box."""
 
-    def __init__(self, function, low=-np.inf, high=np.inf):
+    def __init__(self, function, low=(), high=()):
         self.function, self.low, self.high = function, low, high
+        self.sides = np.column_stack([low, high]).tolist()
 
     def getEnergyGradient(self, x):
-        (energy, gradient), beyond = self.function(x), x - np.clip(x, self.low, self.high)
-        return energy + 10 * beyond @ beyond, gradient + 20 * beyond
+        energy, gradient = self.function(x)
+        for value, (low, high) in zip(x.tolist(), self.sides, strict=False):
+            if not low <= value <= high:
+                beyond = x - np.minimum(np.maximum(x, self.low), self.high)
+                return energy + 10 * beyond @ beyond, gradient + 20 * beyond
+        return energy, gradient
 
     def getEnergy(self, x):
         return self.getEnergyGradient(x)[0]
@@ -44,12 +49,13 @@ def network(database):
 
 def surface(name):
     function, low, high = energies.SURFACES[name]
-    potential, unit = Potential(function, low, high), np.max(high - low) / 1000
+    potential, unit = Potential(function, low, high), float(np.max(high - low)) / 1000
 
     minima, passes = {}, []
 
     def number(energy, x):  # pele's own database would take most of the time.
-        return minima.setdefault(tuple(np.round(x / unit / 2)), (len(minima), energy, x.copy()))[0]
+        cell = tuple(round(value / unit / 2) for value in x.tolist())
+        return minima.setdefault(cell, (len(minima), energy, x.copy()))[0]
 
     def quench(x):
         return lbfgs_cpp(x, potential, maxstep=10 * unit, tol=1e-4)

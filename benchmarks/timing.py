@@ -8,9 +8,13 @@ import resource
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 
 def peak_megabytes():
+    """On Linux, `ru_maxrss` would begin at the peak of the process that started this one."""
+    with contextlib.suppress(OSError):
+        return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 2**10
     unit = 1 if sys.platform == "darwin" else 2**10
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 2**20
 

@@ -196,5 +196,5 @@ def _by_half(sighted: np.ndarray) -> np.ndarray:
 def _unseen(sighted: np.ndarray) -> float:
     """Chao's estimate of missing species, from those that only one or two groups met."""
     witnesses = sighted.sum(axis=1)
-    once, twice = np.sum(witnesses <= 1), np.sum(witnesses == 2)
-    return float((GROUPS - 1) / GROUPS * once * max(once - 1, 1) / (2 * (twice + 1)))
+    once, twice = int(np.sum(witnesses <= 1)), int(np.sum(witnesses == 2))
+    return (GROUPS - 1) / GROUPS * once * max(once - 1, 1) / (2 * (twice + 1))

@@ -7,7 +7,8 @@ import numpy as np
 from jaxelm.engine.budget import Budget
 from jaxelm.engine.device import Device, put, take
 from jaxelm.kernels import batches
-from jaxelm.kernels.descent import FIRST_STEP, RUNNING, Descent, Rule
+from jaxelm.kernels.descent import RUNNING, Descent, Rule
+from jaxelm.kernels.sliding import EVALUATIONS
 
 CAP, LIMIT = 0.03, 5000
 _TINY = 2e-3
@@ -36,7 +37,7 @@ def window(rule: Rule) -> float:
 
 def begin(device: Device, rule: Rule, x: np.ndarray) -> Descent:
     """A new descent from every point."""
-    return _begin(device, x, rule.cap * FIRST_STEP, rule.cap)
+    return device.map(batches.begin, x, shared=(rule,))
 
 
 def descend(device: Device, rule: Rule, x: np.ndarray, budget: Budget | None = None) -> Ends:
@@ -57,10 +58,11 @@ def descend(device: Device, rule: Rule, x: np.ndarray, budget: Budget | None = N
 
 def relax(device: Device, rule: Rule, x: np.ndarray, reach: np.ndarray) -> np.ndarray:
     """Move each point a few descent steps downhill, but no further than its `reach`."""
-    state = _begin(device, x, np.minimum(reach / 2, rule.cap), np.minimum(reach / 2, rule.cap))
-    ticks = 5 if device.hooks.descent is None else 3
-    move = device.map(batches.advance, state, shared=(rule, np.int64(ticks)), work=ticks)[1] - x
-    move = np.where(np.isfinite(move), move, 0)
+    if device.hooks.descent is None:
+        moved = device.map(batches.slide, x, np.minimum(reach / 2, rule.cap), work=EVALUATIONS)
+    else:
+        moved = _advance(device, rule, begin(device, rule, x), np.arange(len(x)), 3)
+    move = np.where(np.isfinite(moved), moved - x, 0)
     return x + move * np.minimum(1, reach / (device.length(move) + 1e-300))[:, None]
 
 
@@ -81,10 +83,6 @@ def trajectories(
     owner = np.concatenate(owners)
     visited = np.concatenate(points)[np.argsort(owner, kind="stable")]
     return np.split(visited, np.cumsum(np.bincount(owner))[:-1])
-
-
-def _begin(device: Device, x: np.ndarray, radius: np.ndarray, cap: np.ndarray) -> Descent:
-    return device.map(batches.begin, x, radius + np.zeros(len(x)), cap + np.zeros(len(x)))
 
 
 def _advance(

@@ -5,7 +5,7 @@ from functools import partial
 import jax
 from jax import Array
 
-from jaxelm.kernels import climbing, descent, neighbours, newton, wang_landau
+from jaxelm.kernels import climbing, descent, neighbours, newton, sliding, wang_landau
 from jaxelm.kernels.compiling import kernel
 from jaxelm.kernels.descent import Descent, Rule
 from jaxelm.kernels.newton import Search, Site
@@ -46,9 +46,9 @@ def draw(objective: Objective, seeds: Array) -> tuple[Array, Array]:
 
 
 @kernel
-def begin(objective: Objective, x: Array, radius: Array, cap: Array) -> Descent:
+def begin(objective: Objective, rule: Rule, x: Array) -> Descent:
     """New descents."""
-    return jax.vmap(partial(descent.begin, objective))(x, radius, cap)
+    return jax.vmap(partial(descent.begin, objective, rule))(x)
 
 
 @kernel
@@ -94,4 +94,5 @@ def changes(objective: Objective, x: Array) -> tuple[Array, Array]:
     return energy, jax.vmap(partial(neighbours.changes, objective))(x, energy)
 
 
+slide = kernel(sliding.slide)
 run_chains = kernel(wang_landau.run)

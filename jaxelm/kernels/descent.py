@@ -21,13 +21,13 @@ from jaxelm.spaces._base import Chart
 RUNNING, CONVERGED, STALLED, CAPPED, BLOCKED, SKIPPED = range(6)
 """STALLED: no step helps, as at a kink. BLOCKED: the way down leads into non-finite energies."""
 
-FIRST_STEP = 0.125
-"""The first step of a descent, as a share of the cap."""
+HUGE = 1e100
 
+_FIRST_STEP = 0.125
+"""The first step of a descent, as a share of the cap."""
 _FLOW_STEPS = 60
 _SHORT_STEP = 1e-3
 _GRADIENT_CHANGE = 0.5
-_HUGE = 1e100
 
 
 class Rule(NamedTuple):
@@ -63,21 +63,20 @@ class Memory(NamedTuple):
 
     gradient: Array
     radius: Array
-    cap: Array
     following: Array
     steps: Array
     changes: Array
     scale: Array
 
 
-def begin(objective: Objective, x: Array, radius: Array, cap: Array) -> Descent:
-    """A descent from `x` whose first step is `radius` long at most, and later ones `cap`."""
+def begin(objective: Objective, rule: Rule, x: Array) -> Descent:
+    """A descent from `x`."""
     memory: Any = jnp.zeros(())
     if _by_gradient(objective):
         chart = objective.space._charts().flow
         x = chart.clip(chart.coords(x))
-        history = jnp.zeros((min(x.size + 1, 8), x.size))
-        memory = Memory(jnp.zeros_like(x), radius, cap, jnp.array(True), history, history, memory)
+        history, radius = jnp.zeros((min(x.size + 1, 8), x.size)), rule.cap * _FIRST_STEP
+        memory = Memory(jnp.zeros_like(x), radius, jnp.array(True), history, history, memory)
     return Descent(x, jnp.array(jnp.inf, float), x, jnp.int32(RUNNING), jnp.int32(0), memory)
 
 
@@ -117,9 +116,15 @@ def _evaluate(objective: Objective, rule: Rule, trial: Array) -> tuple[Array, Ar
     if objective.space._discrete:
         energy = objective.energy(trial)
         return energy, best_neighbour(objective, trial, energy, rule.tolerance)
+    return energy_and_gradient(objective, trial)
+
+
+@jax.jit
+def energy_and_gradient(objective: Objective, u: Array) -> tuple[Array, Array]:
+    """In the chart of the flow. The gradient is always finite."""
     chart = objective.space._charts().flow
-    energy, gradient = jax.value_and_grad(lambda u: objective.raw_energy(chart.point(u)))(trial)
-    return energy, jnp.clip(jnp.where(jnp.isnan(gradient), 0, gradient), -_HUGE, _HUGE)
+    energy, gradient = jax.value_and_grad(lambda u: objective.raw_energy(chart.point(u)))(u)
+    return energy, jnp.clip(jnp.where(jnp.isnan(gradient), 0, gradient), -HUGE, HUGE)
 
 
 @jax.jit
@@ -183,8 +188,7 @@ def _gradient_step(chart: Chart, rule: Rule, state: Descent, energy: Array, raw:
     weight = jax.lax.rsqrt(jnp.where(learn, curvature, 1))
     memory = Memory(
         jnp.where(good, raw, old.gradient),
-        jnp.minimum(radius, old.cap),
-        old.cap,
+        jnp.minimum(radius, rule.cap),
         following,
         jnp.where(learn, jnp.vstack([move * weight, old.steps[:-1]]), old.steps),
         jnp.where(learn, jnp.vstack([change * weight, old.changes[:-1]]), old.changes),
@@ -193,24 +197,24 @@ def _gradient_step(chart: Chart, rule: Rule, state: Descent, energy: Array, raw:
     at, gradient = jnp.where(good, state.trial, state.at), jnp.where(good, after, before)
 
     # Following the flow: a second-order step that lets the gradient change by a set fraction.
-    steepness = jnp.max(jnp.abs(gradient)) + 1 / _HUGE
-    time = _GRADIENT_CHANGE * jnp.sqrt(_dot(move, move) / (_dot(turn, turn) + 1 / _HUGE))
+    steepness = jnp.max(jnp.abs(gradient)) + 1 / HUGE
+    time = _GRADIENT_CHANGE * jnp.sqrt(_dot(move, move) / (_dot(turn, turn) + 1 / HUGE))
     time = jnp.minimum(jnp.where(first, jnp.inf, time), memory.radius / steepness)
-    bend = 0.5 * time * jnp.max(jnp.abs(before)) / (length + 1 / _HUGE)
+    bend = 0.5 * time * jnp.max(jnp.abs(before)) / (length + 1 / HUGE)
     bend = jnp.where(good & ~first, jnp.minimum(bend, 1), 0)
     flow = time * (gradient + bend * jnp.where(gradient == 0, 0, turn))
 
     newton = chart.tangent(at, jnp.where(gradient == 0, 0, _two_loop(memory, gradient)))
     promise = _dot(newton, gradient)
     direction = jnp.where(following | ~(promise > 0), flow, newton)
-    reach = jnp.max(jnp.abs(direction)) + 1 / _HUGE
+    reach = jnp.max(jnp.abs(direction)) + 1 / HUGE
     stretch = memory.radius / reach
     # On concave ground the remembered curvature says nothing of how far to go.
     concave = good & ~convex & ~following
     stretch = jnp.minimum(stretch, jnp.where(concave, jnp.maximum(2 * length / reach, 1), 1))
 
     tiny = (promise < rule.tolerance) & (state.energy - energy < 100 * rule.tolerance)
-    done = (learn & ~following & tiny) | (good & (steepness <= 1 / _HUGE))
+    done = (learn & ~following & tiny) | (good & (steepness <= 1 / HUGE))
     stuck = ~first & (length < 1e-11)
     status = jnp.where(done, CONVERGED, jnp.where(stuck, STALLED, RUNNING))
     return Descent(

@@ -186,10 +186,6 @@ def _rows(array: Array, rows: Array) -> Array:
     return jax.lax.gather(array, rows[:, None], axes, (1, *array.shape[1:]), mode="clip")
 
 
-def _begin(objective: Objective, rule: Rule, x: Array) -> Descent:
-    return descent.begin(objective, x, rule.cap * descent.FIRST_STEP, rule.cap)
-
-
 def _judge(objective: Objective, plan: Plan, chain: Chains) -> tuple[Array, Array, Array]:
     """Whether to accept the proposal, where its descent ended, and that basin's slot."""
     proposal, ended, weights = chain.proposal, chain.descent, plan.weights
@@ -245,7 +241,7 @@ def _propose(
 
     proposal = jax.lax.cond(kind <= moves.JUMP, walk, single)
     log_ratio, wanted = once(row, lambda: _screen(weights, keys[0], kind, batch, proposal))
-    begun = jax.vmap(partial(_begin, objective, plan.rule))(
+    begun = jax.vmap(partial(descent.begin, objective, plan.rule))(
         jnp.where(wanted[:, None], proposal.x, batch.x)
     )
     return batch._replace(

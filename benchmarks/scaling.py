@@ -86,11 +86,14 @@ def chains():
 
 
 def devices():
+    """Medians of three runs, in turns, since a machine's speed drifts."""
     for kind, size, steps in (("rastrigin", 4, 800_000), ("iris", 0, 20_000)):
+        runs = [isolated(rate, kind, size, {"max_steps": steps}, cores=n) for n in (1, 2) * 3]
         for cores in (1, 2):
-            yield {"case": kind, "devices": cores} | isolated(
-                rate, kind, size, {"max_steps": steps}, cores=cores
-            )
+            yield {"case": kind, "devices": cores} | {
+                name: float(np.median([run[name] for run in runs[cores - 1 :: 2]]))
+                for name in runs[0]
+            }
 
 
 def dimension():

@@ -5,8 +5,9 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxelm.engine.hardware import batch_size, side_by_side
+from jaxelm.engine.hardware import batch_size
 from jaxelm.engine.inspection import inspect
+from jaxelm.engine.threads import side_by_side, usable_devices
 from jaxelm.kernels import batches
 from jaxelm.kernels.compiling import Kernel
 from jaxelm.kernels.objective import Objective
@@ -45,7 +46,8 @@ class Device:
     def __init__(self, problem: Problem) -> None:
         if not isinstance(problem, Problem):
             raise TypeError(f"Expected a jaxelm.Problem(energy, space), got {problem!r:.80}.")
-        hooks, self.cost, self.epsilon = inspect(problem)
+        hooks, self.cost, self.epsilon, self.blocking = inspect(problem)
+        self.usable = usable_devices(self.blocking)
         self.space, self.hooks = problem.space, hooks
         self.lanes = batch_size(self.cost, problem.space._discrete)
         self.work = 0.0
@@ -79,7 +81,7 @@ class Device:
                 rows = np.minimum(np.arange(start, start + lanes), max(count - 1, 0))
             return kernel(self.objective, *shared, *take(batch, rows))
 
-        results = side_by_side(apply, range(0, max(count, 1), lanes))
+        results = side_by_side(apply, range(0, max(count, 1), lanes), self.usable)
         self.work += work * lanes * len(results)
         return jax.tree.map(lambda *parts: np.concatenate(parts)[:count], *results)
 

@@ -1,11 +1,8 @@
 """How much work suits the devices, and whether it fits in their memory."""
 
-import functools
 import os
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -29,8 +26,6 @@ def use_all_cores(cores: int | None = None) -> int:
     quota = _cgroup("cpu.max")
     usable = min(usable or 1, -(-quota[0] // quota[1])) if len(quota) == 2 else usable or 1
     count = usable if cores is None else whole_number(cores, "cores")
-    # Spare threads, or batched linear algebra on all devices at once can deadlock jaxlib.
-    os.environ.setdefault("PJRT_NPROC", str(4 * count))
     try:
         jax.config.update("jax_num_cpu_devices", count)
     except RuntimeError:
@@ -40,29 +35,6 @@ def use_all_cores(cores: int | None = None) -> int:
                 "notebook's kernel, and call jaxelm.use_all_cores() first."
             ) from None
     return count
-
-
-def side_by_side(call: Callable[[Any], Any], jobs: Sequence[Any]) -> list[Any]:
-    """Each job's result from a kernel, on as many cores as there are CPU devices.
-
-    They share one device and so one compilation. JAX runs calls from different threads at once.
-    """
-    cores = min(len(jobs), jax.local_device_count() if jax.default_backend() == "cpu" else 1)
-    if cores <= 1:
-        return [call(job) for job in jobs]
-
-    def share(first: int) -> list[Any]:
-        with jax.enable_x64(True):
-            return jax.tree.map(np.asarray, [call(job) for job in jobs[first::cores]])
-
-    others = _threads().map(share, range(1, cores))
-    shares = [share(0), *others]
-    return [shares[k % cores][k // cores] for k in range(len(jobs))]
-
-
-@functools.cache
-def _threads() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(jax.local_device_count(), "jaxelm")
 
 
 def power_of_two(value: float, low: int, high: int) -> int:

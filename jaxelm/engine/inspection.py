@@ -12,6 +12,7 @@ import jax
 import numpy as np
 from jax.extend.core import jaxprs_in_params
 
+from jaxelm.engine.threads import blocks
 from jaxelm.kernels.objective import Hooks, Objective
 from jaxelm.kernels.randomness import make_key
 from jaxelm.problem import HOOKS, Problem
@@ -25,6 +26,8 @@ class Inspection(NamedTuple):
     """Array elements computed per evaluation: a measure of work that no clock disturbs."""
     epsilon: float
     """The relative precision of the energy."""
+    blocking: bool
+    """Whether it is unsafe to run on every CPU core at once; see `threads`."""
 
 
 _DONE: "weakref.WeakKeyDictionary[Problem, Inspection]" = weakref.WeakKeyDictionary()
@@ -107,7 +110,9 @@ def _inspect(problem: Problem) -> Inspection:
     identity = (digest.digest(), *map(id, (*functions.values(), starts, *problem.proposals)))
     cost += x.size * (10 if problem.descent or space._discrete else 60)
     epsilon = float(jax.numpy.finfo(precision).eps)
-    return Inspection(dataclasses.replace(hooks, identity=identity), cost, epsilon)
+    traces.append(jax.make_jaxpr(lambda x: space._contains(x, 0.0))(x))  # It may factorise too.
+    blocking = any(blocks(closed.jaxpr) for closed in traces)
+    return Inspection(dataclasses.replace(hooks, identity=identity), cost, epsilon, blocking)
 
 
 def _cost(jaxpr: Any, inputs: Any) -> int:

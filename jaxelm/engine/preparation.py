@@ -34,5 +34,5 @@ def rehearse(device: Device, settings: Settings, teams: hardware.Teams, walks: b
     pilot = Pilot(rule, 1.0, 1.0, x, Ends(x, np.zeros(1), np.zeros(1, int)))
     if walks:
         Sampler(Registry(device, rule, 1), pilot, settings, teams).rehearse()
-    if not device.space._discrete:
+    if not (device.space._discrete or device.blocking):  # It would run beside the pilot.
         stationary.rehearse(device, rule)

@@ -28,7 +28,7 @@ class Rounds:
                 "chains evenly. Resume it with as many processes as it began with."
             )
         self._own = slice(own * jax.process_index(), own * (jax.process_index() + 1))
-        used = max(n for n in range(1, jax.local_device_count() + 1) if own % n == 0)
+        used = max(n for n in range(1, device.usable + 1) if own % n == 0)
         self._kernel = batches.run_chains.over(jax.local_devices()[:used])
         self._seconds_per_tick = 0.0
 

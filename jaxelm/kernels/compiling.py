@@ -10,12 +10,13 @@ import jax
 import numpy as np
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
-# Together these halve the time to compile at no cost in speed. Splitting small operations
-# across threads only burns CPU time.
 _CPU_OPTIONS: dict[str, Any] = {
+    # Together these halve the time to compile at no cost in speed.
     "xla_cpu_use_fusion_emitters": False,
     "xla_backend_optimization_level": 1,
+    # Handing small operations from thread to thread only burns CPU time.
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+    "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
 }
 
 

@@ -19,8 +19,7 @@ SMALL = 6
 def singly(routine: Callable[[Array], Any]) -> Callable[[Array], Any]:
     """A LAPACK routine that takes a batch one matrix at a time on a CPU. It has no gradient.
 
-    jaxlib shares a batch among its threads and blocks until they finish. If every thread runs such
-    a call, as happens with one device per core, they all wait for ever.
+    A whole batch would be unsafe to run on every core at once; see `engine.threads`.
     """
     looped = jax.custom_batching.sequential_vmap(lambda matrix: tuple(routine(matrix)))
 
@@ -33,7 +32,7 @@ def singly(routine: Callable[[Array], Any]) -> Callable[[Array], Any]:
     return call
 
 
-eigh, svd = singly(jnp.linalg.eigh), singly(jnp.linalg.svd)
+eigh, qr, svd = singly(jnp.linalg.eigh), singly(jnp.linalg.qr), singly(jnp.linalg.svd)
 
 
 def matmul(a: Array, b: Array) -> Array:

@@ -70,7 +70,7 @@ class SPD(Space):
         # The matrix beta law with both parameters (n + 1) / 2 is uniform between 0 and I.
         n = self._shape[-1]
         normal = jax.random.normal(key, (*self._shape[:-2], 2 * n + 2, n))
-        half = jnp.linalg.qr(normal)[0][..., : n + 1, :]
+        half = linalg.qr(normal)[0][..., : n + 1, :]
         return self._point(half.mT @ half)
 
     def _charts(self) -> Charts:

@@ -23,6 +23,17 @@ jax.distributed.initialize(
 options = dict(chains=1536, max_steps=30_000, max_time=600, progress=False)
 jaxelm.explore(jaxelm.models.camel(), checkpoint=out + ".run", **options).save(out + str(rank))
 """
+_ALGEBRA = """
+import jaxelm
+jaxelm.use_all_cores()
+import jax.numpy as jnp, numpy as np
+
+def energy(x):
+    return jnp.linalg.eigvalsh(np.diag(np.arange(40.0)) + jnp.sum(x**2) * np.ones((40, 40)))[-1]
+
+problem = jaxelm.Problem(energy, jaxelm.spaces.Box([-1, -1], 1))
+print(round(jaxelm.explore(problem, max_steps=256, progress=False).energies[0], 6))
+"""
 
 
 def assert_right(truth, landscape):
@@ -52,6 +63,10 @@ def test_two_processes_of_two_devices_give_the_map_that_one_device_does(tmp_path
         models.camel(), chains=1536, max_steps=30_000, checkpoint=tmp_path / "map.run"
     )
     np.testing.assert_array_equal(resumed.mass, first.mass)
+
+
+def test_an_energy_with_linear_algebra_does_not_hang_on_all_cores():
+    assert subprocess.check_output([sys.executable, "-c", _ALGEBRA], timeout=120).strip() == b"39.0"
 
 
 def test_float32_chains_give_float64_minima_and_barriers():

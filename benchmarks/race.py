@@ -144,16 +144,22 @@ def our_cluster(seed):
     }
 
 
+def _joins(run, energies):
+    """Minima are matched by energy, since a run that lacks one ranks the rest differently."""
+    tree = np.array(run["barriers"]) if "barriers" in run else _barriers(run)
+    gaps = np.abs(tree.diagonal() - energies[:, None])
+    ranks = np.where(gaps.min(axis=1) < 5e-6, gaps.argmin(axis=1), 0)
+    return [tree[k, :k].min(initial=np.inf) for k in ranks]
+
+
 def clusters():
     """Thirteen atoms in 120 s. A minimum's join is its barrier to any lower one."""
     results = {"jaxelm": [isolated(our_cluster, seed) for seed in (0, 1)]}
     results["pele"] = [peers.run("pele", "cluster", seed, 120) for seed in (0, 1)]
-    joins = {}
-    for method, runs in results.items():
-        trees = [
-            np.array(r["barriers"]) if "barriers" in r else _barriers(r)[:50, :50] for r in runs
-        ]
-        joins[method] = np.array([[tree[k, :k].min() for k in range(1, 50)] for tree in trees])
+    lowest = np.diagonal(results["jaxelm"][0]["barriers"])[1:]
+    joins = {
+        method: np.array([_joins(run, lowest) for run in runs]) for method, runs in results.items()
+    }
     best = np.min(list(joins.values()), axis=(0, 1))
     for method, runs in results.items():
         for seed, run in enumerate(runs):

@@ -1,7 +1,7 @@
 """Linear algebra for stacks of small symmetric matrices.
 
 LAPACK costs microseconds per matrix however small it is, which is as much as a whole mixture
-energy. Elimination written out as array operations is several times faster up to `SMALL`.
+energy. Products and elimination written out as array operations are several times faster.
 """
 
 from collections.abc import Callable
@@ -13,7 +13,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-SMALL = 6
+_MULTIPLIED, _ELIMINATED = 6, 32
+"""The largest matrices for which those are written out."""
 
 
 def singly(routine: Callable[[Array], Any]) -> Callable[[Array], Any]:
@@ -37,7 +38,7 @@ eigh, qr, svd = singly(jnp.linalg.eigh), singly(jnp.linalg.qr), singly(jnp.linal
 
 def matmul(a: Array, b: Array) -> Array:
     """`a @ b`."""
-    if a.shape[-1] > SMALL:
+    if a.shape[-1] > _MULTIPLIED:
         return a @ b
     return jnp.sum(a[..., :, :, None] * b[..., None, :, :], axis=-2)
 
@@ -45,7 +46,7 @@ def matmul(a: Array, b: Array) -> Array:
 def cholesky(matrix: Array) -> Array:
     """The lower factor, which holds NaN unless the matrix is positive definite."""
     n = matrix.shape[-1]
-    if n > SMALL:
+    if n > _ELIMINATED:
         return jnp.linalg.cholesky(matrix)
 
     def eliminate(k: Array, work: Array) -> Array:
@@ -61,7 +62,7 @@ def cholesky(matrix: Array) -> Array:
 def inverse(matrix: Array) -> tuple[Array, Array]:
     """The inverse and the log determinant of a positive definite matrix."""
     n = matrix.shape[-1]
-    if n > SMALL:
+    if n > _ELIMINATED:
         return jnp.linalg.inv(matrix), 2 * jnp.log(diagonal(cholesky(matrix))).sum(axis=-1)
 
     def sweep(k: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:

@@ -76,7 +76,8 @@ def draw(section, rows, path):
         for ax, name in zip(figure.subplots(1, len(others), squeeze=False)[0], others, strict=True):
             ax.plot([row[first] for row in rows], [row[name] for row in rows], "o-")
             ax.set(xlabel=first, ylabel=name, xscale="linear" if section == "memory" else "log")
-            ax.set_ylim(bottom=0)
+            ax.update_datalim([(rows[0][first], 0)])
+            ax.autoscale_view()
     figure.savefig(path, dpi=110)
 
 

@@ -22,6 +22,7 @@ SECTIONS = {
     for function in (
         *(race.surfaces, race.iris, race.clusters, scaling.chains, scaling.devices),
         *(scaling.dimension, scaling.data, scaling.minima, scaling.memory, scaling.kills),
+        *(scaling.host, scaling.million, scaling.closures, scaling.budgets),
     )
 }
 _BARS = {
@@ -29,6 +30,8 @@ _BARS = {
     "iris": "median wall",
     "clusters": "minima",
     "devices": "steps/s overall",
+    "host": "host share",
+    "budgets": "seconds",
 }
 
 
@@ -75,7 +78,8 @@ def draw(section, rows, path):
     else:
         for ax, name in zip(figure.subplots(1, len(others), squeeze=False)[0], others, strict=True):
             ax.plot([row[first] for row in rows], [row[name] for row in rows], "o-")
-            ax.set(xlabel=first, ylabel=name, xscale="linear" if section == "memory" else "log")
+            scale = "linear" if section in ("memory", "closures") else "log"
+            ax.set(xlabel=first, ylabel=name, xscale=scale)
             ax.update_datalim([(rows[0][first], 0)])
             ax.autoscale_view()
     figure.savefig(path, dpi=110)

@@ -9,7 +9,7 @@ import numpy as np
 
 import jaxelm
 from jaxelm import models
-from tests import cases, oracles
+from reference import cases, oracles
 
 SURFACES = ["muller_brown", "camel", "rastrigin_4", "schwefel_2", "schwefel_3", "rotated_8"]
 BUDGETS = [1_000, 10_000, 20_000, 40_000, 100_000]

@@ -3,6 +3,7 @@
 python -m benchmarks.descents
 """
 
+import os
 import platform
 import time
 
@@ -12,15 +13,16 @@ import sklearn
 from sklearn.mixture import GaussianMixture
 
 import jaxelm
-from benchmarks.timing import peak_megabytes, time_calls
+from benchmarks.timing import peak_megabytes, watched
 from jaxelm import models
-from jaxelm.engine.sampler import Sampler
+from jaxelm.landscape.internal import view
 
 STEPS, RESTARTS = 40_000, 200
 
 
 def main():
-    data, compilations, sampling = models.iris()[0], [], time_calls(Sampler, "round")
+    os.environ["JAXELM_CACHE"] = "off"
+    data, compilations = models.iris()[0], []
     jax.monitoring.register_event_duration_secs_listener(
         lambda event, seconds, **_: compilations.extend([seconds] * ("backend_compile" in event))
     )
@@ -29,16 +31,15 @@ def main():
     print(f"Cold, default settings: {cold.report.seconds:.1f} s. {cold.report.notes[0]}")
     print(f"  {len(compilations)} compilations took {sum(compilations):.1f} s")
     compilations.clear()
-    sampling.clear()
     began = time.process_time()
-    landscape = jaxelm.explore(problem, max_steps=STEPS, progress=False)
+    landscape, epochs = watched(problem, max_steps=STEPS)
     whole, report = time.process_time() - began, landscape.report
     print(f"Second call: {len(compilations)} compilations; peak memory {peak_megabytes():.0f} MB")
     print(f"Useful lane evaluations: {report.useful:.1%}")
 
     # scikit-learn stops when the mean log-likelihood gains less than `tol` in a step. A descent
     # here stops only once a step gains less than ten tolerances, and often later.
-    tol = 10 * landscape._record.descent["tolerance"] / len(data)
+    tol = 10 * view(landscape).record.descent["tolerance"] / len(data)
     began = time.process_time()
     fits = [
         GaussianMixture(
@@ -52,7 +53,7 @@ def main():
         f"{np.mean([fit.n_iter_ for fit in fits]):.0f} iterations each"
     )
     for label, seconds in (
-        ("in the chains' rounds", sum(sampling)),
+        ("in the chains' rounds", whole * epochs[-1].round_seconds / epochs[-1].seconds),
         ("over the whole call", whole),
     ):
         ours = report.descents / seconds

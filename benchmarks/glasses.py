@@ -9,17 +9,16 @@ import time
 import numpy as np
 
 import jaxelm
-from benchmarks.timing import time_calls
+from benchmarks.timing import watched
 from jaxelm import models
-from jaxelm.engine import ridges
-from jaxelm.engine.sampler import Sampler
-from tests import oracles
-from tests.cases import bit_errors
+from jaxelm.engine.barriers import discrete
+from reference import oracles
+from reference.cases import bit_errors
 
 
 def small():
     """By sampling and flooding alone: the check of every state in a small space is switched off."""
-    ridges.MOST_STATES = 0
+    discrete.MOST_STATES = 0
     for seed, ties in [*((seed, False) for seed in range(10)), (2, True)]:
         couplings = oracles.glass(20, seed, ties)
         problem = models.ising(couplings)
@@ -74,13 +73,13 @@ def numpy_chain(couplings, steps):
 
 
 def speed():
-    seconds = time_calls(Sampler, "round")
     for spins in (20, 100):
         couplings = oracles.glass(spins, 0)
         jaxelm.explore(models.ising(couplings), max_steps=2000, progress=False)
-        seconds.clear()
-        found = jaxelm.explore(models.ising(couplings), max_steps=100_000, progress=False)
-        ours, began = found.report.steps / sum(seconds), time.process_time()
+        began = time.process_time()
+        last = watched(models.ising(couplings), max_steps=100_000)[1][-1]
+        ours = last.steps / ((time.process_time() - began) * last.round_seconds / last.seconds)
+        began = time.process_time()
         numpy_chain(couplings, 30_000)
         theirs = 30_000 / (time.process_time() - began)
         print(

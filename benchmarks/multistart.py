@@ -9,7 +9,7 @@ import numpy as np
 
 import jaxelm
 from jaxelm import models
-from tests.oracles import mixture_em
+from reference.oracles import mixture_em
 
 
 def restarts(data, components, count):

@@ -8,19 +8,12 @@ import sys
 import numpy as np
 
 import jaxelm
+from benchmarks import problems
 from benchmarks.timing import peak_megabytes
-from jaxelm import models
-
-
-def problem(columns, hidden, **options):
-    rng = np.random.default_rng(0)
-    inputs = rng.uniform(-2, 2, (100, columns))
-    targets = np.sin(2 * inputs[:, 0]) * np.cos(inputs[:, 1]) + rng.normal(0, 0.1, 100)
-    return models.neural_network(inputs, targets, hidden, **options)
 
 
 def small(seconds=300):
-    network = problem(2, 12, weight_decay=0.03)  # The default leaves fewer than ten minima.
+    network = problems.network(12, weight_decay=0.03)  # The default leaves fewer than ten minima.
     a, b = (jaxelm.explore(network, seed=s, max_time=seconds, progress=False) for s in (0, 1))
     count = min(10, len(a), len(b))
     gap = np.abs(a.barriers(count) - b.barriers(count))
@@ -29,7 +22,7 @@ def small(seconds=300):
 
 
 def large(seconds=120):
-    print(jaxelm.explore(problem(48, 20), max_time=seconds, progress=False))
+    print(jaxelm.explore(problems.network(20, 48), max_time=seconds, progress=False))
     print(f"Peak memory: {peak_megabytes():.0f} MB")
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.optimize import minimize
 
 from benchmarks.peers import energies
-from tests import oracles
+from reference import oracles
 
 
 def chain(function, start, stride, width, bounds, rng):

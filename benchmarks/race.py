@@ -7,11 +7,10 @@ import numpy as np
 
 import jaxelm
 from benchmarks import one_chain, peers
-from benchmarks.timing import isolated, watching
+from benchmarks.timing import isolated, watched
 from jaxelm import models
-from jaxelm.engine.registry import Registry
-from jaxelm.engine.run import Run
-from tests import cases, oracles
+from jaxelm.engine import Decision
+from reference import cases, oracles
 
 _PATIENCE = 60
 
@@ -56,18 +55,17 @@ def our_surface(name):
     runs["warm"] = sorted(map(timed, (1, 2, 3)), key=lambda run: run[0])[1]
 
     # The run goes on until it can vouch for the map. This is when the map first was right.
-    maps, firsts, truth = [], [], cases.case(name).truth
-    with watching(
-        Run, "_check", lambda run: maps.append((time.time(), run._assemble(run._verdict, None)))
-    ):
-        for seed in (1, 2, 3):
-            began = time.time()
-            timed(seed)
-            for when, found in [entry for entry in maps if entry[0] > began]:
-                wrong, error = cases.errors(truth, found)
-                if not wrong and np.abs(error).max() < 1e-6:
-                    firsts.append((when - began, np.nan, found))
-                    break
+    truth = cases.case(name).truth
+    firsts = []
+    for seed in (1, 2, 3):
+        maps = []
+
+        def keep(epoch, maps=maps):
+            if epoch.ended:
+                maps.append((epoch.seconds, np.nan, epoch.landscape()))
+
+        watched(problem, keep, seed=seed, temperature=options["temperature"])
+        firsts += [entry for entry in maps if cases.is_right(truth, entry[2])][:1]
     if len(firsts) == 3:
         runs["warm, first right"] = sorted(firsts, key=lambda run: run[0])[1]
     return [
@@ -93,23 +91,17 @@ def surfaces():
 
 
 def our_iris():
-    problem, times = models.gaussian_mixture(models.iris()[0], 3), []
+    problem = models.gaussian_mixture(models.iris()[0], 3)
     jaxelm.explore(problem, max_steps=8000, progress=False)
 
-    def look(registry):
-        gaps = np.abs(registry.nodes.energy[:, None] - oracles.IRIS_ENERGIES)
-        if gaps.min(axis=0, initial=1).max() < 1e-4:
-            raise StopIteration
+    def knows_them(epoch):
+        return np.abs(epoch.energies[:, None] - oracles.IRIS_ENERGIES).min(axis=0).max() < 1e-4
 
-    for seed in range(5):
-        began = time.perf_counter()
-        try:
-            with watching(Registry, "identify", look):
-                jaxelm.explore(problem, seed=seed, progress=False)
-            times.append(np.inf)
-        except StopIteration:
-            times.append(time.perf_counter() - began)
-    return times
+    def seconds(seed):
+        epochs = watched(problem, lambda e: Decision.STOP if knows_them(e) else None, seed=seed)[1]
+        return next((epoch.seconds for epoch in epochs if knows_them(epoch)), np.inf)
+
+    return [seconds(seed) for seed in range(5)]
 
 
 def iris():

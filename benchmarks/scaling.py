@@ -1,58 +1,39 @@
-"""Speed and memory against chains, devices, dimension, data and minima; and being killed."""
+"""Speed and memory against chains, devices, dimension, data and minima; budgets; being killed."""
 
 import os
 import subprocess
 import tempfile
 import time
-from pathlib import Path
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 
 import jaxelm
-from benchmarks.timing import command, isolated, peak_megabytes, time_calls, watching
+from benchmarks.problems import KINDS
+from benchmarks.timing import command, isolated, peak_megabytes, resident, watched
 from jaxelm import models, spaces
-from jaxelm.engine.device import Device
-from jaxelm.engine.rounds import Rounds
-from jaxelm.engine.run import Run
-from jaxelm.engine.sampler import Sampler
-from tests import cases
-from tests.engine.test_checkpoint import contents
+from jaxelm.engine import Decision
+from reference import cases
 
 
-def _ripples(x):
-    return jnp.sum(0.02 * x**2 + 0.01 * x * jnp.arange(len(x)) - jnp.cos(2 * jnp.pi * x))
-
-
-def _problem(kind, size):
-    if kind == "data":
-        return models.gaussian_mixture(
-            models.sample_gaussian_mixture(size, 3, separability=3)[0], 3
-        )
-    if kind == "minima":
-        sides = np.array([10] * round(np.log10(size)) + [1] * (4 - round(np.log10(size))))
-        return jaxelm.Problem(_ripples, spaces.Box(-0.45 - sides // 2, sides - 0.55 - sides // 2))
-    if kind == "iris":
-        return models.gaussian_mixture(models.iris()[0], 3)
-    return models.rastrigin(size)
+def _go_on(_):
+    return Decision.GO_ON
 
 
 def rate(kind, size, options):
     """A warm run's speed in its rounds and as a whole, and the share that is not on a device."""
-    problem, options = _problem(kind, size), options | {"progress": False}
-    jaxelm.explore(problem, **options | {"max_steps": options["max_steps"] // 8})
-    Run._precise = lambda *_: False  # Spend the whole budget.
-    places = ((Sampler, "round"), (Rounds, "run"), (Device, "map"))
-    rounds, chains, batches = (time_calls(*place, time.perf_counter) for place in places)
-    found = jaxelm.explore(problem, **options)
-    steps, seconds = found.report.steps, found.report.seconds
+    problem = KINDS[kind](size)
+    watched(problem, **options | {"max_steps": options["max_steps"] // 8})
+    began = time.perf_counter()
+    found, (*_, last) = watched(problem, _go_on, **options)
+    seconds = time.perf_counter() - began
     return {
         "minima found": len(found),
-        "steps/s in rounds": steps / sum(rounds),
-        "evaluations/s in rounds": found.report.evaluations / sum(rounds),
-        "steps/s overall": steps / seconds,
-        "host share": 1 - (sum(chains) + sum(batches)) / seconds,
+        "steps/s in rounds": last.steps / last.round_seconds,
+        "evaluations/s in rounds": last.evaluations / last.round_seconds,
+        "steps/s overall": last.steps / seconds,
+        "host share": 1 - last.device_seconds / seconds,
+        "bytes to the host a step": last.fetched / last.steps,
         "peak MB": peak_megabytes(),
     }
 
@@ -60,22 +41,16 @@ def rate(kind, size, options):
 def until_right(count):
     """Rastrigin in four dimensions."""
     problem, truth, _ = cases.case("rastrigin_4")
-    options, right = {"chains": count, "progress": False}, []
-    jaxelm.explore(problem, max_steps=count, **options)
+    watched(problem, max_steps=count, chains=count)
 
-    def look(run):
-        wrong, error = cases.errors(truth, run._assemble(run._verdict, None))
-        if not wrong and np.abs(error).max() < 1e-6:
-            right.append(time.perf_counter() - began)
-            run._finished = True
+    def decide(epoch):
+        right = epoch.ended and cases.is_right(truth, epoch.landscape())
+        return Decision.STOP if right else Decision.GO_ON
 
-    rounds, began = time_calls(Sampler, "round", time.perf_counter), time.perf_counter()
-    with watching(Run, "_check", look):
-        steps = jaxelm.explore(problem, max_time=60, **options).report.steps
-    first = right[0] if right else np.inf
+    found, (*_, last) = watched(problem, decide, max_time=60, chains=count)
     return {
-        "steps/s in rounds": steps / sum(rounds),
-        "seconds to the right map": first,
+        "steps/s in rounds": last.steps / last.round_seconds,
+        "seconds to the right map": last.seconds if cases.is_right(truth, found) else np.inf,
         "peak MB": peak_megabytes(),
     }
 
@@ -85,78 +60,134 @@ def chains():
         yield {"chains": count} | isolated(until_right, count)
 
 
+def million():
+    options = {"chains": 2**20, "max_steps": 2**22}
+    yield {"chains": 2**20} | isolated(rate, "rastrigin", 6, options)
+
+
+def host():
+    for kind, size, options in (
+        ("rastrigin", 4, {"chains": 65536, "max_steps": 3_000_000}),
+        ("iris", 3, {"max_steps": 20_000}),
+        ("minima", 10_000, {"max_steps": 3_000_000, "max_minima": 10_000}),
+    ):
+        yield {"case": f"{kind} {size}"} | isolated(rate, kind, size, options)
+
+
 def devices():
     """Medians of three runs, in turns, since a machine's speed drifts."""
-    for kind, size, steps in (("rastrigin", 4, 800_000), ("iris", 0, 20_000)):
-        runs = [isolated(rate, kind, size, {"max_steps": steps}, cores=n) for n in (1, 2) * 3]
+    for kind, size, options in (
+        ("rastrigin", 6, {"chains": 65536, "max_steps": 800_000}),
+        ("iris", 3, {"max_steps": 10_000}),
+    ):
+        with tempfile.TemporaryDirectory() as cache:
+            runs = [
+                isolated(rate, kind, size, options, cores=n, JAXELM_CACHE=cache) for n in (1, 2) * 3
+            ]
         for cores in (1, 2):
-            yield {"case": kind, "devices": cores} | {
-                name: float(np.median([run[name] for run in runs[cores - 1 :: 2]]))
-                for name in runs[0]
-            }
+            own = runs[cores - 1 :: 2]
+            medians = {name: float(np.median([run[name] for run in own])) for name in runs[0]}
+            yield {"case": kind, "devices": cores} | medians
 
 
 def dimension():
     for size in (3, 30, 300):
-        yield {"dimension": size} | isolated(
-            rate, "rastrigin", size, {"max_steps": 120_000 // size, "max_minima": 100}
-        )
+        options = {"max_steps": 120_000 // size, "max_minima": 100}
+        yield {"dimension": size} | isolated(rate, "rastrigin", size, options)
 
 
 def data():
     for size in (100, 1000, 10_000):
-        yield {"rows": size} | isolated(rate, "data", size, {"max_steps": 1000, "chains": 32})
+        yield {"rows": size} | isolated(rate, "mixture", size, {"max_steps": 1000, "chains": 32})
 
 
 def minima():
     for size in (100, 1000, 10_000):
-        yield {"minima": size} | isolated(
-            rate, "minima", size, {"max_steps": 300 * size, "max_minima": size}
-        )
+        options = {"max_steps": 300 * size, "max_minima": size}
+        yield {"minima": size} | isolated(rate, "minima", size, options)
 
 
-def resident():
+def long_run():
     """Memory over a long run on a landscape with far more minima than are listed."""
-    rows, began = {}, time.time()
+    rows = {}
 
-    def look(_):
-        pages = int(Path("/proc/self/statm").read_text().split()[1])
-        rows[int(time.time() - began) // 120] = pages * os.sysconf("SC_PAGE_SIZE") / 2**20
+    def look(epoch):
+        rows[int(epoch.seconds) // 120] = resident()["resident MB"]
 
-    with watching(Sampler, "round", look):
-        jaxelm.explore(models.rastrigin(12), max_time=600, progress=False)
+    watched(models.rastrigin(12), look, max_time=600)
     return [{"minutes": 2 * (k + 1), "resident MB": size} for k, size in rows.items()]
 
 
 def memory():
-    yield from isolated(resident)
+    yield from isolated(long_run)
+
+
+def many_closures(count):
+    """Each energy has a constant of its own, and so its own code."""
+    rows = []
+    for number in range(1, count + 1):
+
+        def energy(x, tilt=number / 1000):
+            return jnp.sum((x**2 - 1) ** 2 + tilt * x)
+
+        cases.explore(jaxelm.Problem(energy, spaces.Box([-2], [2])), max_steps=64, chains=16)
+        if number % (count // 10) == 0:
+            rows.append({"energies": number} | resident())
+    return rows
+
+
+def closures():
+    yield from isolated(many_closures, 300)
+
+
+def timed(kind, size, seconds):
+    if kind == "ring":  # Nearly every resting state is a shelf, and shelves are wide.
+        problem = jaxelm.Problem(lambda s: -1.0 * (s @ jnp.roll(s, 1)), spaces.Spins(size))
+    else:
+        problem = KINDS[kind](size)
+    began = time.perf_counter()
+    found = jaxelm.explore(problem, max_time=seconds, progress=False)
+    seconds = time.perf_counter() - began
+    return {
+        "seconds": seconds,
+        "minima": len(found),
+        "steps": found.report.steps,
+        "peak MB": peak_megabytes(),
+    }
+
+
+def budgets():
+    for kind, size, seconds in (
+        ("mixture", 100_000, 60),
+        ("mixture", 1_000_000, 60),
+        ("ring", 24, 40),
+    ):
+        yield {"case": f"{kind} {size}", "max_time": seconds} | isolated(timed, kind, size, seconds)
 
 
 def resumable(folder, name):
-    jax.config.update("jax_compilation_cache_dir", f"{folder}/cache")
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
-    Run._precise = lambda *_: False
+    def report(_):
+        print(flush=True)
+        return Decision.GO_ON
+
     path = f"{folder}/{name}.run" if name == "killed" else None
-    with watching(Sampler, "round", lambda _: print(flush=True)):
-        found = jaxelm.explore(
-            models.schwefel(3), max_steps=1_000_000, checkpoint=path, progress=False
-        )
+    found = watched(models.schwefel(3), report, max_steps=1_500_000, checkpoint=path)[0]
     found.save(f"{folder}/{name}")
 
 
 def kills():
     """SIGKILL at a random moment of the second after the first round of each call."""
     with tempfile.TemporaryDirectory() as folder:
-        isolated(resumable, folder, "whole")
+        isolated(resumable, folder, "whole", JAXELM_CACHE=folder)
+        job = command(resumable, folder, "killed")
         killed = 0
         for delay in np.random.default_rng(0).uniform(0, 1, 20):
-            with subprocess.Popen(
-                command(resumable, folder, "killed"), stdout=subprocess.PIPE
-            ) as run:
+            environment = os.environ | {"JAXELM_CACHE": folder}
+            with subprocess.Popen(job, stdout=subprocess.PIPE, env=environment) as run:
                 run.stdout.readline()
                 time.sleep(delay)
                 killed += run.poll() is None
                 run.kill()
-        isolated(resumable, folder, "killed")
-        whole, resumed = (contents(jaxelm.load(f"{folder}/{name}")) for name in ("whole", "killed"))
+        isolated(resumable, folder, "killed", JAXELM_CACHE=folder)
+        whole, resumed = (cases.contents(jaxelm.load(f"{folder}/{n}")) for n in ("whole", "killed"))
     yield {"kills": killed, "same bits": whole == resumed}

@@ -7,6 +7,7 @@ import os
 import resource
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -19,35 +20,24 @@ def peak_megabytes():
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 2**20
 
 
-def time_calls(owner, name, clock=time.process_time):
-    """From now on, append the seconds of each call of a method to the list that is returned."""
-    method, seconds = getattr(owner, name), []
+def watched(problem, decide=lambda epoch: None, **options):
+    """A map, and all that its run showed on the way. `decide` may end the run or prolong it."""
+    from jaxelm import engine  # Not before a new process has chosen its devices.
 
-    def timed(*args, **options):
-        began = clock()
-        result = method(*args, **options)
-        seconds.append(clock() - began)
-        return result
+    epochs = []
 
-    setattr(owner, name, timed)
-    return seconds
+    def note(epoch):
+        epochs.append(epoch._replace(landscape=None))
+        return decide(epoch)
+
+    return engine.observe(problem, note, **options), epochs
 
 
-@contextlib.contextmanager
-def watching(owner, name, look):
-    """Call `look(self)` after each call of a method."""
-    method = getattr(owner, name)
-
-    def watched(self, *args):
-        result = method(self, *args)
-        look(self)
-        return result
-
-    setattr(owner, name, watched)
-    try:
-        yield
-    finally:
-        setattr(owner, name, method)
+def resident():
+    """This process's megabytes and memory mappings now, on Linux."""
+    pages = int(Path("/proc/self/statm").read_text().split()[1])
+    mappings = len(Path("/proc/self/maps").read_text().splitlines())
+    return {"resident MB": pages * os.sysconf("SC_PAGE_SIZE") / 2**20, "mappings": mappings}
 
 
 def command(function, *arguments, cores=None):
@@ -56,10 +46,16 @@ def command(function, *arguments, cores=None):
     return [sys.executable, "-m", "benchmarks.timing", job]
 
 
-def isolated(function, *arguments, cores=None):
-    """Its result, with nothing compiled beforehand."""
-    clean = {name: value for name, value in os.environ.items() if "COMPILATION_CACHE" not in name}
-    output = subprocess.check_output(command(function, *arguments, cores=cores), env=clean)
+def isolated(function, *arguments, cores=None, **variables):
+    """Its result, with an empty cache of compiled code unless `JAXELM_CACHE` is given."""
+    with tempfile.TemporaryDirectory() as cache:
+        clean = {
+            name: value for name, value in os.environ.items() if "COMPILATION_CACHE" not in name
+        }
+        environment = clean | {"JAXELM_CACHE": cache} | variables
+        output = subprocess.check_output(
+            command(function, *arguments, cores=cores), env=environment
+        )
     return json.loads(output.splitlines()[-1])
 
 

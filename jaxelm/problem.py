@@ -9,6 +9,7 @@ import jax
 import numpy as np
 
 from jaxelm.spaces import Space
+from jaxelm.spaces.geometry import Geometry
 
 __all__ = ["Problem"]
 
@@ -65,12 +66,13 @@ class Problem:
             raise TypeError(
                 f"space must come from jaxelm.spaces, such as Box(low, high); got {self.space!r}."
             )
-        if self.space._dim == 0:
+        geometry = Geometry(self.space)
+        if geometry.dim == 0:
             raise ValueError("The space holds a single point, so there is nothing to map.")
-        if self.changes is not None and not self.space._discrete:
+        if self.changes is not None and not geometry.discrete:
             raise ValueError("changes is for discrete spaces; gradients come from autodiff.")
         proposals = (self.proposals,) if callable(self.proposals) else tuple(self.proposals)
-        if (self.invariants or self.zero_modes) and (self.space._discrete or not self.symmetry):
+        if (self.invariants or self.zero_modes) and (geometry.discrete or not self.symmetry):
             raise ValueError("invariants and zero_modes need a continuous space, and a symmetry.")
         hooks = {name: getattr(self, name) for name in HOOKS}
         functions = [("energy", self.energy), *(("each proposal", move) for move in proposals)]
@@ -81,7 +83,7 @@ class Problem:
         object.__setattr__(self, "data", jax.tree.map(_numeric_copy, self.data))
         if self.starts is not None and not callable(self.starts):
             starts = flat_batch(self.space, self.starts, "starts")
-            object.__setattr__(self, "starts", self.space._unravel(starts) if len(starts) else None)
+            object.__setattr__(self, "starts", geometry.unravel(starts) if len(starts) else None)
 
     def __repr__(self) -> str:
         name = getattr(self.energy, "__name__", type(self.energy).__name__)
@@ -90,8 +92,9 @@ class Problem:
 
 def flat_batch(space: Space, points: Any, name: str = "points") -> np.ndarray:
     """A user's batch of points as a fresh matrix, one row a point."""
+    geometry = Geometry(space)
     try:
-        flat = np.array(space._ravel(points, (space._count(points),), np))
+        flat = np.array(geometry.ravel(points, (geometry.count(points),), np))
     except (TypeError, ValueError) as error:
         raise ValueError(
             f"{name} must be a batch of points of the space, with a leading axis even for one "

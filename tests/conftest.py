@@ -1,7 +1,16 @@
+import atexit
+import os
+import tempfile
+
 import matplotlib
 import pytest
 from hypothesis import settings
 
+# Never the user's own cache. The workers of one test run inherit this one, and share it.
+if "JAXELM_CACHE" not in os.environ:
+    _CACHE = tempfile.TemporaryDirectory()
+    atexit.register(_CACHE.cleanup)
+    os.environ["JAXELM_CACHE"] = _CACHE.name
 matplotlib.use("Agg")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")

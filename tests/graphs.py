@@ -7,7 +7,7 @@ from jaxelm.landscape._census import Census
 from jaxelm.landscape._network import Network
 from jaxelm.landscape._record import Record, Trace
 from jaxelm.landscape._tree import spanning_edges
-from tests.oracles import minimax
+from reference.oracles import minimax
 
 
 def from_graph(energies, ends, heights, verified=True):

@@ -7,13 +7,10 @@ import jax
 import numpy as np
 
 from jaxelm.analysis._embed import Metric, unbatched
-from jaxelm.analysis._restore import restore, restore_passes, rule_of, stands
-from jaxelm.engine.device import Device
+from jaxelm.analysis._standing import stands
+from jaxelm.engine.session import Session
 from jaxelm.landscape import Landscape, Report
-from jaxelm.landscape._census import Census
-from jaxelm.landscape._compare import map_distance
-from jaxelm.landscape._record import Record
-from jaxelm.landscape._union import unite
+from jaxelm.landscape.internal import Census, Record, map_distance, unite, view
 from jaxelm.problem import Problem
 
 
@@ -35,12 +32,12 @@ def distance(
     if len(weights) != 3 or not all(0 <= weight < np.inf for weight in weights):
         raise ValueError(f"weights must be three finite numbers, none negative; got {weights}.")
     with jax.enable_x64(True):
-        device = Device(problem)
+        session = Session(problem)
         for landscape in (a, b):
-            rule_of(device, landscape)
+            session.check(landscape)
         if metric is None:
-            others = b._points
-            gaps = np.array([device.distance(point, others) for point in a._points])
+            others = view(b).points
+            gaps = np.array([session.distance(point, others) for point in view(a).points])
         else:
             ours, theirs = unbatched(a.minima, len(a)), unbatched(b.minima, len(b))
             gaps = np.array([[metric(p, q) for q in theirs] for p in ours], float)
@@ -60,15 +57,15 @@ def merge(problem: Problem | None, landscapes: Iterable[Landscape]) -> Landscape
     maps = list(landscapes)
     if not maps:
         raise ValueError("merge needs at least one landscape.")
-    records = [landscape._record for landscape in maps]
+    records = [view(landscape).record for landscape in maps]
     if problem is None:
         window = _common_window(records)
         network, numbers = unite(records, window)
     else:
         with jax.enable_x64(True):
-            registry, numbers = restore(Device(problem), maps)
-        network, final = restore_passes(registry, maps, numbers).network()
-        numbers, window = [final[number] for number in numbers], registry.window
+            atlas, nodes = Session(problem).restore(maps)
+        network, window = atlas.passes.network(), atlas.local.window
+        numbers = [atlas.passes.numbering()[node] for node in nodes]
     if len({record.max_energy for record in records}) > 1:
         raise ValueError("The maps differ in max_energy, which defines volume. Use one value.")
 

@@ -8,12 +8,11 @@ import jax
 import numpy as np
 from scipy.spatial.distance import squareform
 
-from jaxelm.analysis._restore import rule_of
-from jaxelm.engine.device import Device, take
-from jaxelm.engine.verdict import gelman_rubin
+from jaxelm.arguments import whole_number
+from jaxelm.engine.session import Session, gelman_rubin, take
 from jaxelm.landscape import Landscape
+from jaxelm.landscape.internal import view
 from jaxelm.problem import Problem
-from jaxelm.spaces._base import whole_number
 
 Metric = Callable[[Any, Any], float]
 
@@ -41,13 +40,16 @@ def embed(
     default it is the space's own, to the nearest equivalent point.
     """
     with jax.enable_x64(True):
-        device, count = Device(problem), whole_number(samples, "samples", 8)
-        rule_of(device, landscape)
-        x, halves = landscape._record.trace.samples[:count], landscape._record.trace.halves[:count]
+        session, count = Session(problem), whole_number(samples, "samples", 8)
+        session.check(landscape)
+        x, halves = (
+            view(landscape).record.trace.samples[:count],
+            view(landscape).record.trace.halves[:count],
+        )
         if len(x) < 8:
             raise ValueError("This map has too few samples. Run explore with a larger budget.")
         if metric is None:
-            gaps = device.distance(*(x[rows] for rows in np.triu_indices(len(x), 1)))
+            gaps = session.distance(*(x[rows] for rows in np.triu_indices(len(x), 1)))
         else:
             pairs = itertools.combinations(unbatched(landscape.samples, len(x)), 2)
             gaps = np.array([metric(a, b) for a, b in pairs], float)

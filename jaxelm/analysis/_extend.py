@@ -7,11 +7,10 @@ import jax
 import numpy as np
 
 from jaxelm.analysis._points import basins
-from jaxelm.analysis._restore import restore, restore_passes, stands
-from jaxelm.engine.device import Device
-from jaxelm.engine.refinement import refinement_for
+from jaxelm.analysis._standing import stands
+from jaxelm.engine.session import Session
 from jaxelm.landscape import Landscape
-from jaxelm.landscape._census import POOL
+from jaxelm.landscape.internal import POOL, view
 from jaxelm.problem import Problem
 
 _WORK = 100_000
@@ -25,17 +24,16 @@ def extend(problem: Problem, landscape: Landscape, points: Any) -> Landscape:
     or volume. If something new turns up where the map had converged, the verdict is withdrawn.
     """
     with jax.enable_x64(True):
-        registry, (number,) = restore(Device(problem), [landscape])
-        known = len(registry.nodes.x)
-        reached = basins(registry, points)
+        session = Session(problem)
+        atlas, (number,) = session.restore([landscape])
+        known = len(atlas.registry.nodes.x)
+        reached = basins(session, atlas, points)
         reached = np.unique(reached[reached != POOL])
-        if np.isin(reached, number[landscape._labels >= 0]).all():
+        if np.isin(reached, number[view(landscape).labels >= 0]).all():
             return landscape
-        passes = restore_passes(registry, [landscape], [number])
-        refiner = refinement_for(passes, 1e6 * registry.window)
-        refiner.attach(known, _WORK * (len(registry.nodes.x) - known))
-    network, final = passes.network()
-    record, number, nodes = landscape._record, final[number], np.arange(len(network.energies))
+        session.attach(atlas, known, _WORK * (len(atlas.registry.nodes.x) - known))
+    network, final = atlas.passes.network(), atlas.passes.numbering()
+    record, number, nodes = view(landscape).record, final[number], np.arange(len(network.energies))
     owner = np.where(network.energies <= landscape.energies[-1], nodes, -1)
     owner[number] = np.append(number, -1)[record.owner]
     owner[final[reached]] = np.where(owner < 0, nodes, owner)[final[reached]]
@@ -47,7 +45,7 @@ def extend(problem: Problem, landscape: Landscape, points: Any) -> Landscape:
     )
     report, added = record.report, Landscape(record)
     note = f"Minima added after the run: {len(added) - len(landscape):,}."
-    if stands(landscape, number, added, registry.window):
+    if stands(landscape, number, added, atlas.local.window):
         report = dataclasses.replace(report, notes=(*report.notes, note))
     else:
         verdict = (

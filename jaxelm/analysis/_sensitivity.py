@@ -8,12 +8,11 @@ import jax
 import numpy as np
 from jax import Array
 
-from jaxelm.analysis._restore import pass_top, rule_of
-from jaxelm.engine.device import Device, take
-from jaxelm.kernels.compiling import kernel
+from jaxelm.analysis._tops import pass_top
+from jaxelm.engine.session import Session, take
 from jaxelm.kernels.objective import Objective
 from jaxelm.landscape import Landscape
-from jaxelm.landscape._network import STRICT
+from jaxelm.landscape.internal import STRICT, view
 from jaxelm.problem import Problem
 
 
@@ -29,15 +28,19 @@ class Sensitivity:
 
     def __init__(self, problem: Problem, landscape: Landscape) -> None:
         with jax.enable_x64(True):
-            self._device, self._landscape = Device(problem), landscape
-            self._rule, self._data = rule_of(self._device, landscape), problem.data
+            self._session = Session(problem)
+            self._local = self._session.local(landscape)
+            self._landscape = landscape
+            self._data = problem.data
+            # A closure, since stored code would not notice a changed custom rule for the data.
+            self._slopes = lambda objective, x: _slopes(objective, x)
             if not any(leaf.dtype.kind == "f" for leaf in jax.tree.leaves(problem.data)):
                 raise ValueError(
                     "The problem has no floating-point data to differentiate by. Give the "
                     "parameters as Problem(energy, space, data), with 1.0 in place of 1."
                 )
-            self.energies = self._at(landscape._points)
-        self.exact = landscape._record.network.shapes[landscape._nodes] == STRICT
+            self.energies = self._at(view(landscape).points)
+        self.exact = view(landscape).record.network.shapes[view(landscape).nodes] == STRICT
 
     def __repr__(self) -> str:
         return f"<Sensitivity of {len(self.exact):,} minima and their barriers>"
@@ -51,8 +54,8 @@ class Sensitivity:
 
         Where two passes tie, it is that of one of them.
         """
-        landscape, device = self._landscape, self._device
-        i, j, height = landscape._index(i), landscape._index(j), landscape.barrier(i, j)
+        landscape = self._landscape
+        i, j, height = view(landscape).index(i), view(landscape).index(j), landscape.barrier(i, j)
         if i == j:
             return take(self.energies, i)
         if np.isinf(height):
@@ -65,12 +68,12 @@ class Sensitivity:
             )
         with jax.enable_x64(True):
             top = pass_top(
-                device, self._rule, landscape._record.network, landscape._tree.edge(i, j), True
+                self._local, view(landscape).record.network, view(landscape).tree.edge(i, j), True
             )[0]
             return take(self._at(top), 0)
 
     def _at(self, x: np.ndarray) -> Any:
-        slopes = iter(self._device.map(_slopes, x, lanes=min(self._device.lanes, 32)))
+        slopes = iter(self._session.map(self._slopes, x, lanes=min(self._session.lanes, 32)))
 
         def slope(leaf: np.ndarray) -> np.ndarray:
             real = leaf.dtype.kind == "f"
@@ -88,7 +91,6 @@ def sensitivity(problem: Problem, landscape: Landscape) -> Sensitivity:
     return Sensitivity(problem, landscape)
 
 
-@kernel
 def _slopes(objective: Objective, x: Array) -> list[Array]:
     leaves, structure = jax.tree.flatten(objective.data)
 

@@ -7,9 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxelm.engine import explore
-from jaxelm.engine.progress import progress_bar
-from jaxelm.engine.wording import INTERRUPTED
+from jaxelm.engine import explore, interrupted, progress_bar
 from jaxelm.landscape import Landscape
 from jaxelm.problem import Problem
 
@@ -99,6 +97,6 @@ def one_of_several(problem: Problem, **options: Any) -> Landscape:
             "with a path of its own."
         )
     found = explore(problem, **options)
-    if INTERRUPTED in found.report.notes:
+    if interrupted(found):
         raise KeyboardInterrupt
     return found

@@ -10,17 +10,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial.distance import cdist
 
-from jaxelm.analysis._restore import pass_top, rule_of
 from jaxelm.analysis._sweep import one_of_several
-from jaxelm.engine.budget import Budget
-from jaxelm.engine.device import Device, concatenate, put, take
-from jaxelm.engine.stationary import newton_search
-from jaxelm.kernels import batches
-from jaxelm.kernels.descent import Rule
-from jaxelm.kernels.newton import Search
+from jaxelm.analysis._tops import pass_top
+from jaxelm.arguments import whole_number
+from jaxelm.engine.session import Search, Session, concatenate, put, take
 from jaxelm.landscape import Landscape
+from jaxelm.landscape.internal import view
 from jaxelm.problem import Problem
-from jaxelm.spaces._base import whole_number
+from jaxelm.spaces.geometry import Geometry
 
 _STRIDE, _SAME, _HALVINGS = 0.02, 1e-3, 20
 """The longest trusted move, the distance at which two points are one, and halvings of a step."""
@@ -89,8 +86,8 @@ def track(
     grid = np.array(values, float)
     if grid.ndim != 1 or len(grid) < 2 or not np.all(np.diff(grid) > 0) or np.isinf(grid).any():
         raise ValueError("values must be two or more finite numbers in ascending order.")
-    space = build(float(grid[0])).space
-    if space._discrete:
+    geometry = Geometry(build(float(grid[0])).space)
+    if geometry.discrete:
         raise ValueError("track needs a continuous space. Use sweep for a discrete one.")
     starts = np.unique(
         np.linspace(0, len(grid) - 1, whole_number(maps, "maps")).round().astype(int)
@@ -103,34 +100,35 @@ def track(
     every = concatenate([heads for row in tracker.heads for heads in row])
     places = [k for k, row in enumerate(tracker.heads) for heads in row for _ in heads.branch]
     energies = np.full((tracker.count, len(grid)), np.nan)
-    x, saddle = np.full((*energies.shape, space._size), np.nan), np.zeros(tracker.count, bool)
+    x, saddle = np.full((*energies.shape, geometry.size), np.nan), np.zeros(tracker.count, bool)
     energies[every.branch, places], x[every.branch, places] = every.energy, every.search.x
     saddle[every.branch] = every.saddle
     kinds, events = np.where(saddle, "saddle", "minimum"), tuple(sorted(tracker.events))
     converged = all(landscape.converged for landscape in found.values())
-    return Tracks(grid, kinds, energies, space._unravel(x), events, converged)
+    return Tracks(grid, kinds, energies, geometry.unravel(x), events, converged)
 
 
 class _Tracker:
     def __init__(self, build: Callable[[float], Problem], grid: np.ndarray) -> None:
-        self.device = functools.lru_cache(64)(lambda value: Device(build(float(value))))
+        self.session = functools.lru_cache(64)(lambda value: Session(build(float(value))))
         self.grid, self.count, self._first_new = grid, 0, 0
         self.heads: list[list[_Heads]] = [[] for _ in grid]
         self.events: list[Event] = []
 
     def start(self, place: int, landscape: Landscape) -> None:
         """Follow whatever a map has that no branch has yet."""
-        device, network = self.device(self.grid[place]), landscape._record.network
-        self.rule: Rule = rule_of(device, landscape)
-        edges = [edge for edge in landscape._tree.gaps.tolist() if edge < len(network.ends)]
-        tops = [pass_top(device, self.rule, network, edge) for edge in edges]
-        x = np.concatenate([landscape._points, *(top for top, saddle in tops if saddle)])
-        modes = np.full((len(x), device.space._dim), device.space._dim**-0.5)
+        session, network = self.session(self.grid[place]), view(landscape).record.network
+        local = session.local(landscape)
+        self._rule = local.rule
+        edges = [edge for edge in view(landscape).tree.gaps.tolist() if edge < len(network.ends)]
+        tops = [pass_top(local, network, edge) for edge in edges]
+        x = np.concatenate([view(landscape).points, *(top for top, saddle in tops if saddle)])
+        modes = np.full((len(x), session.geometry.dim), session.geometry.dim**-0.5)
         search, saddle = Search(x, modes, np.zeros(len(x))), np.arange(len(x)) >= len(landscape)
         heads = _Heads(search, saddle, np.zeros(len(x)), self.count + np.arange(len(x)))
         heads = take(*self._step(heads, self.grid[place]))
         both = concatenate([*self.heads[place], heads])
-        new = take(both, (both.branch >= self.count) & ~self._twins(both, device)[1])
+        new = take(both, (both.branch >= self.count) & ~self._twins(both, session)[1])
         new = new._replace(branch=self.count + np.arange(len(new.branch)))
         self._first_new, self.count = self.count, self.count + len(new.branch)
         for way in (-1, 1):
@@ -149,7 +147,7 @@ class _Tracker:
             return heads
         new, fine = self._step(heads, stop)
         paired, younger = np.zeros((2, len(fine)), bool)
-        paired[fine], younger[fine] = self._twins(take(new, fine), self.device(stop))
+        paired[fine], younger[fine] = self._twins(take(new, fine), self.session(stop))
         if halvings == _HALVINGS:
             ended = ~fine | younger
             change = "vanishes" if stop > start else "appears"
@@ -165,19 +163,19 @@ class _Tracker:
 
     def _step(self, heads: _Heads, value: float) -> tuple[_Heads, np.ndarray]:
         """The stationary points at a new value, and whether each is near and of the same kind."""
-        device, new = self.device(value), take(heads, np.arange(len(heads.branch)))
+        session, new = self.session(value), take(heads, np.arange(len(heads.branch)))
         fine = np.zeros(len(new.branch), bool)
         for climb in set(heads.saddle.tolist()):
             rows = np.flatnonzero(heads.saddle == climb)
-            old = device.map(batches.confine, heads.search.x[rows])[1]
+            old = session.confine(heads.search.x[rows])[1]
             search = Search(old, heads.search.mode[rows], np.full(len(rows), _STRIDE / 4))
-            x, site, done = newton_search(device, self.rule, search, climb, Budget())
-            put((new.search, new.energy), rows, (Search(x, site.axes[:, 0], 0), site.energy))
-            fine[rows] = done & (device.length(x - old) < _STRIDE)
+            search, energy, done = session.stationary(self._rule, search, climb)
+            put((new.search, new.energy), rows, (search, energy))
+            fine[rows] = done & (session.geometry.length(search.x - old) < _STRIDE)
         return new, fine
 
-    def _twins(self, heads: _Heads, device: Device) -> tuple[np.ndarray, np.ndarray]:
+    def _twins(self, heads: _Heads, session: Session) -> tuple[np.ndarray, np.ndarray]:
         """Which coincide with another of their kind, and which with an older one."""
-        features = device.fingerprint(heads.search.x)
+        features = session.fingerprint(heads.search.x)
         same = (cdist(features, features) < _SAME) & (heads.saddle[:, None] == heads.saddle)
         return same.sum(axis=1) > 1, np.any(same & (heads.branch[:, None] > heads.branch), axis=1)

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable
 
 from jaxelm.aog._nodes import Node, Or
-from jaxelm.spaces._base import whole_number
+from jaxelm.arguments import whole_number
 
 
 def capacity(

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxelm.aog._nodes import And, Node, Or, Terminal
+from jaxelm.arguments import whole_number
 from jaxelm.models import Grammar
-from jaxelm.spaces._base import whole_number
 
 
 def from_mixture(point: Mapping[str, Any]) -> Node:
@@ -48,7 +48,8 @@ def from_grammar(
     known = grammar if isinstance(grammar, Grammar) else Grammar(**grammar)
     dependents, nothing = whole_number(dependents, "dependents"), And([])
     attach = np.broadcast_to(
-        known.attach.reshape(len(known.root), -1, len(known.root)), known._arcs.shape
+        known.attach.reshape(len(known.root), -1, len(known.root)),
+        (*known.stop.shape, len(known.root)),
     )
     leaves = [Terminal(tag) for tag in known.tags]
     words: list[Node] = list(leaves)

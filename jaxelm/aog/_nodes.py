@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jaxelm.spaces._base import whole_number
+from jaxelm.arguments import whole_number
 
 Outcome = tuple[Any, ...]
 _Result = TypeVar("_Result")

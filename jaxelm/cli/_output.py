@@ -56,6 +56,7 @@ def draw(
     from matplotlib.figure import Figure
 
     from jaxelm import plot
+    from jaxelm.landscape.internal import view
 
     figure = Figure(figsize=(10, 5.2), layout="constrained")
     names = "AB"[: len(landscape)] if panel else ""
@@ -64,7 +65,7 @@ def draw(
     plot.tree(landscape, axes["T"], **options)
     part = f"the lowest {lowest:,} of " if lowest and lowest < len(landscape) else ""
     count = f"{len(landscape):,} {'minimum' if len(landscape) == 1 else 'minima'}"
-    state = "" if landscape.converged or not landscape._record.descent else ", not converged"
+    state = "" if landscape.converged or not view(landscape).record.descent else ", not converged"
     axes["T"].set_title(f"{title}: {part}{count}{state}", fontsize=10, parse_math=False)
     for i, name in enumerate(names):
         assert panel is not None
@@ -75,13 +76,13 @@ def draw(
 def report(landscape: Any, as_json: bool, lowest: int = 10, **facts: Any) -> None:
     """Print the lowest minima, the verdict, and any `remarks` and `files`."""
     if as_json:
-        from jaxelm.formats._export import as_dict
+        from jaxelm.formats.internal import as_dict
 
         contents = as_dict(landscape.lowest(lowest))
         contents["report"]["notes"] = list(landscape.report.notes)
         print(json.dumps(facts | {"count": len(landscape)} | contents, allow_nan=False))
         return
-    from jaxelm.landscape._summary import as_text
+    from jaxelm.landscape.internal import as_text
 
     print(as_text(landscape, lowest, in_flags))
     for line in facts.get("remarks", ()):

@@ -65,7 +65,7 @@ def export(
     as_json: Json = False,
 ) -> None:
     """Write a map as CSV, JSON, Newick, GraphML, PATHSAMPLE or jaxelm's own archive."""
-    from jaxelm.landscape._archive import replacing
+    from jaxelm.landscape.internal import replacing
 
     kind, formats = kind or _FORMATS.get(out.suffix.lower()), jaxelm.formats
     if kind not in _FORMATS.values():
@@ -113,17 +113,18 @@ COMMANDS = (show, plot, export, merge)
 
 
 def _open(source: Path, min_depth: float, lowest: int | None = None) -> Any:
-    from jaxelm.formats import _databases
+    from jaxelm import formats
+    from jaxelm.formats.internal import is_topsearch
 
     if not source.exists():
         raise FileNotFoundError(f"There is no file or folder {source}. Check its name.")
     if source.is_dir() or source.name in ("min.data", "ts.data"):
-        other = _databases.is_topsearch(source)
-        landscape = (_databases.read_topsearch if other else _databases.read_pathsample)(source)
+        other = is_topsearch(source)
+        landscape = (formats.read_topsearch if other else formats.read_pathsample)(source)
     else:
         with source.open("rb") as file:
             packed = file.read(2) == b"PK" or source.suffix == ".npz"
-        landscape = jaxelm.load(source) if packed else _databases.read_barriers(source)
+        landscape = jaxelm.load(source) if packed else formats.read_barriers(source)
     landscape = landscape.simplify(min_depth) if min_depth else landscape
     return landscape if lowest is None else landscape.lowest(lowest)
 

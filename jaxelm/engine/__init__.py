@@ -1,7 +1,19 @@
-"""The host loop: rounds, the registry of minima, refinement and the verdict."""
+"""Makes maps. Other packages use these names, and `engine.session`."""
 
-from jaxelm.engine.entry import explore
-from jaxelm.engine.enumeration import exact
-from jaxelm.engine.hardware import use_all_cores
+from jaxelm.engine.run.entry import explore, observe
+from jaxelm.engine.run.enumeration import exact
+from jaxelm.engine.run.epochs import Decision, Epoch
+from jaxelm.engine.run.progress import progress_bar
+from jaxelm.engine.run.wording import interrupted
+from jaxelm.engine.runtime.limits import use_all_cores
 
-__all__ = ["exact", "explore", "use_all_cores"]
+__all__ = [
+    "Decision",
+    "Epoch",
+    "exact",
+    "explore",
+    "interrupted",
+    "observe",
+    "progress_bar",
+    "use_all_cores",
+]

@@ -5,9 +5,10 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from jaxelm.arguments import whole_number
 from jaxelm.formats._text import FilePath, read_lines
-from jaxelm.models._corpus import LONGEST, Corpus
-from jaxelm.spaces._base import whole_number
+from jaxelm.models import Corpus
+from jaxelm.models.internal import LONGEST
 
 _Word = tuple[str, int | None, bool]
 """A tag, its head, and whether it is punctuation."""

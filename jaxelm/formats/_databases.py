@@ -8,8 +8,7 @@ import numpy as np
 
 from jaxelm.formats._text import FilePath, read_lines
 from jaxelm.landscape import Landscape
-from jaxelm.landscape._archive import replacing
-from jaxelm.landscape._imported import from_graph
+from jaxelm.landscape.internal import from_graph, replacing, view
 
 MOST_LINES = 5_000_000
 _PARTS = {"id": (), "log_product": (), "moments": (3,), "order": ()}
@@ -97,9 +96,9 @@ def write_pathsample(landscape: Landscape, folder: FilePath, *, overwrite: bool 
     files = [Path(folder, name) for name in ("min.data", "ts.data")]
     if not overwrite and (there := [file for file in files if file.exists()]):
         raise FileExistsError(f"{there[0]} exists. Choose another folder, or ask to overwrite it.")
-    record, joins = landscape._record, landscape._joins()
+    record, joins = view(landscape).record, view(landscape).joins()
     network, known = record.network, record.layout.get("names") == list(_PARTS)
-    if bounds := sum(not landscape._verified[edge] for *_, edge in joins):
+    if bounds := sum(not view(landscape).verified[edge] for *_, edge in joins):
         warnings.warn(
             f"{bounds:,} of the transition states written are only upper bounds.", stacklevel=2
         )
@@ -110,7 +109,7 @@ def write_pathsample(landscape: Landscape, folder: FilePath, *, overwrite: bool 
         rest = "".join(f" {float(moment)!r:>19}" for moment in moments)
         return f"{float(energy)!r:>24} {float(product)!r:>24} {int(order):5d}{ids}{rest}\n"
 
-    minima = map(line, landscape.energies, landscape._points)
+    minima = map(line, landscape.energies, view(landscape).points)
     states = (line(network.heights[e], network.route(e)[0], a, b) for a, b, e in joins)
     Path(folder).mkdir(parents=True, exist_ok=True)
     with replacing(files[0]) as first, replacing(files[1]) as second:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from jaxelm.landscape import Landscape
-from jaxelm.landscape._describe import checked_labels, columns, named_parts, plain
+from jaxelm.landscape.internal import checked_labels, columns, named_parts, plain, view
 
 
 def to_newick(landscape: Landscape, *, labels: Any = None) -> str:
@@ -18,7 +18,7 @@ def to_newick(landscape: Landscape, *, labels: Any = None) -> str:
 
     Parts with no known path between them hang from the root without a length.
     """
-    texts, tree = checked_labels(labels, len(landscape)), landscape._tree
+    texts, tree = checked_labels(labels, len(landscape)), view(landscape).tree
     subtrees: list[Any] = [_quoted(texts.get(k, str(k))) for k in range(len(landscape))]
     tops, apart = landscape.energies.tolist(), []
     for elder, younger, edge in tree.joins():
@@ -94,7 +94,7 @@ def to_networkx(landscape: Landscape, *, labels: Any = None) -> Any:
     names = [name for name in table if name not in ("minimum", "joins", "barrier", "verified")]
     for k in range(len(landscape)):
         graph.add_node(k, **{name: table[name][k] for name in names if table[name][k] is not None})
-    for a, b, edge in landscape._joins():
-        height, verified = landscape._tree.heights[edge], landscape._verified[edge]
+    for a, b, edge in view(landscape).joins():
+        height, verified = view(landscape).tree.heights[edge], view(landscape).verified[edge]
         graph.add_edge(a, b, barrier=float(height), verified=bool(verified))
     return graph

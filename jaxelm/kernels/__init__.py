@@ -1,3 +1,4 @@
-"""Pure JAX: descent, proposals, the Wang-Landau step and the saddle search. Internal."""
+"""Pure JAX: a typed state and a step for each algorithm. Internal.
 
-__all__: list[str] = []
+A kernel takes the `Objective` first. `engine.runtime` compiles it.
+"""

@@ -5,41 +5,53 @@ dimensions the Hessian is seen only through its products with a Krylov basis.
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxelm.kernels.descent import Rule
 from jaxelm.kernels.objective import Objective
-from jaxelm.spaces._linalg import eigh
+from jaxelm.spaces.linalg import eigh
 
 DENSE = 96
+"""Up to this many dimensions the whole Hessian is formed."""
 _KRYLOV = 48
+"""Hessian-vector products in a step, above that."""
 _FRACTIONS = np.array([1.0, 0.3, 0.08, 0.01])
+"""Shares of a step that are tried at once. The longest that does as foretold is taken."""
 _LONGEST = 0.1
+"""The largest trust radius, in the smooth chart."""
+_HELD = 2**23
+"""Array elements that the products for one Hessian may compute at once, to bound memory."""
 
 
-class Search(NamedTuple):
+Values = TypeVar("Values", Array, np.ndarray)
+"""Searches pass between the device and the host."""
+
+
+class Search(NamedTuple, Generic[Values]):
     """One search under way."""
 
-    x: Any
-    mode: Any
+    x: Values
+    mode: Values
     """The direction to climb, in the smooth chart."""
-    radius: Any
+    radius: Values
 
 
-class Site(NamedTuple):
+class Site(NamedTuple, Generic[Values]):
     """The energy's second-order expansion at a point, in the smooth chart."""
 
-    coords: Any
-    energy: Any
-    curvatures: Any
+    coords: Values
+    energy: Values
+    curvatures: Values
     """Ascending."""
-    axes: Any
+    axes: Values
     """One row per curvature."""
-    promise: Any
+    promise: Values
     """How much energy separates the point from the stationary point of the expansion."""
 
 
@@ -48,26 +60,35 @@ def flat_below(curvatures: Any, tolerance: Any) -> Any:
     return 1e-10 * abs(curvatures).max(axis=-1, keepdims=True) + 1e3 * tolerance
 
 
-def step(
-    objective: Objective, tolerance: Array, noise: Array, climb: Array, search: Search
-) -> tuple[Search, Site]:
+def step(objective: Objective, rule: Rule, climb: Array, batch: Search) -> tuple[Search, Site]:
+    """`_step` for a batch."""
+    return jax.vmap(partial(_step, objective, rule, climb))(batch)
+
+
+def _step(objective: Objective, rule: Rule, climb: Array, search: Search) -> tuple[Search, Site]:
     """Go downhill along every axis or, if `climb`, uphill along the one nearest to the mode.
 
     Returns the new state and the expansion at the old one.
     """
-    chart = objective.space._charts().smooth
+    chart = objective.geometry.charts().smooth
     u = chart.coords(search.x)
+    noise = rule.noise
 
     def energy_at(v: Array) -> Array:
         return objective.raw_energy(chart.point(v))
 
     (energy, gradient), linear = jax.linearize(jax.value_and_grad(energy_at), u)
     gradient = finite(gradient)
-    product: Callable[[Array], Array] = lambda v: finite(linear(v)[1])  # noqa: E731
+
+    def plain_product(v: Array) -> Array:
+        return finite(linear(v)[1])
+
+    product: Callable[[Array], Array] = plain_product
     if objective.hooks.zero_modes is not None:
         product = _stiffened(product, zero_basis(objective, search.x))
-    curvatures, axes = _curvature(product, gradient, search.mode)
-    slopes, flat = axes @ gradient, flat_below(curvatures, tolerance)
+    curvatures, axes = _curvature(product, gradient, search.mode, objective.hooks.cost)
+    slopes = axes @ gradient
+    flat = flat_below(curvatures, rule.tolerance)
 
     overlap = (
         jnp.abs(axes @ search.mode) + 2 * (curvatures < -flat) - 2 * (jnp.abs(curvatures) <= flat)
@@ -107,8 +128,8 @@ def finite(x: Array) -> Array:
 def zero_basis(objective: Objective, x: Array) -> Array:
     """Orthonormal rows, or rows of zeros, that span the zero modes in the smooth chart."""
     if objective.hooks.zero_modes is None:
-        return jnp.zeros((1, objective.space._dim))
-    coords = objective.space._charts().smooth.coords
+        return jnp.zeros((1, objective.geometry.dim))
+    coords = objective.geometry.charts().smooth.coords
     modes = finite(
         jax.vmap(lambda mode: jax.jvp(coords, (x,), (mode,))[1])(objective.zero_modes(x))
     )
@@ -131,12 +152,16 @@ def _stiffened(product: Callable[[Array], Array], basis: Array) -> Callable[[Arr
 
 
 def _curvature(
-    product: Callable[[Array], Array], gradient: Array, mode: Array
+    product: Callable[[Array], Array], gradient: Array, mode: Array, cost: int
 ) -> tuple[Array, Array]:
     """Eigenvalues and eigenvectors of the Hessian, or their Ritz approximations."""
     n = gradient.size
     if n <= DENSE:
-        values, vectors = eigh(jax.vmap(product)(jnp.eye(n)))
+        if n * cost <= _HELD:
+            hessian = jax.vmap(product)(jnp.eye(n))
+        else:
+            hessian = jax.lax.map(product, jnp.eye(n))
+        values, vectors = eigh(hessian)
         return values, vectors.T
 
     # Two interleaved Krylov sequences: the gradient's gives the step, the mode's the lowest axis.

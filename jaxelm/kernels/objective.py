@@ -1,7 +1,7 @@
 """A problem as the kernels see it: a pytree, acting on flat points."""
 
-import functools
-from collections.abc import Callable
+import dataclasses
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,12 +9,19 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxelm.spaces import Space
+from jaxelm.spaces.geometry import Geometry
+
+FLOAT32 = " in float32"
+"""Ends the name of a trace that computes in float32."""
 
 
 @dataclass(frozen=True, eq=False)
 class Hooks:
-    """The user's functions. Compiled code is shared between hooks of equal `identity`."""
+    """The user's functions, and the traces of them that kernels call.
+
+    A function may read a global that changes later. Kernels that are compiled at different times
+    would then disagree, so they call the traces and never the functions.
+    """
 
     energy: Callable[..., Any]
     symmetry: Callable[..., Any] | None
@@ -24,99 +31,88 @@ class Hooks:
     changes: Callable[..., Any] | None
     proposals: tuple[Callable[..., Any], ...]
     starts: Callable[..., Any] | None
-    identity: tuple[Any, ...]
-    """Empty until the functions have been inspected."""
+    traces: Mapping[str, Callable[..., Any]]
+    """By name. Each takes the geometry, the data, and then flat points."""
+    cost: int
+    """Array elements computed per evaluation: a measure of work that no clock disturbs."""
 
     @property
     def loose(self) -> bool:
         """Whether the symmetry is continuous, or its nearest image only a guess."""
         return self.invariants is not None or self.zero_modes is not None
 
-    def __hash__(self) -> int:
-        return hash(self.identity)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Hooks) and self.identity == other.identity
-
-
-def _traced_once(method: Callable[..., Array]) -> Callable[..., Array]:
-    """All uses in all kernels share one trace, as soon as the hooks can be told from others."""
-    shared = jax.jit(method)
-    return functools.wraps(method)(
-        lambda objective, *args: (shared if objective.hooks.identity else method)(objective, *args)
-    )
-
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Objective:
-    """Hooks, with the space and the data that they are called with."""
+    """Hooks, with the geometry and the data that they are called with."""
 
-    space: Space
+    geometry: Geometry
     data: Any
-    reference: Any
+    reference: Array
     """A generic point. The image nearest to it stands for a set of equivalent points."""
     hooks: Hooks = field(metadata={"static": True})
 
-    def _call(self, function: Callable[..., Any], *args: Any) -> Any:
-        return function(*args) if self.data is None else function(*args, self.data)
+    def point(self, x: Array) -> Any:
+        """A flat point as the user's functions take it."""
+        return self.geometry.unravel(self.geometry.wrap(x))
 
-    def _point(self, x: Array) -> Any:
-        return self.space._unravel(self.space._wrap(x))
+    def flat(self, point: Any) -> Array:
+        """The inverse of `point`."""
+        return self.geometry.stored(self.geometry.ravel(point))
 
-    def _flat(self, point: Any) -> Array:
-        return self.space._stored(self.space._ravel(point))
-
-    @_traced_once
     def raw_energy(self, x: Array) -> Array:
         """The energy as the user's function returns it."""
-        return jnp.asarray(self._call(self.hooks.energy, self._point(x)), dtype=float)
+        return jnp.asarray(self._call("energy", x), float)
 
     def energy(self, x: Array) -> Array:
         """The energy, and +inf wherever it is not finite."""
         energy = self.raw_energy(x)
         return jnp.where(jnp.isfinite(energy), energy, jnp.inf)
 
-    @_traced_once
+    def energy_on(self, data: Any, x: Array) -> Array:
+        """The user's function on other data, which may have other shapes."""
+        return jnp.asarray(self.hooks.energy(self.point(x), data), float)
+
     def align(self, x: Array, reference: Array) -> Array:
         """The image of `x` nearest to `reference`, under the symmetry and any periods."""
         if self.hooks.symmetry is not None:
-            image = self._call(self.hooks.symmetry, self._point(x), self._point(reference))
-            x = self._flat(image)
-        return self.space._shift(x, reference)
+            x = self._call("symmetry", x, reference)
+        return self.geometry.shift(x, reference)
 
-    @_traced_once
     def fingerprint(self, x: Array) -> Array:
         """Features that equivalent points share."""
         if self.hooks.invariants is None:
-            return self.space._embed(self.align(x, self.reference))
-        values = self._call(self.hooks.invariants, self._point(x))
-        return jnp.asarray(values, float).ravel() / self.space._unit.mean()
+            return self.geometry.embed(self.align(x, self.reference))
+        return self._call("invariants", x) / self.geometry.unit.mean()
 
     def zero_modes(self, x: Array) -> Array:
         """Directions in which the energy cannot change, one a row."""
-        assert self.hooks.zero_modes is not None
-        modes = self._call(self.hooks.zero_modes, self._point(x))
-        return self.space._ravel(modes, (self.space._count(modes),))
+        return self._call("zero_modes", x)
 
-    @_traced_once
     def improve(self, x: Array) -> Array:
         """One step of the problem's own descent."""
-        assert self.hooks.descent is not None
-        return self.space._shift(self._flat(self._call(self.hooks.descent, self._point(x))), x)
+        return self.geometry.shift(self._call("descent", x), x)
 
     def own_changes(self, x: Array) -> Array:
         """The problem's own account of what each move does to the energy."""
-        assert self.hooks.changes is not None
-        return self.space._flat_changes(self._call(self.hooks.changes, self._point(x)))
+        return self._call("changes", x)
 
     def propose(self, index: int, key: Array, x: Array) -> tuple[Array, Array]:
         """A draw from one of the problem's own proposals, and its log Hastings ratio."""
-        y, log_ratio = self._call(self.hooks.proposals[index], key, self._point(x))
-        return self._flat(y), jnp.asarray(log_ratio, dtype=float).reshape(())
+        return self._call(f"proposal {index}", key, x)
 
     def start(self, key: Array) -> Array:
         """A draw from the problem's own starting points, or else a uniform one."""
         if self.hooks.starts is None:
-            return self.space._sample(key)
-        return self._flat(self._call(self.hooks.starts, key))
+            return self.geometry.sample(key)
+        return self._call("starts", key)
+
+    def in_float32(self) -> "Objective":
+        """The same, but descending in float32. Points stay float64 between calls."""
+        traces = self.hooks.traces
+        narrow = {name: traces.get(name + FLOAT32, trace) for name, trace in traces.items()}
+        return dataclasses.replace(self, hooks=dataclasses.replace(self.hooks, traces=narrow))
+
+    def _call(self, name: str, *args: Array) -> Any:
+        return self.hooks.traces[name](self.geometry, self.data, *args)

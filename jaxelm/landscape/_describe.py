@@ -39,10 +39,10 @@ def columns(landscape: Landscape, labels: Any) -> dict[str, list[Any]]:
         table["label"] = [texts.get(k, "") for k in range(count)]
     table["energy"] = plain(landscape.energies)
     table |= {name: [None] * count for name in ("joins", "barrier", "verified")}
-    for elder, younger, edge in landscape._tree.joins():
-        if np.isfinite(height := landscape._tree.heights[edge]):
+    for elder, younger, edge in landscape._view.tree.joins():
+        if np.isfinite(height := landscape._view.tree.heights[edge]):
             table["joins"][younger], table["barrier"][younger] = elder, float(height)
-            table["verified"][younger] = bool(landscape._verified[edge])
+            table["verified"][younger] = bool(landscape._view.verified[edge])
     names = ("mass", "mass_error", "volume", "volume_error")
     return table | {name: plain(getattr(landscape, name)) for name in names}
 

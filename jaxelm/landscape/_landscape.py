@@ -1,20 +1,19 @@
 """The map that `explore` returns."""
 
 import dataclasses
-import operator
 import os
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from jaxelm.arguments import checked_temperature
 from jaxelm.landscape import _archive, _summary
-from jaxelm.landscape._census import Census, Estimate
 from jaxelm.landscape._difficulty import Difficulty
-from jaxelm.landscape._record import Record, frozen, unflatten
+from jaxelm.landscape._record import Record, unflatten
 from jaxelm.landscape._report import Report
-from jaxelm.landscape._tree import Forest, Tree
+from jaxelm.landscape._tree import Forest
+from jaxelm.landscape._view import View
 
 _LARGEST_MATRIX = 20_000
 
@@ -28,10 +27,10 @@ class Landscape:
 
     def __init__(self, record: Record) -> None:
         self._record = record
-        self._nodes = np.flatnonzero(record.owner == np.arange(len(record.owner)))
+        self._view = View(record)
 
     def __len__(self) -> int:
-        return len(self._nodes)
+        return len(self._view.nodes)
 
     def __repr__(self) -> str:
         return _summary.as_text(self)
@@ -42,12 +41,12 @@ class Landscape:
     @property
     def energies(self) -> np.ndarray:
         """The minima's energies, ascending."""
-        return self._energies
+        return self._view.energies
 
     @property
     def minima(self) -> Any:
         """The minima, as the point pytree with a leading axis."""
-        return unflatten(self._record.layout, self._points)
+        return unflatten(self._record.layout, self._view.points)
 
     @property
     def report(self) -> Report:
@@ -67,32 +66,32 @@ class Landscape:
     @property
     def mass(self) -> np.ndarray:
         """Each basin's share of the integral of `exp(-E / temperature)`."""
-        return self._mass.share[:-1]
+        return self._view.mass.share[:-1]
 
     @property
     def mass_error(self) -> np.ndarray:
         """The standard error of `mass`."""
-        return self._mass.error[:-1]
+        return self._view.mass.error[:-1]
 
     @property
     def volume(self) -> np.ndarray:
         """Each basin's share of the space, or of the part below `max_energy`."""
-        return self._volume.share[:-1]
+        return self._view.volume.share[:-1]
 
     @property
     def volume_error(self) -> np.ndarray:
         """The standard error of `volume`."""
-        return self._volume.error[:-1]
+        return self._view.volume.error[:-1]
 
     @property
     def pool_mass(self) -> float:
         """The mass of all basins that are not listed; it completes `mass` to 1."""
-        return float(self._mass.share[-1])
+        return float(self._view.mass.share[-1])
 
     @property
     def pool_volume(self) -> float:
         """The volume of all basins that are not listed; it completes `volume` to 1."""
-        return float(self._volume.share[-1])
+        return float(self._view.volume.share[-1])
 
     @property
     def samples(self) -> Any:
@@ -102,19 +101,19 @@ class Landscape:
     @property
     def difficulty(self) -> Difficulty:
         """The number of minima, the global basin's mass and volume, and the deepest trap."""
-        edges = self._tree.escapes()[1:]
-        depths = self._tree.heights[edges] - self.energies[1:]
+        edges = self._view.tree.escapes()[1:]
+        depths = self._view.tree.heights[edges] - self.energies[1:]
         deepest = int(np.argmax(depths)) if len(depths) else None
         return Difficulty(
             len(self),
-            self.report.up_to == np.inf and len(self) == len(self._labels),
+            self.report.up_to == np.inf and len(self) == len(self._view.labels),
             mass=float(self.mass[0]),
             mass_error=float(self.mass_error[0]),
             volume=float(self.volume[0]),
             volume_error=float(self.volume_error[0]),
             trap=None if deepest is None else deepest + 1,
             trap_depth=float(depths.max(initial=0)),
-            trap_verified=deepest is None or bool(self._verified[edges[deepest]]),
+            trap_verified=deepest is None or bool(self._view.verified[edges[deepest]]),
         )
 
     def barrier(self, i: int, j: int) -> float:
@@ -122,23 +121,25 @@ class Landscape:
 
         It is `inf` when no path is known, and the minimum's own energy when `i == j`.
         """
-        i, j = self._index(i), self._index(j)
-        return float(self.energies[i] if i == j else self._tree.heights[self._tree.edge(i, j)])
+        i, j = self._view.index(i), self._view.index(j)
+        return float(
+            self.energies[i] if i == j else self._view.tree.heights[self._view.tree.edge(i, j)]
+        )
 
     def verified(self, i: int, j: int) -> bool:
         """Whether `barrier(i, j)` is the energy of a verified saddle, and not only a bound."""
-        i, j = self._index(i), self._index(j)
-        return i == j or bool(self._verified[self._tree.edge(i, j)])
+        i, j = self._view.index(i), self._view.index(j)
+        return i == j or bool(self._view.verified[self._view.tree.edge(i, j)])
 
     def barriers(self, k: int | None = None) -> np.ndarray:
         """The dense matrix of barriers between the lowest `k` minima, or between all."""
-        k = len(self) if k is None else self._count(k)
+        k = len(self) if k is None else self._view.count(k)
         if k > _LARGEST_MATRIX:
             raise MemoryError(
                 f"The barriers of {k:,} minima would take {k * k * 8 / 2**30:.0f} GB. Give a k of "
                 f"{_LARGEST_MATRIX:,} at most, or use barrier(i, j)."
             )
-        return self._tree.restrict(np.arange(k)).matrix(self.energies[:k])
+        return self._view.tree.restrict(np.arange(k)).matrix(self.energies[:k])
 
     def at_temperature(self, temperature: float) -> "Landscape":
         """The same map with `mass` reweighted to another temperature."""
@@ -163,9 +164,9 @@ class Landscape:
 
     def lowest(self, k: int) -> "Landscape":
         """The map of the `k` lowest minima. The other basins join the pool."""
-        if (k := self._count(k)) == len(self):
+        if (k := self._view.count(k)) == len(self):
             return self
-        return self._only(np.arange(k), f"Only the lowest {k:,} minima are listed here.")
+        return only(self, np.arange(k), f"Only the lowest {k:,} minima are listed here.")
 
     def simplify(self, min_depth: float) -> "Landscape":
         """The map without minima that a climb of less than `min_depth` leads down from.
@@ -197,68 +198,9 @@ class Landscape:
         """Write the map to one `.npz` file, at exactly this path. `jaxelm.load` reads it."""
         _archive.write(self._record, path)
 
-    def _joins(self) -> list[tuple[int, int, int]]:
-        """(minimum, minimum, edge) for each known join: the pass's own ends if all are listed."""
-        network = self._record.network
-        if len(self) == len(network.energies):
-            return [(a, b, edge) for edge, (a, b) in enumerate(network.ends.tolist())]
-        return [join for join in self._tree.joins() if join[2] < len(network.ends)]
-
-    def _only(
-        self, numbers: np.ndarray, note: str = "Only some minima are listed here."
-    ) -> "Landscape":
-        owner = self._record.owner
-        owner = np.where(np.isin(owner, self._nodes[numbers]), owner, -1)
-        return self._derive(owner, note)
-
     def _derive(self, owner: np.ndarray, note: str) -> "Landscape":
         report = dataclasses.replace(self.report, notes=(*self.report.notes, note))
         return Landscape(self._record._replace(owner=owner, report=report))
-
-    def _index(self, i: int) -> int:
-        if not -len(self) <= operator.index(i) < len(self):
-            raise IndexError(f"There is no minimum {i}: this map has 0 to {len(self) - 1}.")
-        return int(i) % len(self)
-
-    def _count(self, k: int) -> int:
-        if operator.index(k) < 1:
-            raise ValueError(f"k must be at least 1, got {k}.")
-        return min(k, len(self))
-
-    @cached_property
-    def _energies(self) -> np.ndarray:
-        return frozen(self._record.network.energies[self._nodes])
-
-    @property
-    def _points(self) -> np.ndarray:
-        return self._record.network.points[self._nodes]
-
-    @cached_property
-    def _labels(self) -> np.ndarray:
-        """For each node of the network, the number of the minimum listed for it, or -1."""
-        owner = self._record.owner
-        return np.where(owner >= 0, np.searchsorted(self._nodes, owner), -1)
-
-    @cached_property
-    def _tree(self) -> Tree:
-        return self._record.network.tree().restrict(self._nodes)
-
-    @cached_property
-    def _verified(self) -> np.ndarray:
-        return np.append(self._record.network.verified, False)
-
-    @property
-    def _census(self) -> Census:
-        return self._record.census.relabel(self._labels)
-
-    @cached_property
-    def _mass(self) -> Estimate:
-        return _read_only(self._census.mass(len(self), self.temperature))
-
-    @cached_property
-    def _volume(self) -> Estimate:
-        uniform = self._record.uniform.relabel(self._labels)
-        return _read_only(self._census.volume(len(self), self._record.max_energy, uniform))
 
 
 def load(path: str | os.PathLike[str]) -> Landscape:
@@ -266,12 +208,15 @@ def load(path: str | os.PathLike[str]) -> Landscape:
     return Landscape(_archive.read(path))
 
 
-def checked_temperature(temperature: float) -> float:
-    """A temperature from the user."""
-    if not temperature > 0:
-        raise ValueError(f"temperature must be positive, got {temperature}.")
-    return float(temperature)
+def view(landscape: Landscape) -> View:
+    """What lies behind a map."""
+    return landscape._view
 
 
-def _read_only(estimate: Estimate) -> Estimate:
-    return Estimate(frozen(estimate.share), frozen(estimate.error), estimate.cells)
+def only(
+    landscape: Landscape, numbers: np.ndarray, note: str = "Only some minima are listed here."
+) -> Landscape:
+    """The map of some minima. The other basins join the pool."""
+    owner = landscape._record.owner
+    kept = np.isin(owner, landscape._view.nodes[numbers])
+    return landscape._derive(np.where(kept, owner, -1), note)

@@ -18,7 +18,7 @@ _ROWS = 10
 
 def as_text(landscape: "Landscape", count: int = _ROWS, reword: Callable[[str], str] = str) -> str:
     """An aligned table of the lowest minima, then the verdict."""
-    title, rows, footer = _contents(landscape, landscape._count(count))
+    title, rows, footer = _contents(landscape, landscape._view.count(count))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ["  ".join(map(str.rjust, row, widths)) for row in rows]
     report = dataclasses.replace(landscape.report, notes=tuple(map(reword, landscape.report.notes)))
@@ -27,7 +27,7 @@ def as_text(landscape: "Landscape", count: int = _ROWS, reword: Callable[[str], 
 
 def as_html(landscape: "Landscape") -> str:
     """The same as a table in HTML."""
-    title, rows, footer = _contents(landscape, landscape._count(_ROWS))
+    title, rows, footer = _contents(landscape, landscape._view.count(_ROWS))
     table = "".join(
         "<tr>" + "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in row) + "</tr>"
         for row, tag in zip(rows, ["th"] + ["td"] * _ROWS, strict=False)
@@ -43,7 +43,7 @@ def _contents(landscape: "Landscape", shown: int) -> tuple[str, list[list[str]],
     span = np.ptp(finite) or abs(finite[0]) or 1.0
     decimals = min(max(4, 3 - math.floor(math.log10(span))), 16) if span < 1 else 4
     # A few samples that all miss the lowest basin say nothing, whatever their errors are.
-    astray = landscape._mass.cells < RESOLVED_CELLS and landscape.mass[0] < 0.01
+    astray = landscape._view.mass.cells < RESOLVED_CELLS and landscape.mass[0] < 0.01
     rows = [["", "energy", "joins", "at barrier", "mass", "volume"]]
     for i in range(shown):
         join = ["", ""]

@@ -8,13 +8,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxelm.kernels.compiling import Kernel, kernel
+from jaxelm.arguments import whole_number
+from jaxelm.engine.session import Kernel
 from jaxelm.kernels.objective import Objective
 from jaxelm.kernels.randomness import make_key
-from jaxelm.learners._families import Family, family_of, mixture_device
+from jaxelm.learners._families import Family, family_of, mixture_session
 from jaxelm.learners._runs import given, run, seeds_of
 from jaxelm.problem import Problem
-from jaxelm.spaces._base import whole_number
 
 _SETTLED = 1e-12
 """EM stops once a round lowers the energy by less than this for each observation."""
@@ -54,13 +54,13 @@ def two_round_em(
     than a quarter of the average are dropped, and K are kept by farthest-first for the second.
     """
     with jax.enable_x64(True):
-        device = mixture_device(problem)
-        count, rows = family_of(device.objective).allowed.shape
+        session = mixture_session(problem)
+        count, rows = family_of(session.objective).allowed.shape
         usual = max(2 * count, math.ceil(4 * count * math.log(count)))
         surplus = usual if centers is None else whole_number(centers, "centers", count)
         places = np.arange(max(min(surplus, rows), count))
-        x = run(device, _two_rounds, seeds_of(runs, seed), shared=(places,))
-    return problem.space._unravel(x)
+        x = run(session, _two_rounds, seeds_of(runs, seed), shared=(places,))
+    return session.geometry.unravel(x)
 
 
 def _iterate(
@@ -68,9 +68,9 @@ def _iterate(
 ) -> Any:
     limit = np.int64(whole_number(steps, "steps", 0))
     with jax.enable_x64(True):
-        device = mixture_device(problem)
-        x = run(device, _forgy, seeds_of(runs, seed)) if starts is None else given(device, starts)
-        return problem.space._unravel(run(device, learner, x, shared=(limit,)))
+        session = mixture_session(problem)
+        x = run(session, _forgy, seeds_of(runs, seed)) if starts is None else given(session, starts)
+        return session.geometry.unravel(run(session, learner, x, shared=(limit,)))
 
 
 def _observations(family: Family, key: Array, places: Any) -> Array:
@@ -79,7 +79,6 @@ def _observations(family: Family, key: Array, places: Any) -> Array:
     return family.observations[order[places % len(order)]]
 
 
-@kernel
 def _forgy(objective: Objective, seeds: Array) -> Array:
     family = family_of(objective)
 
@@ -96,7 +95,6 @@ def _means(family: Family, shares: Array, old: Array) -> Array:
     return jnp.where(sizes > 0, shares @ family.observations / jnp.maximum(sizes, 1e-300), old)
 
 
-@kernel
 def _lloyd(objective: Objective, limit: Array, x: Array) -> Array:
     family = family_of(objective)
 
@@ -112,7 +110,6 @@ def _lloyd(objective: Objective, limit: Array, x: Array) -> Array:
     return jax.vmap(one)(x)
 
 
-@kernel
 def _em(objective: Objective, limit: Array, x: Array) -> Array:
     family = family_of(objective)
 
@@ -129,7 +126,6 @@ def _em(objective: Objective, limit: Array, x: Array) -> Array:
     return jax.vmap(one)(x)
 
 
-@kernel
 def _two_rounds(objective: Objective, places: Array, seeds: Array) -> Array:
     family = family_of(objective)
     dim, spread = family.observations.shape[1], family.observations.var(axis=0).sum() + 1e-300

@@ -10,15 +10,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxelm.engine.device import Device
-from jaxelm.kernels.compiling import kernel
+from jaxelm.arguments import whole_number
+from jaxelm.engine.session import Session
 from jaxelm.kernels.objective import Objective
 from jaxelm.kernels.randomness import make_key
 from jaxelm.learners._runs import run, seeds_of
-from jaxelm.models import _dependency as dependency
-from jaxelm.models._corpus import encode
+from jaxelm.models.internal import dependency, encode
 from jaxelm.problem import Problem
-from jaxelm.spaces._base import whole_number
+from jaxelm.spaces.geometry import Geometry
 
 _SCHEDULES = {
     "none": lambda k: 1.0 * (k == k[-1]),
@@ -126,28 +125,28 @@ def curriculum(
     ends = np.round(steps * np.cumsum(_shares(schedule, len(stages)))).astype(int)
     marks = np.union1d(np.linspace(0, steps, _CHECKS + 1).astype(int), ends)
     with jax.enable_x64(True):
-        last, rng = Device(stages[-1]), np.random.default_rng(seeds_of(1, seed)[0])
+        last, rng = Session(stages[-1]), np.random.default_rng(seeds_of(1, seed)[0])
         x = last.draw(rng, whole_number(runs, "runs"))[0]
-        first = points = last.space._unravel(x)
+        first = points = last.geometry.unravel(x)
         history, count = [last.evaluate(x)], 0
         for stage, begin, end in zip(stages, [0, *ends], ends, strict=False):
             if begin == end:
                 continue
-            device, count, known = Device(stage), _tags(stage), count
+            session, count, known = Session(stage), _tags(stage), count
             now = _grown(_first(points, known), _first(first, count)) if known else None
-            y = device.space._ravel(now or _first(first, count), (len(x),), np)
-            energy = device.evaluate(y)
+            y = session.geometry.ravel(now or _first(first, count), (len(x),), np)
+            energy = session.evaluate(y)
             state = _Walk(y, energy, y, energy, np.zeros((len(y), _LEVELS)))
             for span in np.diff(marks[(marks >= begin) & (marks <= end)]):
                 seeds = rng.integers(2**32, size=(len(y), 2), dtype=np.uint32)
-                state = run(device, _LEARNERS[learner], state, seeds, shared=(np.int64(span),))
-                points = _grown(device.space._unravel(state.best), first)
-                history.append(last.evaluate(last.space._ravel(points, (len(x),), np)))
+                state = run(session, _LEARNERS[learner], state, seeds, shared=(np.int64(span),))
+                points = _grown(session.geometry.unravel(state.best), first)
+                history.append(last.evaluate(last.geometry.ravel(points, (len(x),), np)))
     return Training(points, marks, np.array(history))
 
 
 def _tags(stage: Problem) -> int:
-    if getattr(stage, "energy", None) is not dependency.energy or stage.space._discrete:
+    if getattr(stage, "energy", None) is not dependency.energy or Geometry(stage.space).discrete:
         raise TypeError(f"A stage is a dependency_grammar without a resolution, not {stage!r:.60}.")
     return len(stage.data["blank"])
 
@@ -192,17 +191,15 @@ class _Walk(NamedTuple):
     weights: Any
 
 
-@kernel
 def _em(objective: Objective, steps: Array, state: _Walk, seeds: Array) -> _Walk:
     def step(_: Array, x: Array) -> Array:
-        return objective._flat(dependency.em_step(objective._point(x), objective.data)[1])
+        return objective.flat(dependency.em_step(objective.point(x), objective.data)[1])
 
     return state._replace(best=jax.lax.fori_loop(0, steps, jax.vmap(step, (None, 0)), state.best))
 
 
-@kernel
 def _wang_landau(objective: Objective, steps: Array, state: _Walk, seeds: Array) -> _Walk:
-    chart, dim = objective.space._charts().sampling, objective.space._dim
+    chart, dim = objective.geometry.charts().sampling, objective.geometry.dim
 
     def step(key: Array, old: _Walk) -> _Walk:
         keys = jax.random.split(key, 3)
@@ -210,7 +207,7 @@ def _wang_landau(objective: Objective, steps: Array, state: _Walk, seeds: Array)
         moved = jax.random.uniform(keys[1], (dim,))
         noise = jax.random.normal(keys[2], (dim,)) * (moved <= jnp.maximum(moved.min(), 2 / dim))
         y = chart.point(chart.coords(old.x) + 0.3 * 0.05**size * noise)
-        energy = jnp.where(objective.space._contains(y, 0.0), objective.energy(y), jnp.inf)
+        energy = jnp.where(objective.geometry.contains(y, 0.0), objective.energy(y), jnp.inf)
         # Levels widen above the best so far, and the walk is held to an even share of each.
         levels = jnp.log1p(jnp.maximum(jnp.stack([old.energy, energy]) - old.least, 0)) * 5
         here, there = jnp.minimum(levels, _LEVELS - 1).astype(int)

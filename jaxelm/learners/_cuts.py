@@ -1,7 +1,6 @@
 """Swendsen-Wang cuts over the labellings of a mixture's observations (thesis section 3.3.4.2)."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -10,13 +9,12 @@ import numpy as np
 from jax import Array
 from scipy.spatial import cKDTree
 
-from jaxelm.kernels.compiling import kernel
+from jaxelm.arguments import whole_number
 from jaxelm.kernels.objective import Objective
 from jaxelm.kernels.randomness import make_key
-from jaxelm.learners._families import family_of, mixture_device
+from jaxelm.learners._families import family_of, mixture_session
 from jaxelm.learners._runs import run, seeds_of
 from jaxelm.problem import Problem
-from jaxelm.spaces._base import whole_number
 
 _DEGREE = 6
 
@@ -65,12 +63,17 @@ def swendsen_wang(
     if not len(schedule) or not np.all((schedule >= 0) & (schedule < np.inf)):
         raise ValueError(f"betas must be one or more finite numbers, none negative; got {betas}.")
     with jax.enable_x64(True):
-        device = mixture_device(problem)
+        session = mixture_session(problem)
         observations = problem.data["observations"]
         steps = 4 * len(observations) if steps is None else whole_number(steps, "steps")
         shared = (_graph(observations), schedule, np.int64(steps))
-        return problem.space._unravel(
-            run(device, _KERNELS[bool(joint)], seeds_of(runs, seed), shared=shared)
+        return session.geometry.unravel(
+            run(
+                session,
+                _anneal_jointly if joint else _anneal_marginally,
+                seeds_of(runs, seed),
+                shared=shared,
+            )
         )
 
 
@@ -145,4 +148,9 @@ def _anneal(
     return jax.vmap(one)(make_key(seeds))
 
 
-_KERNELS = {joint: kernel(partial(_anneal, joint)) for joint in (False, True)}
+def _anneal_jointly(objective: Objective, *args: Any) -> Array:
+    return _anneal(True, objective, *args)
+
+
+def _anneal_marginally(objective: Objective, *args: Any) -> Array:
+    return _anneal(False, objective, *args)

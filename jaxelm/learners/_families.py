@@ -9,11 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxelm.engine.device import Device
+from jaxelm.engine.session import Session
 from jaxelm.kernels.objective import Objective
-from jaxelm.models import _bernoulli as bernoulli
-from jaxelm.models import _gaussian_maths as gaussian
-from jaxelm.models._relabel import best_order
+from jaxelm.models.internal import bernoulli, best_order, gaussian
 from jaxelm.problem import Problem
 
 
@@ -91,14 +89,14 @@ class Gaussians(Family):
         )
 
     def centers(self, x: Array) -> Array:
-        return self.objective._point(x)["means"]
+        return self.objective.point(x)["means"]
 
     def fit(self, shares: Array, centers: Array | None = None) -> Array:
         point = gaussian.m_step(shares, self.data)
         return self._flat(point if centers is None else point | {"means": centers})
 
     def joint_energy(self, members: Array) -> Array:
-        return gaussian.joint_energy(self.objective._point(self.fit(members)), members, self.data)
+        return gaussian.joint_energy(self.objective.point(self.fit(members)), members, self.data)
 
     def em_step(self, x: Array) -> Array:
         return self.objective.improve(x)
@@ -111,7 +109,7 @@ class Gaussians(Family):
         return jnp.sqrt(variances)
 
     def _flat(self, point: dict[str, Array]) -> Array:
-        return self.objective._flat(gaussian.bounded(point, self.data) if self._bounded else point)
+        return self.objective.flat(gaussian.bounded(point, self.data) if self._bounded else point)
 
 
 class Templates(Family):
@@ -126,7 +124,7 @@ class Templates(Family):
         return self._flat(jnp.ones(len(centers)), bits)
 
     def centers(self, x: Array) -> Array:
-        bits = self.objective._point(x)["templates"].reshape(len(self.allowed), -1)
+        bits = self.objective.point(x)["templates"].reshape(len(self.allowed), -1)
         return (bits == (self.data["noise"] < 0.5)).astype(float)
 
     def fit(self, shares: Array, centers: Array | None = None) -> Array:
@@ -134,14 +132,14 @@ class Templates(Family):
 
     def joint_energy(self, members: Array) -> Array:
         sizes, bits = members.sum(axis=1), self.observations.shape[1]
-        weights = self.objective._point(self.fit(members))["weights"]
+        weights = self.objective.point(self.fit(members))["weights"]
         odds, noise = bernoulli.log_odds(self.data), self.data["noise"]
         likelihood = jnp.abs(bernoulli.votes(members, self.data)).sum() / 2
         likelihood += len(self.observations) * bits * (jnp.log1p(-noise) - odds / 2)
         return -likelihood - sizes @ jnp.log(weights)
 
     def em_step(self, x: Array) -> Array:
-        return self.objective._flat(bernoulli.em_step(self.objective._point(x), self.data))
+        return self.objective.flat(bernoulli.em_step(self.objective.point(x), self.data))
 
     def log_fits(self, centers: Array, variances: Array) -> Array:
         mismatches = self.squares(centers) + jnp.sum(centers * (1 - centers), axis=1)[:, None]
@@ -156,7 +154,7 @@ class Templates(Family):
         rank = jnp.argsort(jnp.argsort(whole - wanted))
         steps = 1 + whole + (rank < resolution - len(sizes) - whole.sum())
         templates = bits.reshape(self.data["blank"].shape)
-        return self.objective._flat({"weights": steps / resolution, "templates": templates})
+        return self.objective.flat({"weights": steps / resolution, "templates": templates})
 
 
 _FAMILIES = {gaussian.energy: Gaussians, bernoulli.energy: Templates}
@@ -167,11 +165,11 @@ def family_of(objective: Objective) -> Family:
     return _FAMILIES[objective.hooks.energy](objective)
 
 
-def mixture_device(problem: Problem) -> Device:
-    """A device for a problem that has to be a mixture. Needs 64-bit mode."""
+def mixture_session(problem: Problem) -> Session:
+    """A session for a problem that has to be a mixture. Needs 64-bit mode."""
     if not any(getattr(problem, "energy", None) is energy for energy in _FAMILIES):
         raise TypeError(
             "This needs a problem from models.gaussian_mixture or models.bernoulli_mixture, got "
             f"{problem!r:.80}. For any other continuous problem use learners.optimize."
         )
-    return Device(problem)
+    return Session(problem)

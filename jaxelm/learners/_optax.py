@@ -1,7 +1,7 @@
 """Any optax optimiser on any continuous problem."""
 
-import dataclasses
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
@@ -9,13 +9,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxelm.engine.device import Device
-from jaxelm.kernels.compiling import kernel
+from jaxelm.arguments import whole_number
+from jaxelm.engine.session import Session
 from jaxelm.kernels.objective import Objective
 from jaxelm.kernels.randomness import make_key
 from jaxelm.learners._runs import given, run, seeds_of
 from jaxelm.problem import Problem
-from jaxelm.spaces._base import whole_number
 
 _DRAWS = 256
 
@@ -50,12 +49,11 @@ def optimize(
         raise TypeError(f"optimizer must be like optax.adam(0.01), got {optimizer!r:.60}.")
     optimizer, limit = optax.with_extra_args_support(optimizer), whole_number(steps, "steps", 0)
     with jax.enable_x64(True):
-        device = Device(problem)
-        if problem.space._discrete:
+        session = Session(problem)
+        if session.geometry.discrete:
             raise ValueError("optimize needs gradients, so a continuous space. Use jaxelm.descend.")
-        x = _draw(device, seeds_of(runs, seed)) if starts is None else given(device, starts)
+        x = _draw(session, seeds_of(runs, seed)) if starts is None else given(session, starts)
 
-        @kernel
         def train(objective: Objective, free: Array | None, x: Array, seeds: Array) -> Array:
             def one(x: Array, key: Array) -> Array:
                 return _train(objective, optimizer, minibatch, free, limit, x, key)
@@ -63,29 +61,29 @@ def optimize(
             return jax.vmap(one)(x, make_key(seeds))
 
         seeds = seeds_of(len(x) + 1, seed + 1)[: len(x)]
-        return problem.space._unravel(run(device, train, x, seeds, shared=(_free(device),)))
+        return session.geometry.unravel(run(session, train, x, seeds, shared=(_free(session),)))
 
 
-def _draw(device: Device, seeds: np.ndarray) -> np.ndarray:
+def _draw(session: Session, seeds: np.ndarray) -> np.ndarray:
     """Starts of finite energy."""
-    rng, x = np.random.default_rng(seeds[0]), device.reference[None][:0]
+    rng, x = np.random.default_rng(seeds[0]), session.reference[None][:0]
     for _ in range(_DRAWS):
-        new = device.draw(rng, len(seeds))[1]
-        x = np.concatenate([x, new[np.isfinite(device.evaluate(new))]])
+        new = session.draw(rng, len(seeds))[1]
+        x = np.concatenate([x, new[np.isfinite(session.evaluate(new))]])
         if len(x) >= len(seeds):
             return x[: len(seeds)]
     raise ValueError("The energy is finite at too few random points. Give starts.")
 
 
-def _free(device: Device) -> np.ndarray | None:
+def _free(session: Session) -> np.ndarray | None:
     """A basis of the directions that keep sums and symmetries, where the space has any.
 
     An optimiser that rescales each coordinate would be swamped by the rest of the gradient.
     """
-    if device.space._dim == device.space._size:
+    if session.geometry.dim == session.geometry.size:
         return None
-    chart = device.objective.space._charts().sampling
-    jacobian = jax.jit(lambda x: jax.jacfwd(chart.point)(chart.coords(x)))(device.reference)
+    chart = session.objective.geometry.charts().sampling
+    jacobian = jax.jit(lambda x: jax.jacfwd(chart.point)(chart.coords(x)))(session.reference)
     return np.linalg.qr(np.asarray(jacobian))[0]
 
 
@@ -98,26 +96,27 @@ def _train(
     x: Array,
     key: Array,
 ) -> Array:
-    space = objective.space
+    geometry = objective.geometry
 
     def step(i: Array, carry: tuple[Array, Any, Array]) -> tuple[Array, Any, Array]:
-        (x, state, stride), seen = carry, objective
+        x, state, stride = carry
+        energy: Callable[[Array], Array] = objective.raw_energy
         if minibatch is not None:
             part = minibatch(jax.random.fold_in(key, i), objective.data)
-            seen = dataclasses.replace(objective, data=part)
-        value, gradient = jax.value_and_grad(seen.raw_energy)(x)
+            energy = partial(objective.energy_on, part)
+        value, gradient = jax.value_and_grad(energy)(x)
         gradient = jnp.where(jnp.isfinite(gradient), gradient, 0)
-        gradient = space._unravel(gradient if free is None else free @ (gradient @ free))
+        gradient = geometry.unravel(gradient if free is None else free @ (gradient @ free))
         update, state = optimizer.update(
             gradient,
             state,
-            space._unravel(x),
+            geometry.unravel(x),
             value=value,
             grad=gradient,
-            value_fn=lambda point: seen.raw_energy(space._ravel(point)),
+            value_fn=lambda point: energy(geometry.ravel(point)),
         )
-        y = space._project(x + stride * space._ravel(update))
-        fine = jnp.isfinite(seen.raw_energy(y))
+        y = geometry.project(x + stride * geometry.ravel(update))
+        fine = jnp.isfinite(energy(y))
         return jnp.where(fine, y, x), state, jnp.where(fine, 1.0, stride / 2)
 
-    return jax.lax.fori_loop(0, steps, step, (x, optimizer.init(space._unravel(x)), 1.0))[0]
+    return jax.lax.fori_loop(0, steps, step, (x, optimizer.init(geometry.unravel(x)), 1.0))[0]

@@ -4,11 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from jaxelm.engine.device import Device
-from jaxelm.engine.pilot import confined
-from jaxelm.kernels.compiling import Kernel
+from jaxelm.arguments import whole_number
+from jaxelm.engine.session import Kernel, Session
 from jaxelm.problem import flat_batch
-from jaxelm.spaces._base import whole_number
 
 _LANES = 32
 """Few, since a batch lasts as long as its slowest run."""
@@ -20,11 +18,11 @@ def seeds_of(runs: int, seed: int) -> np.ndarray:
     return rng.integers(2**32, size=(whole_number(runs, "runs"), 2), dtype=np.uint32)
 
 
-def given(device: Device, starts: Any) -> np.ndarray:
+def given(session: Session, starts: Any) -> np.ndarray:
     """A user's starts as flat points of the space."""
-    return confined(device, flat_batch(device.space, starts, "starts"), "starts")
+    return session.confined(flat_batch(session.problem.space, starts, "starts"), "starts")
 
 
-def run(device: Device, kernel: Kernel, *batch: Any, shared: Any = ()) -> Any:
+def run(session: Session, kernel: Kernel, *batch: Any, shared: Any = ()) -> Any:
     """A kernel's result for every run."""
-    return device.map(kernel, *batch, shared=shared, lanes=min(device.lanes, _LANES))
+    return session.map(kernel, *batch, shared=shared, lanes=min(session.lanes, _LANES))

@@ -7,8 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxelm.kernels import batches
-from jaxelm.learners._families import Family, Gaussians, family_of, mixture_device
+from jaxelm.learners._families import Family, Gaussians, family_of, mixture_session
 from jaxelm.problem import Problem
 
 
@@ -20,18 +19,18 @@ def from_sklearn(problem: Problem, fits: Any) -> Any:
     the nearest point inside, with a warning.
     """
     with jax.enable_x64(True):
-        device = mixture_device(problem)
-        family = family_of(device.objective)
+        session = mixture_session(problem)
+        family = family_of(session.objective)
         fits = fits if isinstance(fits, list | tuple) else [fits]
-        x = np.array([_point(family, fit) for fit in fits]).reshape(-1, problem.space._size)
-        inside, x = device.map(batches.confine, x)
+        x = np.array([_point(family, fit) for fit in fits]).reshape(-1, session.geometry.size)
+        inside, x = session.confine(x)
     if not inside.all():
         warnings.warn(
             f"Fit {np.argmin(inside)} lies outside the problem's space and was moved into it. "
             "It may have a collapsed component, or have been fitted to other or rescaled data.",
             stacklevel=2,
         )
-    return problem.space._unravel(x)
+    return session.geometry.unravel(x)
 
 
 def _point(family: Family, fit: Any) -> np.ndarray:
@@ -60,4 +59,4 @@ def _point(family: Family, fit: Any) -> np.ndarray:
         "means": centers[order],
         "covariances": np.broadcast_to(covariances, (*shape, shape[1]))[order],
     }
-    return family.objective.space._ravel(point, xp=np)
+    return family.objective.geometry.ravel(point, xp=np)

@@ -8,11 +8,11 @@ import numpy as np
 from jax import Array
 from numpy.typing import ArrayLike
 
+from jaxelm.arguments import whole_number
 from jaxelm.models._checks import numbers, refuse
 from jaxelm.models._relabel import best_order
 from jaxelm.problem import Problem
 from jaxelm.spaces import Bits, Product, SimplexGrid
-from jaxelm.spaces._base import whole_number
 
 Point = dict[str, Array]
 Data = dict[str, Any]

@@ -7,10 +7,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxelm.arguments import whole_number
 from jaxelm.problem import Problem
 from jaxelm.spaces import Ball
-from jaxelm.spaces._base import whole_number
-from jaxelm.spaces._linalg import svd
+from jaxelm.spaces.linalg import svd
 
 Data = dict[str, Any]
 

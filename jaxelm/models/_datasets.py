@@ -5,7 +5,7 @@ from importlib import resources
 import numpy as np
 from scipy.spatial.distance import pdist
 
-from jaxelm.spaces._base import whole_number
+from jaxelm.arguments import whole_number
 
 
 def iris() -> tuple[np.ndarray, np.ndarray]:

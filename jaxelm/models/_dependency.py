@@ -9,11 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxelm.arguments import whole_number
 from jaxelm.models._corpus import encode
 from jaxelm.models._inside import lay_out, log_sums
 from jaxelm.problem import Problem
 from jaxelm.spaces import Box, Grid, Product, Simplex, SimplexGrid
-from jaxelm.spaces._base import whole_number
 
 Point = dict[str, Array]
 Data = dict[str, Any]

@@ -5,8 +5,8 @@ import itertools
 import numpy as np
 from numpy.typing import ArrayLike
 
+from jaxelm.arguments import whole_number
 from jaxelm.models._checks import numbers, refuse
-from jaxelm.spaces._base import whole_number
 
 GRID = 9
 _ENDS = "0121 1012 0022 2002 1001 1021 0112 2112 0021 0012 2001 2012 0221 0210 2201 2210 0020 0002"

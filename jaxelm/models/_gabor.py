@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from jaxelm.arguments import whole_number
 from jaxelm.models._checks import numbers
-from jaxelm.spaces._base import whole_number
 
 DIRECTIONS = 8
 

@@ -13,7 +13,7 @@ import numpy as np
 from jax import Array
 
 from jaxelm.models._relabel import best_order
-from jaxelm.spaces import _linalg as linalg
+from jaxelm.spaces import linalg
 
 Point = dict[str, Array]
 Data = dict[str, Any]

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from jaxelm.arguments import whole_number
 from jaxelm.models import _gaussian_maths as maths
 from jaxelm.models._checks import numbers
 from jaxelm.problem import Problem
 from jaxelm.spaces import SPD, Ball, Product, Simplex
-from jaxelm.spaces._base import whole_number
 
 _SMALLEST_VARIANCE = 1e-6
 

@@ -9,12 +9,12 @@ import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
+from jaxelm.arguments import whole_number
 from jaxelm.landscape import Landscape
 from jaxelm.models._checks import numbers, refuse
 from jaxelm.models._corpus import LONGEST, Corpus, encode
 from jaxelm.models._inside import lay_out, log_sums
 from jaxelm.models._parsing import best_trees
-from jaxelm.spaces._base import whole_number
 
 _TRIES = 1000
 

@@ -10,11 +10,11 @@ import numpy as np
 from jax import Array
 from numpy.typing import ArrayLike
 
+from jaxelm.arguments import batch_shape
 from jaxelm.models._checks import numbers, refuse
 from jaxelm.models._relabel import best_order
 from jaxelm.problem import Problem
 from jaxelm.spaces import Box, Product
-from jaxelm.spaces._base import batch_shape
 
 Layers = list[dict[str, Any]]
 Data = dict[str, Any]

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from jaxelm.arguments import whole_number
 from jaxelm.landscape import Landscape
-from jaxelm.spaces._base import whole_number
 
 Planted = dict[str, np.ndarray]
 

@@ -7,9 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxelm.arguments import whole_number
 from jaxelm.problem import Problem
 from jaxelm.spaces import Box
-from jaxelm.spaces._base import whole_number
 
 
 def muller_brown() -> Problem:

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from jaxelm.landscape import Landscape
-from jaxelm.landscape._tree import Tree, spanning_edges
+from jaxelm.landscape.internal import Tree, spanning_edges, view
 from jaxelm.plot._style import axes
 from jaxelm.plot._tree import draw_tree
 
@@ -21,7 +21,7 @@ def convergence(landscape: Landscape, ax: Sequence[Axes] | None = None) -> np.nd
     if np.size(ax) != 4:  # type: ignore[arg-type]
         raise ValueError("convergence draws on four Axes, such as those of plt.subplots(2, 2).")
     panels = np.array([axes(panel) for panel in np.ravel(ax)])  # type: ignore[arg-type]
-    trace = landscape._record.trace
+    trace = view(landscape).record.trace
     for half, (panel, barriers) in enumerate(zip(panels[2:], trace.barriers, strict=True)):
         name, color = ("First half", "Second half")[half], f"C{half}"
         panels[0].plot(

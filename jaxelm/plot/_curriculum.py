@@ -7,10 +7,11 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from jaxelm.analysis import extend, locate
-from jaxelm.engine.device import take
+from jaxelm.engine.session import take
 from jaxelm.landscape import Landscape
+from jaxelm.landscape.internal import only, view
 from jaxelm.learners import carry_over
-from jaxelm.learners._curriculum import Training
+from jaxelm.learners.internal import Training
 from jaxelm.plot._style import LITERAL, axes, distinct_colors
 from jaxelm.plot._tree import tree
 from jaxelm.problem import Problem
@@ -41,8 +42,8 @@ def stages(
             point = carry_over(problem, take(landscapes[k - 1].minima, slice(1)))
             landscape = extend(problem, landscape, point)
             marked = locate(problem, landscape, point)[0]
-        numbers = np.union1d(np.arange(landscape._count(lowest)), [max(marked, 0)])
-        tree(landscape._only(numbers), panel, labels=False)
+        numbers = np.union1d(np.arange(view(landscape).count(lowest)), [max(marked, 0)])
+        tree(only(landscape, numbers), panel, labels=False)
         if marked >= 0:
             place = panel.collections[-1].get_offsets()[np.searchsorted(numbers, marked)]
             panel.scatter(*place, 70, "tab:blue", zorder=4)

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
 from jaxelm.landscape import Landscape
+from jaxelm.landscape.internal import only, view
 from jaxelm.plot._layout import leaf_places
 from jaxelm.plot._style import LITERAL, axes, distinct_colors
 from jaxelm.plot._tree import tree
@@ -42,12 +43,12 @@ def histograms(
     count = len(landscape)
     shares = np.array([_shares(basins, count, str(name)) for name, basins in results.items()])
     true = np.zeros(count + 1) if truth is None else _shares(truth, count, "truth")
-    lowest = landscape._count(lowest)
+    lowest = view(landscape).count(lowest)
     popular = lowest + np.argsort(-shares[:, lowest:count].sum(axis=0), kind="stable")[:visited]
     shown = (np.arange(count) < lowest) | (true[:count] > 0)
     shown[popular] |= shares[:, popular].any(axis=0)
     numbers = np.flatnonzero(shown)
-    part = landscape._only(numbers)
+    part = only(landscape, numbers)
 
     size = (max(5.5, 0.3 * len(part) + 2.5), 3.2 + 0.7 * len(shares))
     values = None if color is None else np.asarray(color)
@@ -60,7 +61,7 @@ def histograms(
         color=None if values is None else values[numbers],
         color_label=color_label,
     )
-    places, (bottom, top) = leaf_places(part._tree), ax.get_ylim()
+    places, (bottom, top) = leaf_places(view(part).tree), ax.get_ylim()
     rest = {"other": shares[:, :count][:, ~shown].sum(axis=1), "unmapped": shares[:, count]}
     rest = {name: column for name, column in rest.items() if column.any()}
     spots = len(part) + 0.5 + np.arange(len(rest))

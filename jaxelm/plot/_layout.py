@@ -4,7 +4,7 @@ from collections import deque
 
 import numpy as np
 
-from jaxelm.landscape._tree import Tree
+from jaxelm.landscape.internal import Tree
 
 
 def leaf_places(tree: Tree) -> np.ndarray:

@@ -8,6 +8,7 @@ from matplotlib.patches import Ellipse
 from numpy.typing import ArrayLike
 
 from jaxelm.landscape import Landscape
+from jaxelm.landscape.internal import view
 from jaxelm.plot._style import LITERAL, axes, distinct_colors
 
 
@@ -26,7 +27,7 @@ def mixture(
     the colour of their likeliest component. Data of one column gets densities over a histogram.
     `names` has one name per column of the data.
     """
-    minima, i = landscape.minima, landscape._index(i)
+    minima, i = landscape.minima, view(landscape).index(i)
     if not isinstance(minima, dict) or not {"weights", "means", "covariances"} <= set(minima):
         raise ValueError("mixture needs a map whose points have weights, means and covariances.")
     order = np.argsort(minima["means"][i][:, 0])

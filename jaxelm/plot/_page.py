@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 
 from jaxelm.landscape import Landscape
-from jaxelm.landscape._archive import replacing
-from jaxelm.landscape._describe import columns, named_parts
+from jaxelm.landscape.internal import columns, named_parts, replacing, view
 from jaxelm.plot._layout import leaf_places
 
 _DESCRIBED = 2000
@@ -60,7 +59,7 @@ def interactive(
         "\n".join(f"{name} {np.array2string(part[k], **options)}" for name, part in shown)
         for k in range(min(len(landscape), _DESCRIBED))
     ]
-    table["order"] = np.argsort(leaf_places(landscape._tree)).tolist()
+    table["order"] = np.argsort(leaf_places(view(landscape).tree)).tolist()
     contents = json.dumps(table, allow_nan=False, separators=(",", ":")).replace("<", "\\u003c")
     folder = resources.files(__package__)
     return Page(

@@ -8,25 +8,24 @@ from matplotlib.axes import Axes
 from matplotlib.colors import BoundaryNorm
 
 from jaxelm import analysis
-from jaxelm.engine.lines import straight
 from jaxelm.landscape import Landscape
+from jaxelm.landscape.internal import view
 from jaxelm.plot._style import INK, axes
 from jaxelm.problem import Problem, flat_batch
-from jaxelm.spaces import Box, Torus
+from jaxelm.spaces.geometry import Geometry
 
 
 def path(problem: Problem, points: Any, ax: Axes | None = None) -> Axes:
     """Draw the energy along the straight segments through a batch of points; see `jaxelm.path`."""
+    geometry = Geometry(problem.space)
     x = flat_batch(problem.space, points)
-    if len(x) > 1 and not problem.space._discrete:
-        x = straight(x[:-1], x[1:], max(3, 600 // len(x))).reshape(-1, x.shape[1])
-    along = np.cumsum(
-        np.linalg.norm(np.diff(x, axis=0, prepend=x[:1]) / problem.space._unit, axis=1)
-    )
+    if len(x) > 1 and not geometry.discrete:
+        x = np.linspace(x[:-1], x[1:], max(3, 600 // len(x)), axis=1).reshape(-1, x.shape[1])
+    along = np.cumsum(np.linalg.norm(np.diff(x, axis=0, prepend=x[:1]) / geometry.unit, axis=1))
     label = "Distance along the path, in sizes of the space"
-    if problem.space._discrete:
+    if geometry.discrete:
         along, label = np.arange(len(x)), "Moves"
-    energies = analysis.evaluate(problem, problem.space._unravel(x))
+    energies = analysis.evaluate(problem, geometry.unravel(x))
     ax = axes(ax, (5.6, 3.4))
     ax.plot(along, energies, color=INK, marker="o", ms=4, markevery=[0, len(x) - 1])
     ax.axhline(energies.max(), color="grey", lw=0.8, linestyle=":")
@@ -46,11 +45,12 @@ def surface(
 
     With a landscape, add its numbered minima and up to `samples` points that its chains visited.
     """
-    space = problem.space
-    if not isinstance(space, Box | Torus) or space._size != 2:
-        raise ValueError(f"surface needs a Box or Torus of two coordinates, got {space!r}.")
-    grid = np.meshgrid(*np.linspace(space._origin, space._high, 200).T)
-    energies = analysis.evaluate(problem, space._unravel(np.stack(grid, axis=-1).reshape(-1, 2)))
+    geometry = Geometry(problem.space)
+    ranges = geometry.ranges()
+    if ranges is None or geometry.size != 2:
+        raise ValueError(f"surface needs a Box or Torus of two coordinates, got {problem.space!r}.")
+    grid = np.meshgrid(*np.linspace(*ranges, 200).T)
+    energies = analysis.evaluate(problem, geometry.unravel(np.stack(grid, axis=-1).reshape(-1, 2)))
     # Levels at quantiles show the low ground however high the walls are.
     levels = np.unique(np.quantile(energies[np.isfinite(energies)], np.linspace(0, 1, 21) ** 1.5))
     levels = levels if len(levels) > 1 else levels + np.array([-1, 1])
@@ -58,11 +58,11 @@ def surface(
     filled = ax.contourf(*grid, heat, levels, cmap="viridis", norm=BoundaryNorm(levels, 256))
     ax.figure.colorbar(filled, ax=ax, label="Energy", format="%.4g")
     if landscape is not None:
-        (x, y), (a, b) = landscape._record.trace.samples[:samples].T, landscape._points.T
+        (x, y), (a, b) = view(landscape).record.trace.samples[:samples].T, view(landscape).points.T
         ax.scatter(x, y, s=5, color="black", lw=0)
         ax.scatter(a, b, s=26, color="white", edgecolor="black", clip_on=False, zorder=3)
         halo = [patheffects.withStroke(linewidth=2, foreground="black")]
-        for number, point in enumerate(landscape._points[:30]):
+        for number, point in enumerate(view(landscape).points[:30]):
             ax.annotate(
                 str(number),
                 point,

@@ -12,8 +12,7 @@ from matplotlib.lines import Line2D
 from numpy.typing import ArrayLike
 
 from jaxelm.landscape import Landscape
-from jaxelm.landscape._describe import checked_labels
-from jaxelm.landscape._tree import Tree
+from jaxelm.landscape.internal import Tree, checked_labels, view
 from jaxelm.plot._labels import label_leaves
 from jaxelm.plot._layout import branches, leaf_places
 from jaxelm.plot._style import INK, LITERAL, axes, distinct_colors
@@ -54,7 +53,7 @@ def tree(
         raise ValueError(f"circles must be 'mass', 'volume' or None, got {circles!r}.")
     shown = landscape.simplify(min_depth) if min_depth else landscape
     shown = shown if lowest is None else shown.lowest(lowest)
-    numbers = landscape._labels[shown._nodes]
+    numbers = view(landscape).labels[view(shown).nodes]
     texts = _texts(labels, len(landscape), numbers)
     values = (
         None if color is None else _one_each(np.asarray(color), len(landscape), "color")[numbers]
@@ -62,7 +61,7 @@ def tree(
 
     ax = axes(ax)
     colors, legend = _colors(ax, values, color_label, palette or {}, len(shown))
-    places, bounds = draw_tree(ax, shown._tree, shown.energies, shown._verified, colors)
+    places, bounds = draw_tree(ax, view(shown).tree, shown.energies, view(shown).verified, colors)
     if bounds:
         legend.append(Line2D([], [], color=INK, linestyle=(0, (3, 2)), lw=1, label="upper bound"))
     areas = np.zeros(len(shown))

@@ -1,12 +1,10 @@
-"""What the kernels and the host need from any space.
+"""What a space must define.
 
-Inside the package a point is one flat vector in the user's own units, or of small integers if
-the space is discrete. The methods that start
-with an underscore work on such vectors.
+The methods that start with an underscore work on flat points. Other packages reach them only
+through `Geometry`.
 """
 
 import math
-import operator
 from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple
 
@@ -200,22 +198,3 @@ def finite_array(value: Any, name: str) -> np.ndarray:
             "choose finite bounds that enclose the region of interest."
         )
     return array
-
-
-def whole_number(value: Any, name: str, least: int = 1) -> int:
-    """An argument that counts something."""
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    try:
-        number = operator.index(value)
-    except TypeError:
-        raise TypeError(f"{name} must be a whole number, got {value!r}.") from None
-    if number < least:
-        raise ValueError(f"{name} must be at least {least}, got {number}.")
-    return number
-
-
-def batch_shape(shape: int | tuple[int, ...]) -> tuple[int, ...]:
-    """The `shape` argument of a space, as a tuple."""
-    sizes = shape if isinstance(shape, tuple | list) else (shape,)
-    return tuple(whole_number(size, "each entry of shape") for size in sizes)

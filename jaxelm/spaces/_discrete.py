@@ -9,7 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxelm.spaces._base import PyTree, Space, batch_shape, whole_number
+from jaxelm.arguments import batch_shape, whole_number
+from jaxelm.spaces._base import PyTree, Space
 from jaxelm.spaces._lattice import Lattice
 
 _LARGEST = 2**15 - 1

@@ -2,10 +2,10 @@
 
 import jax
 import jax.numpy as jnp
-import scipy.linalg
 from jax import Array
 
-from jaxelm.spaces._base import Chart, Charts, Space, batch_shape, finite_array, whole_number
+from jaxelm.arguments import batch_shape, whole_number
+from jaxelm.spaces._base import Chart, Charts, Space, finite_array
 
 
 class Simplex(Space):
@@ -46,6 +46,8 @@ class Simplex(Space):
         return self._point(gaps / gaps.sum(axis=-1, keepdims=True))
 
     def _charts(self) -> Charts:
+        import scipy.linalg  # Slow to import.
+
         n = self._shape[-1]
         rows, basis = (self._size // n, n - 1), scipy.linalg.helmert(n)
 

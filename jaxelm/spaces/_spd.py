@@ -8,8 +8,9 @@ import numpy as np
 from jax import Array
 from numpy.typing import ArrayLike
 
-from jaxelm.spaces import _linalg as linalg
-from jaxelm.spaces._base import Chart, Charts, Space, batch_shape, finite_array, whole_number
+from jaxelm.arguments import batch_shape, whole_number
+from jaxelm.spaces import linalg
+from jaxelm.spaces._base import Chart, Charts, Space, finite_array
 
 _LOG_EXTENT = 8.0
 """The span of log-Cholesky coordinates that counts as one unit of length."""

@@ -5,8 +5,8 @@ import pytest
 
 import jaxelm
 from jaxelm import models
-from tests import oracles
-from tests.cases import case, dense_top, errors, explore, mapped
+from reference import oracles
+from reference.cases import case, dense_top, errors, explore, mapped
 
 
 def test_evaluate_keeps_float64_and_accepts_an_empty_batch():

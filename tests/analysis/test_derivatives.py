@@ -4,8 +4,8 @@ import pytest
 
 import jaxelm
 from jaxelm import models, plot, spaces
+from reference.cases import explore
 from tests import graphs
-from tests.cases import explore
 
 SQUARE = spaces.Box([-2, -2], [2, 2])
 

@@ -8,7 +8,7 @@ import pytest
 
 import jaxelm
 from jaxelm import cli, formats, models
-from tests import cases, oracles
+from reference import cases, oracles
 
 
 @pytest.fixture

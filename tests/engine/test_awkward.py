@@ -7,7 +7,7 @@ import pytest
 
 import jaxelm
 from jaxelm.spaces import SPD, Ball, Box, Product, Simplex, Torus
-from tests.cases import dense_top, explore
+from reference.cases import dense_top, explore
 
 FORM = np.array([[0, 3, 1], [3, 0.2, 2], [1, 2, 0.5]])
 

@@ -1,16 +1,18 @@
+import dataclasses
 import errno
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
-import jax
 import numpy as np
 import pytest
 
 import jaxelm
-from jaxelm import models
-from jaxelm.engine import checkpoint
-from tests import cases, oracles
-from tests.cases import explore
+from jaxelm import engine, models
+from jaxelm.engine.run import checkpoint, fields
+from reference import cases, oracles
+from reference.cases import contents, explore
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "camel_checkpoint_v1.npz"
 MADE_WITH = {"chains": 16, "max_minima": 16}
@@ -19,15 +21,6 @@ PROBLEMS = {
     "continuous": (models.camel, 6000),
     "discrete": (lambda: models.ising(GLASS + GLASS.T), 3000),
 }
-
-
-def contents(landscape):
-    """Everything in a map but the time that it took."""
-    record = landscape._record
-    report = {name: value for name, value in vars(record.report).items() if name != "seconds"}
-    return repr(report), [
-        np.asarray(a).tobytes() for a in jax.tree.leaves(record._replace(report=0))
-    ]
 
 
 @pytest.mark.parametrize("kind", PROBLEMS)
@@ -40,7 +33,7 @@ def test_a_run_resumed_from_any_checkpoint_gives_the_same_bits(kind, tmp_path, m
         copies.append(shutil.copy(file.path, tmp_path / f"copy {len(copies)}"))
 
     with monkeypatch.context() as patch:
-        patch.setattr(checkpoint.Checkpoint, "due", True)
+        patch.setattr(checkpoint.Checkpoint, "due", lambda *_: True)
         patch.setattr(checkpoint.Checkpoint, "write", keep)
         assert contents(explore(problem, checkpoint=tmp_path / "run", **options)) == true
     assert len(copies) > 10
@@ -88,3 +81,84 @@ def test_a_full_disk_spoils_neither_the_file_nor_the_run(tmp_path, monkeypatch):
             explore(models.camel(), max_steps=400, checkpoint=path, **MADE_WITH).report.steps == 400
         )
     assert [file.read_bytes() for file in tmp_path.iterdir()] == [FIXTURE.read_bytes()]
+
+
+RELEASED = {
+    "rastrigin": (lambda: models.rastrigin(2), {"max_minima": 16, "max_steps": 3000}),
+    "mixture": (
+        lambda: models.gaussian_mixture(cases.THREE_CLUMPS, 2),
+        {"max_minima": 16, "max_steps": 2000},
+    ),
+    "glass": (PROBLEMS["discrete"][0], {"max_minima": 32, "max_steps": 2000}),
+}
+
+
+@pytest.mark.parametrize("name", RELEASED)
+def test_a_checkpoint_of_version_1_gives_its_map_and_goes_on(name, tmp_path):
+    problem, options = RELEASED[name][0](), RELEASED[name][1] | {"chains": 32}
+    path = shutil.copy(FIXTURE.with_name(f"{name}_checkpoint_v1.npz"), tmp_path)
+    released = jaxelm.load(FIXTURE.with_name(f"{name}_v1.npz"))
+    for _ in ("from version 1", "from version 2"):
+        same = explore(problem, checkpoint=path, **options)
+        assert contents(same)[0] == contents(released)[0]
+        np.testing.assert_array_equal(same.barriers(), released.barriers())
+        for figure in ("mass", "mass_error", "volume", "volume_error"):
+            np.testing.assert_allclose(
+                getattr(same, figure), getattr(released, figure), 1e-9, 1e-12
+            )
+
+    longer = explore(problem, checkpoint=path, **options | {"max_steps": 12_000})
+    assert longer.converged
+    places = jaxelm.locate(problem, longer, released.lowest(3).minima)
+    assert np.all(longer.barriers()[np.ix_(places, places)] <= released.barriers(3) + 1e-9)
+    if name == "rastrigin":
+        assert cases.is_right(oracles.rastrigin(2), longer)
+
+
+def test_a_stored_checkpoint_of_version_2_goes_on_to_the_right_map(tmp_path):
+    path = shutil.copy(FIXTURE.with_name("camel_checkpoint_v2.npz"), tmp_path)
+    assert explore(models.camel(), max_steps=400, checkpoint=path, **MADE_WITH).report.steps == 400
+    longer = explore(models.camel(), max_steps=20_000, checkpoint=path, **MADE_WITH)
+    assert longer.converged
+    assert cases.is_right(oracles.CAMEL, longer)
+
+
+@pytest.mark.parametrize("kind", PROBLEMS)
+def test_the_table_of_fields_holds_all_of_a_runs_state(kind, tmp_path, monkeypatch):
+    def leaves(value, place=""):
+        if dataclasses.is_dataclass(value) or hasattr(value, "_fields"):
+            parts = value._asdict() if hasattr(value, "_fields") else vars(value)
+            return {
+                p
+                for name in parts.keys() - set(fields.PASSING)
+                for p in leaves(parts[name], f"{place}.{name}")
+            }
+        if isinstance(value, list | tuple):
+            return {p for item in value for p in leaves(item, f"{place}.*")}
+        return {place[1:]}
+
+    states = []
+    monkeypatch.setattr(checkpoint.Checkpoint, "write", lambda _, state, __: states.append(state))
+    explore(PROBLEMS[kind][0](), max_steps=1000, chains=64, checkpoint=tmp_path / "run")
+    table = fields.FIELDS | fields.REFINER_FIELDS[type(states[-1].refiner)]
+    assert leaves(states[-1]) == set(table.values())
+
+
+def test_a_second_live_run_on_a_checkpoint_is_refused(tmp_path):
+    path, refusals = tmp_path / "run", []
+    (tmp_path / "link").symlink_to(path)
+    other = f"import jaxelm; jaxelm.explore(jaxelm.models.camel(), checkpoint={str(path)!r})"
+
+    def intrude(_):
+        if not refusals:
+            with pytest.raises(ValueError, match="Another run is using"):
+                explore(models.camel(), checkpoint=tmp_path / "link", **MADE_WITH)
+            refusals.append(
+                subprocess.run([sys.executable, "-c", other], capture_output=True).stderr
+            )
+
+    first = engine.observe(models.camel(), intrude, max_steps=400, checkpoint=path, **MADE_WITH)
+    assert b"Another run is using" in refusals[0]
+    assert contents(
+        explore(models.camel(), max_steps=400, checkpoint=path, **MADE_WITH)
+    ) == contents(first)

@@ -7,10 +7,10 @@ import pytest
 
 import jaxelm
 from jaxelm import models
-from jaxelm.engine import ridges
+from jaxelm.engine.barriers import discrete
 from jaxelm.spaces import Bits, Categorical, Product, SimplexGrid
-from tests import oracles
-from tests.cases import bit_errors, explore
+from reference import oracles
+from reference.cases import bit_errors, explore
 
 N = 12
 
@@ -29,7 +29,7 @@ def assert_walkable(problem, landscape, i, j):
 @pytest.mark.parametrize("ties", [False, True])
 @pytest.mark.parametrize("seed", [0, 1])
 def test_glasses_by_sampling_alone(seed, ties, monkeypatch):
-    monkeypatch.setattr(ridges, "MOST_STATES", 0)
+    monkeypatch.setattr(discrete, "MOST_STATES", 0)
     couplings, field = oracles.glass(16, seed, ties), 0.1 * seed * (not ties)
     problem, energies = models.ising(couplings, field), oracles.glass_energies(couplings, field)
     sampled, exact = explore(problem), jaxelm.exact(problem)

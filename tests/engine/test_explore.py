@@ -11,10 +11,10 @@ import pytest
 
 import jaxelm
 from jaxelm import models
-from jaxelm.engine import rounds, sampler
-from jaxelm.engine.verdict import gelman_rubin
+from jaxelm.engine.run.mixing import gelman_rubin
+from jaxelm.engine.sampling import WangLandau, benches
 from jaxelm.spaces import Box
-from tests.cases import explore
+from reference.cases import explore
 
 SQUARE = Box([-2, -2], [2, 2])
 
@@ -83,7 +83,7 @@ def test_a_new_problem_sees_a_changed_global():
 
 def test_same_seed_same_map_whatever_the_clock_thread_or_temperature(monkeypatch):
     first, runs = explore(models.camel(), max_steps=20_000), []
-    monkeypatch.setattr(rounds, "_SLICE_SECONDS", 1e-9)
+    monkeypatch.setattr(benches, "_CALLS_UNWATCHED", 0)
     thread = threading.Thread(
         target=lambda: runs.append(explore(models.camel(), max_steps=20_000, temperature=3))
     )
@@ -120,13 +120,13 @@ def test_a_second_call_or_new_data_compiles_nothing():
 
 
 def test_ctrl_c_returns_the_map_so_far(monkeypatch, capsys):
-    one_round = sampler.Sampler.round
+    one_round = WangLandau.step
 
     def interrupted(*args):
         signal.raise_signal(signal.SIGINT)
         return one_round(*args)
 
-    monkeypatch.setattr(sampler.Sampler, "round", interrupted)
+    monkeypatch.setattr(WangLandau, "step", interrupted)
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         landscape = jaxelm.explore(models.camel())

@@ -10,8 +10,8 @@ import pytest
 
 import jaxelm
 from jaxelm import models, spaces
-from tests import cases, oracles
-from tests.cases import explore
+from reference import cases, oracles
+from reference.cases import explore
 
 _WORKER = """
 import sys, jax, jaxelm

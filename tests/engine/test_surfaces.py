@@ -6,8 +6,8 @@ from scipy import special, stats
 
 import jaxelm
 from jaxelm import models, spaces
-from tests import oracles
-from tests.cases import case, errors, explore, mapped
+from reference import oracles
+from reference.cases import case, errors, explore, mapped
 
 NAMES = ["muller_brown", "camel", "rastrigin_4", "schwefel_2"]
 

@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 
 import jaxelm
 from jaxelm import formats
-from tests import graphs, oracles
+from reference import oracles
+from tests import graphs
 
 BARRIERS = """     GCGCAAAGC
    1 ((...)).. -3.00    0   5.00

@@ -1,3 +1,5 @@
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -6,14 +8,15 @@ from scipy import stats
 
 import jaxelm
 from jaxelm import models
-from jaxelm.kernels.compiling import kernel
+from jaxelm.compat import xla
 from jaxelm.kernels.randomness import make_key
-from tests import oracles
+from reference import oracles
 
 
-@pytest.mark.parametrize("compile_", [jax.jit, kernel])
-def test_jax_computes_a_batched_quadratic_form(compile_):
+@pytest.mark.parametrize("tuned", [False, True])
+def test_jax_computes_a_batched_quadratic_form(tuned):
     """jax 0.10.2 gets most of these rows wrong on CPU."""
+    compile_ = partial(jax.jit, compiler_options=xla.compiler_options() if tuned else {})
     rng = np.random.default_rng(0)
     matrix, x = rng.normal(size=(3, 3)), rng.normal(size=(40000, 3))
     for wide in (False, True):

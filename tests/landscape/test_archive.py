@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import jaxelm
 from jaxelm import models
-from tests import oracles
+from reference import oracles
 from tests.graphs import random_graph
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "muller_brown_v1.npz"

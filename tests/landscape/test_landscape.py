@@ -16,7 +16,7 @@ def test_barriers_are_minimax_paths(seed, count):
     np.testing.assert_array_equal(landscape.barriers(), truth)
     i, j = np.random.default_rng(seed).integers(count, size=(2, 10))
     assert [landscape.barrier(a, b) for a, b in zip(i, j, strict=True)] == truth[i, j].tolist()
-    np.testing.assert_array_equal(landscape._tree.between(i, j)[i != j], truth[i, j][i != j])
+    np.testing.assert_array_equal(landscape._view.tree.between(i, j)[i != j], truth[i, j][i != j])
 
 
 @given(seeds, sizes, sizes)

@@ -11,7 +11,7 @@ from sklearn.mixture import GaussianMixture
 
 import jaxelm
 from jaxelm import learners, models, plot, spaces
-from tests import cases, oracles
+from reference import cases, oracles
 
 DATA, LABELS, TRUTH = models.sample_gaussian_mixture(60, 3, separability=3, seed=1)
 PROBLEM = models.gaussian_mixture(DATA, 3)

@@ -7,7 +7,7 @@ from sklearn.metrics import log_loss
 
 import jaxelm
 from jaxelm import models
-from tests.cases import dense_top, explore
+from reference.cases import dense_top, explore
 
 RNG = np.random.default_rng(0)
 INPUTS = RNG.uniform(-2, 2, (30, 2))

@@ -6,10 +6,10 @@ from scipy.spatial.distance import pdist
 
 import jaxelm
 from jaxelm import models, plot
-from jaxelm.engine import states
-from jaxelm.engine.device import Device
-from tests import oracles
-from tests.cases import bit_errors, explore
+from jaxelm.engine.local import states
+from jaxelm.engine.runtime.program import Program
+from reference import oracles
+from reference.cases import bit_errors, explore
 
 RNG = np.random.default_rng(0)
 COUNTS, SAMPLES = RNG.poisson(2, (5, 7)), RNG.integers(2, size=(12, 2, 3))
@@ -46,14 +46,14 @@ FORMULAS = {
 def test_energies_and_their_changes_follow_the_formula(name):
     problem, formula = FORMULAS[name][0](), FORMULAS[name][1]
     with jax.enable_x64(True):
-        device = Device(problem)
-        x = np.concatenate(device.draw(np.random.default_rng(0), 10))
-        energies, changes = states.changes(device, x)
+        program = Program(problem)
+        x = np.concatenate(program.draw(np.random.default_rng(0), 10))
+        energies, changes = states.changes(program, x)
     rows, moves = np.nonzero(np.isfinite(changes))
     assert len(rows) >= 7 * len(x)
     before, after = (
         [formula(problem.space._unravel(s)) for s in batch]
-        for batch in (x, states.moved(device, x[rows], moves))
+        for batch in (x, states.moved(program.geometry, x[rows], moves))
     )
     np.testing.assert_allclose(energies, before, atol=1e-9)
     np.testing.assert_allclose(changes[rows, moves], after - energies[rows], atol=1e-9)

@@ -9,8 +9,8 @@ from sklearn import datasets, metrics, mixture
 
 import jaxelm
 from jaxelm import models, plot, spaces
-from tests import oracles
-from tests.cases import THREE_CLUMPS, dense_top, explore
+from reference import oracles
+from reference.cases import THREE_CLUMPS, dense_top, explore
 
 DATA, SPECIES = models.iris()
 PARTS = ("weights", "means", "covariances")

@@ -9,7 +9,8 @@ from scipy import stats
 
 import jaxelm
 from jaxelm import aog, learners, models, plot
-from tests import cases, trees
+from reference import cases
+from tests import trees
 
 GRAMMAR = models.Grammar(**trees.REFERENCE)
 SENTENCES = [[1], [0, 1], [0, 1], [1, 0, 2], [2, 2, 1, 0], [0, 1, 1, 2, 0], [2, 0, 1, 0, 0, 1]]

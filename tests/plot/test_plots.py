@@ -23,7 +23,7 @@ def render(ax):
 def test_no_branch_crosses_another(seed, count):
     """Leaves that lie between two leaves must join them no higher than they join each other."""
     landscape, truth = random_graph(seed, count)
-    row = np.argsort(leaf_places(landscape._tree))
+    row = np.argsort(leaf_places(landscape._view.tree))
     for start in range(count - 1):
         assert (truth[row[start], row[start + 2 :]] >= truth[row[start], row[start + 1 : -1]]).all()
 

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from scipy import optimize, stats
 
-from jaxelm.spaces import SPD, Ball, Box, Product, Simplex, Torus, _linalg
+from jaxelm.spaces import SPD, Ball, Box, Product, Simplex, Torus, linalg
 
 SPACES = {
     "box": Box([[-1, 0, 2]], [[1, 1000, 3]]),
@@ -111,7 +111,7 @@ def test_elimination_agrees_with_numpy_on_ill_conditioned_matrices(n):
     axes = np.linalg.qr(np.random.default_rng(n).normal(size=(3, n, n)))[0]
     values = np.geomspace(1e-7, 1, n)
     matrices = axes * values @ axes.mT
-    inverse, log_det = _linalg.inverse(matrices)
+    inverse, log_det = linalg.inverse(matrices)
     np.testing.assert_allclose(inverse, axes / values @ axes.mT, atol=1e-7 / values[0])
     np.testing.assert_allclose(log_det, np.log(values).sum(), atol=1e-7)
-    np.testing.assert_allclose(_linalg.cholesky(matrices), np.linalg.cholesky(matrices), atol=1e-9)
+    np.testing.assert_allclose(linalg.cholesky(matrices), np.linalg.cholesky(matrices), atol=1e-9)

@@ -1,0 +1,30 @@
+"""Checks of the arguments that many functions share."""
+
+import operator
+from typing import Any
+
+
+def whole_number(value: Any, name: str, least: int = 1) -> int:
+    """An argument that counts something."""
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} must be a whole number, got {value!r}.") from None
+    if number < least:
+        raise ValueError(f"{name} must be at least {least}, got {number}.")
+    return number
+
+
+def batch_shape(shape: int | tuple[int, ...]) -> tuple[int, ...]:
+    """The `shape` argument of a space, as a tuple."""
+    sizes = shape if isinstance(shape, tuple | list) else (shape,)
+    return tuple(whole_number(size, "each entry of shape") for size in sizes)
+
+
+def checked_temperature(temperature: float) -> float:
+    """A temperature from the user."""
+    if not temperature > 0:
+        raise ValueError(f"temperature must be positive, got {temperature}.")
+    return float(temperature)

@@ -1,0 +1,49 @@
+"""Compiler options that suit many small operations, and what ties compiled code to a machine."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+from jaxlib import xla_client
+
+CPU_OPTIONS: dict[str, Any] = {
+    # Together these halve the time to compile at no cost in speed.
+    "xla_cpu_use_fusion_emitters": False,
+    "xla_backend_optimization_level": 1,
+    # Handing small operations from thread to thread only burns CPU time.
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+    "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
+}
+
+
+@functools.cache
+def compiler_options() -> dict[str, Any]:
+    """Those of the options that this version of XLA knows."""
+    if jax.default_backend() != "cpu":
+        return {}
+    nothing = jax.jit(lambda: None).lower()
+
+    def accepted(options: dict[str, Any]) -> bool:
+        try:
+            nothing.compile(options)
+        except jax.errors.JaxRuntimeError:
+            return False
+        return True
+
+    if accepted(CPU_OPTIONS):
+        return CPU_OPTIONS
+    return {name: value for name, value in CPU_OPTIONS.items() if accepted({name: value})}
+
+
+def machine(devices: Sequence[Any]) -> str:
+    """The devices with their instruction sets and drivers, as JAX's own cache tells them apart.
+
+    JAX has no public call for this.
+    """
+    try:
+        topology = xla_client.get_topology_for_devices(list(devices)).fingerprint()
+    except jax.errors.JaxRuntimeError:  # Not every backend describes itself.
+        topology = None
+    kinds = [(device.id, device.device_kind) for device in devices]
+    return repr((topology, kinds, devices[0].client.platform_version))

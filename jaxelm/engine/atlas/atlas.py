@@ -1,0 +1,75 @@
+"""The minima, the passes and the crossings together."""
+
+import dataclasses
+
+import numpy as np
+
+from jaxelm.engine.atlas.leads import Leads, lowest_per_pair, no_leads
+from jaxelm.engine.atlas.passes import Passes, PassesState
+from jaxelm.engine.atlas.registry import Registry, RegistryState
+from jaxelm.engine.local import Local
+
+_LEADS_PER_MINIMUM = 20
+_LEAD_ENTRIES = 2**22
+"""Coordinates of the crossings that are kept."""
+
+
+@dataclasses.dataclass
+class AtlasState:
+    """An atlas as plain data."""
+
+    registry: RegistryState
+    passes: PassesState
+    crossings: Leads
+    """The lowest that the chains have made between each pair of basins, until they are taken."""
+
+    @classmethod
+    def empty(cls, local: Local) -> "AtlasState":
+        """With nothing known."""
+        geometry = local.geometry
+        return cls(RegistryState.empty(local), PassesState.empty(geometry), no_leads(geometry))
+
+
+class Atlas:
+    """Explorers and refiners meet only here.
+
+    The lowest `capacity` minima are kept. Those up to `max_minima` and `max_energy` are listed.
+    """
+
+    def __init__(
+        self,
+        local: Local,
+        state: AtlasState | None = None,
+        capacity: int = 2**62,
+        max_minima: int = 2**62,
+        max_energy: float = np.inf,
+    ) -> None:
+        self.local = local
+        self.state = state or AtlasState.empty(local)
+        self.max_minima = max_minima
+        self.max_energy = max_energy
+        self.registry = Registry(local, self.state.registry, capacity)
+        self.passes = Passes(self.registry, self.state.passes)
+
+    def listed(self) -> np.ndarray:
+        """The nodes that the map lists, from the lowest up."""
+        ranked = self.registry.ranked[: self.max_minima]
+        return ranked[self.registry.nodes.energy[ranked] <= self.max_energy]
+
+    def cutoff(self) -> float:
+        """The energy above which known minima are not listed."""
+        energies = self.registry.nodes.energy[self.registry.ranked]
+        full = energies[self.max_minima - 1] if len(energies) > self.max_minima else np.inf
+        return float(min(full, self.max_energy))
+
+    def note_crossings(self, leads: Leads) -> None:
+        """Take in segments along which chains went from one basin to another."""
+        by_minima = _LEADS_PER_MINIMUM * len(self.registry.ranked)
+        limit = min(by_minima, _LEAD_ENTRIES // self.local.geometry.size)
+        self.state.crossings = lowest_per_pair([self.state.crossings, leads], limit)
+
+    def take_crossings(self) -> Leads:
+        """Hand them over, lowest first and between the nodes as they are now, and start afresh."""
+        leads = self.state.crossings
+        self.state.crossings = no_leads(self.local.geometry)
+        return leads._replace(nodes=self.registry.roots(leads.nodes))

@@ -1,0 +1,76 @@
+"""Unite minima that are one, though their features differ."""
+
+import numpy as np
+
+from jaxelm.engine.atlas.leads import pair_keys
+from jaxelm.engine.atlas.nodes import Nodes
+from jaxelm.engine.local import Local
+from jaxelm.landscape.internal import STRICT
+
+_NEXT_IN_ENERGY = 8
+"""Minima that each is compared with, for being its image."""
+_ROUNDS = 8
+_MEMBERS, _NEAREST = 256, 3
+"""Of a set of united nodes: the members that look for others, and how many of those are tried."""
+
+
+def unite_images(local: Local, nodes: Nodes, start: int) -> None:
+    """Equivalent minima can differ in fingerprint when two images tie, so compare directly.
+
+    Nodes from `start` on are new.
+    """
+    if local.program.hooks.symmetry is None:
+        return
+    order = np.argsort(nodes.energy, kind="stable")
+    gaps = range(1, _NEXT_IN_ENERGY + 1)
+    pairs = np.concatenate([np.column_stack([order[:-gap], order[gap:]]) for gap in gaps])
+    level = np.ptp(nodes.energy[pairs], axis=1) <= local.window
+    pairs = pairs[level & (pairs.max(axis=1) >= start)]
+    if len(pairs):
+        a, b = pairs.T
+        for first, second in pairs[
+            local.program.distance(nodes.x[a], nodes.x[b]) <= nodes.radius[a]
+        ]:
+            nodes.unite(first, second, local.window)
+
+
+def unite_level_ground(local: Local, nodes: Nodes, tried: np.ndarray, limit: int) -> np.ndarray:
+    """Merge each flat or sharp minimum into any neighbour that it reaches without climbing.
+
+    Only the lowest `limit` look. Returns the keys of all the pairs that have been tried.
+    """
+    for _ in range(_ROUNDS):
+        loose = np.flatnonzero(nodes.shape[nodes.root] != STRICT)
+        if not len(loose):
+            break
+        pairs = _neighbours_below(local, nodes, loose[np.argsort(nodes.energy[loose])[:limit]])
+        pairs = pairs[~np.isin(pair_keys(pairs), tried)]
+        if not len(pairs):
+            break
+        tried = np.union1d(tried, pair_keys(pairs))
+        a, b = pairs.T
+        others = local.program.align(nodes.x[b], nodes.x[a])
+        level = local.no_climb(nodes.x[a], others, nodes.energy[a])
+        for first, second in pairs[level]:
+            if nodes.shape[nodes.root[first]] != STRICT:
+                nodes.unite(first, second, local.window)
+        if not level.any():
+            break
+    return tried
+
+
+def _neighbours_below(local: Local, nodes: Nodes, loose: np.ndarray) -> np.ndarray:
+    """For each set of united nodes, its closest approaches to other sets that are no higher."""
+    from scipy.spatial.distance import cdist  # Slow to import.
+
+    pairs = [np.zeros((0, 2), int)]
+    for root in np.unique(nodes.root[loose]):
+        local.program.clock.check()
+        members = loose[nodes.root[loose] == root][-_MEMBERS:]
+        no_higher = nodes.energy <= nodes.energy[root] + local.window
+        others = np.flatnonzero((nodes.root != root) & no_higher)
+        if len(others):
+            gaps = cdist(nodes.features[members], nodes.features[others])
+            nearest = np.argsort(gaps.min(axis=0))[:_NEAREST]
+            pairs.append(np.column_stack([members[gaps.argmin(axis=0)[nearest]], others[nearest]]))
+    return np.concatenate(pairs)

@@ -1,0 +1,219 @@
+"""Barriers in a continuous space: choose which leads to follow, and when."""
+
+import dataclasses
+
+import numpy as np
+
+from jaxelm.engine.atlas import Atlas
+from jaxelm.engine.atlas.leads import BOTH, Leads, lead_keys, lowest_per_pair, no_leads, pair_keys
+from jaxelm.engine.atlas.transitions import Transitions
+from jaxelm.engine.barriers import climbs
+from jaxelm.engine.barriers.interface import Allowance, Coverage, RefinerState
+from jaxelm.engine.barriers.neighbours import neighbours
+from jaxelm.engine.barriers.saddles import SaddleSearch, SearchState
+from jaxelm.engine.local import Local, lines
+from jaxelm.engine.local.stationary import newton_lanes
+from jaxelm.engine.runtime.rows import concatenate, padded, take
+
+_OPTIMISM = 0.15
+"""The share of a straight segment's rise that its relaxed pass is expected to keep."""
+_TRIES = 4
+"""How often crossings between two basins are followed, while they prove the tree wrong."""
+_ROOMY = 20
+"""From this many dimensions on, the lowest pass often lies far from the line between two minima."""
+_ALIGNED = 100
+"""Under a loose symmetry, images are dear, so only so many minima look for neighbours."""
+_CLIMBING, _LOOSE_CLIMBING, _LOOSE_LEADS = 0.3, 0.7, 0.15
+"""Shares of the allowance. Under a loose symmetry lines are poor guides, so climbs get most."""
+_OPTIONAL = 0.2
+"""The share for crossings that are not due."""
+_REPAIRING = 1.5
+"""All minima look for neighbours again once there are this many times as many."""
+_MOST_BATCHES = 8
+"""Of climbs or of leads, between two updates of the tree."""
+
+
+@dataclasses.dataclass
+class SaddlesState(RefinerState):
+    """The leads that are still to be followed, and what has been tried."""
+
+    rng: np.random.Generator
+    search: SearchState
+    queue: Leads
+    queued: np.ndarray
+    """Keys of the pairs of neighbours that have been queued."""
+    tried: np.ndarray
+    """The key of every lead that has been followed, ascending."""
+    crossed: np.ndarray
+    """For each node, as bits: the halves whose crossing out of it has been picked."""
+    frontier: float = -np.inf
+    savings: float = 0.0
+    """Evaluations saved up for a full batch of climbs."""
+    nodes_seen: int = 0
+    """How many nodes there were when neighbours were last sought."""
+    nodes_paired: int = 0
+    """And when they were last sought for all."""
+
+
+class Saddles:
+    """The `Refiner` that works through a queue of leads, from the lowest up."""
+
+    def __init__(self, local: Local) -> None:
+        self._local = local
+        self._program = local.program
+
+    def begin(self, atlas: Atlas, seed: int) -> SaddlesState:
+        """The state before the first step."""
+        rng = np.random.default_rng([seed, 1])
+        none = np.zeros(0, np.int64)
+        queue = no_leads(self._local.geometry)
+        return SaddlesState(rng, SearchState.empty(atlas), queue, none, none, none)
+
+    def prepare(self) -> None:
+        """Begin to compile its kernels."""
+        lines.prepare(self._local)
+
+    def coverage(self, state: SaddlesState) -> Coverage:
+        """How far it has got."""
+        return Coverage(state.frontier, proves=False)
+
+    def step(self, state: SaddlesState, atlas: Atlas) -> None:
+        """Climb and follow leads, and bound the rest by straight lines."""
+        hooks, work, listed = self._program.hooks, state.allowance, atlas.listed()
+        # No lead is left that could turn these bounds into saddles.
+        stranded = ~atlas.passes.verified() & (atlas.passes.escapes() <= state.frontier)
+        try:
+            if hooks.loose:
+                self._climb(state, atlas, listed, _LOOSE_CLIMBING * work)
+                work *= _LOOSE_LEADS
+            else:
+                roomy = hooks.descent is None and self._local.geometry.dim >= _ROOMY
+                self._climb(
+                    state, atlas, listed[1:][stranded[listed[1:]]], _CLIMBING * work / (1 + roomy)
+                )
+                self._climb(state, atlas, listed, _CLIMBING * work * roomy)
+            self._follow_leads(state, atlas, work)
+        finally:
+            state.frontier = self._frontier(state, atlas)
+        self._bound_by_lines(state, atlas)
+
+    def attach(self, state: SaddlesState, atlas: Atlas, known: int) -> None:
+        """Join the nodes from number `known` on to a tree that the earlier ones already form."""
+        state.nodes_seen = known
+        state.nodes_paired = len(atlas.registry.nodes.x)
+        self._queue_neighbours(state, atlas)
+        self._work_off_queue(state, atlas, state.allowance)
+        self._bound_by_lines(state, atlas)
+
+    def _follow_leads(self, state: SaddlesState, atlas: Atlas, work: float) -> None:
+        allowance = Allowance(self._program.meter, work)
+        optional = self._pick_crossings(state, atlas)
+        self._queue_neighbours(state, atlas)
+        self._work_off_queue(state, atlas, allowance.left - _OPTIONAL * work)
+        spare = Allowance(self._program.meter, min(allowance.left, _OPTIONAL * work))
+        optional = self._by_promise(atlas, optional)
+        while len(optional.top) and spare.left > 0:
+            optional = self._follow_first(state, atlas, optional)
+        self._queue_neighbours(state, atlas)
+        self._work_off_queue(state, atlas, allowance.left)
+        self._queue_neighbours(state, atlas)
+
+    def _work_off_queue(self, state: SaddlesState, atlas: Atlas, work: float) -> None:
+        allowance = Allowance(self._program.meter, work)
+        state.queue = self._by_promise(atlas, state.queue)
+        while len(state.queue.top) and allowance.left > 0:
+            state.queue = self._follow_first(state, atlas, state.queue)
+
+    def _follow_first(self, state: SaddlesState, atlas: Atlas, leads: Leads) -> Leads:
+        """Follow a chunk of leads, and return the rest."""
+        program = self._program
+        # Each chunk may rebuild the tree, so chunks grow with it.
+        chunk = min(len(atlas.registry.ranked) // 4, _MOST_BATCHES * program.lanes)
+        chunk = max(chunk, 4 * newton_lanes(program))
+        first = take(leads, slice(chunk))
+        SaddleSearch(state.search, atlas).follow(first)
+        state.tried = np.sort(np.append(state.tried, lead_keys(first)), kind="stable")
+        return take(leads, slice(chunk, None))
+
+    def _climb(self, state: SaddlesState, atlas: Atlas, nodes: np.ndarray, work: float) -> None:
+        """Search outwards from some minima, the first of them most. Work is saved up for it."""
+        if not (len(nodes) and work):
+            return
+        chances = (10 + len(nodes) / 25 + np.arange(len(nodes))) ** -2.5
+        lanes, cost = climbs.batch(self._program)
+        state.savings += work
+        while state.savings >= cost:
+            savings = Allowance(self._program.meter, state.savings)
+            count = lanes * int(min(_MOST_BATCHES, state.savings / cost))
+            chosen = state.rng.choice(nodes, count, p=chances / chances.sum())
+            climbs.climb(SaddleSearch(state.search, atlas), atlas, chosen, state.rng)
+            state.savings = savings.left
+
+    def _frontier(self, state: SaddlesState, atlas: Atlas) -> float:
+        """Minima that have not yet looked for their neighbours count as leads too."""
+        unpaired = atlas.registry.nodes.energy[state.nodes_seen :]
+        return float(np.append(_expected(atlas, state.queue), unpaired).min(initial=np.inf))
+
+    def _by_promise(self, atlas: Atlas, leads: Leads) -> Leads:
+        return take(leads, np.argsort(_expected(atlas, leads), kind="stable"))
+
+    def _queue_neighbours(self, state: SaddlesState, atlas: Atlas) -> None:
+        program, registry = self._program, atlas.registry
+        count = len(registry.nodes.x)
+        if state.nodes_seen == count:
+            return
+        everyone = count >= _REPAIRING * state.nodes_paired
+        wanted = np.flatnonzero(everyone | (registry.ranked >= state.nodes_seen))
+        pairs = neighbours(registry, wanted[wanted < _ALIGNED] if program.hooks.loose else wanted)
+        pairs = pairs[~np.isin(pair_keys(pairs), state.queued, assume_unique=True)]
+        a, b = registry.nodes.x[pairs.T]
+        b = program.align(b, a)
+        tops = lines.rough_tops(program, a, b)
+        new = Leads(pairs, np.stack([a, b], axis=1), tops, np.full(len(a), BOTH))
+        state.queue = concatenate([state.queue, take(new, np.isfinite(tops))])
+        state.queued = np.append(state.queued, pair_keys(pairs))
+        state.nodes_seen = count
+        if everyone:
+            state.nodes_paired = count
+
+    def _pick_crossings(self, state: SaddlesState, atlas: Atlas) -> Leads:
+        """Of the lowest untried crossings, one per basin and half: queue those that are due, and
+        return the others.
+
+        A crossing is due if it is a basin's first, or lies below the tree and so proves it wrong.
+        """
+        leads = atlas.take_crossings()
+        a, b = leads.ends.swapaxes(0, 1)
+        b[:] = self._program.align(b, a)
+        leads = leads._replace(top=lines.rough_tops(self._program, a, b))
+        usable = np.isfinite(leads.top) & (leads.nodes[:, 0] != leads.nodes[:, 1])
+        leads = lowest_per_pair([take(leads, usable)], len(leads.top))
+        search = SaddleSearch(state.search, atlas)
+        proof = np.zeros(len(leads.top), bool)
+        proof[search.lowering(leads.nodes, leads.ends, leads.top)[0]] = True
+
+        keys = lead_keys(leads)
+        tries = np.searchsorted(state.tried, keys, "right") - np.searchsorted(state.tried, keys)
+        rows = np.flatnonzero(tries < np.where(proof, _TRIES, 1))
+        basins = leads.nodes[rows] * (BOTH + 1) + leads.halves[rows, None]
+        rows = rows[np.unique(np.unique(basins, return_index=True)[1] // 2)]
+        leads, proof = take((leads, proof), rows)
+        crossed = padded(state.crossed, len(atlas.registry.nodes.x))
+        due = proof | np.any(crossed[leads.nodes] & leads.halves[:, None] == 0, axis=1)
+        np.bitwise_or.at(crossed, leads.nodes, leads.halves[:, None])
+        state.crossed = crossed
+        state.queue = concatenate([state.queue, take(leads, due)])
+        return take(leads, ~due)
+
+    def _bound_by_lines(self, state: SaddlesState, atlas: Atlas) -> None:
+        """Join minima whose leads are still queued, by the straight lines between them."""
+        leads = take(state.queue, state.queue.halves == BOTH)
+        search = SaddleSearch(state.search, atlas)
+        rows, tops, _ = search.lowering(leads.nodes, leads.ends, leads.top)
+        atlas.passes.add(Transitions.of(leads.nodes[rows], tops, False, leads.ends[rows]))
+
+
+def _expected(atlas: Atlas, leads: Leads) -> np.ndarray:
+    """The height of the pass that each lead is hoped to give."""
+    floor = np.maximum(*atlas.registry.nodes.energy[leads.nodes.T])
+    return floor + _OPTIMISM * (leads.top - floor)

@@ -1,0 +1,201 @@
+"""Barriers in a discrete space: bounded by ridge descent, and proven by flooding."""
+
+import dataclasses
+from functools import cached_property
+
+import numpy as np
+
+from jaxelm.engine.atlas import Atlas
+from jaxelm.engine.atlas.leads import Leads, pair_keys
+from jaxelm.engine.atlas.transitions import Transitions
+from jaxelm.engine.barriers.flood import flood
+from jaxelm.engine.barriers.interface import Allowance, Coverage, RefinerState
+from jaxelm.engine.local import Local, states
+from jaxelm.engine.runtime.rows import chunks, padded, take
+from jaxelm.kernels.neighbours import steepest
+from jaxelm.landscape.internal import POOL, STRICT
+
+MOST_STATES = 2**21
+"""A space of up to this many states can be gone through."""
+_SCANNED_AT_ONCE = 2**14
+_SCANNING, _FOLLOWING, _FLOODING, _JOINING = 4, 0.25, 0.25, 0.5
+"""What each job gets, in allowances."""
+_FLOOD_BYTES, _STATE_BYTES = 8e8, 200
+"""Memory for one flood, and what a state takes there beside its coordinates."""
+FIRST_LIMIT = 128
+"""States in a minimum's first flood."""
+_GROWTH = 4
+"""How many times larger each further flood is."""
+_OVERDRAFT = 16
+"""A flood may be this many times larger than the allowance that is left."""
+_FLOOD_BATCHES = 256
+"""Small floods are made together, up to so many batches of states."""
+_MOST_FLOODED = 256
+"""Coordinates, in a problem that needs a descent of its own to get anywhere."""
+_WORTH_RETRYING, _WORTH_FOLLOWING = 1 / 20, 1 / 8
+"""As shares of the minima's spread: how far a barrier must fall for another try at a flood that
+was given up, and how far above the barrier a crossing may lie."""
+_CROSSINGS_AT_ONCE = 512
+_CANDIDATES, _ROUNDS = 6, 12
+"""Of ridge descent: the lowest neighbours that are tried in each round, and the rounds."""
+
+
+@dataclasses.dataclass
+class RidgesState(RefinerState):
+    """What has been tried."""
+
+    limits: np.ndarray
+    """For each node, the states that its next flood may visit."""
+    given_up: np.ndarray
+    """For each node, the barrier below which its largest flood was too small; or -inf."""
+    joined: np.ndarray
+    """Keys of the pairs of nodes that a direct line has joined."""
+    scanned: int = 0
+    """In a small space every state is checked, since a basin may be a single one."""
+
+
+class Ridges:
+    """The `Refiner` of a discrete space, for minima that spread about `scale` in energy."""
+
+    def __init__(self, local: Local, scale: float) -> None:
+        self._local = local
+        self._program = local.program
+        self._scale = scale
+        count = local.geometry.state_count()
+        self._to_scan = count if count <= MOST_STATES else 0
+        self._floodable = local.program.hooks.descent is None or local.geometry.dim <= _MOST_FLOODED
+
+    def begin(self, atlas: Atlas, seed: int) -> RidgesState:
+        """The state before the first step."""
+        return RidgesState(np.zeros(0, int), np.zeros(0), np.zeros(0, np.int64))
+
+    def prepare(self) -> None:
+        """It has no kernels of its own."""
+
+    def coverage(self, state: RidgesState) -> Coverage:
+        """How far it has got."""
+        scanning = state.scanned < self._to_scan
+        return Coverage(np.inf, True, scanning, exhaustive=self._to_scan > 0 and not scanning)
+
+    def step(self, state: RidgesState, atlas: Atlas) -> None:
+        """Scan, descend ridges, flood, and join what is apart."""
+        work, listed = state.allowance, atlas.listed()
+        self._scan(state, atlas, _SCANNING * work)
+        crossings = atlas.take_crossings()
+        if self._program.hooks.descent is None:
+            self._follow(atlas, crossings, _FOLLOWING * work)
+        if self._floodable:
+            self._flood(state, atlas, listed, _FLOODING * work)
+        self._join(state, atlas, listed, _JOINING * work)
+
+    def attach(self, state: RidgesState, atlas: Atlas, known: int) -> None:
+        """Join the nodes from number `known` on to a tree that the earlier ones already form."""
+        ranked = atlas.registry.ranked
+        listed = ranked[(ranked >= known) | (ranked == ranked[ranked < known][0])]
+        self._join(state, atlas, listed, np.inf)
+        if self._floodable:
+            self._flood(state, atlas, listed, state.allowance)
+
+    @cached_property
+    def _states(self) -> np.ndarray:
+        return self._local.geometry.states()
+
+    def _scan(self, state: RidgesState, atlas: Atlas, work: float) -> None:
+        allowance = Allowance(self._program.meter, work)
+        while state.scanned < self._to_scan and allowance.left > 0:
+            x = self._states[state.scanned :][:_SCANNED_AT_ONCE].astype(self._local.geometry.dtype)
+            energy, values = states.changes(self._program, x)
+            resting = np.isfinite(energy) & ~steepest(values, self._local.rule.tolerance)[1]
+            atlas.registry.label(x[resting])
+            state.scanned += len(x)
+
+    def _flood(self, state: RidgesState, atlas: Atlas, listed: np.ndarray, work: float) -> None:
+        """Prove barriers: all that take few states, then the lowest minima's that take more."""
+        passes, nodes = atlas.passes, atlas.registry.nodes
+        allowance = Allowance(self._program.meter, work)
+        most = int(_FLOOD_BYTES // (self._local.geometry.size + _STATE_BYTES))
+        state.limits = padded(state.limits, len(nodes.x), FIRST_LIMIT)
+        state.given_up = padded(state.given_up, len(nodes.x), -np.inf)
+        while allowance.left > 0:
+            caps = passes.escapes()[listed]
+            # A lower cap holds fewer states, so the largest flood is worth another try.
+            fallen = listed[caps < state.given_up[listed] - _WORTH_RETRYING * self._scale]
+            state.given_up[fallen] = -np.inf
+            state.limits[fallen] //= _GROWTH
+            limits = state.limits[listed]
+            within = limits <= min(most, max(_OVERDRAFT * allowance.left, FIRST_LIMIT))
+            # Ground that was too wide to search for an exit is too wide to flood.
+            ranks = np.flatnonzero(
+                within & ~passes.proven()[listed] & (nodes.shape[listed] == STRICT)
+            )
+            ranks = ranks[ranks > 0]
+            if not len(ranks):
+                return
+            limit = limits[ranks[np.argmin(limits[ranks] * (ranks + 10) ** 2)]]
+            together = max(1, self._program.lanes * _FLOOD_BATCHES // limit)
+            flooded, caps = take((listed, caps), ranks[limits[ranks] == limit][:together])
+            outcome = flood(atlas, flooded, caps, limit)
+            passes.seal(flooded[outcome.sealed], caps[outcome.sealed])
+            state.limits[flooded[outcome.crowded]] = _GROWTH * limit
+            if _GROWTH * limit > most:
+                state.given_up[flooded[outcome.crowded]] = caps[outcome.crowded]
+
+    def _follow(self, atlas: Atlas, leads: Leads, work: float) -> None:
+        """Find the steps at which crossings change basin, and lower each along its ridge."""
+        allowance = Allowance(self._program.meter, work)
+        low = atlas.passes.barriers(leads.nodes) > leads.top - _WORTH_FOLLOWING * self._scale
+        leads = take(leads, low)
+        for rows in chunks(len(leads.top), _CROSSINGS_AT_ONCE):
+            if allowance.left <= 0:
+                return
+            a, b = leads.ends[rows].swapaxes(0, 1)
+            lines = list(map(self._local.geometry.line, a, self._program.align(b, a)))
+            lead = np.repeat(np.arange(len(lines)), [len(line) for line in lines])
+            x = np.concatenate(lines)
+            nodes = atlas.registry.label(x)
+            changed = np.flatnonzero((lead[1:] == lead[:-1]) & (nodes[1:] != nodes[:-1]))
+            steps = np.column_stack([changed, changed + 1])
+            steps = steps[nodes[steps].min(axis=1) != POOL]
+            found = self._descend_ridges(atlas, x[steps], nodes[steps])
+            atlas.passes.add(found, leads.halves[rows][lead[steps[:, 0]]])
+
+    def _descend_ridges(self, atlas: Atlas, routes: np.ndarray, pairs: np.ndarray) -> Transitions:
+        """Replace the higher state of each pair by the other's lowest neighbour in its basin."""
+        energy = self._program.evaluate(routes)
+        live = np.arange(len(routes))
+        for _ in range(_ROUNDS):
+            if not len(live):
+                break
+            high = np.argmax(energy[live], axis=1)
+            low = routes[live, 1 - high]
+            base, values = states.changes(self._program, low)
+            moves = np.argsort(values, axis=1)[:, :_CANDIDATES]
+            reached = base[:, None] + np.take_along_axis(values, moves, axis=1)
+            row, column = np.nonzero(reached < energy[live, high, None] - self._local.window)
+            x = states.moved(self._local.geometry, low[row], moves[row, column])
+            same = np.flatnonzero(atlas.registry.label(x) == pairs[live, high][row])
+            best = same[np.unique(row[same], return_index=True)[1]]
+            live, high = take((live, high), row[best])
+            routes[live, high] = x[best]
+            energy[live, high] = reached[row[best], column[best]]
+        return Transitions.of(pairs, energy.max(axis=1), False, routes)
+
+    def _join(self, state: RidgesState, atlas: Atlas, listed: np.ndarray, work: float) -> None:
+        """Bound each open barrier by lines to the lowest and to the nearest lower minimum."""
+        program, nodes = self._program, atlas.registry.nodes
+        allowance = Allowance(program.meter, work)
+        features = nodes.features[listed]
+        found = []
+        for rank in 1 + np.flatnonzero(~atlas.passes.proven()[listed[1:]]):
+            nearest = np.argmin(np.linalg.norm(features[:rank] - features[rank], axis=1))
+            found += [(rank, other) for other in sorted({0, int(nearest)})]
+        pairs = listed[np.array(found, int).reshape(-1, 2)]
+        pairs = pairs[~np.isin(pair_keys(pairs), state.joined)]
+        for rows in chunks(len(pairs), program.lanes // 8):
+            if rows.start and allowance.left <= 0:
+                return
+            a, b = nodes.x[pairs[rows].T]
+            b = program.align(b, a)
+            tops = states.line_tops(program, a, b)
+            atlas.passes.add(Transitions.of(pairs[rows], tops, False, np.stack([a, b], axis=1)))
+            state.joined = np.append(state.joined, pair_keys(pairs[rows]))

@@ -1,0 +1,86 @@
+"""Local operations in a continuous space."""
+
+import numpy as np
+
+from jaxelm.engine.local import lines, polishing, stationary
+from jaxelm.engine.local.interface import Gaussians, Local, Minima
+from jaxelm.kernels.newton import DENSE
+
+_CHORD = 0.01
+"""A floor counts as level if its chords bulge by this share of what the straight line does."""
+_BENDS = 12
+"""How often a segment of a path may be halved and let down."""
+
+
+class Continuous(Local):
+    """By gradients, Newton's method and scans along lines."""
+
+    grains = (1e-2, 1e-4)
+    recurring = False
+
+    @property
+    def polish_lanes(self) -> int:
+        """Points in one batch of `polish`."""
+        return stationary.newton_lanes(self.program)
+
+    @property
+    def gaussian_dim(self) -> int:
+        """There are Gaussians where the whole Hessian is known, and images are exact."""
+        dim = self.geometry.dim
+        return dim if dim <= DENSE and not self.program.hooks.loose else 0
+
+    def prepare(self) -> None:
+        """Begin to compile the kernels that polishing needs."""
+        stationary.prepare(self)
+
+    def polish(self, x: np.ndarray, fit: bool = False) -> tuple[Minima, Gaussians | None]:
+        """The verified minimum below each end of a descent and, if asked and able, its Gaussian."""
+        program = self.program
+        if program.hooks.zero_modes is not None:  # A descent may have drifted against a bound.
+            x = program.align(x, program.reference)
+        minima, site = polishing.polish(self, x)
+        fit = fit and self.gaussian_dim > 0
+        return minima, polishing.fit_gaussians(self, minima, site) if fit else None
+
+    def no_climb(self, a: np.ndarray, b: np.ndarray, energy: np.ndarray) -> np.ndarray:
+        """The way is the straight line or, along a curved valley, that line let down."""
+        program = self.program
+        bulge = lines.segment_tops(program, a, b)[0] - energy
+        level = bulge <= self.window
+        curved = ~level & np.isfinite(bulge) & (program.evaluate(b) >= energy - self.window)
+        if curved.any():
+            inner = lines.straight(a[curved], b[curved], 2 * lines.IMAGES)
+            floor = self.descend(inner.reshape(-1, a.shape[1])).x.reshape(inner.shape)
+            # Chords of a valley bulge less and less as they shorten. A ridge does not.
+            rise = lines.polyline_tops(program, floor)[0] - energy[curved]
+            level[curved] = rise <= _CHORD * bulge[curved]
+        return level
+
+    def way_down(self, x: np.ndarray) -> np.ndarray:
+        """The polyline from one point to its minimum."""
+        return self.descender.trajectories(self.rule, x[None])[0]
+
+    def filled(self, line: np.ndarray) -> np.ndarray:
+        """The polyline itself."""
+        return line
+
+    def lowered(self, line: np.ndarray, barrier: float) -> tuple[np.ndarray, float]:
+        """Bend any segment that is too high, such as a chord of a curved flat valley."""
+        for _ in range(_BENDS):
+            tops = lines.segment_tops(self.program, line[:-1], line[1:])[0]
+            high = np.flatnonzero(tops > barrier + self.window)
+            if not len(high):
+                break
+            middles = self.descend((line[high] + line[high + 1]) / 2).x
+            line = np.insert(line, high + 1, middles, axis=0)
+        return line, float(tops.max(initial=-np.inf))
+
+    def saddle_in(self, route: np.ndarray) -> np.ndarray | None:
+        """The middle one of three points."""
+        return route[1] if len(route) == 3 else None
+
+    def top_of(self, route: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+        """A route's highest point; the saddle near that; and the saddle's energy, or inf."""
+        around = lines.polyline_tops(self.program, route[None])[1]
+        found = stationary.find_saddles(self, around)
+        return around[0, 0], found.routes[0, 1], float(found.energy[0])

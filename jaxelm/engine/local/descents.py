@@ -1,0 +1,224 @@
+"""Descents outside the chains. They go through the same lanes, and share their code."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from jaxelm.engine.runtime import sizes
+from jaxelm.engine.runtime.program import Code, Program
+from jaxelm.engine.runtime.rows import chunks, padded
+from jaxelm.kernels import lanes as kernel
+from jaxelm.kernels.descent import RUNNING, SKIPPED, Descents, Rule
+
+_CALL = 2e7
+"""Array elements that one call computes on a core, about. The clock is read between calls."""
+_ACCELERATOR_CALL = 1e10
+_COMPILATION = 1e9
+"""Array elements that can be computed in the time that a kernel takes to compile."""
+_NARROW = 8
+"""How many times fewer lanes finish the last few descents."""
+_LOOK, _LOOK_ELEMENTS = 0.5, 1e5
+"""What a look at the queue costs: in ticks at most, and otherwise in array elements."""
+_USUAL_LENGTH = 24
+"""Of a descent, in evaluations."""
+_TINY = 2e-3
+"""In the space's units. Along a trajectory, steps are run together up to this length."""
+_MOST_TICKS = 32
+
+
+class Ends(NamedTuple):
+    """Where descents stopped, and why."""
+
+    x: np.ndarray
+    energy: np.ndarray
+    status: np.ndarray
+
+
+class Lanes:
+    """The descent's kernel at one size, on some of this process's devices."""
+
+    def __init__(
+        self, program: Program, devices: int, rows: int, lanes: int, float32: bool = False
+    ) -> None:
+        self.program = program
+        self.devices = devices
+        self.rows = rows
+        self.lanes = lanes
+        self._kernel = kernel.advance_in_float32 if float32 else kernel.advance
+        idle = kernel.method_of(program.objective).blank(lanes)
+        self._blanks = jax.tree.map(
+            lambda leaf: np.concatenate([leaf] * devices), (idle, kernel.no_progress(rows, idle))
+        )
+        self.idle, self.begun = program.place(self._blanks, devices, split=True)
+        """Lanes with nothing to do, and the progress through a new queue."""
+        budget = _CALL if sizes.on_cpu() else _ACCELERATOR_CALL
+        self.affordable = max(1, int(budget / (lanes * program.hooks.cost)))
+        """The ticks that make one call."""
+
+    def best_ticks(self, length: float) -> float:
+        """Between looks, for descents of this many evaluations. It balances the cost of looking
+        against that of the lanes that wait for a look."""
+        look = min(_LOOK, _LOOK_ELEMENTS / (self.lanes * self.program.hooks.cost))
+        return round(np.sqrt(2 * length * look))
+
+    def pace(self, rule: Rule, ticks: float, drain: bool = False) -> kernel.Pace:
+        """With about so many ticks between looks, and as many looks as one call affords."""
+        ticks = int(np.clip(ticks, 1, self.affordable))
+        looks = min(self.affordable // ticks, 2**30)
+        return kernel.Pace(rule, np.int32(ticks), np.int32(looks), np.bool_(drain))
+
+    def compile(self, rule: Rule) -> Code:
+        """Begin to compile."""
+        geometry = self.program.geometry
+        size = self.devices * self.rows
+        queue = (np.empty((size, geometry.size), geometry.dtype), np.empty(size, bool))
+        batch = (*queue, *self._blanks)
+        return self.program.compile(self._kernel, (self.pace(rule, 1),), batch, self.devices)
+
+    def bound(self, rule: Rule) -> Callable[..., tuple[Descents, kernel.Progress, kernel.Ends]]:
+        """`kernels.lanes.advance`, from its second argument on."""
+        return self.compile(rule).ready()
+
+    def dealt(self, array: np.ndarray, fill: Any) -> np.ndarray:
+        """Up to a queue's rows, dealt out to the devices in turn."""
+        full = padded(array, self.devices * self.rows, fill)
+        return full.reshape(self.rows, self.devices, -1).swapaxes(0, 1).reshape(full.shape)
+
+
+class Descender:
+    """Batches of descents, of any length."""
+
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        layout, usual = program.layout, program.lay_out(None)
+        if not (usual.lanes / 2 <= layout.lanes <= 2 * usual.lanes):
+            layout = usual
+        self._usual = Lanes(
+            program, layout.devices // jax.process_count(), layout.rows, layout.lanes
+        )
+        self._narrow: Lanes | None = None
+
+    def prepare(self, rule: Rule) -> Code:
+        """Begin to compile."""
+        return self._usual.compile(rule)
+
+    def descend(self, rule: Rule, x: np.ndarray) -> Ends:
+        """Descend from every point."""
+        ends = Ends(x.copy(), np.full(len(x), np.inf), np.full(len(x), RUNNING))
+        for _ in self.working(rule, ends):
+            pass
+        return ends
+
+    def working(self, rule: Rule, ends: Ends) -> Iterator[None]:
+        """Descend from `ends.x`, and write into `ends` where each stands after every call."""
+        queue = _Queue(self._lanes_for(len(ends.x)), rule)
+        starts, numbers = ends.x.copy(), np.arange(len(ends.x))
+        for rows in chunks(len(starts), queue.capacity):
+            queue.feed(starts[rows], numbers[rows])
+            last = rows.stop >= len(starts)
+            while queue.pending:
+                ticks = queue.lanes.best_ticks(_USUAL_LENGTH)
+                owners, reached = queue.call(queue.lanes.pace(rule, ticks, drain=last))
+                for column, part in zip(ends, reached, strict=True):
+                    column[owners] = part
+                yield
+                if last and queue.pending and queue.emptied:
+                    queue = queue.moved_to(self._lanes_for(int(np.sum(reached.status == RUNNING))))
+
+    def trajectories(self, rule: Rule, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The points that each descent passes through, from its start, and whose each is."""
+        geometry = self._program.geometry
+        owners, points, last = [np.arange(len(x))], [x], x.copy()
+        lanes = self._lanes_for(len(x))
+        for rows in chunks(len(x), lanes.devices * lanes.lanes):
+            queue = _Queue(lanes, rule)
+            queue.feed(x[rows], owners[0][rows])
+            ticks = 1
+            while queue.pending:
+                pace = lanes.pace(rule, ticks, drain=True)._replace(looks=np.int32(1))
+                numbers, reached = queue.call(pace)
+                strides = geometry.length(reached.x - last[numbers])
+                last[numbers] = reached.x
+                owners.append(numbers[strides > 0])
+                points.append(reached.x[strides > 0])
+                if not geometry.discrete:
+                    wanted = _TINY * ticks / (strides.max() + 1e-300)
+                    ticks = int(np.clip(wanted, 1, min(2 * ticks, _MOST_TICKS)))
+        owner = np.concatenate(owners)
+        order = np.argsort(owner, kind="stable")
+        return np.concatenate(points)[order], owner[order]
+
+    def _lanes_for(self, count: int) -> Lanes:
+        """Few lanes for few descents, once idle lanes have wasted what compiling them costs."""
+        few = self._usual.lanes // _NARROW
+        if not 0 < count <= 2 * few or self._program.meter.wasted < _COMPILATION:
+            return self._usual
+        self._narrow = self._narrow or Lanes(self._program, 1, few, few)
+        return self._narrow
+
+
+class _Queue:
+    """Numbered descents on their way through some lanes."""
+
+    def __init__(self, lanes: Lanes, rule: Rule) -> None:
+        self.lanes = lanes
+        self.capacity = lanes.devices * lanes.rows
+        self.pending = False
+        self.emptied = False
+        """Whether every row has been taken."""
+        self._rule = rule
+        self._advance = lanes.bound(rule)
+        self._state = lanes.idle
+        self._in_lanes = np.full((lanes.devices, lanes.lanes), -1)
+
+    def feed(self, x: np.ndarray, numbers: np.ndarray) -> None:
+        """Begin a new queue. The lanes go on with what they have."""
+        lanes = self.lanes
+        numbers = lanes.dealt(numbers, -1)
+        self._queue = (lanes.dealt(x, x[0]), numbers >= 0)
+        self._numbers = np.hstack([numbers.reshape(lanes.devices, -1), self._in_lanes])
+        self._progress = lanes.begun
+        self._ticks = 0
+        self.pending = True
+
+    def call(self, pace: kernel.Pace) -> tuple[np.ndarray, Ends]:
+        """Work on. Returns the numbers of the descents that have begun, and where they stand."""
+        lanes, program = self.lanes, self.lanes.program
+        program.clock.check()
+        with program.on_device():
+            result = self._advance(pace, *self._queue, self._state, self._progress)
+            self._state, self._progress, on_device = result
+            ends = program.fetch(on_device)
+        numbers = np.take_along_axis(self._numbers, ends.source.reshape(lanes.devices, -1), axis=1)
+        self._in_lanes = numbers[:, lanes.rows :]
+        numbers = numbers.ravel()
+        begun = np.flatnonzero((numbers >= 0) & (ends.status != SKIPPED))
+        self.pending = bool(ends.pending.any())
+        self.emptied = len(begun) == np.sum(numbers >= 0)
+
+        spent = (int(ends.ticks.sum()) - self._ticks) * lanes.lanes
+        self._ticks = int(ends.ticks.sum())
+        program.meter.work += spent
+        if np.sum(ends.status == RUNNING) <= lanes.lanes // 4:
+            program.meter.wasted += spent * program.hooks.cost
+        return numbers[begun], Ends(ends.x[begun], ends.energy[begun], ends.status[begun])
+
+    def moved_to(self, lanes: Lanes) -> "_Queue":
+        """The descents that still run, in fewer lanes if they fit."""
+        old = self.lanes
+        if lanes.lanes >= old.lanes:
+            return self
+        state = jax.tree.map(
+            lambda leaf: np.concatenate(np.split(leaf, old.devices), axis=-1),
+            old.program.fetch(self._state),
+        )
+        if np.sum(state.status == RUNNING) > lanes.lanes:
+            return self
+        kept = np.argsort(state.status != RUNNING, kind="stable")[: lanes.lanes]
+        queue = _Queue(lanes, self._rule)
+        queue._state = jax.tree.map(lambda leaf: leaf[..., kept], state)
+        queue._in_lanes = self._in_lanes.ravel()[None, kept]
+        queue.feed(self._queue[0][:1], np.array([-1]))
+        return queue

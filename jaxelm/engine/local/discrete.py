@@ -1,0 +1,63 @@
+"""Local operations in a discrete space."""
+
+import numpy as np
+
+from jaxelm.engine.local import plateaus, states
+from jaxelm.engine.local.interface import Local, Minima
+from jaxelm.kernels import batches
+
+_GLANCE = 8
+"""States of a line that are looked at first, since most lines plainly rise."""
+
+
+class Discrete(Local):
+    """By single moves."""
+
+    grains = (plateaus.SAME,)
+    recurring = True
+
+    @property
+    def polish_lanes(self) -> int:
+        """States in one batch of `polish`."""
+        return self.program.lanes
+
+    @property
+    def gaussian_dim(self) -> int:
+        """There are no Gaussians."""
+        return 0
+
+    def prepare(self) -> None:
+        """Begin to compile the kernel that polishing needs."""
+        self.program.prepare(batches.changes, self.program.reference[None])
+
+    def polish(self, x: np.ndarray, fit: bool = False) -> tuple[Minima, None]:
+        """The minimum below each end of a descent."""
+        return plateaus.polish(self, x), None
+
+    def no_climb(self, a: np.ndarray, b: np.ndarray, energy: np.ndarray) -> np.ndarray:
+        """The way changes the coordinates in their order."""
+        limit = energy + self.window
+        level = states.line_tops(self.program, a, b, _GLANCE) <= limit
+        level[level] = states.line_tops(self.program, a[level], b[level]) <= limit[level]
+        return level
+
+    def way_down(self, x: np.ndarray) -> np.ndarray:
+        """The states that lead from one state to its minimum."""
+        return self.filled(plateaus.way_down(self, x))
+
+    def filled(self, line: np.ndarray) -> np.ndarray:
+        """A path of single moves through some states."""
+        return states.filled(self.geometry, line)
+
+    def lowered(self, line: np.ndarray, barrier: float) -> tuple[np.ndarray, float]:
+        """A barrier here is the top of just such a path."""
+        return self.filled(line), barrier
+
+    def saddle_in(self, route: np.ndarray) -> None:
+        """There are no saddles."""
+
+    def top_of(self, route: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+        """A route's highest state. There are no saddles."""
+        way = self.filled(route)
+        top = way[np.argmax(self.program.evaluate(way))]
+        return top, top, np.inf

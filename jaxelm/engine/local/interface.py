@@ -1,0 +1,103 @@
+"""What the engine asks about single points, in any space."""
+
+import abc
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxelm.engine.local import rules
+from jaxelm.engine.local.descents import Descender, Ends
+from jaxelm.engine.runtime.program import Program
+from jaxelm.kernels.descent import Rule
+
+FAILED = -1
+"""In place of a minimum's shape: the point is none."""
+
+
+class Gaussians(NamedTuple):
+    """Gaussians at minima, in the sampling chart."""
+
+    points: np.ndarray
+    centers: np.ndarray
+    factors: np.ndarray
+    """Columns are the principal axes, each as long as a rise of one unit of energy. They hold NaN
+    where none could be fitted."""
+
+
+class Minima(NamedTuple):
+    """Polished points. `shape` is STRICT, FLAT or KINK for a minimum, and otherwise FAILED."""
+
+    x: np.ndarray
+    energy: np.ndarray
+    shape: np.ndarray
+    radius: np.ndarray
+    """How far from it a converged descent may stop."""
+
+
+class Local(abc.ABC):
+    """A problem's descent, and all that follows from it near a point."""
+
+    grains: tuple[float, ...]
+    """Ends whose features agree to the last of these are of one minimum. Those that agree to an
+    earlier one most likely are."""
+    recurring: bool
+    """Whether the very same end is met again and again, and so is worth remembering."""
+
+    def __init__(self, program: Program, rule: Rule) -> None:
+        self.program = program
+        self.geometry = program.geometry
+        self.rule = rule
+        self.window = rules.window(rule)
+        """How far above its minimum a converged descent may stop."""
+
+    @cached_property
+    def descender(self) -> Descender:
+        """Makes batches of descents."""
+        return Descender(self.program)
+
+    def descend(self, x: np.ndarray) -> Ends:
+        """Descend from every point."""
+        return self.descender.descend(self.rule, x)
+
+    @property
+    @abc.abstractmethod
+    def polish_lanes(self) -> int:
+        """Points in one batch of `polish`."""
+
+    @property
+    @abc.abstractmethod
+    def gaussian_dim(self) -> int:
+        """The dimension of the Gaussians at minima, or 0 if there are none."""
+
+    @abc.abstractmethod
+    def prepare(self) -> None:
+        """Begin to compile the kernels that polishing needs."""
+
+    @abc.abstractmethod
+    def polish(self, x: np.ndarray, fit: bool = False) -> tuple[Minima, Gaussians | None]:
+        """The verified minimum below each end of a descent and, if asked and able, its Gaussian."""
+
+    @abc.abstractmethod
+    def no_climb(self, a: np.ndarray, b: np.ndarray, energy: np.ndarray) -> np.ndarray:
+        """Whether each `b` is reached from its `a`, whose energy is given, without rising."""
+
+    @abc.abstractmethod
+    def way_down(self, x: np.ndarray) -> np.ndarray:
+        """The polyline from one point to its minimum."""
+
+    @abc.abstractmethod
+    def filled(self, line: np.ndarray) -> np.ndarray:
+        """A polyline with every point that a path along it must name."""
+
+    @abc.abstractmethod
+    def lowered(self, line: np.ndarray, barrier: float) -> tuple[np.ndarray, float]:
+        """A path along a polyline that keeps below a barrier if it can, and a bound on its top."""
+
+    @abc.abstractmethod
+    def saddle_in(self, route: np.ndarray) -> np.ndarray | None:
+        """The saddle of a verified route, if the route names it."""
+
+    @abc.abstractmethod
+    def top_of(self, route: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+        """A route's highest point; the saddle near that; and the saddle's energy, or inf."""

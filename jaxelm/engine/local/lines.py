@@ -1,0 +1,137 @@
+"""Energies along polylines, and their relaxation towards minimum-energy paths."""
+
+import numpy as np
+
+from jaxelm.engine.local.interface import Local
+from jaxelm.engine.runtime.program import Program
+from jaxelm.engine.runtime.rows import chunks, take
+from jaxelm.kernels import strings
+
+IMAGES = 14
+"""Points on a string."""
+_SWEEPS = 6
+_SETTLED = 0.02
+"""A string is at rest once a sweep moves no point by this share of their spacing."""
+_SPACING = 1e-3
+"""Of the points of a scan, in the space's units."""
+_SCAN = (4, 256)
+"""Limits on the intervals in the scan of one segment."""
+_HIDDEN_SCAN = 64
+"""The most points between two of a descent's own."""
+_ZOOMS = 10
+"""Each narrows a peak's place threefold."""
+_ENTRIES = 2**19
+"""Coordinates that are held at once."""
+
+
+def straight(a: np.ndarray, b: np.ndarray, count: int) -> np.ndarray:
+    """`count` evenly spaced points from each point of `a` to its point in `b`."""
+    shares = np.linspace(0, 1, count)
+    return np.stack([np.ones(count), shares], axis=1) @ np.stack([a, b - a], axis=1)
+
+
+def rough_tops(program: Program, a: np.ndarray, b: np.ndarray, count: int = 9) -> np.ndarray:
+    """The highest of a few energies on each segment. Good for ranking, but not a bound."""
+    tops = np.empty(len(a))
+    for rows in chunks(len(a), _ENTRIES // a.shape[1]):
+        tops[rows] = program.evaluate(straight(a[rows], b[rows], count)).max(axis=1)
+    return tops
+
+
+def segment_tops(program: Program, a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The highest energy on each segment, and the share of the way at which it lies.
+
+    Found by a dense scan and then a zoom on every peak in it.
+    """
+    counts = np.clip(np.ceil(program.geometry.length(b - a) / _SPACING), *_SCAN).astype(int) + 1
+    tops, shares = np.empty((2, len(a)))
+    for rows in chunks(len(a), 8 * _ENTRIES // (a.shape[1] * int(counts.max(initial=1)))):
+        tops[rows], shares[rows] = _scan(program, a[rows], b[rows] - a[rows], counts[rows])
+    return tops, shares
+
+
+def polyline_tops(program: Program, lines: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The highest energy on each polyline, and three points: its top, one ahead, one behind."""
+    a, b = (part.reshape(-1, lines.shape[-1]) for part in (lines[:, :-1], lines[:, 1:]))
+    tops, shares = segment_tops(program, a, b)
+    count = lines.shape[1] - 1
+    best = np.arange(len(lines)) * count + np.argmax(tops.reshape(-1, count), axis=1)
+    a, b = a[best], b[best]
+    return tops[best], np.stack([a + shares[best, None] * (b - a), b, a])
+
+
+def hidden_tops(local: Local, x: np.ndarray) -> np.ndarray:
+    """The highest energy that a scan meets between the points of the descent from each point."""
+    points, owner = local.descender.trajectories(local.rule, x)
+    span = np.diff(points, axis=0)
+    counts = np.minimum(local.geometry.length(span) / (2 * _SPACING), _HIDDEN_SCAN).astype(int)
+    counts *= owner[1:] == owner[:-1]
+    segment = np.repeat(np.arange(len(span)), counts)
+    rank = np.arange(len(segment)) - (np.cumsum(counts) - counts)[segment]
+    share = (rank + 1) / (counts[segment] + 1)
+    tops = np.full(len(x), -np.inf)
+    for rows in chunks(len(segment), 8 * _ENTRIES // x.shape[1]):
+        start, way = take((points, span), segment[rows])
+        energy = local.program.evaluate(start + share[rows, None] * way)
+        np.maximum.at(tops, owner[segment[rows]], energy)
+    return tops
+
+
+def prepare(local: Local) -> None:
+    """Begin to compile the string method."""
+    like = np.empty((1, IMAGES, local.geometry.size))
+    local.program.prepare(strings.sweep, like, shared=(local.rule,), lanes=_string_lanes(local))
+
+
+def relaxed(local: Local, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """The string from each point of `a` to its point in `b`, after a few sweeps."""
+    program = local.program
+    work = IMAGES * (strings.OWN_STEPS if program.hooks.descent else strings.GRADIENT_STEPS)
+    lines = straight(a, b, IMAGES)
+    live = np.arange(len(a))
+    for _ in range(_SWEEPS):
+        lines[live], moved = program.map(
+            strings.sweep, lines[live], shared=(local.rule,), lanes=_string_lanes(local), work=work
+        )
+        live = live[moved > _SETTLED]
+        if not len(live):
+            break
+    return lines
+
+
+def _string_lanes(local: Local) -> int:
+    return max(1, local.program.lanes // 8)
+
+
+def _scan(
+    program: Program, start: np.ndarray, span: np.ndarray, counts: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    line = np.repeat(np.arange(len(counts)), counts)
+    first = np.cumsum(counts) - counts
+    step = np.repeat(1 / (counts - 1), counts)
+    share = (np.arange(len(line)) - first.repeat(counts)) * step
+    points = span.repeat(counts, axis=0)
+    points *= share[:, None]
+    points += start.repeat(counts, axis=0)
+    energy = program.evaluate(points)
+
+    before, after = np.roll(energy, 1), np.roll(energy, -1)
+    before[first] = after[first - 1] = -np.inf
+    peaks = np.flatnonzero((energy > before) & (energy >= after))
+    line, share, step, energy = take((line, share, step, energy), peaks)
+    live = np.flatnonzero(np.isfinite(energy))
+    for zoom in range(_ZOOMS):
+        step = step / 3
+        shares = np.clip(share[live, None] + step[live, None] * np.array([-2, -1, 1, 2]), 0, 1)
+        here, way = take((start, span), line[live])
+        around = program.evaluate(here[:, None] + shares[..., None] * way[:, None])
+        best = (np.arange(len(live)), np.argmax(around, axis=1))
+        share[live] = np.where(around[best] > energy[live], shares[best], share[live])
+        energy[live] = np.maximum(energy[live], around[best])
+        at_an_end = (share[live] % 1 == 0) & (zoom >= 1)
+        live = live[~at_an_end & np.isfinite(energy[live])]
+        if not len(live):
+            break
+    order = np.lexsort((energy, line))
+    top = order[np.searchsorted(line[order], np.arange(len(counts)), side="right") - 1]
+    return energy[top], share[top]

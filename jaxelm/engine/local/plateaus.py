@@ -1,0 +1,111 @@
+"""Tell discrete minima from shelves, by searching the level ground around a state.
+
+A connected flat bottom is one minimum, and the state with the least hash stands for it. A shelf
+belongs to the basin below its lowest exit.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxelm.engine.local import states
+from jaxelm.engine.local.interface import FAILED, Local, Minima
+from jaxelm.engine.runtime.rows import concatenate, hashes, take
+from jaxelm.kernels.neighbours import steepest
+from jaxelm.landscape.internal import FLAT, STRICT
+
+SAME = 1e-9
+"""Fingerprints this close are of one state."""
+_SHELVES = 200
+"""The most shelves on the way to a minimum."""
+_SEARCH_COST = 2**24
+"""Array elements that the search around one state may compute."""
+_WIDEST = (8, 4096)
+"""Limits on the states in that search."""
+_MOVES_PER_STATE = 16
+"""A layer with more level moves than this for each of those states is not followed."""
+
+
+class _Ground(NamedTuple):
+    """The states met so far."""
+
+    owner: np.ndarray
+    x: np.ndarray
+    parent: np.ndarray
+    key: np.ndarray
+
+
+class _Found(NamedTuple):
+    ground: _Ground
+    goal: np.ndarray
+    """The row of the ground to go to."""
+    beyond: np.ndarray
+    """The state to go on from."""
+    shape: np.ndarray
+    """Of the minimum, and FAILED for a shelf."""
+
+
+def polish(local: Local, x: np.ndarray) -> Minima:
+    """The minimum below each state. One on ground too wide to search is FLAT."""
+    x = x.copy()
+    shape = np.full(len(x), FAILED)
+    live = np.arange(len(x))
+    for _ in range(_SHELVES):
+        found = _search(local, x[live])
+        x[live] = found.beyond
+        shape[live] = found.shape
+        live = live[found.shape == FAILED]
+        if not len(live):
+            break
+        x[live] = local.descend(x[live]).x
+    energy = local.program.evaluate(x)
+    return Minima(x, energy, np.where(np.isfinite(energy), shape, FAILED), np.full(len(x), SAME))
+
+
+def way_down(local: Local, x: np.ndarray) -> np.ndarray:
+    """The states that lead from one state to its minimum."""
+    way = local.descender.trajectories(local.rule, x[None])[0]
+    for _ in range(_SHELVES):
+        found = _search(local, way[-1:])
+        trail = [found.goal[0]]
+        while (parent := found.ground.parent[trail[-1]]) >= 0:
+            trail.append(parent)
+        way = np.concatenate([way, found.ground.x[trail[::-1]]])
+        if found.shape[0] != FAILED:
+            break
+        way = np.concatenate([way, local.descender.trajectories(local.rule, found.beyond)[0]])
+    return way
+
+
+def _search(local: Local, x: np.ndarray) -> _Found:
+    """Search outwards from each state, all at once."""
+    count = len(x)
+    tolerance = local.rule.tolerance
+    widest = int(np.clip(_SEARCH_COST // local.program.hooks.cost, *_WIDEST))
+    layer = ground = _Ground(np.arange(count), x, np.full(count, -1), hashes(x))
+    too_wide = np.zeros(count, bool)
+    exits, drops = [], []
+    while len(layer.x):
+        values = states.changes(local.program, layer.x)[1]
+        move, lower = steepest(values, tolerance)
+        exits.append(move)
+        drops.append(np.where(lower, np.round(values.min(axis=1) / (1000 * tolerance)), np.inf))
+        level = np.abs(values) <= 2 * tolerance
+        too_wide |= np.bincount(ground.owner, minlength=count) > widest
+        too_wide |= np.bincount(layer.owner, level.sum(axis=1), count) > _MOVES_PER_STATE * widest
+        rows, move = np.nonzero(level & ~too_wide[layer.owner, None])
+        reached = states.moved(local.geometry, layer.x[rows], move)
+        first = len(ground.x) - len(layer.x)
+        layer = _Ground(layer.owner[rows], reached, first + rows, hashes(reached))
+        new, old = (part.key + part.owner.astype(np.uint64) for part in (layer, ground))
+        distinct, rows = np.unique(new, return_index=True)
+        layer = take(layer, rows[~np.isin(distinct, old)])
+        ground = concatenate([ground, layer])
+
+    drop = np.concatenate(drops)
+    order = np.lexsort((ground.key, drop, ground.owner))
+    goal = order[np.searchsorted(ground.owner[order], np.arange(count))]
+    shelf = np.isfinite(drop[goal])
+    beyond = states.moved(local.geometry, ground.x[goal], np.concatenate(exits)[goal])
+    shape = np.where(shelf, FAILED, np.where(too_wide, FLAT, STRICT))
+    return _Found(ground, goal, np.where(shelf[:, None], beyond, ground.x[goal]), shape)

@@ -1,0 +1,116 @@
+"""Converge on minima and saddles by Newton's method."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxelm.engine.local.interface import Local
+from jaxelm.engine.runtime.program import Program
+from jaxelm.engine.runtime.rows import put, take
+from jaxelm.engine.runtime.sizes import power_of_two
+from jaxelm.kernels import batches, newton
+from jaxelm.kernels.newton import Search, Site, flat_below
+
+_PRODUCTS = 64
+"""About the most Hessian-vector products that a step costs."""
+_CLIMBING_STEPS, _FALLING_STEPS = 40, 100
+"""The most steps of a search for a saddle, and for a minimum."""
+_LEAST_RADIUS = 1e-11
+"""A search whose trust radius shrinks below this is stuck."""
+_FIRST_RADIUS = 0.02
+"""Of a search for a saddle, in the smooth chart."""
+_PUSH_OFF = (1e-7, 2e-3)
+"""Limits on how far from a saddle its two descents begin."""
+
+
+class Saddles(NamedTuple):
+    """The outcome of saddle searches."""
+
+    energy: np.ndarray
+    """Of the stationary point that was reached, which falls away along one axis at most; or inf."""
+    sided: np.ndarray
+    """Whether it does fall away on both sides. A pass across a plateau does not."""
+    routes: np.ndarray
+    """Three points: a little way down one side, the saddle, a little way down the other."""
+
+
+def newton_lanes(program: Program) -> int:
+    """Searches per batch; each multiplies the Hessian by as many vectors as it has axes."""
+    lanes = 2 * program.lanes / min(program.geometry.dim, _PRODUCTS)
+    return power_of_two(lanes, 2 if program.lanes >= 8 else 1, max(1, program.lanes // 4))
+
+
+def newton_work(program: Program) -> int:
+    """What one step of one search costs, in steps of a descent."""
+    return 4 + 3 * min(program.geometry.dim, _PRODUCTS)
+
+
+def prepare(local: Local) -> None:
+    """Begin to compile Newton's step, and the changes of chart."""
+    program = local.program
+    x = program.reference[None]
+    u = np.empty((1, local.geometry.dim))
+    shared = (local.rule, np.bool_(False))
+    program.prepare(
+        newton.step, Search(x, u, np.empty(1)), shared=shared, lanes=newton_lanes(program)
+    )
+    program.prepare(batches.place, u, lanes=program.wide_lanes)
+    program.prepare(batches.coordinates, x)
+
+
+def coordinates(program: Program, x: np.ndarray) -> np.ndarray:
+    """Coordinates in the smooth chart."""
+    return program.map(batches.coordinates, x)[0]
+
+
+def place(program: Program, u: np.ndarray) -> np.ndarray:
+    """Points from their coordinates in the smooth chart, with any leading axes."""
+    points = program.map(batches.place, u.reshape(-1, u.shape[-1]), lanes=program.wide_lanes)
+    return points.reshape(*u.shape[:-1], points.shape[-1])
+
+
+def find_saddles(local: Local, around: np.ndarray) -> Saddles:
+    """Converge on a first-order saddle from each top of a path; see `lines.polyline_tops`."""
+    program, noise = local.program, local.rule.noise
+    ahead, behind = np.split(coordinates(program, np.concatenate(around[1:])), 2)
+    mode = ahead - behind
+    mode /= np.linalg.norm(mode, axis=1, keepdims=True) + 1e-300
+    search = Search(around[0], mode, np.full(len(mode), _FIRST_RADIUS))
+    _, site, done = newton_search(local, search, climb=True)
+    reach = np.sqrt(2 * local.window / np.maximum(-site.curvatures[:, 0], noise)).clip(*_PUSH_OFF)
+    offsets = (reach[:, None] * site.axes[:, 0])[:, None] * np.array([[-1.0], [0.0], [1.0]])
+    routes = place(program, site.coords[:, None] + offsets)
+    falls = program.evaluate(routes[:, ::2]) < site.energy[:, None] - noise
+    return Saddles(np.where(done, site.energy, np.inf), done & falls.all(axis=1), routes)
+
+
+def newton_search(local: Local, search: Search, climb: bool) -> tuple[np.ndarray, Site, np.ndarray]:
+    """Step until the expansion promises nothing more. Returns points, sites and success."""
+    program, rule = local.program, local.rule
+    x = search.x.copy()
+    done = np.zeros(len(x), bool)
+    live = np.arange(len(x))
+    options: dict[str, Any] = {"lanes": newton_lanes(program), "work": newton_work(program)}
+    sites = None
+    for _ in range(_CLIMBING_STEPS if climb else _FALLING_STEPS):
+        x[live] = search.x
+        search, site = program.map(newton.step, search, shared=(rule, np.bool_(climb)), **options)
+        if sites is None:
+            sites = site
+        else:
+            put(sites, live, site)
+        flat = flat_below(site.curvatures, rule.tolerance)
+        right_kind = np.sum(site.curvatures < -flat, axis=1) <= climb
+        if climb:
+            right_kind &= site.curvatures[:, 0] <= flat[:, 0]
+        finite = np.isfinite(site.energy)
+        resting = (site.promise <= rule.noise) & right_kind & finite
+        # A minimum gets one step beyond the energy's resolution, which pins its position.
+        finished = resting & (done[live] | climb | (site.promise <= 1e-6 * rule.noise))
+        done[live] = resting
+        going = np.flatnonzero(~finished & (search.radius > _LEAST_RADIUS) & finite)
+        if not len(going):
+            break
+        live, search = take((live, search), going)
+    assert sites is not None
+    return x, sites, done

@@ -1,0 +1,1 @@
+"""One call of `explore`: its schedule, its verdict and its checkpoint."""

@@ -1,0 +1,114 @@
+"""The entry point."""
+
+import contextlib
+import math
+import os
+from typing import Any
+
+import jax
+
+from jaxelm.arguments import checked_temperature, whole_number
+from jaxelm.engine.run.checkpoint import Checkpoint
+from jaxelm.engine.run.epochs import OnEpoch
+from jaxelm.engine.run.progress import showing_progress
+from jaxelm.engine.run.schedule import Run
+from jaxelm.engine.run.settings import Budget, Settings
+from jaxelm.engine.runtime.clock import Clock
+from jaxelm.landscape import Landscape
+from jaxelm.problem import Problem
+
+DEFAULT_PATIENCE, DEFAULT_LIMIT = 20.0, 60.0
+"""With no budget: seconds after which a converged low part will do, and seconds at most."""
+
+
+def explore(
+    problem: Problem,
+    *,
+    seed: int = 0,
+    chains: int | None = None,
+    temperature: float = 1.0,
+    max_time: float | None = None,
+    max_steps: int | None = None,
+    max_minima: int = 2000,
+    max_energy: float | None = None,
+    checkpoint: str | os.PathLike[str] | None = None,
+    precision: str = "float64",
+    progress: bool = True,
+) -> Landscape:
+    """Map a problem's minima, barriers, masses and volumes.
+
+    The run ends when the whole map has converged or the budget is spent; `report` then says
+    what part has converged. With no budget it accepts a converged low part after 20 seconds,
+    and ends after 60. Ctrl-C ends it too, and returns the map so far.
+
+    Args:
+        problem: what to map.
+        seed: the same seed and `max_steps` give the same map on one machine.
+        chains: how many Wang-Landau chains run at once, rounded to suit the devices.
+            The default suits them and the energy's cost.
+        temperature: defines `mass`. The search does not depend on it.
+        max_time: seconds for the whole call, compilation included.
+        max_steps: proposals, over all chains.
+        max_minima: the lowest this many minima are listed; one pool holds the other basins.
+        max_energy: higher minima are pooled, and `volume` counts only the space below it.
+        checkpoint: a file to keep the run in. The same call resumes from it, and a larger budget
+            extends it. `max_steps` counts over all calls, and `max_time` is for this one.
+        precision: "float32" makes the chains' descents faster on a GPU. Minima and saddles are
+            still polished in float64.
+        progress: show a progress bar on standard error, or in the notebook.
+    """
+    with showing_progress(progress and jax.process_index() == 0) as show:
+        return observe(
+            problem,
+            show,
+            seed=seed,
+            chains=chains,
+            temperature=temperature,
+            max_time=max_time,
+            max_steps=max_steps,
+            max_minima=max_minima,
+            max_energy=max_energy,
+            checkpoint=checkpoint,
+            precision=precision,
+        )
+
+
+def observe(problem: Problem, on_epoch: OnEpoch, **options: Any) -> Landscape:
+    """`explore`, calling `on_epoch` after each round and each epoch in place of drawing a bar."""
+    options = {**(explore.__kwdefaults__ or {}), **options}
+    max_time, max_steps = options["max_time"], options["max_steps"]
+    if max_time is not None and not max_time > 0:
+        raise ValueError(f"max_time must be a positive number of seconds, got {max_time}.")
+    settings = _settings(**options)
+    unbudgeted = max_time is None and max_steps is None
+    budget = Budget(
+        temperature=checked_temperature(options["temperature"]),
+        steps=math.inf if max_steps is None else whole_number(max_steps, "max_steps"),
+        patience=DEFAULT_PATIENCE if unbudgeted else math.inf,
+    )
+    clock = Clock(DEFAULT_LIMIT if unbudgeted else max_time or math.inf, jax.process_count() > 1)
+    file = None if options["checkpoint"] is None else Checkpoint(options["checkpoint"])
+    held = file.held() if file else contextlib.nullcontext()
+    with held, clock.catching_interrupts(), jax.enable_x64(True):
+        return Run(problem, settings, budget, clock, file).go(on_epoch)
+
+
+def _settings(
+    seed: int,
+    chains: int | None,
+    max_minima: int,
+    max_energy: float | None,
+    precision: str,
+    **_: Any,
+) -> Settings:
+    if max_energy is not None and math.isnan(max_energy):
+        raise ValueError("max_energy is NaN; give an energy, or None for no limit.")
+    if precision not in ("float64", "float32"):
+        raise ValueError(f"precision must be 'float64' or 'float32', got {precision!r}.")
+    return Settings(
+        seed=whole_number(seed, "seed", 0),
+        chains=None if chains is None else max(2, whole_number(chains, "chains")) // 2 * 2,
+        max_minima=whole_number(max_minima, "max_minima"),
+        max_energy=math.inf if max_energy is None else float(max_energy),
+        precision=precision,
+    )

@@ -1,0 +1,182 @@
+"""Decide how much of a map can be vouched for. The verdict is a pure function of the evidence."""
+
+import enum
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxelm.engine.barriers.interface import Coverage
+from jaxelm.engine.run import mixing
+from jaxelm.landscape.internal import map_distance
+
+FLAT_ENOUGH = 0.6
+"""The least overlap of the visits with their target."""
+MIXED_ENOUGH = 1.2
+"""The greatest Gelman-Rubin statistic."""
+CLOSE_ENOUGH = 0.01
+"""The greatest distance DE between the halves' maps."""
+LEAST_DESCENTS = 5000
+LEAST_PART = 10
+"""A low part of fewer minima than this is not called converged."""
+WITNESSES = 3
+"""Groups that must have come upon a minimum."""
+_QUIET = 1 / 8
+"""A run is stuck if no barrier has changed since this share of it."""
+
+
+class Obstacle(enum.Enum):
+    """The check that keeps the next minimum out, or that fails for the run as a whole."""
+
+    NONE = ""
+    NEW = "new"
+    RARE = "rare"
+    UNREFINED = "unrefined"
+    FALLING = "falling"
+    CROWDED = "crowded"
+    LOST = "lost"
+    BOUND = "bound"
+    UNPROVEN = "unproven"
+    SHORT = "short"
+    UNSCANNED = "unscanned"
+    FLATNESS = "flatness"
+    MIXING = "mixing"
+    HALVES = "halves"
+
+
+_MENDABLE = (Obstacle.NEW, Obstacle.RARE, Obstacle.UNREFINED, Obstacle.FALLING)
+"""By more sampling."""
+
+
+class Listed(NamedTuple):
+    """The listed minima, lowest first. The barrier from each to a lower one fixes the tree."""
+
+    energy: np.ndarray
+    found_at: np.ndarray
+    sighted: np.ndarray
+    """Whether each group has come upon it."""
+    barrier: np.ndarray
+    changed_at: np.ndarray
+    """The step at which that barrier last changed."""
+    verified: np.ndarray
+    proven: np.ndarray
+
+
+class Halves(NamedTuple):
+    """The lowest minima, as each half of the chains knows them."""
+
+    gaps: np.ndarray
+    """The distances between them."""
+    barriers: np.ndarray
+    """Each half's matrix."""
+
+
+class Evidence(NamedTuple):
+    """All that a verdict rests on."""
+
+    listed: Listed
+    halves: Halves
+    coverage: Coverage
+    steps: int
+    descents: int
+    visits: np.ndarray
+    target: np.ndarray
+    gelman_rubin: float
+    window: float
+    """Energies this close count as equal."""
+    cutoff: float = np.inf
+    """Above it minima are not listed."""
+    ceiling: float = np.inf
+    """Above it minima were turned away."""
+    lowest_lost: float = np.inf
+    """The lowest end of a descent that reached no minimum."""
+    walls: bool = False
+    """Whether non-finite energies were met."""
+
+
+class Verdict(NamedTuple):
+    """The outcome of one check."""
+
+    vouched: int
+    """How many of the lowest minima are converged, with the barriers between them."""
+    whole: bool
+    obstacle: Obstacle
+    stuck: bool
+    """Whether all has long been settled, except what more sampling cannot mend."""
+    unseen: float
+    flatness: float
+    gelman_rubin: float
+    distance: float
+
+
+def judge(evidence: Evidence) -> Verdict:
+    """Check each listed minimum from the lowest up, then the chains as a whole."""
+    listed = evidence.listed
+    count = len(listed.energy)
+    failures = _failures(evidence)
+    failing = np.array(list(failures.values()))
+    vouched = int(np.argmax(np.append(failing.any(axis=0), True)))
+    obstacle = Obstacle.NONE
+    if vouched < count:
+        obstacle = list(failures)[np.argmax(failing[:, vouched])]
+        vouched = 2 * vouched // 3  # Where the checks begin to fail, the next down are in doubt.
+    energies = np.append(listed.energy, np.inf)
+    while vouched and energies[vouched] - energies[vouched - 1] <= evidence.window:
+        vouched -= 1  # The range is one of energy, so it cannot part equal minima.
+    if obstacle is Obstacle.NONE and evidence.lowest_lost < evidence.cutoff:
+        obstacle = Obstacle.LOST
+    whole = obstacle is Obstacle.NONE
+    if not whole and vouched < LEAST_PART:
+        vouched = 0
+
+    scope = vouched if whole or vouched else count
+    flatness = mixing.flatness(evidence.visits, evidence.target, scope)
+    distance = _distance(evidence.halves, met_by_half(listed.sighted), scope)
+    general = {
+        Obstacle.SHORT: evidence.descents < LEAST_DESCENTS,
+        Obstacle.UNSCANNED: evidence.coverage.scanning,
+        Obstacle.FLATNESS: not flatness >= FLAT_ENOUGH,
+        Obstacle.MIXING: not evidence.gelman_rubin <= MIXED_ENOUGH,
+        Obstacle.HALVES: not distance <= CLOSE_ENOUGH,
+    }
+    failed = [check for check, fails in general.items() if fails]
+    if failed and (whole or vouched or general[Obstacle.SHORT]):
+        vouched = 0
+        whole = False
+        obstacle = failed[0]
+    quiet = listed.changed_at.max(initial=0) < _QUIET * evidence.steps
+    mendable = any(failures[check].any() for check in _MENDABLE)
+    stuck = bool(not whole and not failed and quiet and not mendable)
+    unseen = mixing.unseen_species(listed.sighted)
+    return Verdict(
+        vouched, whole, obstacle, stuck, unseen, flatness, evidence.gelman_rubin, distance
+    )
+
+
+def met_by_half(sighted: np.ndarray) -> np.ndarray:
+    """For each half of the chains, the minima that it has met."""
+    return np.stack([sighted[:, half::2].any(axis=1) for half in (0, 1)])
+
+
+def _failures(evidence: Evidence) -> dict[Obstacle, np.ndarray]:
+    """For each check, the listed minima that fail it."""
+    listed, coverage = evidence.listed, evidence.coverage
+    open_ = ~listed.proven & (np.arange(len(listed.energy)) > 0)
+    walled_off = np.isinf(listed.barrier) & evidence.walls & (not coverage.proves)
+    few = listed.sighted.sum(axis=1) < WITNESSES
+    bound = Obstacle.UNPROVEN if coverage.proves else Obstacle.BOUND
+    return {
+        Obstacle.NEW: listed.found_at > evidence.steps / 2,
+        Obstacle.RARE: few | ~met_by_half(listed.sighted).all(axis=0),
+        Obstacle.UNREFINED: open_ & (listed.barrier > coverage.frontier),
+        Obstacle.FALLING: open_ & (listed.changed_at > evidence.steps / 2),
+        Obstacle.CROWDED: open_ & (listed.barrier > evidence.ceiling),
+        Obstacle.LOST: listed.energy >= evidence.lowest_lost,
+        bound: open_ & ~listed.verified & ~walled_off,
+    }
+
+
+def _distance(halves: Halves, met: np.ndarray, scope: int) -> float:
+    """DE between what the two halves found, among the lowest minima in scope."""
+    a, b = (np.flatnonzero(found[: min(len(halves.gaps), scope)]) for found in met)
+    first, second = halves.barriers
+    return map_distance(halves.gaps[np.ix_(a, b)], first[np.ix_(a, a)], second[np.ix_(b, b)])

@@ -1,0 +1,95 @@
+"""Before a run: see that it fits, begin to compile, and find a first minimum."""
+
+import contextlib
+
+import numpy as np
+
+from jaxelm.engine.atlas import Atlas, AtlasState
+from jaxelm.engine.barriers import refiner_for
+from jaxelm.engine.local import local_for
+from jaxelm.engine.local.pilot import Pilot, survey
+from jaxelm.engine.local.rules import make_rule
+from jaxelm.engine.run.settings import Settings
+from jaxelm.engine.runtime import limits
+from jaxelm.engine.runtime.clock import OutOfTime
+from jaxelm.engine.runtime.program import Program
+from jaxelm.engine.runtime.rows import chunks, take
+from jaxelm.engine.sampling import WangLandau
+from jaxelm.engine.sampling.tables import most_listed
+from jaxelm.kernels import batches
+from jaxelm.kernels.descent import CAPPED, RUNNING, Rule
+
+_CHAIN_POINTS, _CHAIN_BYTES = 12, 600
+"""What a chain takes, with the copies of it that a checkpoint makes."""
+_LANE_POINTS = 80
+_MINIMUM_POINTS, _MINIMUM_BYTES = 20, 4000
+_UNLISTED = 1000
+"""Beyond twice the listed minima, so many more are kept, since low paths may lead through them."""
+_PILOT_SHARE, _PILOT_SECONDS = 0.3, 2.0
+"""The pilot's descents get this share of the time that is left, and at least so long."""
+
+
+def require_memory(program: Program, settings: Settings) -> None:
+    """Refuse at once what cannot fit."""
+    layout, point = program.layout, program.reference.nbytes
+    size = layout.chains * (_CHAIN_POINTS * point + _CHAIN_BYTES)
+    size += layout.devices * layout.lanes * _LANE_POINTS * point
+    limits.require(size, f"{settings.chains or layout.chains:,} chains", "Lower chains.")
+    minima = most_listed(settings.max_minima, program.geometry.size)
+    size = minima * (_MINIMUM_POINTS * point + _MINIMUM_BYTES)
+    limits.require(size, f"{minima:,} minima", "Lower max_minima.")
+
+
+def open_atlas(
+    program: Program, settings: Settings, rule: Rule, state: AtlasState | None = None
+) -> Atlas:
+    """A run's atlas."""
+    listed = most_listed(settings.max_minima, program.geometry.size)
+    return Atlas(
+        local_for(program, rule), state, 2 * listed + _UNLISTED, listed, settings.max_energy
+    )
+
+
+def explorer_for(atlas: Atlas, settings: Settings) -> WangLandau:
+    """A run's explorer."""
+    return WangLandau(atlas.local, atlas.local.program.layout, atlas.max_minima, settings.float32)
+
+
+def compile_ahead(program: Program, settings: Settings, rounds: bool) -> None:
+    """Trace the kernels now, with stand-ins for what is not known, while other threads compile."""
+    program.prepare(batches.evaluate, program.reference[None], lanes=program.wide_lanes)
+    atlas = open_atlas(program, settings, make_rule(1.0, 1.0, program.epsilon))
+    local = atlas.local
+    local.descender.prepare(local.rule)
+    if rounds:
+        explorer_for(atlas, settings).prepare(atlas)
+    local.prepare()
+    if rounds:
+        refiner_for(local, 1.0).prepare()
+
+
+def first_look(program: Program, settings: Settings) -> tuple[Pilot, Atlas]:
+    """The pilot, and an atlas of its minima. One minimum is found however short the time is."""
+    clock = program.clock
+    seconds = max(_PILOT_SHARE * clock.left, _PILOT_SECONDS)
+    with clock.allowing():
+        pilot = survey(program, seconds)
+        atlas = open_atlas(program, settings, pilot.rule)
+    registry = atlas.registry
+    ends = take(pilot.ends, np.argsort(pilot.ends.energy, kind="stable"))
+    # Newton's method finishes the descents that there was no time for.
+    ends = ends._replace(status=np.where(ends.status == RUNNING, CAPPED, ends.status))
+    for rows in chunks(len(ends.x), atlas.local.polish_lanes):
+        if len(registry.ranked):
+            with contextlib.suppress(OutOfTime):
+                registry.identify(take(ends, slice(rows.start, None)))
+            break
+        with clock.allowing():
+            registry.identify(take(ends, rows))
+    if not len(registry.ranked):
+        raise ValueError(
+            f"None of {len(pilot.starts)} descents reached a minimum; the lowest ended at "
+            f"energy {pilot.ends.energy.min():.7g}. The energy may fall without limit, or "
+            "towards a region where it is not finite: bound the space short of that."
+        )
+    return pilot, atlas

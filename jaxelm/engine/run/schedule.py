@@ -1,0 +1,232 @@
+"""One run: sample, refine and judge in epochs of growing length, then assemble the map."""
+
+import contextlib
+import dataclasses
+import time
+
+import numpy as np
+
+from jaxelm.engine.barriers import refiner_for
+from jaxelm.engine.run import assembly, checkpoint, preparation
+from jaxelm.engine.run.checkpoint import Checkpoint
+from jaxelm.engine.run.epochs import Decision, Epoch, OnEpoch
+from jaxelm.engine.run.evidence import History, gather
+from jaxelm.engine.run.judge import Obstacle, judge
+from jaxelm.engine.run.settings import Budget, Settings
+from jaxelm.engine.run.state import RunState, Schedule, Stop
+from jaxelm.engine.runtime import processes
+from jaxelm.engine.runtime.clock import Clock, OutOfTime
+from jaxelm.engine.runtime.program import Program
+from jaxelm.engine.sampling import Reweighting
+from jaxelm.engine.sampling.interface import Reach
+from jaxelm.landscape import Landscape
+from jaxelm.problem import Problem
+
+_EPOCH_GROWTH = 1.42
+_FIRST_EPOCH = 16
+"""In sweeps."""
+_REFINING, _CATCHING_UP = 0.8, 3.0
+"""Evaluations for refinement, per evaluation of the chains; and when it alone holds the map up."""
+_CLOSING, _CLOSING_OF_LEFT = 0.15, 0.45
+"""The last of the time goes to refining what the last rounds found: the first share of all of it,
+or the second of what is left."""
+_NEGLIGIBLE = 0.03
+"""No epoch begins with less than this share of the time."""
+_MASS_ERROR, _VOLUME_ERROR = 0.016, 0.045
+"""Sampling goes on until the likely total variation of mass and volume is below these."""
+_MEASURED = 100
+"""Without a budget, that holds for so many basins, and for all the others as one."""
+_LONG_TAIL = 0.05
+"""Unseen minima, as a share of those listed, that are a reason to settle for the low part."""
+_FROZEN = 1 / 50
+"""At a thermal energy below this share of the chains' resolution, more sampling hardly helps."""
+
+
+class Run:
+    """Drives an explorer, an estimator and a refiner over one atlas."""
+
+    def __init__(
+        self,
+        problem: Problem,
+        settings: Settings,
+        budget: Budget,
+        clock: Clock,
+        file: Checkpoint | None,
+    ) -> None:
+        self._budget = budget
+        self._clock = clock
+        self._file = file
+        self._round_seconds = 0.0
+        with clock.allowing():
+            self._program = program = Program(problem, clock, settings.float32)
+            program.layout = program.lay_out(settings.chains)
+            preparation.require_memory(program, settings)
+            stored = file.read(program, settings) if file else None
+            taken = stored.explorer.effort.steps if stored else 0
+            preparation.compile_ahead(
+                program, settings, budget.steps - taken >= program.layout.turn
+            )
+        if stored is None:
+            pilot, self._atlas = preparation.first_look(program, settings)
+        else:
+            pilot = stored.pilot
+            self._atlas = preparation.open_atlas(program, settings, pilot.rule, stored.atlas)
+        self._explorer = preparation.explorer_for(self._atlas, settings)
+        self._estimator = Reweighting(settings.max_energy)
+        self._refiner = refiner_for(self._atlas.local, pilot.scale)
+        with clock.allowing():
+            self._state = stored or RunState(
+                identity=checkpoint.identity(program),
+                settings=settings,
+                pilot=pilot,
+                atlas=self._atlas.state,
+                explorer=self._explorer.begin(self._atlas, settings.seed, pilot),
+                estimator=self._estimator.begin(),
+                refiner=self._refiner.begin(self._atlas, settings.seed),
+                history=History.empty(),
+                schedule=Schedule(),
+            )
+        if stored is not None:
+            self._explorer.resume(stored.explorer)
+            program.meter.wasted = stored.schedule.wasted
+        self._earlier = self._state.schedule.seconds
+
+    def go(self, on_epoch: OnEpoch) -> Landscape:
+        """Work until done."""
+        decision = None
+        while (stop := self._reason_to_stop(decision)) is None:
+            self._sample(on_epoch)
+            self._refine()
+            self._judge(decision)
+            self._save()
+            decision = on_epoch(self._epoch(ended=True))
+        self._save(always=True)
+        return self._landscape(stop)
+
+    def _sample(self, on_epoch: OnEpoch) -> None:
+        state, clock, layout = self._state, self._clock, self._program.layout
+        schedule, effort = state.schedule, state.explorer.effort
+        if schedule.goal is None:
+            first = _FIRST_EPOCH * layout.sweep * layout.turn
+            schedule.goal = max(_EPOCH_GROWTH * effort.steps, first)
+        closing = min(_CLOSING * clock.seconds, _CLOSING_OF_LEFT * clock.left)
+        closing = closing if np.isfinite(closing) else 0.0
+        while effort.steps < schedule.goal and self._has_steps() and clock.left > closing:
+            began = time.perf_counter()
+            state.explorer.reach = Reach(self._budget.steps - effort.steps, closing)
+            state.estimator.inbox.append(self._explorer.step(state.explorer, self._atlas))
+            self._estimator.step(state.estimator, self._atlas)
+            self._round_seconds += time.perf_counter() - began
+            self._save()
+            on_epoch(self._epoch(ended=False))
+
+    def _refine(self) -> None:
+        """In proportion to the sampling since the last time."""
+        state, schedule = self._state, self._state.schedule
+        evaluations = state.explorer.effort.evaluations
+        behind = schedule.verdict is not None and schedule.verdict.obstacle is Obstacle.UNREFINED
+        share = _CATCHING_UP if behind else _REFINING
+        state.refiner.allowance = share * (evaluations - schedule.refined_at)
+        with contextlib.suppress(OutOfTime):
+            self._refiner.step(state.refiner, self._atlas)
+        processes.meet((), self._clock, len(self._atlas.registry.nodes.x))
+        schedule.refined_at = evaluations
+        schedule.goal = None
+
+    def _judge(self, decision: Decision | None) -> None:
+        state, clock = self._state, self._clock
+        began = clock.elapsed
+        with clock.allowing():
+            mixing = self._explorer.mixing(state.explorer)
+            coverage = self._refiner.coverage(state.refiner)
+            evidence = gather(self._atlas, state.explorer, mixing, coverage, state.history)
+        verdict = state.schedule.verdict = judge(evidence)
+        state.history.note_check(evidence, verdict)
+        weighed = verdict.whole and decision is not Decision.GO_ON and self._precise()
+        state.schedule.finished = verdict.stuck or weighed
+        # Finishing takes about as long as a few checks, and longer the more has been sampled.
+        finishing = 0.3 + 0.02 * clock.elapsed + 3 * (clock.elapsed - began)
+        clock.reserve = min(0.1 * clock.seconds, finishing)
+
+    def _precise(self) -> bool:
+        """Whether mass and volume are."""
+        state, schedule = self._state, self._state.schedule
+        mixing = self._explorer.mixing(state.explorer)
+        listed = self._atlas.listed()
+        if not mixing.burnt_in and len(listed) > 1:
+            return False
+        measured = listed[:_MEASURED] if np.isfinite(self._budget.patience) else listed
+        labels = np.full(len(self._atlas.registry.nodes.x), -1)
+        labels[measured] = np.arange(len(measured))
+        labels = labels[self._atlas.registry.nodes.root]
+        cells, uniform = (part.relabel(labels) for part in self._estimator.census(state.estimator))
+        temperature = self._budget.temperature
+        frozen = temperature * self._program.geometry.dim / 2 < _FROZEN * mixing.resolution
+        # Twice in a row, or runs would tend to stop just when their errors happen to look small.
+        small = _variation(cells.mass(len(measured), temperature).error) <= _MASS_ERROR
+        mass = frozen or (small and schedule.mass_was_precise)
+        schedule.mass_was_precise = small
+        if not mass:
+            return False
+        volume = cells.volume(len(measured), state.settings.max_energy, uniform)
+        return _variation(volume.error) <= _VOLUME_ERROR
+
+    def _reason_to_stop(self, decision: Decision | None) -> Stop | None:
+        schedule, clock = self._state.schedule, self._clock
+        verdict = schedule.verdict
+        if verdict is None or schedule.goal is not None:
+            return None
+        tail = verdict.vouched and verdict.unseen > _LONG_TAIL * len(self._atlas.listed())
+        settled = clock.elapsed > self._budget.patience and (verdict.whole or tail)
+        if decision is Decision.STOP or (decision is None and (schedule.finished or settled)):
+            return Stop.FINISHED
+        if clock.interrupted:
+            return Stop.INTERRUPTED
+        if clock.left <= _NEGLIGIBLE * clock.seconds < np.inf or not self._has_steps():
+            return Stop.FINISHED if verdict.whole else Stop.BUDGET
+        return None
+
+    def _has_steps(self) -> bool:
+        return self._budget.steps - self._state.explorer.effort.steps >= self._program.layout.turn
+
+    def _save(self, always: bool = False) -> None:
+        state = self._state
+        state.schedule.seconds = self._earlier + float(self._clock.elapsed)
+        state.schedule.wasted = self._program.meter.wasted
+        if self._file is not None and (self._file.due(self._clock) or always):
+            explorer = dataclasses.replace(
+                state.explorer, chains=self._explorer.stored(state.explorer)
+            )
+            self._file.write(dataclasses.replace(state, explorer=explorer), self._clock.elapsed)
+
+    def _epoch(self, ended: bool) -> Epoch:
+        effort, meter, clock = self._state.explorer.effort, self._program.meter, self._clock
+        registry = self._atlas.registry
+        return Epoch(
+            ended=ended,
+            steps=effort.steps,
+            descents=effort.descents,
+            evaluations=effort.evaluations,
+            energies=registry.nodes.energy[registry.ranked],
+            spent=min(1, max(clock.elapsed / clock.seconds, effort.steps / self._budget.steps)),
+            seconds=clock.elapsed,
+            round_seconds=self._round_seconds,
+            device_seconds=meter.device_seconds,
+            fetched=meter.fetched,
+            landscape=self._landscape,
+        )
+
+    def _landscape(self, stop: Stop | None = None) -> Landscape:
+        state = self._state
+        with self._clock.allowing():
+            censuses = self._estimator.census(state.estimator)
+            record = assembly.record(state, self._atlas, *censuses, self._budget.temperature)
+        if stop is None:
+            return Landscape(record)
+        creeping = self._explorer.mixing(state.explorer).creeping
+        return assembly.described(record, state, self._atlas, creeping, stop)
+
+
+def _variation(error: np.ndarray) -> float:
+    """The total variation that errors of this size stay below, nearly always."""
+    return float(0.4 * error.sum() + 1.2 * np.linalg.norm(error))

@@ -1,0 +1,1 @@
+"""Devices, batching, compiled code, the clock and processes. It knows nothing of maps."""

@@ -1,0 +1,300 @@
+"""Trace a problem once: to reject bad functions early, to count what an evaluation costs, and to
+tell its program from every other."""
+
+import dataclasses
+import hashlib
+import math
+import warnings
+import weakref
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.extend.core import ClosedJaxpr, jaxpr_as_fun, jaxprs_in_params
+
+from jaxelm.compat import lapack
+from jaxelm.kernels.objective import FLOAT32, Hooks, Objective
+from jaxelm.kernels.randomness import make_key
+from jaxelm.problem import HOOKS, Problem
+from jaxelm.spaces.geometry import Geometry
+
+_STEP_COST, _GRADIENT_STEP_COST = 10, 60
+"""Elements that a step of a descent computes for each coordinate, beside the energy."""
+_PRODUCT_WIDTH = 16
+"""Terms of a matrix product that cost as much as one other element."""
+
+
+class Inspection(NamedTuple):
+    """A problem made ready for the kernels."""
+
+    hooks: Hooks
+    digest: str
+    """Equal for problems whose functions compute the same, and for no others."""
+    portable: bool
+    """Whether its code can outlive the process. It cannot if it calls back into Python."""
+    epsilon: float
+    """The relative precision of the energy."""
+    blocking: bool
+    """Whether it is unsafe to run on every CPU core at once; see `compat.lapack`."""
+
+
+class _Trace(NamedTuple):
+    program: ClosedJaxpr
+    result: Any
+    """The shapes of what it returns."""
+    arguments: tuple[Any, ...]
+
+
+_DONE: "weakref.WeakKeyDictionary[Problem, dict[bool, Inspection]]" = weakref.WeakKeyDictionary()
+
+
+def inspect(problem: Problem, float32: bool = False) -> Inspection:
+    """Check every function of the problem, on first use. Needs 64-bit mode."""
+    if not isinstance(problem, Problem):
+        raise TypeError(f"Expected a jaxelm.Problem(energy, space), got {problem!r:.80}.")
+    done = _DONE.setdefault(problem, {})
+    if float32 not in done:
+        done[float32] = _inspect(problem, float32)
+    return done[float32]
+
+
+def _inspect(problem: Problem, float32: bool) -> Inspection:
+    geometry = Geometry(problem.space)
+    x = np.zeros(geometry.size, geometry.dtype)
+    hooks = Hooks(
+        **{name: getattr(problem, name) for name in ("energy", *HOOKS)},
+        proposals=tuple(problem.proposals),
+        starts=problem.starts if callable(problem.starts) else None,
+        traces={},
+        cost=0,
+    )
+    traces: dict[str, _Trace] = {}
+    for name, function, arguments in _functions(hooks, x, float32):
+        traces[name] = _trace(problem, hooks, name, function, arguments)
+        if name == "energy":
+            epsilon = _checked_energy(traces[name], geometry)
+    frozen = {name: _frozen(trace) for name, trace in traces.items()}
+    hooks = dataclasses.replace(hooks, traces=frozen, cost=_evaluation_cost(traces, geometry))
+
+    programs = [trace.program.jaxpr for trace in traces.values()]
+    containment = jax.make_jaxpr(geometry.contains)(x)  # It may factorise too.
+    blocking = any(map(lapack.blocks, [*programs, containment.jaxpr]))
+    text = _program_text(problem, hooks, traces)
+    portable = "callback" not in text
+    if not portable:  # The text does not say what is called.
+        text += repr([id(function) for function in functions_of(hooks)])
+    return Inspection(hooks, hashlib.sha256(text.encode()).hexdigest(), portable, epsilon, blocking)
+
+
+def functions_of(hooks: Hooks) -> list[Callable[..., Any]]:
+    """All the user's functions."""
+    given = [getattr(hooks, name) for name in ("energy", *HOOKS, "starts")]
+    return [function for function in (*given, *hooks.proposals) if function is not None]
+
+
+def _functions(
+    hooks: Hooks, x: np.ndarray, float32: bool
+) -> Iterator[tuple[str, Callable[..., Any], tuple[Any, ...]]]:
+    """Each of the user's functions by name, made to act on flat points, with its arguments."""
+    key = make_key(np.zeros(2, np.uint32))
+
+    def call(function: Any, objective: Objective, *args: Any) -> Any:
+        return function(*args) if objective.data is None else function(*args, objective.data)
+
+    def energy(function: Any, objective: Objective, x: Array) -> Any:
+        return call(function, objective, objective.point(x))
+
+    def descent(function: Any, objective: Objective, x: Array) -> Array:
+        return objective.flat(energy(function, objective, x))
+
+    def changes(function: Any, objective: Objective, x: Array) -> Array:
+        return objective.geometry.flat_changes(energy(function, objective, x))
+
+    def symmetry(function: Any, objective: Objective, x: Array, reference: Array) -> Array:
+        points = (objective.point(x), objective.point(reference))
+        return objective.flat(call(function, objective, *points))
+
+    def invariants(function: Any, objective: Objective, x: Array) -> Array:
+        return jnp.asarray(energy(function, objective, x), float).ravel()
+
+    def zero_modes(function: Any, objective: Objective, x: Array) -> Array:
+        modes = energy(function, objective, x)
+        return objective.geometry.ravel(modes, (objective.geometry.count(modes),))
+
+    def starts(function: Any, objective: Objective, key: Array) -> Array:
+        return objective.flat(call(function, objective, key))
+
+    def proposal(function: Any, objective: Objective, key: Array, x: Array) -> tuple[Array, Array]:
+        y, log_ratio = call(function, objective, key, objective.point(x))
+        return objective.flat(y), jnp.asarray(log_ratio, float).reshape(())
+
+    adapters: dict[str, tuple[Callable[..., Any], tuple[Any, ...]]] = {
+        "energy": (energy, (x,)),
+        "descent": (descent, (x,)),
+        "changes": (changes, (x,)),
+        "symmetry": (symmetry, (x, x)),
+        "invariants": (invariants, (x,)),
+        "zero_modes": (zero_modes, (x,)),
+        "starts": (starts, (key,)),
+    }
+    for name, (adapter, arguments) in adapters.items():
+        if (function := getattr(hooks, name)) is not None:
+            yield name, partial(adapter, function), arguments
+            if float32 and name in ("energy", "descent", "changes"):
+                yield name + FLOAT32, partial(adapter, _narrowed(function)), arguments
+    for number, function in enumerate(hooks.proposals):
+        yield f"proposal {number}", partial(proposal, function), (key, x)
+
+
+def _narrowed(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The function, computing in float32."""
+
+    def to_32_bits(leaf: Any) -> Array:
+        leaf = jnp.asarray(leaf)
+        wide = leaf.dtype.kind in "fiu" and leaf.dtype.itemsize == 8
+        return leaf.astype(f"{leaf.dtype.kind}4") if wide else leaf
+
+    def call(*args: Any) -> Any:
+        args = jax.tree.map(to_32_bits, args)
+        shapes = jax.tree.map(lambda a: jax.ShapeDtypeStruct(a.shape, a.dtype), args)
+        # Traced in 32-bit mode, or the function's own constants would promote it all to float64.
+        with jax.enable_x64(False), jax.default_matmul_precision("highest"):
+            program, result = jax.make_jaxpr(lambda *a: function(*a), return_shape=True)(*shapes)
+        leaves = jaxpr_as_fun(program)(*jax.tree.leaves(args))
+        return jax.tree.unflatten(jax.tree.structure(result), leaves)
+
+    return call
+
+
+def _trace(
+    problem: Problem, hooks: Hooks, name: str, function: Callable[..., Any], args: tuple[Any, ...]
+) -> _Trace:
+    def flat(geometry: Geometry, data: Any, *args: Array) -> Any:
+        return function(Objective(geometry, data, args[-1], hooks), *args)
+
+    name = "the energy" if name == "energy" else "a proposal" if "proposal" in name else name
+    try:
+        tracer = jax.make_jaxpr(flat, return_shape=True)
+        return _Trace(*tracer(Geometry(problem.space), problem.data, *args), args)
+    except (jax.errors.JAXTypeError, jax.errors.JAXIndexError) as error:
+        raise TypeError(
+            f"JAX cannot trace {name}: {str(error).splitlines()[0]}\nUse jax.numpy in place of "
+            "NumPy and math, and jnp.where in place of `if` and boolean indexing."
+        ) from error
+    except (TypeError, ValueError, KeyError, IndexError) as error:
+        data = "and then the data" if problem.data is not None else "and no data"
+        error.add_note(f"Raised by {name}, called with one point of {problem.space!r} {data}.")
+        raise
+
+
+def _frozen(trace: _Trace) -> Callable[..., Any]:
+    """A trace as a function. All kernels share its batched and differentiated forms."""
+    evaluate = jaxpr_as_fun(trace.program)
+    structure = jax.tree.structure(trace.result)
+
+    @jax.jit
+    def hook(*args: Any) -> Any:
+        return jax.tree.unflatten(structure, evaluate(*jax.tree.leaves(args)))
+
+    return hook
+
+
+def _checked_energy(trace: _Trace, geometry: Geometry) -> float:
+    """Refuse an energy that is no real scalar. Returns its relative precision."""
+    value = trace.result
+    if not hasattr(value, "shape") or value.shape != ():
+        got = f"shape {value.shape}" if hasattr(value, "shape") else type(value).__name__
+        raise TypeError(f"The energy must return a scalar, got {got}. Sum it, or select an entry.")
+    real = jnp.issubdtype(value.dtype, np.floating)
+    if not (real or (geometry.discrete and value.dtype.kind in "biu")):
+        raise TypeError(f"The energy must return a real floating-point number, got {value.dtype}.")
+    precision = value.dtype if real else np.float64
+    constants = [getattr(constant, "dtype", None) for constant in trace.program.consts]
+    if precision != np.float64 or any(kind == np.float32 for kind in constants):
+        warnings.warn(
+            "The energy uses float32 values, which hold about 7 digits. If it closes over an array "
+            "made with jax.numpy, make that array with NumPy or pass it as `data`.",
+            stacklevel=6,
+        )
+    return float(jnp.finfo(precision).eps)
+
+
+def _program_text(problem: Problem, hooks: Hooks, traces: dict[str, _Trace]) -> str:
+    """All that compiled code depends on: the traces, their constants, and their custom rules.
+
+    Lowering spells out the constants. A custom rule shows only once it has been applied.
+    """
+    geometry = Geometry(problem.space)
+    text = "\n".join(f"{name} {trace.program}" for name, trace in traces.items())
+
+    def lowered(functions: dict[str, Callable[..., Any]]) -> str:
+        def calls(geometry: Geometry, data: Any, arguments: Any) -> Any:
+            return [call(geometry, data, *arguments[name]) for name, call in functions.items()]
+
+        arguments = {name: traces[name].arguments for name in functions}
+        return jax.jit(calls).lower(geometry, problem.data, arguments).as_text()
+
+    def batched(function: Callable[..., Any]) -> Callable[..., Any]:
+        def call(geometry: Geometry, data: Any, *args: Array) -> Any:
+            return jax.vmap(partial(function, geometry, data))(*(arg[None] for arg in args))
+
+        return call
+
+    def differentiated(function: Callable[..., Any], order: int) -> Callable[..., Any]:
+        def call(geometry: Geometry, data: Any, x: Array) -> Any:
+            slope = jax.grad(partial(function, geometry, data))
+            return slope(x) if order == 1 else jax.jvp(slope, (x,), (x,))
+
+        return call
+
+    def has_rule(name: str, *kinds: str) -> bool:
+        return any(kind in str(traces[name].program) for kind in kinds)
+
+    calls = {n: batched(f) if has_rule(n, "custom_vmap") else f for n, f in hooks.traces.items()}
+    text += lowered(calls)
+    energies = [name for name in traces if name.startswith("energy") and not geometry.discrete]
+    if ruled := [name for name in energies if has_rule(name, "custom_jvp", "custom_vjp")]:
+        for order in (2, 1):
+            try:
+                return text + lowered({name: differentiated(calls[name], order) for name in ruled})
+            except (TypeError, ValueError, NotImplementedError):
+                continue  # No kernel can have used a derivative that JAX does not give.
+    return text
+
+
+def _evaluation_cost(traces: dict[str, _Trace], geometry: Geometry) -> int:
+    """Array elements that one step of a descent computes."""
+
+    def cost_of(name: str) -> int:
+        jaxpr = traces[name].program.jaxpr
+        return _cost(jaxpr, jaxpr.invars[-1:])
+
+    cost = cost_of("energy")
+    if "changes" in traces:
+        cost += cost_of("changes")
+    elif geometry.discrete:
+        cost = (cost + geometry.size) * len(geometry.lattice.sites)
+    by_gradient = "descent" not in traces and not geometry.discrete
+    return cost + geometry.size * (_GRADIENT_STEP_COST if by_gradient else _STEP_COST)
+
+
+def _cost(jaxpr: Any, inputs: Any) -> int:
+    """The work that depends on some inputs. The rest is done once for a whole batch."""
+    total = 0
+    varying = set(map(id, inputs))
+    for equation in jaxpr.eqns:
+        if varying.isdisjoint(map(id, equation.invars)):
+            continue
+        varying.update(map(id, equation.outvars))
+        inner = sum(_cost(sub, sub.invars) for sub in jaxprs_in_params(equation.params))
+        size = sum(getattr(var.aval, "size", 1) for var in equation.outvars)
+        if "dot_general" in equation.primitive.name:
+            axes = equation.params["dimension_numbers"][0][0]
+            terms = math.prod(equation.invars[0].aval.shape[axis] for axis in axes)
+            size *= 1 + terms // _PRODUCT_WIDTH
+        total += inner * equation.params.get("length", 1) or size
+    return total

@@ -1,0 +1,110 @@
+"""Batch sizes, from an energy's counted cost and the devices' memory."""
+
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from jaxelm.engine.runtime import limits
+
+BYTES_PER_ELEMENT = 32
+"""Memory for each element that an evaluation computes: its value, and a gradient's."""
+_CPU_BATCH, _CPU_DISCRETE_BATCH = 5e5, 4e6
+"""Elements in a batch that a core's cache still serves. Discrete ones are mostly bytes."""
+_CPU_LARGEST_BATCH = 4e7
+"""Elements in a batch, beyond which a call would take too long to watch the clock."""
+_CPU_LANES = (8, 512)
+_CPU_DEFAULT_CHAINS = 384
+"""On each of up to two cores. With more, each has too few steps to forget its start."""
+_CPU_ROWS = 2048
+"""The most chains on a bench. More would fall out of a core's cache."""
+_ACCELERATOR_BATCH = 5e8
+"""Elements in a batch: enough to hide the launch of each operation."""
+_ACCELERATOR_LANES = (8, 2**14)
+_FEWEST_CHAINS = 64
+"""By default: several in each group, so that a group spans the ladder."""
+
+
+class Layout(NamedTuple):
+    """Where chains are. Each device has `benches` of `rows` chains, and one for each lane."""
+
+    devices: int
+    """Over all processes."""
+    benches: int
+    rows: int
+    lanes: int
+
+    @property
+    def chains(self) -> int:
+        """On all devices."""
+        return self.devices * (self.benches * self.rows + self.lanes)
+
+    @property
+    def turn(self) -> int:
+        """The steps in one turn, in which each device works off one bench."""
+        return self.devices * self.rows
+
+    @property
+    def sweep(self) -> int:
+        """The turns in which about half of the chains make a step."""
+        return (self.benches + 1) // 2
+
+
+def on_cpu() -> bool:
+    """Whether kernels run on the host's own cores."""
+    return jax.default_backend() == "cpu"
+
+
+def power_of_two(value: float, low: int, high: int) -> int:
+    """The power of two nearest to a value, within limits."""
+    return int(np.clip(2 ** np.round(np.log2(max(value, 1))), low, high))
+
+
+def batch_size(cost: int, discrete: bool) -> int:
+    """Points per batch and device, for an energy that computes `cost` array elements."""
+    limits.require(
+        BYTES_PER_ELEMENT * cost,
+        "One evaluation of the energy",
+        "Use less data, or a smaller model.",
+    )
+    if on_cpu():
+        lanes = power_of_two((_CPU_DISCRETE_BATCH if discrete else _CPU_BATCH) / cost, *_CPU_LANES)
+        lanes = power_of_two(_CPU_LARGEST_BATCH / cost, 1, lanes)
+    else:
+        lanes = power_of_two(_ACCELERATOR_BATCH / cost, *_ACCELERATOR_LANES)
+    return min(lanes, _fitting(cost))
+
+
+def lay_out(chains: int | None, batch: int, cost: int, local_devices: int) -> Layout:
+    """A layout for about so many chains, or for as many as suit the devices.
+
+    On a CPU benches take turns, which keeps the work in the cache. On an accelerator all chains
+    run side by side, as far as its memory allows.
+    """
+    processes = jax.process_count()
+    devices = local_devices * processes
+    most_lanes = batch if on_cpu() else _fitting(cost)
+    if chains is None:
+        chains = _default_chains(batch, devices)
+    if chains < 4 * devices:
+        devices = processes
+    half = max(1, chains // (2 * devices))
+    # The lanes hold fewer chains than a bench does, so longer benches would lose too many.
+    most_rows = max(most_lanes, min(half // 16, 4 * batch, _CPU_ROWS)) if on_cpu() else most_lanes
+    sweep = -(-half // most_rows)
+    rows = half // sweep
+    return Layout(devices, 2 * sweep - 1, rows, min(rows, most_lanes))
+
+
+def _default_chains(batch: int, devices: int) -> int:
+    fewest = min(_FEWEST_CHAINS, 8 * batch)
+    if not on_cpu():
+        return max(fewest, 2 * batch * devices)
+    usual = min(2 * batch, _CPU_DEFAULT_CHAINS) * min(devices, 2)
+    return max(fewest, usual, devices * min(2 * batch, _FEWEST_CHAINS))
+
+
+def _fitting(cost: int) -> int:
+    """The largest power of two of evaluations that fits in a quarter of a device's memory."""
+    room = min(limits.device_memory() / (4 * BYTES_PER_ELEMENT * cost), 2**30)
+    return 2 ** int(np.log2(max(room, 1)))

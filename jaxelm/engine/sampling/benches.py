@@ -1,0 +1,297 @@
+"""The chains on this process's devices. They stay there from the first round to the last."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from jaxelm.engine.local.descents import Lanes
+from jaxelm.engine.runtime import processes
+from jaxelm.engine.runtime.program import Code, Program
+from jaxelm.engine.runtime.rows import concatenate, padded, take
+from jaxelm.engine.runtime.sizes import Layout
+from jaxelm.kernels import chains, proposals, tallies
+from jaxelm.kernels.bins import LEVELS, POOL
+from jaxelm.kernels.chains import ANYWHERE, OWN, Chains, Labels, Place, Proposal
+from jaxelm.kernels.descent import Descents, Rule
+from jaxelm.kernels.lanes import Ends, Pace
+from jaxelm.kernels.ledger import Shortlist
+from jaxelm.kernels.proposals import Plan
+from jaxelm.kernels.tallies import MOVE_COLUMNS, Scheme, Tallies
+
+SAMPLES = 256
+"""Visited points that each device keeps from a round."""
+_CELLS_PER_SLOT, _CROSSINGS_PER_SLOT, _STRAYS = 64, 4, 4096
+"""Room in a round's tables. A round ends early rather than overfill one."""
+_POINT_ENTRIES = 2**20
+"""Coordinates in a table of points, unless a turn needs more."""
+_FULL = 0.75
+"""The share of a hash table's rows beyond which it gets slow."""
+_CALLS_UNWATCHED = 4
+"""A turn that takes no more than so many calls' work is made without waiting for the device."""
+_ENDLESS = np.int32(2**30)
+
+
+@dataclasses.dataclass
+class ChainState:
+    """All chains. Every array is split among the devices along its first axis."""
+
+    benches: list[Chains]
+    """The first has the next turn."""
+    parked: Chains
+    lanes: Descents
+
+
+class Capacity(NamedTuple):
+    """Rows in each device's tables."""
+
+    cells: int
+    strays: int
+    crossings: int
+
+
+class Benches:
+    """Runs the kernels of the chains."""
+
+    def __init__(self, program: Program, layout: Layout, most_turns: int, float32: bool) -> None:
+        self._program = program
+        self._layout = layout
+        self._most_turns = most_turns
+        self._devices = layout.devices // jax.process_count()
+        self._lanes = Lanes(program, self._devices, layout.rows, layout.lanes, float32)
+        numbers = self._devices * jax.process_index() + np.arange(self._devices, dtype=np.uint32)
+        self._streams = self._split(np.column_stack([numbers, 0 * numbers]).ravel())
+
+    def seat(self, rule: Rule, place: Place, kind: int) -> ChainState:
+        """Chains at some places, in order of device. Each begins by proposing its own place, which
+        is sure to be accepted, so that the descent labels it."""
+        layout, lanes = self._layout, self._lanes
+        every = _unlabelled(place, kind)
+        each = layout.chains // layout.devices
+        own = (self._devices * jax.process_index() + np.arange(self._devices))[:, None] * each
+        seats = own + np.arange(each)
+        benches = np.split(seats[:, layout.lanes :], layout.benches, axis=1)
+        parked = take(every, seats[:, : layout.lanes].ravel())
+        # The parked chains' descents are queued, and fill the idle lanes in order.
+        queue = place.x[seats[:, : layout.rows].ravel()]
+        wanted = np.tile(np.arange(layout.rows) < layout.lanes, self._devices)
+        pace = lanes.pace(rule, 1)._replace(ticks=np.int32(0))
+        begun = lanes.bound(rule)(pace, queue, wanted, lanes.idle, lanes.begun)[0]
+        benched = [take(every, rows.ravel()) for rows in benches]
+        return ChainState(self._split(benched), self._split(parked), begun)
+
+    def prepare(self, rule: Rule, plan: Plan, scheme: Scheme, labels: Labels) -> None:
+        """Begin to compile for arguments of these shapes."""
+        self._compile(rule, plan, scheme)
+        for size in {self._layout.rows, self._layout.lanes}:
+            self._compile_relabel(labels, self.capacity(len(scheme.weights.table) - 1), size)
+
+    def capacity(self, slots: int) -> Capacity:
+        """A table must hold what two turns can add, since its count is read one turn late."""
+        rows, size = self._layout.rows, self._program.geometry.size
+        steps = self._most_turns * rows
+        points = _POINT_ENTRIES // size + 1
+        return Capacity(
+            cells=_power_above(max(16 * rows, min(4 * steps, _CELLS_PER_SLOT * slots))),
+            strays=_power_above(max(4 * rows, min(2 * steps, _STRAYS, points))),
+            crossings=_power_above(min(steps / 2, _CROSSINGS_PER_SLOT * slots, points)),
+        )
+
+    def run(
+        self,
+        state: ChainState,
+        rule: Rule,
+        plan: Plan,
+        scheme: Scheme,
+        turns: int,
+        descent_length: float,
+        closing: float,
+    ) -> Tallies:
+        """Make some turns, or fewer if a table fills or only `closing` seconds are left.
+
+        Returns the tallies of all devices of all processes, on the host.
+        """
+        program, layout, lanes = self._program, self._layout, self._lanes
+        codes = self._compile(rule, plan, scheme)
+        propose, conclude, advance = (code.ready() for code in codes)
+        capacity = self.capacity(len(scheme.weights.table) - 1)
+        room = (
+            _FULL * np.array([capacity.cells, capacity.strays]) - 2 * np.array([2, 1]) * layout.rows
+        )
+        pace = lanes.pace(rule, lanes.best_ticks(descent_length))
+        watched = descent_length * layout.rows / layout.lanes > _CALLS_UNWATCHED * lanes.affordable
+        if not watched:
+            pace = pace._replace(looks=_ENDLESS)
+
+        with program.on_device():
+            pace, plan, scheme = self.share((pace, plan, scheme))
+            tallied = self._split(self._blank_tallies(capacity))
+            earlier = None
+            for _ in range(turns):
+                bench = state.benches[0]
+                descended = self._work_off(advance, pace, bench, state.lanes, watched, closing)
+                if descended is None:
+                    break
+                state.lanes, ends = descended
+                place, state.parked, tallied, counts = conclude(
+                    scheme, bench, state.parked, ends, tallied
+                )
+                state.benches = [*state.benches[1:], propose(plan, self._streams, counts, place)]
+                # The host waits for the turn before, so that the devices never wait.
+                if earlier is not None and np.any(np.asarray(earlier).reshape(-1, 4)[:, 2:] > room):
+                    break
+                if program.clock.left <= closing:
+                    break
+                earlier = counts
+            fetched = self._fetch_tallies(tallied)
+        checksum = len(state.benches) + int(np.asarray(plan.seed)[0])
+        versions = processes.meet(fetched, program.clock, checksum)
+        return versions[0] if len(versions) == 1 else concatenate(versions)
+
+    def relabel(self, state: ChainState, labels: Labels, strays: np.ndarray) -> None:
+        """Tell the chains their nodes and slots. `strays` has a node for each device's rows."""
+        capacity = Capacity(0, len(strays) // self._layout.devices, 0)
+        own = np.split(strays.astype(np.int32), jax.process_count())[jax.process_index()]
+        sizes = (self._layout.rows, self._layout.lanes)
+        codes = [self._compile_relabel(labels, capacity, size) for size in sizes]
+        on_bench, on_parked = (code.ready() for code in codes)
+
+        def relabelled(call: Callable[..., Any], old: Chains) -> Chains:
+            node, slot, origin, target = call(
+                labels, own, old.place.node, old.origin, old.proposal.target
+            )
+            place = old.place._replace(node=node, slot=slot)
+            return old._replace(
+                place=place, proposal=old.proposal._replace(target=target), origin=origin
+            )
+
+        with self._program.on_device():
+            labels, own = self.share(labels), self._split(own)
+            state.benches = [relabelled(on_bench, bench) for bench in state.benches]
+            state.parked = relabelled(on_parked, state.parked)
+
+    def share(self, tree: Any) -> Any:
+        """A copy on each device."""
+        return self._program.place(tree, self._devices)
+
+    def fetch(self, state: ChainState) -> ChainState:
+        """The chains of all processes, on the host."""
+        program = self._program
+        with program.on_device():
+            own = program.fetch((state.benches, state.parked, state.lanes))
+        return ChainState(*concatenate(processes.meet(own, program.clock)))
+
+    def restore(self, state: ChainState) -> ChainState:
+        """The inverse of `fetch`."""
+
+        def own(leaf: np.ndarray) -> np.ndarray:
+            return np.split(leaf, jax.process_count())[jax.process_index()]
+
+        return ChainState(
+            *self._split(jax.tree.map(own, (state.benches, state.parked, state.lanes)))
+        )
+
+    def _split(self, tree: Any) -> Any:
+        return self._program.place(tree, self._devices, split=True)
+
+    def _work_off(
+        self,
+        advance: Callable[..., Any],
+        pace: Pace,
+        bench: Chains,
+        lanes: Descents,
+        watched: bool,
+        closing: float,
+    ) -> tuple[Descents, Ends] | None:
+        """Queue a bench's descents. If the time runs out, it is as if they had never begun."""
+        progress = self._lanes.begun
+        while True:
+            lanes, progress, ends = advance(pace, bench.proposal.x, bench.wanted, lanes, progress)
+            if not (watched and np.any(ends.pending)):
+                return lanes, ends
+            if self._program.clock.left <= closing:
+                return None
+
+    def _fetch_tallies(self, tallied: Tallies) -> Tallies:
+        """The table of strays stays behind if it is empty."""
+        strays = (tallied.stray_keys, tallied.strays)
+        if jax.process_count() == 1 and not np.asarray(tallied.counts)[3::4].any():
+            strays = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), strays)
+        else:
+            strays = self._program.fetch(strays)
+        rest: Any = self._program.fetch(tallied._replace(stray_keys=None, strays=None))  # type: ignore[arg-type]
+        return rest._replace(stray_keys=strays[0], strays=strays[1])
+
+    def _blank_tallies(self, capacity: Capacity) -> Tallies:
+        geometry = self._program.geometry
+        kinds = OWN + len(self._program.hooks.proposals)
+
+        def zeros(rows: int, *shape: int, dtype: Any = float) -> Any:
+            return np.zeros((self._devices * rows, *shape), dtype)
+
+        def shortlist(rows: int, points: tuple[int, ...], facts: int) -> Shortlist:
+            table = zeros(rows, *points, geometry.size, dtype=geometry.dtype)
+            return Shortlist(zeros(rows, dtype=np.uint64), table, zeros(rows, facts))
+
+        return Tallies(
+            keys=zeros(capacity.cells, dtype=np.uint64),
+            sums=zeros(capacity.cells, 2),
+            stray_keys=zeros(capacity.strays, dtype=np.uint64),
+            strays=shortlist(capacity.strays, (), 2),
+            crossings=shortlist(capacity.crossings, (2,), 4),
+            moves=zeros(kinds * 2 * LEVELS, len(MOVE_COLUMNS), dtype=np.int64),
+            flux=zeros(LEVELS**2, dtype=np.int32),
+            samples=zeros(SAMPLES, geometry.size, dtype=geometry.dtype),
+            sample_facts=zeros(SAMPLES, 2),
+            counts=zeros(4, dtype=np.int32),
+        )
+
+    def _compile(self, rule: Rule, plan: Plan, scheme: Scheme) -> tuple[Code, Code, Code]:
+        program, layout, devices = self._program, self._layout, self._devices
+        point = program.reference[None]
+        whole = np.zeros(1, np.int32)
+        one = _unlabelled(Place._make([point, np.zeros(1), whole, whole, whole]), 0)
+        bench, parked = (self._like(one, size) for size in (layout.rows, layout.lanes))
+        columns = self._like([point, np.zeros(1), whole, whole, whole], layout.rows + layout.lanes)
+        ends = Ends._make([*columns, *self._like([whole > 0, whole], 1)])
+        blank = self._blank_tallies(self.capacity(len(scheme.weights.table) - 1))
+        return (
+            program.compile(
+                proposals.propose, (plan,), (self._streams, blank.counts, bench.place), devices
+            ),
+            program.compile(
+                tallies.conclude, (scheme,), (bench, parked, ends, blank), devices, donate=True
+            ),
+            self._lanes.compile(rule),
+        )
+
+    def _compile_relabel(self, labels: Labels, capacity: Capacity, size: int) -> Code:
+        whole = np.zeros(1, np.int32)
+        batch = (self._like(whole, capacity.strays), *self._like([whole] * 3, size))
+        return self._program.compile(chains.relabel, (labels,), batch, self._devices)
+
+    def _like(self, row: Any, size: int) -> Any:
+        """The shapes of so many rows on each device."""
+        rows = self._devices * size
+        return jax.tree.map(lambda a: jax.ShapeDtypeStruct((rows, *a.shape[1:]), a.dtype), row)
+
+
+def make_labels(roots: np.ndarray, slot_of: np.ndarray, targets: np.ndarray, slots: int) -> Labels:
+    """From each node's root and slot, and each former slot's successor."""
+    size = _power_above(max(len(roots) + 1, 8 * slots))
+    nodes = np.column_stack([padded(roots, size, POOL), padded(slot_of, size, slots)])
+    targets = np.append(padded(targets, slots + 1, slots), ANYWHERE)
+    return Labels._make([nodes.astype(np.int32), targets.astype(np.int32)])
+
+
+def _unlabelled(place: Place, kind: int) -> Chains:
+    zeros: Any = np.zeros(len(place.energy), np.int32)
+    effort: Any = np.zeros((len(zeros), 3), np.int32)
+    proposal = Proposal(place.x, place.energy, zeros + np.inf, zeros + ANYWHERE, effort)
+    return Chains(place, proposal, zeros + kind, zeros + POOL, zeros, zeros == 0)
+
+
+def _power_above(value: float) -> int:
+    return 2 ** int(np.ceil(np.log2(max(value, 1))))

@@ -1,0 +1,133 @@
+"""The moves of a round, and how it is tallied."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from jaxelm.engine.atlas import Atlas
+from jaxelm.engine.local.stationary import coordinates
+from jaxelm.engine.runtime.rows import padded
+from jaxelm.engine.runtime.sizes import Layout, power_of_two
+from jaxelm.engine.sampling.benches import SAMPLES, ChainState
+from jaxelm.engine.sampling.habits import Habits
+from jaxelm.engine.sampling.interface import ExplorerState
+from jaxelm.engine.sampling.scouts import LENGTHS, Scouts
+from jaxelm.engine.sampling.tables import Tables
+from jaxelm.engine.sampling.tuning import Tuning
+from jaxelm.engine.sampling.weights import Learner
+from jaxelm.kernels.bins import Weights
+from jaxelm.kernels.chains import JUMP, KICK, ORBIT, OWN, START, UNIFORM, WALK
+from jaxelm.kernels.proposals import Kicks, Plan
+from jaxelm.kernels.tallies import Scheme
+from jaxelm.kernels.walks import Gait
+
+_CHANCES = {WALK: 0.3, JUMP: 0.25, UNIFORM: 0.15, START: 0.15}
+_ADAPTIVE_CHANCE, _GOOD_SUCCESS = 0.2, 0.1
+"""Orbits and the problem's own moves have the first chance while the second share of them is
+accepted, and never less than half of it."""
+_KICK_ENTRIES, _KICK_SOURCES = 2**16, (32, 4096)
+"""Coordinates of the minima that a round kicks from, and limits on their number."""
+
+
+@dataclasses.dataclass
+class WangLandauState(ExplorerState):
+    """The chains, their shared weights, and the slots that tie both to the atlas."""
+
+    rng: np.random.Generator
+    layout: Layout
+    chains: ChainState
+    listed: np.ndarray
+    """The node in each slot."""
+    learner: Learner
+    tuning: Tuning
+    scouts: Scouts
+    scale: float = 1.0
+    typical: float = 1.0
+    """With `scale`, the pilot's figures by which a ladder is made."""
+
+    def witnesses(self, nodes: np.ndarray) -> np.ndarray:
+        """How many groups have come upon each of some nodes."""
+        counts = np.append(self.sighted.sum(axis=1), 0)
+        return counts[np.minimum(nodes, len(self.sighted))]
+
+
+def weights_of(learner: Learner, slots: int) -> Weights:
+    """Slots that are not in use weigh as the pool does."""
+    table: Any = padded(learner.table, slots + 1, learner.table[-1])
+    return Weights._make([learner.ladder, learner.trend, table])
+
+
+def make_plan(
+    state: WangLandauState,
+    atlas: Atlas,
+    habits: Habits,
+    tables: Tables,
+    weights: Weights,
+    turns: int,
+) -> Plan:
+    """For up to so many turns."""
+    rng, tuning = state.rng, state.tuning
+    witnesses = state.witnesses(state.listed)
+    chances = _ADAPTIVE_CHANCE * np.clip(tuning.success / _GOOD_SUCCESS, 0.5, 1)
+    chances[list(_CHANCES)] = list(_CHANCES.values())
+    chances[ORBIT] *= tables.anchored and habits.smooth
+    chances[JUMP] *= tables.anchored
+    chances[START] *= atlas.local.program.hooks.starts is not None
+    chances[KICK] = habits.smooth and state.scouts.chance(witnesses)
+    kinds = rng.choice(len(chances), turns + 1, p=chances / chances.sum())
+    own = np.maximum(kinds - OWN, -1)
+    own[kinds == KICK] = state.scouts.choose_proposals(rng, int(np.sum(kinds == KICK)))
+    lengths = habits.walk_lengths(tuning.descent_length, tuning.hop_success)
+    return Plan._make(
+        [
+            weights,
+            state.learner.table.min(axis=0),
+            tables.anchors,
+            Gait._make([lengths, tuning.log_strides]),
+            _kicks(state, atlas, habits, witnesses),
+            np.column_stack([kinds, own, 1 + len(LENGTHS) + own]).astype(np.int32),
+            rng.integers(2**32, size=2, dtype=np.uint32),
+        ]
+    )
+
+
+def make_scheme(
+    state: WangLandauState,
+    atlas: Atlas,
+    habits: Habits,
+    tables: Tables,
+    weights: Weights,
+    turns: int,
+) -> Scheme:
+    """For a round of so many turns."""
+    steps = turns * state.layout.rows
+    sampled = state.rng.choice(steps, min(steps, SAMPLES), replace=False)
+    return Scheme._make(
+        [
+            weights,
+            tables.known,
+            np.float64(atlas.registry.state.ceiling + atlas.local.window),
+            np.float64(atlas.max_energy),
+            np.float64(habits.bands),
+            np.float64(atlas.local.grains[-1]),
+            state.rng.integers(2**63, dtype=np.uint64),
+            padded(sampled.astype(np.int32), SAMPLES, -1),
+        ]
+    )
+
+
+def _kicks(state: WangLandauState, atlas: Atlas, habits: Habits, witnesses: np.ndarray) -> Kicks:
+    geometry, layout = atlas.local.geometry, state.layout
+    wanted = min(_KICK_ENTRIES / geometry.size, 4 * layout.sweep * layout.rows)
+    count = power_of_two(wanted, *_KICK_SOURCES) if habits.smooth else 1
+    points = np.zeros((count, geometry.size), geometry.dtype)
+    coords = np.zeros((count, geometry.dim))
+    if not (habits.smooth and len(state.listed)):
+        return Kicks._make([points, coords, np.zeros(count), np.zeros((count, 2), np.int32)])
+    ranks, ways, lengths = state.scouts.draw(state.rng, witnesses, count)
+    nodes, which = np.unique(state.listed[ranks], return_inverse=True)
+    points = atlas.registry.nodes.x[nodes]
+    coords = coordinates(atlas.local.program, points)
+    labels = np.column_stack([nodes[which], ways]).astype(np.int32)
+    return Kicks._make([points[which], coords[which], lengths, labels])

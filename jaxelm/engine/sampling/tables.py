@@ -1,0 +1,121 @@
+"""The known minima as tables of fixed size, for the device."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxelm.engine.atlas import Atlas
+from jaxelm.engine.atlas.registry import Registry
+from jaxelm.engine.local.rules import window
+from jaxelm.engine.runtime.rows import padded
+from jaxelm.engine.sampling.habits import Habits
+from jaxelm.kernels.bins import LEVELS, Index, Ladder
+from jaxelm.kernels.descent import Rule
+from jaxelm.kernels.walks import Anchors
+
+_SLOTS = (2**11, 2**14)
+"""Reach on the slots at the start. Most runs then share their code, and few need more later."""
+_GROWTH = 4
+_ENTRIES = 2**24
+"""Coordinates of the minima that have slots."""
+_SPARE_ROWS, _SPARE_ENTRIES = 1024, 2**22
+"""The index also has room for minima that are not listed."""
+_FLOAT32_ULPS = 4
+_FLOAT32_RADIUS = 0.01
+"""In the space's units: float32 widens no minimum's radius beyond this."""
+
+
+class Tables(NamedTuple):
+    """What a round needs to know of the atlas."""
+
+    slots: int
+    """The pool's slot, which follows all others."""
+    slot_of: np.ndarray
+    """For each node, and last for the pool."""
+    rule: Rule
+    known: Index
+    anchors: Anchors
+    anchored: bool
+
+
+def most_listed(max_minima: int, size: int) -> int:
+    """A limit on the listed minima that keeps the tables of very large points in bounds."""
+    return min(max_minima, _ENTRIES // size + 1)
+
+
+def slots_for(atlas: Atlas) -> int:
+    """A number of slots that holds all listed minima, and that seldom changes."""
+    slots = 2 ** int(np.ceil(np.log2(np.clip(atlas.max_minima, *_SLOTS))))
+    while slots < min(len(atlas.registry.nodes.x), atlas.max_minima):
+        slots *= _GROWTH
+    return most_listed(slots, atlas.local.geometry.size)
+
+
+def make_tables(atlas: Atlas, habits: Habits, ladder: Ladder, float32: bool) -> Tables:
+    """The lowest minima get the slots, in order."""
+    registry, listed, slots = atlas.registry, atlas.listed(), slots_for(atlas)
+    slot_of = np.full(len(registry.nodes.x), slots)
+    slot_of[listed] = np.arange(len(listed))
+    slot_of = np.append(slot_of[registry.nodes.root], slots)
+    rule, index = atlas.local.rule, _index(registry, slot_of, slots)
+    if float32:
+        rule, index = _loosened(registry, index)
+    anchors = _anchors(registry, habits, listed, min(slots, habits.most_anchors(registry)), ladder)
+    return Tables(slots, slot_of, rule, index, anchors, bool(anchors.cumulative[-1] > 0))
+
+
+def _index(registry: Registry, slot_of: np.ndarray, slots: int) -> Index:
+    """Every listed node first, then those united with one, then the others as far as they fit."""
+    nodes, sketch = registry.nodes, registry.shadow.basis
+    size = slots + min(slots + _SPARE_ROWS, _SPARE_ENTRIES // len(sketch) + 1)
+    alias = nodes.root != np.arange(len(nodes.root))
+    rows = np.lexsort((nodes.energy, alias, slot_of[:-1] == slots))[:size]
+    keys = nodes.features[rows] @ sketch[:, 0]
+    rows = rows[np.argsort(keys)]
+    facts = np.column_stack([nodes.energy, nodes.radius, nodes.root, slot_of[:-1]])
+    columns: list[Any] = [
+        padded(np.sort(keys), size, np.inf),
+        padded(nodes.features[rows], size),
+        padded(facts[rows], size, np.nan),
+    ]
+    return Index._make([sketch, *columns, np.float64(registry.local.window)])
+
+
+def _anchors(
+    registry: Registry, habits: Habits, listed: np.ndarray, size: int, ladder: Ladder
+) -> Anchors:
+    local = registry.local
+    ranks, gaussians = habits.sites(registry, listed[:size])
+    energies = padded(registry.nodes.energy[listed[:size]], size, np.inf)
+    points = np.tile(local.program.reference, (size, 1))
+    points[ranks] = gaussians.points
+    centers = np.zeros((size, local.geometry.dim * habits.smooth))
+    centers[ranks, : local.gaussian_dim] = gaussians.centers
+    factors, inverses = np.tile(np.eye(local.gaussian_dim), (2, size, 1, 1))
+    factors[ranks] = gaussians.factors
+    inverses[ranks] = np.linalg.inv(gaussians.factors)
+    chances = np.zeros(size)
+    chances[ranks] = (4 + ranks) ** -0.75
+    chances /= chances.sum() or 1
+    log_density = np.full(size, -np.inf)
+    log_density[ranks] = np.log(chances[ranks]) - np.linalg.slogdet(gaussians.factors)[1]
+
+    # Rises span the ladder from a fraction of the minimum's own level up to the top.
+    thickness = (np.maximum(energies - ladder.base, 0) + ladder.width) * ladder.growth
+    log_high = np.log(ladder.energy(LEVELS - 1) - ladder.base)
+    log_low = np.minimum(np.log(thickness / 4), log_high - 1)
+    gaussian = (points, energies, centers, factors, inverses)
+    return Anchors._make([*gaussian, log_density, np.cumsum(chances), log_low, log_high])
+
+
+def _loosened(registry: Registry, index: Index) -> tuple[Rule, Index]:
+    """The descent's rule and the lookup table, for the rounding of float32."""
+    rule = registry.local.rule
+    magnitude = np.abs(registry.nodes.energy[registry.ranked]).max(initial=0)
+    extra = _FLOAT32_ULPS * float(np.finfo(np.float32).eps) * magnitude
+    rough = rule._replace(tolerance=rule.tolerance + extra, noise=rule.noise + extra)
+    wider: Any = np.float64(window(rough) + 10 * extra)
+    facts: Any = np.array(index.facts)
+    radii = facts[:, 1]
+    radii[:] = np.minimum(radii * np.sqrt(wider / index.window), np.maximum(radii, _FLOAT32_RADIUS))
+    return rough, index._replace(facts=facts, window=wider)

@@ -1,0 +1,215 @@
+"""Descent along the gradient flow, in the space's own metric.
+
+Projected Armijo steps are capped, and sized by the change of the gradient so that they track the
+flow and do not hop ridges. Once steps are short, or many, L-BFGS takes over under the same cap.
+"""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxelm.compat.fences import Fence
+from jaxelm.kernels import rows
+from jaxelm.kernels.descent import BLOCKED, CONVERGED, RUNNING, SKIPPED, STALLED, Descents, Rule
+from jaxelm.kernels.objective import Objective
+
+HUGE = 1e100
+"""Gradients are clipped to this, so that their products stay finite."""
+TINY = 1 / HUGE
+
+_FIRST_STEP = 0.125
+"""The first step, as a share of the cap."""
+_FLOW_STEPS = 60
+"""Steps that follow the flow at most. By then the basin is seldom in doubt."""
+_SHORT_STEP = 1e-3
+"""In the space's units. No ridge is expected to hide in a shorter step."""
+_GRADIENT_CHANGE = 0.5
+"""The share by which a step along the flow may change the gradient."""
+_ARMIJO = 1e-4
+"""The share of the promised fall that a step must deliver."""
+_SURPRISE = 0.1
+"""The share of the promised fall by which the trapezoid rule may miss."""
+_RETREAT = 0.3
+"""The share of a refused step that is tried next."""
+_LEAST_COSINE = 1e-10
+"""Between a step and its change of gradient, for the pair to count as convex."""
+_STALLED_STEP, _BLOCKED_STEP = 1e-11, 1e-9
+"""In the space's units: steps so short that no other will help."""
+_PAIRS = 8
+"""Steps that L-BFGS remembers."""
+
+
+class Memory(NamedTuple):
+    """What a descent by gradients carries from step to step."""
+
+    gradient: Array
+    radius: Array
+    following: Array
+    """Whether it still follows the flow."""
+    steps: Array
+    changes: Array
+    """With `steps`, the pairs of L-BFGS: newest first, and scaled to unit curvature."""
+    scale: Array
+
+
+class Flow:
+    """The `Method` for a continuous problem that has no descent of its own."""
+
+    def __init__(self, objective: Objective) -> None:
+        self._objective = objective
+
+    def blank(self, lanes: int) -> Descents:
+        """Lanes with nothing to do."""
+        dim = self._objective.geometry.dim
+        point: Any = np.zeros((dim, lanes))
+        number: Any = np.zeros(lanes)
+        pairs: Any = np.zeros((min(dim + 1, _PAIRS), dim, lanes))
+        count = number.astype(np.int32)
+        memory = Memory(point, number, number > 0, pairs, pairs, number)
+        return Descents(point, number, point, count + SKIPPED, count, tuple(memory))
+
+    def enter(self, x: Array) -> Array:
+        """Coordinates in the chart of the flow."""
+        chart = self._objective.geometry.charts().flow
+        return chart.clip(chart.coords(x))
+
+    def leave(self, coords: Array) -> Array:
+        """The inverse of `enter`."""
+        return self._objective.geometry.charts().flow.point(coords)
+
+    def evaluate(self, rule: Rule, coords: Array) -> tuple[Array, Array]:
+        """The energy, and a gradient that is always finite."""
+        slope = jax.value_and_grad(lambda u: self._objective.raw_energy(self.leave(u)))
+        energy, gradient = slope(coords)
+        return energy, jnp.clip(jnp.where(jnp.isnan(gradient), 0, gradient), -HUGE, HUGE)
+
+    def tangent(self, coords: Array, gradient: Array) -> Array:
+        """Each lane's gradient without the part that would push it through a bound."""
+        return jax.vmap(self._objective.geometry.charts().flow.tangent, -1, -1)(coords, gradient)
+
+    def clip(self, coords: Array) -> Array:
+        """Each lane's nearest coordinates in the space."""
+        return jax.vmap(self._objective.geometry.charts().flow.clip, -1, -1)(coords)
+
+    def step(self, rule: Rule, state: Descents, energy: Array, info: Array) -> Descents:
+        """Judge each lane's trial, whose gradient is `info`, and choose its next."""
+        once = Fence(rule.cap)
+        old = Memory(*state.memory)
+        first = state.evaluations == 0
+        before = self.tangent(state.at, old.gradient)
+        after = self.tangent(state.trial, info)
+        turn = self.tangent(state.at, info) - before
+        move = state.trial - state.at
+        change = after - before
+        pairs = [(old.gradient, move), (info, move), (move, change), (move, move)]
+        pairs += [(turn, turn), (before, before), (change, change)]
+        dots, (length, old_steepness) = measure(pairs, [move, before])
+        slope, new_slope, curvature, move_size, turn_size, before_size, change_size = dots
+
+        finite = jnp.isfinite(energy)
+        armijo = energy <= state.energy + _ARMIJO * jnp.minimum(slope, 0) + rule.noise
+        # A ridge inside the step would spoil the trapezoid rule for the change of energy.
+        surprise = jnp.abs(energy - state.energy - (slope + new_slope) / 2)
+        smooth = (surprise <= _SURPRISE * jnp.abs(slope) + rule.noise) | (length < _SHORT_STEP)
+        on_course = ~old.following | (turn_size <= before_size)
+        good = once(finite & (first | (armijo & smooth & on_course)))
+
+        convex = once(curvature > _LEAST_COSINE * jnp.sqrt(move_size * change_size))
+        learn = good & ~first & convex
+        settling = (state.evaluations >= _FLOW_STEPS) | (convex & (length < _SHORT_STEP))
+        following = once(first | (old.following & ~settling))
+        grown = jnp.where(following, 2 * length, jnp.maximum(old.radius, 2 * length))
+        radius = jnp.where(good, grown, _RETREAT * length)
+        radius = once(jnp.minimum(jnp.where(first, rule.cap * _FIRST_STEP, radius), rule.cap))
+        weight = once(jax.lax.rsqrt(jnp.where(learn, curvature, 1)))
+
+        def remembered(pairs: Array, newest: Array) -> Array:
+            ages = np.arange(len(pairs))  # XLA vectorises this, but not a concatenation.
+            older = rows.take(pairs, jnp.asarray(np.maximum(ages - 1, 0)))
+            pushed = jnp.where(ages[:, None, None] == 0, newest * weight, older)
+            return jnp.where(learn, pushed, jnp.where(first, 0, pairs))
+
+        memory = Memory(
+            gradient=jnp.where(good, info, old.gradient),
+            radius=radius,
+            following=following,
+            steps=remembered(old.steps, move),
+            changes=remembered(old.changes, change),
+            scale=jnp.where(learn, curvature / change_size, jnp.where(first, 0, old.scale)),
+        )
+        at = once(jnp.where(good, state.trial, state.at))
+        gradient = once(jnp.where(good, after, before))
+        newton = self.tangent(at, jnp.where(gradient == 0, 0, _two_loop(memory, gradient)))
+        (promise,), (steepness,) = measure([(newton, gradient)], [gradient])
+
+        # Following the flow: a second-order step that lets the gradient change by a set share.
+        steepness += TINY
+        time = _GRADIENT_CHANGE * jnp.sqrt(move_size / (turn_size + TINY))
+        time = once(jnp.minimum(jnp.where(first, jnp.inf, time), radius / steepness))
+        bend = 0.5 * time * old_steepness / (length + TINY)
+        bend = once(jnp.where(good & ~first, jnp.minimum(bend, 1), 0))
+        flow = time * (gradient + bend * jnp.where(gradient == 0, 0, turn))
+
+        direction = jnp.where(following | ~(promise > 0), flow, newton)
+        reach = longest(direction) + TINY
+        # On concave ground the remembered curvature says nothing of how far to go.
+        concave = good & ~convex & ~following
+        stretch = jnp.where(concave, jnp.maximum(2 * length / reach, 1), 1)
+        stretch = once(jnp.minimum(radius / reach, stretch))
+
+        spent = (promise < rule.tolerance) & (state.energy - energy < 100 * rule.tolerance)
+        done = (learn & ~following & spent) | (good & (steepness <= TINY))
+        stalled = ~first & (length < _STALLED_STEP)
+        status = jnp.where(done, CONVERGED, jnp.where(stalled, STALLED, RUNNING))
+        return Descents(
+            at=at,
+            energy=jnp.where(good, energy, state.energy),
+            trial=self.clip(at - stretch * direction),
+            status=jnp.where(~finite & (length < _BLOCKED_STEP), BLOCKED, status),
+            evaluations=state.evaluations + 1,
+            memory=tuple(memory),
+        )
+
+
+def measure(
+    pairs: list[tuple[Array, Array]], vectors: list[Array]
+) -> tuple[tuple[Array, ...], tuple[Array, ...]]:
+    """`dot` of some pairs and `longest` of some vectors, in a single pass."""
+    terms = (*(a * b for a, b in pairs), *map(jnp.abs, vectors))
+    folds = [jax.lax.add] * len(pairs) + [jax.lax.max] * len(vectors)
+
+    def fold(totals: tuple[Array, ...], new: tuple[Array, ...]) -> tuple[Array, ...]:
+        return tuple(f(a, b) for f, a, b in zip(folds, totals, new, strict=True))
+
+    results = jax.lax.reduce(terms, (np.float64(0),) * len(terms), fold, (0,))
+    return results[: len(pairs)], results[len(pairs) :]
+
+
+def dot(a: Array, b: Array) -> Array:
+    """Each lane's inner product."""
+    return jnp.sum(a * b, axis=0)
+
+
+def longest(vector: Array) -> Array:
+    """Each lane's largest coordinate, in size."""
+    return jnp.max(jnp.abs(vector), axis=0)
+
+
+def _two_loop(memory: Memory, gradient: Array) -> Array:
+    """The product of L-BFGS's inverse Hessian with the gradient."""
+
+    def back(q: Array, pair: tuple[Array, Array]) -> tuple[Array, Array]:
+        step, change = pair
+        alpha = dot(step, q)
+        return q - alpha * change, alpha
+
+    def forth(r: Array, triple: tuple[Array, Array, Array]) -> tuple[Array, None]:
+        step, change, alpha = triple
+        return r + (alpha - dot(change, r)) * step, None
+
+    q, alphas = jax.lax.scan(back, gradient, (memory.steps, memory.changes))
+    triples = (memory.steps, memory.changes, alphas)
+    return jax.lax.scan(forth, memory.scale * q, triples, reverse=True)[0]

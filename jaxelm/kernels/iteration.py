@@ -1,0 +1,64 @@
+"""Descent by iterating a map: the problem's own step, or else the move to the best neighbour."""
+
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxelm.kernels.descent import BLOCKED, CONVERGED, RUNNING, SKIPPED, STALLED, Descents, Rule
+from jaxelm.kernels.neighbours import best_neighbour
+from jaxelm.kernels.objective import Objective
+
+
+class Iteration:
+    """The `Method` for a problem with a descent of its own, or on a discrete space.
+
+    Its memory is the last fall of the energy.
+    """
+
+    def __init__(self, objective: Objective) -> None:
+        self._objective = objective
+
+    def blank(self, lanes: int) -> Descents:
+        """Lanes with nothing to do."""
+        geometry = self._objective.geometry
+        point: Any = np.zeros((geometry.size, lanes), geometry.dtype)
+        number: Any = np.zeros(lanes)
+        count = number.astype(np.int32)
+        return Descents(point, number, point, count + SKIPPED, count, (number,))
+
+    def enter(self, x: Array) -> Array:
+        """The point itself."""
+        return x
+
+    def leave(self, coords: Array) -> Array:
+        """The point itself."""
+        return coords
+
+    def evaluate(self, rule: Rule, coords: Array) -> tuple[Array, Array]:
+        """The energy, and the next point."""
+        objective = self._objective
+        energy = objective.energy(coords)
+        if objective.hooks.descent is not None:
+            return energy, objective.improve(coords)
+        return energy, best_neighbour(objective, coords, energy, rule.tolerance)
+
+    def step(self, rule: Rule, state: Descents, energy: Array, info: Array) -> Descents:
+        """Judge each lane's trial, and go on to the point `info`."""
+        (last,) = state.memory
+        drop = state.energy - energy
+        good = jnp.isfinite(energy) & (drop >= -rule.noise)
+        # Drops that shrink by a ratio r leave drop * r / (1 - r) still to come.
+        little_left = (state.evaluations > 1) & (drop**2 <= rule.tolerance * (last - drop))
+        done = (little_left & (drop <= 10 * rule.tolerance)) | (drop <= rule.noise)
+        done |= jnp.all(info == state.trial, axis=0)
+        failure = jnp.where(jnp.isfinite(energy), STALLED, BLOCKED)
+        return Descents(
+            at=jnp.where(good, state.trial, state.at),
+            energy=jnp.where(good, energy, state.energy),
+            trial=info,
+            status=jnp.where(good, jnp.where(done, CONVERGED, RUNNING), failure),
+            evaluations=state.evaluations + 1,
+            memory=(drop,),
+        )

@@ -1,0 +1,42 @@
+"""What the rest of the package may know of a map beyond its public face."""
+
+from jaxelm.landscape._archive import check_target, open_archive, replacing, write_archive
+from jaxelm.landscape._census import POOL, RESOLVED_CELLS, Census
+from jaxelm.landscape._compare import map_distance
+from jaxelm.landscape._describe import checked_labels, columns, named_parts, plain
+from jaxelm.landscape._imported import from_graph
+from jaxelm.landscape._landscape import only, view
+from jaxelm.landscape._network import FLAT, KINK, STRICT, Network, lowest_forest
+from jaxelm.landscape._record import Record, Trace
+from jaxelm.landscape._summary import as_text
+from jaxelm.landscape._tree import Tree, spanning_edges
+from jaxelm.landscape._union import unite
+
+__all__ = [
+    "FLAT",
+    "KINK",
+    "POOL",
+    "RESOLVED_CELLS",
+    "STRICT",
+    "Census",
+    "Network",
+    "Record",
+    "Trace",
+    "Tree",
+    "as_text",
+    "check_target",
+    "checked_labels",
+    "columns",
+    "from_graph",
+    "lowest_forest",
+    "map_distance",
+    "named_parts",
+    "only",
+    "open_archive",
+    "plain",
+    "replacing",
+    "spanning_edges",
+    "unite",
+    "view",
+    "write_archive",
+]

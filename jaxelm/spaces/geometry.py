@@ -1,0 +1,141 @@
+"""What the rest of the package may know of a space. Internal.
+
+Inside the package a point is one flat vector: of floats in the user's own units, or of small
+integers if the space is discrete.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jaxelm.spaces._base import Chart, Charts, PyTree, Space
+from jaxelm.spaces._box import Box, Torus
+from jaxelm.spaces._lattice import Lattice
+
+__all__ = ["Chart", "Charts", "Geometry", "Lattice"]
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Geometry:
+    """A space's flat points, with their metric and their charts or moves."""
+
+    space: Space
+
+    @property
+    def size(self) -> int:
+        """The length of a flat point."""
+        return self.space._size
+
+    @property
+    def dim(self) -> int:
+        """The degrees of freedom."""
+        return self.space._dim
+
+    @property
+    def dtype(self) -> str:
+        """The type that flat points are kept in."""
+        return self.space._dtype
+
+    @property
+    def discrete(self) -> bool:
+        """Whether the space has a `lattice`. Otherwise it has `charts`."""
+        return self.space._discrete
+
+    def layout(self) -> dict[str, Any]:
+        """The structure of a point, as JSON."""
+        return self.space._layout()
+
+    def ravel(self, point: PyTree, batch: tuple[int, ...] = (), xp: Any = jnp) -> Any:
+        """A user's point, or a batch of the given shape, as flat floats."""
+        return self.space._ravel(point, batch, xp)
+
+    def unravel(self, x: Any) -> PyTree:
+        """Flat points, with any leading axes, as the user sees them."""
+        return self.space._unravel(x)
+
+    def count(self, points: PyTree) -> int:
+        """The length of a user's batch."""
+        return self.space._count(points)
+
+    def stored(self, x: Any) -> Any:
+        """Flat floats in the type that points are kept in."""
+        return self.space._stored(x)
+
+    def project(self, x: Array) -> Array:
+        """The nearest point of the space."""
+        return self.space._project(x)
+
+    def contains(self, x: Array, slack: float = 0.0) -> Array:
+        """Whether a point lies in the space, give or take `slack` of its units."""
+        return self.space._contains(x, slack)
+
+    def sample(self, key: Array) -> Array:
+        """A uniform point."""
+        return self.space._sample(key)
+
+    # The metric. These serve NumPy batches as well as traced points.
+
+    @property
+    def unit(self) -> Any:
+        """For each coordinate, the change that counts as a length of 1."""
+        return self.space._unit
+
+    def wrap(self, x: Any) -> Any:
+        """Points with periodic coordinates brought into their first period."""
+        return self.space._wrap(x)
+
+    def shift(self, x: Any, reference: Any) -> Any:
+        """Points moved by whole periods to lie nearest to `reference`."""
+        return self.space._shift(x, reference)
+
+    def embed(self, x: Any) -> Any:
+        """Unitless features whose Euclidean distance is the distance between near points."""
+        return self.space._embed(x)
+
+    def length(self, difference: Any) -> Any:
+        """The length of displacements, in the space's units or as the share of sites changed."""
+        if self.discrete:
+            return (difference != 0).mean(axis=-1)
+        scaled = difference / self.unit
+        xp = scaled.__array_namespace__()
+        return xp.sqrt(xp.einsum("...i,...i", scaled, scaled))
+
+    # A continuous space.
+
+    def charts(self) -> Charts:
+        """The coordinates that suit each job."""
+        return self.space._charts()
+
+    def ranges(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """The low and the high corner, if the space is a box or a torus."""
+        if not isinstance(self.space, Box | Torus):
+            return None
+        return self.space._origin, self.space._high
+
+    # A discrete space.
+
+    @property
+    def lattice(self) -> Lattice:
+        """The table of moves."""
+        return self.space._lattice
+
+    def state_count(self) -> int:
+        """How many states there are."""
+        return self.space._state_count()
+
+    def states(self) -> np.ndarray:
+        """Every state."""
+        return self.space._states()
+
+    def line(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        """The states from `a` to `b`, a move apart, changing the coordinates in their order."""
+        return self.space._line(a, b)
+
+    def flat_changes(self, changes: PyTree) -> Array:
+        """A problem's own changes of energy, in the order of the lattice's moves."""
+        return self.space._flat_changes(changes)

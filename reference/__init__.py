@@ -1,0 +1,1 @@
+"""Known answers, shared by the tests and the benchmarks."""

@@ -1,0 +1,122 @@
+"""Limits, layouts, the clock, and what passes between the devices and the host."""
+
+import itertools
+import os
+
+import jax
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import jaxelm
+from jaxelm import engine, models
+from jaxelm.engine.runtime import limits, sizes
+from jaxelm.engine.runtime.clock import Clock, OutOfTime
+from jaxelm.engine.sampling import benches
+from jaxelm.engine.session import Session
+from reference import cases, oracles
+
+
+@pytest.mark.parametrize(
+    ("membership", "files", "cores"),
+    [
+        ("0::/", {"cpu.max": "250000 100000"}, 3),
+        ("0::/", {"cpu.max": "max 100000"}, 64),
+        ("0::/job/step", {"job/cpu.max": "400000 100000", "job/step/cpu.max": "max 100000"}, 4),
+        (
+            "3:cpu,cpuacct:/docker/a1",
+            {"cpu/cpu.cfs_quota_us": "200000", "cpu/cpu.cfs_period_us": "100000"},
+            2,
+        ),
+        (
+            "3:cpu:/job",
+            {"cpu/job/cpu.cfs_quota_us": "50000", "cpu/job/cpu.cfs_period_us": "100000"},
+            1,
+        ),
+        ("3:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 64),
+        ("", {}, 64),
+    ],
+)
+def test_the_core_count_respects_quotas(membership, files, cores, tmp_path, monkeypatch):
+    for name, text in (files | {"membership": membership}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text and text + "\n")
+    monkeypatch.setattr(limits, "CGROUPS", tmp_path)
+    monkeypatch.setattr(limits, "MEMBERSHIP", tmp_path / "membership")
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
+    assert limits.usable_cores() == cores
+
+
+@given(st.integers(2, 2**21), st.sampled_from([1, 8, 64, 512]), st.integers(1, 16))
+def test_a_layout_holds_about_the_chains_that_were_asked_for(chains, batch, devices):
+    layout = sizes.lay_out(chains, batch, 100, devices)
+    assert 0.6 * chains <= layout.chains <= chains
+    assert 1 <= layout.lanes <= layout.rows
+
+
+def test_on_an_accelerator_chains_run_side_by_side_as_far_as_memory_allows(monkeypatch):
+    monkeypatch.setattr(sizes, "on_cpu", lambda: False)
+    monkeypatch.setattr(limits, "device_memory", lambda: 2**36)
+    assert sizes.lay_out(2**20, 2**14, 300, 4) == (4, 1, 2**17, 2**17)
+    costly = sizes.lay_out(2**20, 8, 10**7, 4)
+    assert costly.lanes * 10**7 * sizes.BYTES_PER_ELEMENT <= 2**34
+    assert costly.chains == 2**20
+
+
+def test_bytes_to_the_host_do_not_grow_with_a_rounds_length():
+    epochs = []
+
+    def watch(epoch):
+        epochs.append(epoch)
+        return engine.Decision.GO_ON
+
+    engine.observe(models.camel(), watch, max_steps=150_000)
+    rounds = [
+        (b.steps - a.steps, b.fetched - a.fetched)
+        for a, b in itertools.pairwise(epochs)
+        if not b.ended
+    ]
+    (short, few), (long, many) = min(rounds[:4]), max(rounds)
+    assert long >= 4 * short
+    assert many <= few
+
+
+def test_a_round_ends_early_rather_than_overfill_a_table(monkeypatch):
+    monkeypatch.setattr(benches, "_CELLS_PER_SLOT", 0)
+    monkeypatch.setattr(benches, "_STRAYS", 0)
+    problem, truth, _ = cases.case("schwefel_2")
+    found = cases.explore(problem, max_steps=40_000, chains=128)
+    assert cases.is_right(truth, found)
+    assert found.pool_volume == found.pool_mass == 0
+
+
+def test_a_descent_ends_alike_wherever_it_stands_in_a_queue():
+    x = np.random.default_rng(0).uniform([-3, -2], [3, 2], (3000, 2))
+    with jax.enable_x64(True):
+        local = Session(models.camel()).local()
+        together, backwards, few = (local.descend(points) for points in (x, x[::-1], x[:5]))
+    np.testing.assert_allclose(together.x, backwards.x[::-1], rtol=0, atol=1e-9)
+    np.testing.assert_allclose(together.x[:5], few.x, rtol=0, atol=1e-9)
+    assert np.isclose(together.energy[:, None], oracles.CAMEL.energies, atol=1e-5).any(axis=1).all()
+
+
+@pytest.mark.parametrize("kind", ["continuous", "discrete"])
+def test_time_may_run_out_at_any_call_and_the_run_goes_on_to_the_right_map(
+    kind, tmp_path, monkeypatch
+):
+    couplings = oracles.glass(16, 0)
+    problem = models.camel() if kind == "continuous" else models.ising(couplings)
+    calls = itertools.count()
+
+    def check(clock):
+        if clock._deadline is None and next(calls) % 23 == 0:
+            raise OutOfTime
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Clock, "check", check)
+        cases.explore(problem, max_steps=20_000, checkpoint=tmp_path / "run")
+    assert next(calls) > 100
+    found = cases.explore(problem, max_steps=100_000, checkpoint=tmp_path / "run")
+    assert found.converged
+    assert jaxelm.distance(problem, found, cases.explore(problem, max_steps=60_000)) < 1e-6

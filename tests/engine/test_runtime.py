@@ -109,7 +109,7 @@ def test_time_may_run_out_at_any_call_and_the_run_goes_on_to_the_right_map(
     problem = models.camel() if kind == "continuous" else models.ising(couplings)
     calls = itertools.count()
 
-    def check(clock):
+    def check(clock, needed=0):
         if clock._deadline is None and next(calls) % 23 == 0:
             raise OutOfTime
 

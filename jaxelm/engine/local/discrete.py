@@ -8,6 +8,8 @@ from jaxelm.kernels import batches
 
 _GLANCE = 8
 """States of a line that are looked at first, since most lines plainly rise."""
+_MOST_POLISHED = 128
+"""Each may search thousands of level states, and the clock is read only between their layers."""
 
 
 class Discrete(Local):
@@ -19,7 +21,7 @@ class Discrete(Local):
     @property
     def polish_lanes(self) -> int:
         """States in one batch of `polish`."""
-        return self.program.lanes
+        return min(self.program.lanes, _MOST_POLISHED)
 
     @property
     def gaussian_dim(self) -> int:

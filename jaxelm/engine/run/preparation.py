@@ -25,7 +25,7 @@ _LANE_POINTS = 80
 _MINIMUM_POINTS, _MINIMUM_BYTES = 20, 4000
 _UNLISTED = 1000
 """Beyond twice the listed minima, so many more are kept, since low paths may lead through them."""
-_PILOT_SHARE, _PILOT_SECONDS = 0.3, 2.0
+_PILOT_SHARE, _PILOT_SECONDS = 0.25, 2.0
 """The pilot's descents get this share of the time that is left, and at least so long."""
 
 

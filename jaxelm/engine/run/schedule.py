@@ -57,6 +57,7 @@ class Run:
         self._clock = clock
         self._file = file
         self._round_seconds = 0.0
+        clock.reserve = _NEGLIGIBLE * clock.seconds if np.isfinite(clock.seconds) else 0.0
         with clock.allowing():
             self._program = program = Program(problem, clock, settings.float32)
             program.layout = program.lay_out(settings.chains)

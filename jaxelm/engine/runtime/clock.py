@@ -57,9 +57,12 @@ class Clock:
             return self._deadline - self.elapsed
         return 0.0 if self.interrupted else self.seconds - self.reserve - self.elapsed
 
-    def check(self) -> None:
-        """Raise `OutOfTime` unless some is left."""
-        if self.left <= 0:
+    def check(self, needed: float = 0.0) -> None:
+        """Raise `OutOfTime` unless more than so many seconds are left.
+
+        A shared clock ignores `needed`, since its processes would not agree on it.
+        """
+        if self.left <= (0 if self._agreed else needed):
             raise OutOfTime
 
     @contextlib.contextmanager

@@ -97,6 +97,8 @@ class Program:
         plain = not (self.hooks.symmetry or self.hooks.invariants or self.hooks.starts)
         self._geometric = common_library(_described(self.geometry)) if plain else None
         self._closures = Library(None)
+        self._durations: dict[Kernel, float] = {}
+        """Of each kernel's last call. None begins that would end too late."""
         # Images that lie near a mean of many points keep clear of the bounds.
         drawn = self.draw(np.random.default_rng(0), _MEAN_OF if self.hooks.zero_modes else 1)[0]
         self._set_reference(drawn.mean(axis=0) if self.hooks.zero_modes else drawn[0])
@@ -201,11 +203,14 @@ class Program:
             batch = jax.tree.map(lambda a: np.zeros((1, *a.shape[1:]), a.dtype), batch)
 
         def apply(start: int) -> Any:
-            self.clock.check()
+            self.clock.check(self._durations.get(kernel, 0.0))
+            began = time.perf_counter()
             rows: Any = slice(start, start + size)
             if start + size > count:
                 rows = np.minimum(np.arange(start, start + size), max(count - 1, 0))
-            return self.fetch(call(*shared, *take(batch, rows)))
+            result = self.fetch(call(*shared, *take(batch, rows)))
+            self._durations[kernel] = time.perf_counter() - began
+            return result
 
         with self.on_device():
             threads = self.devices // self._shards

@@ -1,10 +1,12 @@
 """Compiler options that suit many small operations, and what ties compiled code to a machine."""
 
 import functools
+import re
 from collections.abc import Sequence
 from typing import Any
 
 import jax
+import jaxlib.version
 from jaxlib import xla_client
 
 CPU_OPTIONS: dict[str, Any] = {
@@ -15,6 +17,8 @@ CPU_OPTIONS: dict[str, Any] = {
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
     "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
 }
+QUIET_FROM = (0, 11, 2)
+"""The version of jaxlib from which stored code loads without a false alarm."""
 
 
 @functools.cache
@@ -34,6 +38,21 @@ def compiler_options() -> dict[str, Any]:
     if accepted(CPU_OPTIONS):
         return CPU_OPTIONS
     return {name: value for name, value in CPU_OPTIONS.items() if accepted({name: value})}
+
+
+def without_false_alarm(binary: bytes) -> bytes:
+    """Serialised code that loads in silence on the `machine` that compiled it.
+
+    For AVX-512, XLA lists two hints to the compiler among the instruction sets that the code
+    needs, and then logs that the processor lacks them. Only that list is changed here.
+    """
+    if jaxlib.version.__version_info__ >= QUIET_FROM:
+        return binary
+
+    def unlisted(features: re.Match[bytes]) -> bytes:
+        return features[0].replace(b"+avx512", b"-avx512").replace(b"+prefer-", b"-prefer-")
+
+    return re.sub(rb"\+64bit,[\w.,+-]+", unlisted, binary)
 
 
 def machine(devices: Sequence[Any]) -> str:

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import jaxlib.version
 import numpy as np
 import pytest
+from jax.experimental import serialize_executable
 
 from jaxelm.compat import lapack, xla
 from jaxelm.compat.fences import Fence
@@ -64,6 +65,21 @@ def test_the_machine_is_told_by_its_instruction_set():
     described = xla.machine(jax.devices()[:1])
     assert described == xla.machine(jax.devices()[:1])
     assert jax.default_backend() != "cpu" or not described.startswith("(None")
+
+
+@on_cpu
+def test_stored_code_loads_without_a_false_alarm(capfd):
+    ones = np.ones(3, np.float32)
+    binary, *trees = serialize_executable.serialize(jax.jit(jnp.negative).lower(ones).compile())
+    device = jax.devices()[:1]
+    serialize_executable.deserialize_and_load(binary, *trees, execution_devices=device)
+    affected = b"+avx512" in binary and jaxlib.version.__version_info__ < xla.QUIET_FROM
+    assert ("SIGILL" in capfd.readouterr().err) == affected
+
+    quiet = xla.without_false_alarm(binary)
+    code = serialize_executable.deserialize_and_load(quiet, *trees, execution_devices=device)
+    assert np.array_equal(code(ones), -ones)
+    assert not capfd.readouterr().err
 
 
 @on_cpu

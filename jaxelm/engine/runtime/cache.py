@@ -19,7 +19,7 @@ import jax
 import platformdirs
 from jax.experimental import serialize_executable
 
-from jaxelm.compat import lapack
+from jaxelm.compat import lapack, xla
 
 SETTING = "JAXELM_CACHE"
 """The environment variable that names the cache's folder, or is "off"."""
@@ -59,7 +59,7 @@ def load(key: str, devices: Sequence[Any]) -> jax.stages.Compiled | None:
         lapack.load_routines()
         binary, inputs, outputs = pickle.loads(zlib.decompress(body))
         code = serialize_executable.deserialize_and_load(
-            binary, inputs, outputs, execution_devices=devices
+            xla.without_false_alarm(binary), inputs, outputs, execution_devices=devices
         )
     except (OSError, jax.errors.JaxRuntimeError):
         return None

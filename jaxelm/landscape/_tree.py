@@ -31,7 +31,9 @@ def spanning_edges(size: int, ends: np.ndarray, heights: np.ndarray) -> np.ndarr
     from scipy.sparse import csgraph, csr_array  # Slow to import, and reading a map needs none.
 
     order = np.argsort(heights, kind="stable")
-    low, high = np.sort(ends[order], axis=1).astype(np.int32).T
+    a, b = ends.take(order, axis=0).astype(np.int32).T
+    low = np.minimum(a, b)
+    high = np.maximum(a, b)
     ranks = np.unique(low.astype(np.int64) * size + high, return_index=True)[1]
     graph = csr_array((ranks + 1.0, (low[ranks], high[ranks])), shape=(size, size))
     return order[np.sort(csgraph.minimum_spanning_tree(graph).data).astype(int) - 1]
@@ -87,7 +89,8 @@ class Tree(NamedTuple):
 
     def between(self, i: np.ndarray, j: np.ndarray) -> np.ndarray:
         """Barriers for many pairs of different leaves, by doubling."""
-        start, stop = np.sort([self.position[i], self.position[j]], axis=0)
+        start = np.minimum(self.position[i], self.position[j])
+        stop = np.maximum(self.position[i], self.position[j])
         edges, table, span = np.zeros(len(start), int), self.gaps, 1
         while len(table):
             now = (stop - start >= span) & (stop - start < 2 * span)

@@ -22,6 +22,8 @@ _ZOOMS = 10
 """Each narrows a peak's place threefold."""
 _ENTRIES = 2**19
 """Coordinates that are held at once."""
+_BATCHES = 16
+"""Of a scan's points, for each device, that are held at once."""
 
 
 def straight(a: np.ndarray, b: np.ndarray, count: int) -> np.ndarray:
@@ -70,10 +72,7 @@ def hidden_tops(local: Local, x: np.ndarray) -> np.ndarray:
     rank = np.arange(len(segment)) - (np.cumsum(counts) - counts)[segment]
     share = (rank + 1) / (counts[segment] + 1)
     tops = np.full(len(x), -np.inf)
-    for rows in chunks(len(segment), 8 * _ENTRIES // x.shape[1]):
-        start, way = take((points, span), segment[rows])
-        energy = local.program.evaluate(start + share[rows, None] * way)
-        np.maximum.at(tops, owner[segment[rows]], energy)
+    np.maximum.at(tops, owner[segment], _along(local.program, points, span, segment, share))
     return tops
 
 
@@ -103,6 +102,20 @@ def _string_lanes(local: Local) -> int:
     return max(1, local.program.lanes // 8)
 
 
+def _along(
+    program: Program, start: np.ndarray, span: np.ndarray, line: np.ndarray, share: np.ndarray
+) -> np.ndarray:
+    """Energies at some shares of the way along some lines. The points are made a few batches at a
+    time, so that they stay in the cache."""
+    energy = np.empty(len(line))
+    for rows in chunks(len(line), _BATCHES * program.devices * program.wide_lanes):
+        points = take(span, line[rows])
+        points *= share[rows, None]
+        points += take(start, line[rows])
+        energy[rows] = program.evaluate(points)
+    return energy
+
+
 def _scan(
     program: Program, start: np.ndarray, span: np.ndarray, counts: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -110,10 +123,7 @@ def _scan(
     first = np.cumsum(counts) - counts
     step = np.repeat(1 / (counts - 1), counts)
     share = (np.arange(len(line)) - first.repeat(counts)) * step
-    points = span.repeat(counts, axis=0)
-    points *= share[:, None]
-    points += start.repeat(counts, axis=0)
-    energy = program.evaluate(points)
+    energy = _along(program, start, span, line, share)
 
     before, after = np.roll(energy, 1), np.roll(energy, -1)
     before[first] = after[first - 1] = -np.inf

@@ -127,7 +127,7 @@ class Benches:
 
         with program.on_device():
             pace, plan, scheme = self.share((pace, plan, scheme))
-            tallied = self._split(self._blank_tallies(capacity))
+            tallied = self._blank_tallies(capacity)
             earlier = None
             for _ in range(turns):
                 bench = state.benches[0]

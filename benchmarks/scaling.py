@@ -23,9 +23,9 @@ def _go_on(_):
 def rate(kind, size, options):
     """A warm run's speed in its rounds and as a whole, and the share that is not on a device."""
     problem = KINDS[kind](size)
-    watched(problem, **options | {"max_steps": options["max_steps"] // 8})
+    watched(problem, _go_on, **options)  # Some kernels are compiled only late in a run.
     began = time.perf_counter()
-    found, (*_, last) = watched(problem, _go_on, **options)
+    found, (*_, last) = watched(problem, _go_on, seed=1, **options)
     seconds = time.perf_counter() - began
     return {
         "minima found": len(found),

@@ -11,9 +11,13 @@ import pytest
 
 import jaxelm
 from jaxelm import models
+from jaxelm.engine.barriers.continuous import Saddles
+from jaxelm.engine.barriers.discrete import Ridges
 from jaxelm.engine.run.mixing import gelman_rubin
+from jaxelm.engine.runtime.clock import OutOfTime
 from jaxelm.engine.sampling import WangLandau, benches
 from jaxelm.spaces import Box
+from reference import oracles
 from reference.cases import explore
 
 SQUARE = Box([-2, -2], [2, 2])
@@ -144,6 +148,25 @@ def test_a_spent_clock_still_gives_a_map():
     assert landscape.energies[0] == pytest.approx(-1.031628, abs=1e-6)
     assert np.isnan(landscape.mass).all()
     assert "unknown" in str(landscape)
+
+
+@pytest.mark.parametrize("kind", ["continuous", "discrete"])
+def test_minima_are_joined_by_bounds_if_no_time_is_left_to_refine(kind, monkeypatch):
+    couplings = oracles.glass(16, 0)
+    problem = models.camel() if kind == "continuous" else models.ising(couplings)
+    truth = explore(problem) if kind == "continuous" else jaxelm.exact(problem)
+
+    def too_late(*_):
+        raise OutOfTime
+
+    for refiner in (Saddles, Ridges):
+        monkeypatch.setattr(refiner, "step", too_late)
+    found = explore(problem, max_steps=4000)
+    order = jaxelm.locate(problem, truth, found.minima)
+    assert len(found) > 3
+    assert np.isfinite(found.barriers()).all()
+    assert (found.barriers() >= truth.barriers()[np.ix_(order, order)] - 1e-8).all()
+    assert not found.converged
 
 
 @pytest.mark.slow

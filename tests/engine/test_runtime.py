@@ -101,6 +101,18 @@ def test_a_descent_ends_alike_wherever_it_stands_in_a_queue():
     assert np.isclose(together.energy[:, None], oracles.CAMEL.energies, atol=1e-5).any(axis=1).all()
 
 
+def test_overtime_is_short_and_given_once():
+    clock = Clock(100, shared=True)
+    clock.agree(100, False)
+    done = []
+    for elapsed in (101, 103, 110, 110):
+        with clock.overtime():
+            clock.agree(elapsed, False)
+            clock.check()
+            done.append(elapsed)
+    assert done == [101, 103]
+
+
 @pytest.mark.parametrize("kind", ["continuous", "discrete"])
 def test_time_may_run_out_at_any_call_and_the_run_goes_on_to_the_right_map(
     kind, tmp_path, monkeypatch

@@ -23,6 +23,14 @@ jax.distributed.initialize(
 options = dict(chains=1536, max_steps=30_000, max_time=600, progress=False)
 jaxelm.explore(jaxelm.models.camel(), checkpoint=out + ".run", **options).save(out + str(rank))
 """
+_AS_ACCELERATORS = """
+import sys, jaxelm
+jaxelm.use_all_cores(2)
+from jaxelm.engine.runtime import sizes
+sizes.on_cpu = lambda: False
+sizes._ACCELERATOR_LANES = (8, 128)
+jaxelm.explore(jaxelm.models.camel(), max_steps=60_000, progress=False).save(sys.argv[1])
+"""
 _ALGEBRA = """
 import jaxelm
 jaxelm.use_all_cores()
@@ -63,6 +71,14 @@ def test_two_processes_of_two_devices_give_the_map_that_one_device_does(tmp_path
         models.camel(), chains=1536, max_steps=30_000, checkpoint=tmp_path / "map.run"
     )
     np.testing.assert_array_equal(resumed.mass, first.mass)
+
+
+def test_two_devices_laid_out_as_accelerators_give_the_right_map(tmp_path):
+    subprocess.run([sys.executable, "-c", _AS_ACCELERATORS, tmp_path / "map"], check=True)
+    found = jaxelm.load(tmp_path / "map")
+    assert_right(oracles.CAMEL, found)
+    true = oracles.CAMEL.mass[oracles.match(oracles.CAMEL, found.minima)]
+    np.testing.assert_allclose(found.mass, true, atol=0.03)
 
 
 def test_an_energy_with_linear_algebra_does_not_hang_on_all_cores():

@@ -97,6 +97,11 @@ class Saddles:
             state.frontier = self._frontier(state, atlas)
         self._bound_by_lines(state, atlas)
 
+    def close(self, state: SaddlesState, atlas: Atlas) -> None:
+        """Bound barriers by the straight lines between neighbours."""
+        self._queue_neighbours(state, atlas)
+        self._bound_by_lines(state, atlas)
+
     def attach(self, state: SaddlesState, atlas: Atlas, known: int) -> None:
         """Join the nodes from number `known` on to a tree that the earlier ones already form."""
         state.nodes_seen = known

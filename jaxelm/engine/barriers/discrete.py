@@ -88,6 +88,10 @@ class Ridges:
             self._flood(state, atlas, listed, _FLOODING * work)
         self._join(state, atlas, listed, _JOINING * work)
 
+    def close(self, state: RidgesState, atlas: Atlas) -> None:
+        """Bound barriers by direct lines, from the lowest minima up."""
+        self._join(state, atlas, atlas.listed(), np.inf)
+
     def attach(self, state: RidgesState, atlas: Atlas, known: int) -> None:
         """Join the nodes from number `known` on to a tree that the earlier ones already form."""
         ranked = atlas.registry.ranked

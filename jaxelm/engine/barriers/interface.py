@@ -43,6 +43,9 @@ class Refiner(Protocol[State]):
     def step(self, state: State, atlas: Atlas) -> None:
         """Spend about the state's allowance on the barriers of the listed minima."""
 
+    def close(self, state: State, atlas: Atlas) -> None:
+        """After a step that was cut short: join what is still apart, by the cheapest means."""
+
     def attach(self, state: State, atlas: Atlas, known: int) -> None:
         """Join the nodes from number `known` on to a tree that the earlier ones already form."""
 

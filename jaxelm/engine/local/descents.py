@@ -65,7 +65,7 @@ class Lanes:
 
     def pace(self, rule: Rule, ticks: float, drain: bool = False) -> kernel.Pace:
         """With about so many ticks between looks, and as many looks as one call affords."""
-        ticks = int(np.clip(ticks, 1, self.affordable))
+        ticks = int(min(max(ticks, 1), self.affordable))
         looks = min(self.affordable // ticks, 2**30)
         return kernel.Pace(rule, np.int32(ticks), np.int32(looks), np.bool_(drain))
 
@@ -145,7 +145,7 @@ class Descender:
                 points.append(reached.x[strides > 0])
                 if not geometry.discrete:
                     wanted = _TINY * ticks / (strides.max() + 1e-300)
-                    ticks = int(np.clip(wanted, 1, min(2 * ticks, _MOST_TICKS)))
+                    ticks = int(min(max(wanted, 1), 2 * ticks, _MOST_TICKS))
         owner = np.concatenate(owners)
         order = np.argsort(owner, kind="stable")
         return np.concatenate(points)[order], owner[order]
@@ -177,7 +177,8 @@ class _Queue:
         """Begin a new queue. The lanes go on with what they have."""
         lanes = self.lanes
         numbers = lanes.dealt(numbers, -1)
-        self._queue = (lanes.dealt(x, x[0]), numbers >= 0)
+        self._queue = lanes.program.place((lanes.dealt(x, x[0]), numbers >= 0), lanes.devices, True)
+        self._filler = x[:1]
         self._numbers = np.hstack([numbers.reshape(lanes.devices, -1), self._in_lanes])
         self._progress = lanes.begun
         self._ticks = 0
@@ -220,5 +221,5 @@ class _Queue:
         queue = _Queue(lanes, self._rule)
         queue._state = jax.tree.map(lambda leaf: leaf[..., kept], state)
         queue._in_lanes = self._in_lanes.ravel()[None, kept]
-        queue.feed(self._queue[0][:1], np.array([-1]))
+        queue.feed(self._filler, np.array([-1]))
         return queue

@@ -35,7 +35,7 @@ def straight(a: np.ndarray, b: np.ndarray, count: int) -> np.ndarray:
 def rough_tops(program: Program, a: np.ndarray, b: np.ndarray, count: int = 9) -> np.ndarray:
     """The highest of a few energies on each segment. Good for ranking, but not a bound."""
     tops = np.empty(len(a))
-    for rows in chunks(len(a), _ENTRIES // a.shape[1]):
+    for rows in chunks(len(a), _held(program) // count):
         tops[rows] = program.evaluate(straight(a[rows], b[rows], count)).max(axis=1)
     return tops
 
@@ -102,13 +102,17 @@ def _string_lanes(local: Local) -> int:
     return max(1, local.program.lanes // 8)
 
 
+def _held(program: Program) -> int:
+    """Points are made a few batches at a time, so that they stay in the cache."""
+    return _BATCHES * program.devices * program.wide_lanes
+
+
 def _along(
     program: Program, start: np.ndarray, span: np.ndarray, line: np.ndarray, share: np.ndarray
 ) -> np.ndarray:
-    """Energies at some shares of the way along some lines. The points are made a few batches at a
-    time, so that they stay in the cache."""
+    """Energies at some shares of the way along some lines."""
     energy = np.empty(len(line))
-    for rows in chunks(len(line), _BATCHES * program.devices * program.wide_lanes):
+    for rows in chunks(len(line), _held(program)):
         points = take(span, line[rows])
         points *= share[rows, None]
         points += take(start, line[rows])

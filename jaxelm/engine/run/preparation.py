@@ -1,7 +1,5 @@
 """Before a run: see that it fits, begin to compile, and find a first minimum."""
 
-import contextlib
-
 import numpy as np
 
 from jaxelm.engine.atlas import Atlas, AtlasState
@@ -11,7 +9,6 @@ from jaxelm.engine.local.pilot import Pilot, survey
 from jaxelm.engine.local.rules import make_rule
 from jaxelm.engine.run.settings import Settings
 from jaxelm.engine.runtime import limits
-from jaxelm.engine.runtime.clock import OutOfTime
 from jaxelm.engine.runtime.program import Program
 from jaxelm.engine.runtime.rows import chunks, take
 from jaxelm.engine.sampling import WangLandau
@@ -81,7 +78,7 @@ def first_look(program: Program, settings: Settings) -> tuple[Pilot, Atlas]:
     ends = ends._replace(status=np.where(ends.status == RUNNING, CAPPED, ends.status))
     for rows in chunks(len(ends.x), atlas.local.polish_lanes):
         if len(registry.ranked):
-            with contextlib.suppress(OutOfTime):
+            with clock.overtime():
                 registry.identify(take(ends, slice(rows.start, None)))
             break
         with clock.allowing():

@@ -1,6 +1,5 @@
 """One run: sample, refine and judge in epochs of growing length, then assemble the map."""
 
-import contextlib
 import dataclasses
 import time
 
@@ -128,8 +127,11 @@ class Run:
         behind = schedule.verdict is not None and schedule.verdict.obstacle is Obstacle.UNREFINED
         share = _CATCHING_UP if behind else _REFINING
         state.refiner.allowance = share * (evaluations - schedule.refined_at)
-        with contextlib.suppress(OutOfTime):
+        try:
             self._refiner.step(state.refiner, self._atlas)
+        except OutOfTime:
+            with self._clock.overtime():
+                self._refiner.close(state.refiner, self._atlas)
         processes.meet((), self._clock, len(self._atlas.registry.nodes.x))
         schedule.refined_at = evaluations
         schedule.goal = None

@@ -12,6 +12,11 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
+_OVERTIME = 0.04
+"""As a share of the time, or of what has been used if that is more."""
+_LONGEST_OVERTIME = 4.0
+"""Seconds. Whoever has pressed Ctrl-C is waiting."""
+
 
 class OutOfTime(Exception):
     """Raised in place of work that may no longer begin."""
@@ -31,6 +36,7 @@ class Clock:
         self._signalled = False
         self._agreed = (0.0, False) if shared else None
         self._deadline: float | None = None
+        self._overtime_ends: float | None = None
 
     def reading(self) -> tuple[float, bool]:
         """This process's own `elapsed` and `interrupted`."""
@@ -74,6 +80,18 @@ class Clock:
             yield
         finally:
             self._deadline = outer
+
+    @contextlib.contextmanager
+    def overtime(self) -> Iterator[None]:
+        """Allow a little more than the time, for the work that a map can least do without.
+
+        All such blocks share one allowance, and each ends in silence when that is spent.
+        """
+        if self._overtime_ends is None:
+            end = self.elapsed + max(self.left, 0)
+            self._overtime_ends = end + min(_OVERTIME * end, _LONGEST_OVERTIME)
+        with self.allowing(self._overtime_ends - self.elapsed), contextlib.suppress(OutOfTime):
+            yield
 
     @contextlib.contextmanager
     def catching_interrupts(self) -> Iterator[None]:

@@ -1,5 +1,6 @@
 """A problem on the devices: NumPy batches of any length in, NumPy out."""
 
+import collections
 import contextlib
 import dataclasses
 import functools
@@ -42,6 +43,8 @@ _GEOMETRIC = {
 share their code, whatever their energies are."""
 WIDE = 4
 """How many times larger the batches of the cheapest kernels are."""
+_BRIEF = 0.02
+"""Seconds. One more call of this length cannot matter to a budget."""
 _MEAN_OF = 64
 """Points whose mean is the reference, under a continuous symmetry."""
 
@@ -202,19 +205,16 @@ class Program:
         if count == 0:
             batch = jax.tree.map(lambda a: np.zeros((1, *a.shape[1:]), a.dtype), batch)
 
-        def apply(start: int) -> Any:
-            self.clock.check(self._durations.get(kernel, 0.0))
-            began = time.perf_counter()
+        def begin(start: int) -> Any:
             rows: Any = slice(start, start + size)
             if start + size > count:
                 rows = np.minimum(np.arange(start, start + size), max(count - 1, 0))
-            result = self.fetch(call(*shared, *take(batch, rows)))
-            self._durations[kernel] = time.perf_counter() - began
-            return result
+            return call(*shared, *take(batch, rows))
 
         with self.on_device():
             threads = self.devices // self._shards
-            results = _side_by_side(apply, range(0, max(count, 1), size), threads)
+            in_turn = functools.partial(self._in_turn, kernel, begin)
+            results = _side_by_side(in_turn, range(0, max(count, 1), size), threads)
             self.meter.work += work * size * len(results)
             return jax.tree.map(lambda *parts: np.concatenate(parts)[:count], *results)
 
@@ -274,6 +274,26 @@ class Program:
         """The devices that share a batch of `map`. On a CPU threads do, at less cost a call."""
         return 1 if sizes.on_cpu() else self.devices
 
+    def _in_turn(
+        self, kernel: Kernel, begin: Callable[[int], Any], jobs: Sequence[int]
+    ) -> list[Any]:
+        """Each job's result. A brief call is begun before the last one's result is fetched, so
+        that the device does not wait for the host in between."""
+        results: list[Any] = []
+        begun: collections.deque[Any] = collections.deque()
+        since = time.perf_counter()
+        while len(results) < len(jobs):
+            duration = self._durations.get(kernel)
+            ahead = 2 if duration is not None and duration < _BRIEF else 1
+            for job in jobs[len(results) + len(begun) : len(results) + ahead]:
+                self.clock.check(duration or 0.0)
+                begun.append(begin(job))
+            results.append(self.fetch(begun.popleft()))
+            now = time.perf_counter()
+            self._durations[kernel] = now - since
+            since = now
+        return results
+
     def _set_reference(self, reference: np.ndarray) -> None:
         self.reference = reference
         # Copies, because an array that a 32-bit trace has captured can come back rounded.
@@ -319,15 +339,17 @@ def _sharding(devices: int, split: bool) -> Any:
     return NamedSharding(mesh, PartitionSpec("rows") if split else PartitionSpec())
 
 
-def _side_by_side(call: Callable[[int], Any], jobs: Sequence[int], threads: int) -> list[Any]:
+def _side_by_side(
+    work: Callable[[Sequence[int]], list[Any]], jobs: Sequence[int], threads: int
+) -> list[Any]:
     """Each job's result. JAX runs calls from different threads at once, on one device's code."""
     threads = min(len(jobs), threads)
     if threads <= 1:
-        return [call(job) for job in jobs]
+        return work(jobs)
 
     def share(first: int) -> list[Any]:
         with jax.enable_x64(True):
-            return [call(job) for job in jobs[first::threads]]
+            return work(jobs[first::threads])
 
     others = _callers().map(share, range(1, threads))
     shares = [share(0), *others]

@@ -7,7 +7,7 @@ import numpy as np
 from jaxelm.engine.atlas import Atlas
 from jaxelm.engine.atlas.registry import Registry
 from jaxelm.engine.local.rules import window
-from jaxelm.engine.runtime.rows import padded
+from jaxelm.engine.runtime.rows import padded, put, take
 from jaxelm.engine.sampling.habits import Habits
 from jaxelm.kernels.bins import LEVELS, Index, Ladder
 from jaxelm.kernels.descent import Rule
@@ -38,6 +38,25 @@ class Tables(NamedTuple):
     anchored: bool
 
 
+class Inverter:
+    """Inverts the factor of each minimum's Gaussian once. Tables are made after many rounds."""
+
+    def __init__(self, dim: int) -> None:
+        self._nodes = np.zeros(0, int)
+        self._done = (np.zeros((0, dim, dim)), np.zeros(0))
+
+    def invert(self, nodes: np.ndarray, factors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The inverses and the log determinants of some nodes' factors."""
+        _, rows, former = np.intersect1d(nodes, self._nodes, True, return_indices=True)
+        new = np.setdiff1d(np.arange(len(nodes)), rows, assume_unique=True)
+        done = (np.empty_like(factors), np.empty(len(nodes)))
+        put(done, rows, take(self._done, former))
+        put(done, new, (np.linalg.inv(factors[new]), np.linalg.slogdet(factors[new])[1]))
+        self._nodes = nodes
+        self._done = done
+        return done
+
+
 def most_listed(max_minima: int, size: int) -> int:
     """A limit on the listed minima that keeps the tables of very large points in bounds."""
     return min(max_minima, _ENTRIES // size + 1)
@@ -51,7 +70,9 @@ def slots_for(atlas: Atlas) -> int:
     return most_listed(slots, atlas.local.geometry.size)
 
 
-def make_tables(atlas: Atlas, habits: Habits, ladder: Ladder, float32: bool) -> Tables:
+def make_tables(
+    atlas: Atlas, habits: Habits, inverter: Inverter, ladder: Ladder, float32: bool
+) -> Tables:
     """The lowest minima get the slots, in order."""
     registry, listed, slots = atlas.registry, atlas.listed(), slots_for(atlas)
     slot_of = np.full(len(registry.nodes.x), slots)
@@ -60,7 +81,8 @@ def make_tables(atlas: Atlas, habits: Habits, ladder: Ladder, float32: bool) -> 
     rule, index = atlas.local.rule, _index(registry, slot_of, slots)
     if float32:
         rule, index = _loosened(registry, index)
-    anchors = _anchors(registry, habits, listed, min(slots, habits.most_anchors(registry)), ladder)
+    size = min(slots, habits.most_anchors(registry))
+    anchors = _anchors(registry, habits, inverter, listed, size, ladder)
     return Tables(slots, slot_of, rule, index, anchors, bool(anchors.cumulative[-1] > 0))
 
 
@@ -82,7 +104,12 @@ def _index(registry: Registry, slot_of: np.ndarray, slots: int) -> Index:
 
 
 def _anchors(
-    registry: Registry, habits: Habits, listed: np.ndarray, size: int, ladder: Ladder
+    registry: Registry,
+    habits: Habits,
+    inverter: Inverter,
+    listed: np.ndarray,
+    size: int,
+    ladder: Ladder,
 ) -> Anchors:
     local = registry.local
     ranks, gaussians = habits.sites(registry, listed[:size])
@@ -93,12 +120,12 @@ def _anchors(
     centers[ranks, : local.gaussian_dim] = gaussians.centers
     factors, inverses = np.tile(np.eye(local.gaussian_dim), (2, size, 1, 1))
     factors[ranks] = gaussians.factors
-    inverses[ranks] = np.linalg.inv(gaussians.factors)
+    inverses[ranks], log_determinants = inverter.invert(listed[ranks], gaussians.factors)
     chances = np.zeros(size)
     chances[ranks] = (4 + ranks) ** -0.75
     chances /= chances.sum() or 1
     log_density = np.full(size, -np.inf)
-    log_density[ranks] = np.log(chances[ranks]) - np.linalg.slogdet(gaussians.factors)[1]
+    log_density[ranks] = np.log(chances[ranks]) - log_determinants
 
     # Rises span the ladder from a fraction of the minimum's own level up to the top.
     thickness = (np.maximum(energies - ladder.base, 0) + ladder.width) * ladder.growth

@@ -19,7 +19,7 @@ from jaxelm.engine.sampling.harvest import Harvest
 from jaxelm.engine.sampling.interface import Mixing, Samples, Visited
 from jaxelm.engine.sampling.planning import WangLandauState
 from jaxelm.engine.sampling.scouts import Scouts
-from jaxelm.engine.sampling.tables import Tables, make_tables
+from jaxelm.engine.sampling.tables import Inverter, Tables, make_tables
 from jaxelm.engine.sampling.tuning import Tuning
 from jaxelm.engine.sampling.weights import Learner, make_ladder, middles
 from jaxelm.kernels.bins import LEVELS, POOL, Ladder
@@ -50,6 +50,7 @@ class WangLandau:
         self._layout = layout
         self._float32 = float32
         self._habits = habits_for(local)
+        self._inverter = Inverter(local.gaussian_dim)
         sweeps = power_of_two(max_minima / _MINIMA_PER_SWEEP, *_LONGEST_ROUND)
         self._most_turns = layout.sweep * sweeps
         self._benches = Benches(local.program, layout, self._most_turns, float32)
@@ -58,7 +59,9 @@ class WangLandau:
     def prepare(self, atlas: Atlas) -> None:
         """Begin to compile. Only the shapes of the atlas and of the descent's rule count."""
         state = self._blank(atlas, 0, make_ladder(0, 1, 1))
-        tables = make_tables(atlas, self._habits, state.learner.ladder, self._float32)
+        tables = make_tables(
+            atlas, self._habits, self._inverter, state.learner.ladder, self._float32
+        )
         labels = make_labels(np.zeros(0, int), tables.slot_of, np.zeros(0, int), tables.slots)
         self._benches.prepare(tables.rule, *self._plan(state, atlas, tables, 1), labels)
 
@@ -188,7 +191,7 @@ class WangLandau:
             if nodes.energy.min() < old.base - old.width * old.growth:
                 learner.move(self._ladder(atlas, state.scale, state.typical))
                 state.tuning.move(old, learner.ladder)
-            tables = make_tables(atlas, self._habits, learner.ladder, self._float32)
+            tables = make_tables(atlas, self._habits, self._inverter, learner.ladder, self._float32)
             index, anchors = self._benches.share((tables.known, tables.anchors))
             self._tables = (nodes, tables._replace(known=index, anchors=anchors))
         elif strays is None:

@@ -1,6 +1,6 @@
 """This jaxelm beside another release, in turns.
 
-python -m benchmarks.release OTHER_PYTHON [--repeats 3] [CASE ...]
+python -m benchmarks.release OTHER_PYTHON [--repeats 5] [CASE ...]
 
 OTHER_PYTHON is the interpreter of an environment that has the other release installed.
 """
@@ -40,24 +40,37 @@ _WARM = """
 import json, sys, time
 import jaxelm
 from problems import KINDS
-kind, size, options, seed = json.loads(sys.argv[1])
+kind, size, options = json.loads(sys.argv[1])
 problem = KINDS[kind](size)
-jaxelm.explore(problem, progress=False, **options | {"max_steps": options["max_steps"] // 3})
-began = time.perf_counter()
-report = jaxelm.explore(problem, progress=False, seed=seed, **options).report
-print(json.dumps([time.perf_counter() - began, report.descents]))
+for seed in sys.stdin:
+    began = time.perf_counter()
+    report = jaxelm.explore(problem, progress=False, seed=int(seed), **options).report
+    print(json.dumps([time.perf_counter() - began, report.descents]), flush=True)
 """
 
 
-def _run(python, cache, *arguments):
+def _start(python, cache, *arguments):
     """Away from the checkout, so that each interpreter imports its own jaxelm."""
     variables = {"JAXELM_CACHE": cache, "MPLBACKEND": "Agg", "PYTHONPATH": str(ROOT / "benchmarks")}
-    began = time.perf_counter()
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     command = [python, "-c", *arguments]
-    done = subprocess.run(command, cwd=cache, env=os.environ | variables, capture_output=True)
-    if done.returncode:
-        raise SystemExit(done.stderr.decode()[-2000:])
-    return time.perf_counter() - began, done.stdout
+    return subprocess.Popen(command, cwd=cache, env=os.environ | variables, text=True, **pipes)
+
+
+def _seconds(python, cache, code):
+    began = time.perf_counter()
+    with _start(python, cache, code) as process:
+        errors = process.communicate()[1]
+    if process.returncode:
+        raise SystemExit(errors[-2000:])
+    return time.perf_counter() - began
+
+
+def _ask(process, seed):
+    print(seed, file=process.stdin, flush=True)
+    if not (answer := process.stdout.readline()):
+        raise SystemExit(process.stderr.read()[-2000:])
+    return json.loads(answer)
 
 
 def readme(other, repeats):
@@ -66,21 +79,24 @@ def readme(other, repeats):
     runs = []
     for _ in range(repeats):
         with tempfile.TemporaryDirectory() as cache:
-            runs.append([_run(python, cache, code)[0] for python in (other, *[sys.executable] * 2)])
+            runs.append(
+                [_seconds(python, cache, code) for python in (other, *[sys.executable] * 2)]
+            )
     for column, state in ((1, "empty"), (2, "full")):
         pairs = np.array(runs)[:, [0, column]]
         yield _row(f"README, {state} cache", pairs, pairs[:, 0] / pairs[:, 1])
 
 
 def warm(name, other, repeats):
-    """A second call in one process. The ratio is of descents a second."""
-    with tempfile.TemporaryDirectory() as cache:
-        runs = [
-            json.loads(_run(python, cache, _WARM, json.dumps([*CASES[name], seed]))[1])
-            for seed in range(repeats)
-            for python in (other, sys.executable)
-        ]
-    seconds, descents = np.reshape(runs, (repeats, 2, 2)).transpose(2, 0, 1)
+    """Later calls in one process, each with a new seed. The ratio is of descents a second."""
+    job = (_WARM, json.dumps(CASES[name]))
+    with (
+        tempfile.TemporaryDirectory() as cache,
+        _start(other, cache, *job) as first,
+        _start(sys.executable, cache, *job) as second,
+    ):
+        runs = [[_ask(first, seed), _ask(second, seed)] for seed in range(1 + repeats)]
+    seconds, descents = np.transpose(runs[1:], (2, 0, 1))
     theirs, ours = (descents / seconds).T
     yield _row(name, seconds, ours / theirs)
 
@@ -100,7 +116,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("other")
     parser.add_argument("cases", nargs="*", default=["readme", *CASES], help=" ".join(CASES))
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=5)
     arguments = parser.parse_intermixed_args()
     pair = (os.path.abspath(arguments.other), arguments.repeats)
     for number, case in enumerate(arguments.cases):

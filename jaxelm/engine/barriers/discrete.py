@@ -186,12 +186,14 @@ class Ridges:
 
     def _join(self, state: RidgesState, atlas: Atlas, listed: np.ndarray, work: float) -> None:
         """Bound each open barrier by lines to the lowest and to the nearest lower minimum."""
+        from scipy.spatial.distance import cdist  # Slow to import.
+
         program, nodes = self._program, atlas.registry.nodes
         allowance = Allowance(program.meter, work)
         features = nodes.features[listed]
         found = []
         for rank in 1 + np.flatnonzero(~atlas.passes.proven()[listed[1:]]):
-            nearest = np.argmin(np.linalg.norm(features[:rank] - features[rank], axis=1))
+            nearest = np.argmin(cdist(features[rank, None], features[:rank]))
             found += [(rank, other) for other in sorted({0, int(nearest)})]
         pairs = listed[np.array(found, int).reshape(-1, 2)]
         pairs = pairs[~np.isin(pair_keys(pairs), state.joined)]

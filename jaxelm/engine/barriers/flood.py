@@ -94,7 +94,7 @@ class _Floods:
             shore = concatenate([shore, *(self._survey(take(wave, p), rows[p]) for p in parts)])
             spilt[list(self._spills)] = True
             going = ~spilt & (self._sizes <= self._limit)
-            wet, shore = self._rise(take(shore, going[shore.owner]))
+            wet, shore = self._rise(take(shore, np.flatnonzero(going[shore.owner])))
             x = states.moved(geometry, self._store.x[wet.parent], wet.move)
             wave = _Wave(wet.owner, x, wet.parent, wet.height)
 
@@ -134,8 +134,9 @@ class _Floods:
             if owner not in self._spills and self._leads_lower(owner, other):
                 self._spills[owner] = (rows[one], other, wave.height[one])
 
-        row, move = np.nonzero(values < (self._caps[wave.owner] - energy)[:, None])
-        heights = np.maximum(wave.height[row], energy[row] + values[row, move])
+        onwards = np.flatnonzero(values < (self._caps[wave.owner] - energy)[:, None])
+        row, move = np.divmod(onwards, values.shape[1])
+        heights = np.maximum(wave.height[row], energy[row] + values.take(onwards))
         columns = (wave.owner[row], rows[row], move)
         return _Shore._make([*(column.astype(np.int32) for column in columns), heights])
 
@@ -150,16 +151,19 @@ class _Floods:
         wet = shore.height <= self._levels[shore.owner]
         dry = np.flatnonzero(~wet)
         dry = dry[np.argsort(shore.height[dry])]
-        dry = dry[np.argsort(shore.owner[dry], kind="stable")]
-        owner = shore.owner[dry]
-        rank = np.arange(len(dry)) - np.searchsorted(owner, owner)
+        owner = shore.owner[dry].astype(np.min_scalar_type(len(self._nodes)))  # For a radix sort.
+        dry = dry[np.argsort(owner, kind="stable")]
+        counts = np.bincount(owner, minlength=len(self._nodes))
+        owner = np.repeat(np.arange(len(counts)), counts)
+        rank = np.arange(len(dry)) - np.repeat(np.cumsum(counts) - counts, counts)
         backlog = np.bincount(shore.owner[wet], minlength=len(self._nodes))
         batch = np.minimum(self._sizes // 2, max(self._limit // 8, _LARGE))
         wet[dry[rank < (_LEAST_RISE + batch - backlog // 2)[owner]]] = True
         kept = rank < _SHORE * self._limit
         self._cut[owner[~kept]] = True
-        np.maximum.at(self._levels, shore.owner[wet], shore.height[wet])
-        return take(shore, wet), take(shore, dry[~wet[dry] & kept])
+        taken = take(shore, np.flatnonzero(wet))
+        np.maximum.at(self._levels, taken.owner, taken.height)
+        return taken, take(shore, dry[~wet[dry] & kept])
 
 
 class _Store:

@@ -16,8 +16,11 @@ _CPU_LARGEST_BATCH = 4e7
 _CPU_LANES = (8, 512)
 _CPU_DEFAULT_CHAINS = 384
 """On each of up to two cores. With more, each has too few steps to forget its start."""
-_CPU_ROWS = 2048
-"""The most chains on a bench. More would fall out of a core's cache."""
+_CPU_BENCH = 8
+"""About the most batches on a bench. Devices meet after each, so it pays to make them long, until
+they fall out of a core's cache."""
+_FEWEST_TURNS = 4
+"""In a sweep of benches that are longer than a batch. Each turn makes only one kind of move."""
 _ACCELERATOR_BATCH = 5e8
 """Elements in a batch: enough to hide the launch of each operation."""
 _ACCELERATOR_LANES = (8, 2**14)
@@ -89,11 +92,12 @@ def lay_out(chains: int | None, batch: int, cost: int, local_devices: int) -> La
     if chains < 4 * devices:
         devices = processes
     half = max(1, chains // (2 * devices))
-    # The lanes hold fewer chains than a bench does, so longer benches would lose too many.
-    most_rows = max(most_lanes, min(half // 16, 4 * batch, _CPU_ROWS)) if on_cpu() else most_lanes
-    sweep = -(-half // most_rows)
-    rows = half // sweep
-    return Layout(devices, 2 * sweep - 1, rows, min(rows, most_lanes))
+    longest = min(half // _FEWEST_TURNS, _CPU_BENCH * batch) if on_cpu() else 0
+    sweep = -(-half // max(most_lanes, longest))
+    lanes = min(half // sweep, most_lanes)
+    benched = 2 * half - lanes
+    rows = benched // (2 * sweep - 1)
+    return Layout(devices, benched // rows, rows, lanes)
 
 
 def _default_chains(batch: int, devices: int) -> int:

@@ -20,7 +20,7 @@ def test_a_notebook_runs_on_a_small_budget_and_draws_its_figures(path, tmp_path,
     notebook = nbformat.read(path, 4)
     committed = figures(notebook)
     for cell in notebook.cells:
-        cell.source = re.sub(r"SECONDS = \d+", "SECONDS = 10", cell.source)
+        cell.source = cell.source.replace("max_time=SECONDS", "max_steps=2000")
         cell.source = re.sub(r"(STEPS|RUNS) = \d+", r"\1 = 30", cell.source)
     NotebookClient(notebook, timeout=600, resources={"metadata": {"path": tmp_path}}).execute()
     assert figures(notebook) == committed > 0

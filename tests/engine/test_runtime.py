@@ -101,16 +101,17 @@ def test_a_descent_ends_alike_wherever_it_stands_in_a_queue():
     assert np.isclose(together.energy[:, None], oracles.CAMEL.energies, atol=1e-5).any(axis=1).all()
 
 
-def test_overtime_is_short_and_given_once():
+def test_overtime_is_short_and_one_task_cannot_use_up_anothers():
     clock = Clock(100, shared=True)
     clock.agree(100, False)
     done = []
-    for elapsed in (101, 103, 110, 110):
+    for readings in ((101, 103, 105), (106, 108, 110)):
         with clock.overtime():
-            clock.agree(elapsed, False)
-            clock.check()
-            done.append(elapsed)
-    assert done == [101, 103]
+            for elapsed in readings:
+                clock.agree(elapsed, False)
+                clock.check()
+                done.append(elapsed)
+    assert done == [101, 103, 106, 108]
 
 
 @pytest.mark.parametrize("kind", ["continuous", "discrete"])

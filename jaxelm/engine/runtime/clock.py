@@ -36,7 +36,6 @@ class Clock:
         self._signalled = False
         self._agreed = (0.0, False) if shared else None
         self._deadline: float | None = None
-        self._overtime_ends: float | None = None
 
     def reading(self) -> tuple[float, bool]:
         """This process's own `elapsed` and `interrupted`."""
@@ -85,12 +84,12 @@ class Clock:
     def overtime(self) -> Iterator[None]:
         """Allow a little more than the time, for the work that a map can least do without.
 
-        All such blocks share one allowance, and each ends in silence when that is spent.
+        The block ends in silence when that is spent. Each has an allowance of its own, or listing
+        the first minima could leave none for joining them.
         """
-        if self._overtime_ends is None:
-            end = self.elapsed + max(self.left, 0)
-            self._overtime_ends = end + min(_OVERTIME * end, _LONGEST_OVERTIME)
-        with self.allowing(self._overtime_ends - self.elapsed), contextlib.suppress(OutOfTime):
+        left = max(self.left, 0)
+        extra = min(_OVERTIME * (self.elapsed + left), _LONGEST_OVERTIME)
+        with self.allowing(left + extra), contextlib.suppress(OutOfTime):
             yield
 
     @contextlib.contextmanager

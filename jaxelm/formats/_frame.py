@@ -147,11 +147,13 @@ def _numbered(body: list[Row], numeric: list[int]) -> bool:
     """Whether the first row counts the columns, as pandas does, or is a run of years."""
     cells, corner = [_at(body[0], k) for k in numeric], body[0].cells[0] == ""
     values = np.array([readings(cell)[0] for cell in cells if cell != ""], float)
-    if len(body) < 2 or not np.all(np.diff(values) == 1) or not np.all(values % 1 == 0):
+    if len(body) < 2 or np.isinf(values).any():
+        return False
+    if not np.all(np.diff(values) == 1) or not np.all(values % 1 == 0):
         return False
     below = np.array([readings(_at(row, k))[0] for row in body[1:50] for k in numeric[:50]], float)
     counted = values[0] in (0, 1) and (len(values) > 1 or values[0] == 0)
-    fractions = np.mean(below % 1 != 0) > 0.8
+    fractions = np.mean(np.floor(below) != below) > 0.8
     return len(values) >= 4 or (corner and _at(body[1], 0) != "") or bool(counted and fractions)
 
 

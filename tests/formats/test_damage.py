@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import openpyxl
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import jaxelm
@@ -55,6 +55,7 @@ EDITS = st.lists(
 @pytest.mark.parametrize("kind", SAMPLES)
 @settings(max_examples=120)
 @given(EDITS, st.integers(0, 1))
+@example([(0.0, 0, b"1e999"), (0.5, 0, b"1e999"), (0.375, 0, b"\x01")], 0)
 def test_damage_gives_a_clear_error_or_a_valid_result(tmp_path_factory, kind, edits, which):
     (read, contents), folder = SAMPLES[kind], tmp_path_factory.getbasetemp() / "damaged"
     files = [bytearray(content) for content in contents]

@@ -88,7 +88,7 @@ class Index(NamedTuple):
 def look_up(index: Index, features: Array, energy: Array, pool: int) -> tuple[Array, Array]:
     """The node and the slot of the known minimum at which each descent ended, or the pool's.
 
-    A miss costs only time: the host identifies whatever is not found here.
+    The host identifies whatever is not found here, but the chain is weighed as in the pool.
     """
     middle = _bisect(index.keys, jnp.sum(features * index.sketch[:, 0], axis=1))
 

@@ -105,18 +105,30 @@ class Labels(NamedTuple):
     """What the host has learnt about the nodes and slots that chains refer to."""
 
     nodes: Array
-    """For each node, and last for the pool: the node that now stands for it, and its slot."""
+    """For each node, and last for the pool: the node that now stands for it, its slot, and
+    whether it had one before."""
     targets: Array
     """For each former slot, and last for ANYWHERE: the slot now."""
 
 
 def relabel(
-    objective: Objective, labels: Labels, strays: Array, node: Array, origin: Array, target: Array
+    objective: Objective,
+    labels: Labels,
+    strays: Array,
+    node: Array,
+    slot: Array,
+    origin: Array,
+    target: Array,
 ) -> tuple[Array, Array, Array, Array]:
-    """The chains' nodes, slots, origins and targets now. `strays` holds each stray's node."""
+    """The chains' nodes, slots, origins and targets now. `strays` holds each stray's node.
+
+    A chain whose listed minimum the device failed to recognise keeps the pool's slot. Detailed
+    balance needs a point to weigh the same when it is left as when it was entered.
+    """
     node = jnp.where(node <= FIRST_STRAY, rows.take(strays, FIRST_STRAY - node), node)
     now = labels.nodes[node]
-    return now[:, 0], now[:, 1], labels.nodes[origin, 0], labels.targets[target]
+    slot = jnp.where(now[:, 2], labels.targets[slot], now[:, 1])
+    return now[:, 0], slot, labels.nodes[origin, 0], labels.targets[target]
 
 
 def join(first: Chains, second: Chains) -> Chains:

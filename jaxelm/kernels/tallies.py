@@ -18,10 +18,10 @@ from jaxelm.kernels.objective import Objective
 from jaxelm.kernels.randomness import mix
 
 MOVE_COLUMNS = ("steps", "accepted", "descents", "evaluations", "tried", "taken", "nonfinite")
-BLIND, DRAWN, ABOVE, FLAGS = 1, 2, 4, 8
+BLIND, DRAWN, ABOVE, POOLED, FLAGS = 1, 2, 4, 8, 16
 """Bits of a cell's detail. BLIND: the basin was come upon from outside, and not by a jump.
-DRAWN: from a uniform point. ABOVE: the energy exceeds `max_energy`. The rest of the detail is a
-sample's band, or a find's way."""
+DRAWN: from a uniform point. ABOVE: the energy exceeds `max_energy`. POOLED: the sample was weighed
+as the pool's, whatever its node. The rest of the detail is a sample's band, or a find's way."""
 _DETAIL_BITS = 27
 _SUMMED_BITS = 30
 """Energies are rounded to so many bits. Sums within one band are then exact, in any order."""
@@ -152,6 +152,7 @@ def _count_cells(scheme: Scheme, step: Step, tallies: Tallies) -> tuple[Tallies,
     chains, place = step.chains, step.place
     band = jnp.minimum(step.height[1] * scheme.bands, 2**_DETAIL_BITS // FLAGS - 2)
     detail = FLAGS * band.astype(jnp.int32) + ABOVE * (place.energy > scheme.max_energy)
+    detail += POOLED * (place.slot == len(scheme.weights.table) - 1)
     sample = _key(False, place.node, place.group, detail)
 
     drawn = chains.kind == kinds.UNIFORM

@@ -123,6 +123,19 @@ def test_curved_spaces_with_minima_on_their_bounds(name):
     np.testing.assert_allclose(landscape.mass, mass, atol=0.025)
 
 
+@pytest.mark.slow
+def test_masses_are_unbiased_where_the_device_often_misses_a_minimum():
+    """Descents to a curved bound stop too far from the minimum to be recognised."""
+    energy, space, *_ = CURVED["ball"]
+    problem = jaxelm.Problem(energy, space)
+    masses = [explore(problem, max_steps=120_000, temperature=0.5, seed=k).mass for k in range(12)]
+    grid = np.array(np.meshgrid(*[np.linspace(-1, 1, 1000)] * 2)).reshape(2, -1)
+    x = grid[:, np.hypot(*grid) < 1]
+    weights = np.exp(-energy(x) / 0.5)
+    truth = weights[x[0] < 0.1].sum() / weights.sum()
+    assert np.mean(masses, axis=0)[0] == pytest.approx(truth, abs=0.009)
+
+
 def test_a_symmetry_makes_images_one_minimum():
     camel = jaxelm.models.camel()
     problem = jaxelm.Problem(

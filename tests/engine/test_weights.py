@@ -1,9 +1,11 @@
-"""The learning of weights, from an ideal sampler of a known density of states."""
+"""The learning of weights, from an ideal sampler of a known density of states, and their slots."""
 
 import numpy as np
 
+from jaxelm.engine.sampling.benches import make_labels
 from jaxelm.engine.sampling.weights import Learner, make_ladder, middles
-from jaxelm.kernels.bins import LEVELS
+from jaxelm.kernels.bins import LEVELS, POOL
+from jaxelm.kernels.chains import FIRST_STRAY, relabel
 
 LOG_VOLUMES = 0.7 * np.arange(LEVELS) + np.array([[0], [-3], [-1.5], [-1]]) * np.linspace(
     1, 0.3, LEVELS
@@ -57,3 +59,16 @@ def test_the_ladder_spans_what_it_is_asked_to():
     np.testing.assert_allclose(ladder.energy(np.array([0, LEVELS - 1])), [-3, 40])
     assert ladder.level(middles(ladder)).tolist() == list(range(LEVELS))
     assert ladder.level(np.array([-5, 1e300])).tolist() == [0, LEVELS - 1]
+
+
+def test_a_chain_that_the_device_put_in_the_pool_stays_there_unless_its_minimum_is_new():
+    pool = 4
+    # Nodes 0 and 1 had slots 0 and 1. Node 2 is new, and lowest.
+    labels = make_labels(np.arange(3), np.array([1, 2, 0, pool]), np.array([0, 1]), pool)
+    strays = np.array([1, 2])
+    node = np.array([0, 1, 1, FIRST_STRAY, FIRST_STRAY - 1, POOL])
+    slot = np.array([0, 1, pool, pool, pool, pool])
+    nowhere = np.full(6, POOL)
+    node, slot, *_ = relabel(None, labels, strays, node, slot, nowhere, nowhere)
+    assert node.tolist() == [0, 1, 1, 1, 2, POOL]
+    assert slot.tolist() == [1, 2, pool, pool, 0, pool]

@@ -160,7 +160,7 @@ class Benches:
 
         def relabelled(call: Callable[..., Any], old: Chains) -> Chains:
             node, slot, origin, target = call(
-                labels, own, old.place.node, old.origin, old.proposal.target
+                labels, own, old.place.node, old.place.slot, old.origin, old.proposal.target
             )
             place = old.place._replace(node=node, slot=slot)
             return old._replace(
@@ -269,7 +269,7 @@ class Benches:
 
     def _compile_relabel(self, labels: Labels, capacity: Capacity, size: int) -> Code:
         whole = np.zeros(1, np.int32)
-        batch = (self._like(whole, capacity.strays), *self._like([whole] * 3, size))
+        batch = (self._like(whole, capacity.strays), *self._like([whole] * 4, size))
         return self._program.compile(chains.relabel, (labels,), batch, self._devices)
 
     def _like(self, row: Any, size: int) -> Any:
@@ -278,11 +278,12 @@ class Benches:
         return jax.tree.map(lambda a: jax.ShapeDtypeStruct((rows, *a.shape[1:]), a.dtype), row)
 
 
-def make_labels(roots: np.ndarray, slot_of: np.ndarray, targets: np.ndarray, slots: int) -> Labels:
-    """From each node's root and slot, and each former slot's successor."""
+def make_labels(roots: np.ndarray, slot_of: np.ndarray, former: np.ndarray, slots: int) -> Labels:
+    """From each node's root and slot, and the node in each former slot."""
     size = _power_above(max(len(roots) + 1, 8 * slots))
-    nodes = np.column_stack([padded(roots, size, POOL), padded(slot_of, size, slots)])
-    targets = np.append(padded(targets, slots + 1, slots), ANYWHERE)
+    had_slot = padded(np.isin(roots, roots[former]), size)
+    nodes = np.column_stack([padded(roots, size, POOL), padded(slot_of, size, slots), had_slot])
+    targets = np.append(padded(slot_of[former], slots + 1, slots), ANYWHERE)
     return Labels._make([nodes.astype(np.int32), targets.astype(np.int32)])
 
 

@@ -9,7 +9,7 @@ from jaxelm.engine.local.descents import Ends
 from jaxelm.engine.runtime.rows import take
 from jaxelm.kernels.bins import LEVELS
 from jaxelm.kernels.chains import FIRST_STRAY
-from jaxelm.kernels.tallies import ABOVE, BLIND, DRAWN, FLAGS, MOVE_COLUMNS, Tallies, decode
+from jaxelm.kernels.tallies import ABOVE, BLIND, DRAWN, FLAGS, MOVE_COLUMNS, POOLED, Tallies, decode
 
 
 class Moves(NamedTuple):
@@ -33,6 +33,7 @@ class Places(NamedTuple):
     number: np.ndarray
     rise: np.ndarray
     """The mean energy above the ledger's floor."""
+    pooled: np.ndarray
 
 
 class Finds(NamedTuple):
@@ -82,7 +83,8 @@ def read(tallies: Tallies, devices: int) -> Harvest:
     cells = decode(host.keys[rows])
     count, total = take(host.sums, rows).T
     columns = (labels(cells.label, rows, host.keys), cells.group, cells.detail // FLAGS, count)
-    places = take(Places(*columns, total / count), np.flatnonzero(~cells.find))
+    pooled = cells.detail & POOLED > 0
+    places = take(Places(*columns, total / count, pooled), np.flatnonzero(~cells.find))
     *common, detail = take((*columns, cells.detail), np.flatnonzero(cells.find))
     finds = Finds._make([*common, *(detail & flag > 0 for flag in (BLIND, DRAWN, ABOVE))])
 

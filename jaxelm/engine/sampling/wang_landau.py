@@ -202,7 +202,7 @@ class WangLandau:
         source[np.minimum(tables.slot_of[former], len(state.listed))] = np.arange(len(former))
         source[-1] = len(former)
         learner.reassign(source)
-        labels = make_labels(nodes.root, tables.slot_of, tables.slot_of[former], tables.slots)
+        labels = make_labels(nodes.root, tables.slot_of, former, tables.slots)
         if strays is None:
             strays = np.full(
                 self._layout.devices * self._benches.capacity(tables.slots).strays, POOL
@@ -243,9 +243,8 @@ class WangLandau:
 
         places = found.places
         node = node_of[places.label]
-        bins = row_of[places.label] * LEVELS + np.minimum(
-            places.band // self._habits.bands, LEVELS - 1
-        )
+        row = np.where(places.pooled, len(state.listed), row_of[places.label])
+        bins = row * LEVELS + np.minimum(places.band // self._habits.bands, LEVELS - 1)
         # Rounding must leave no cell below its minimum.
         bottom = np.append(registry.nodes.energy, -np.inf)[node]
         energy = np.maximum(floor_of(learner.ladder) + places.rise, bottom)

@@ -1,6 +1,6 @@
 """A round's steps, reduced on the device to tables whose size does not depend on their number."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -21,7 +21,11 @@ MOVE_COLUMNS = ("steps", "accepted", "descents", "evaluations", "tried", "taken"
 BLIND, DRAWN, ABOVE, POOLED, FLAGS = 1, 2, 4, 8, 16
 """Bits of a cell's detail. BLIND: the basin was come upon from outside, and not by a jump.
 DRAWN: from a uniform point. ABOVE: the energy exceeds `max_energy`. POOLED: the sample was weighed
-as the pool's, whatever its node. The rest of the detail is a sample's band, or a find's way."""
+as the pool's, whatever its node. The rest of the detail is a sample's band, or a find's way
+and tag."""
+TAGS = 2**12
+"""A stray may be the very minimum that was left, which only the host can tell. So its find is
+tagged with that minimum. Other finds have the tag 0."""
 _DETAIL_BITS = 27
 _SUMMED_BITS = 30
 """Energies are rounded to so many bits. Sums within one band are then exact, in any order."""
@@ -112,6 +116,11 @@ def floor_of(ladder: Ladder) -> float:
     return ladder.base - ladder.width
 
 
+def tag_of(node: Any) -> Any:
+    """From 1 up. That a few nodes share one only costs a sighting now and then."""
+    return 1 + (node + 1) % (TAGS - 1)
+
+
 def decode(keys: np.ndarray) -> Cells:
     """The inverse of `_key`."""
     label = (keys >> np.uint64(32)).astype(np.uint32).view(np.int32)
@@ -157,10 +166,13 @@ def _count_cells(scheme: Scheme, step: Step, tallies: Tallies) -> tuple[Tallies,
 
     drawn = chains.kind == kinds.UNIFORM
     left = jnp.where(chains.kind == kinds.KICK, chains.origin, chains.place.node)
-    moved = (chains.kind != kinds.JUMP) & (step.reached != left)
-    blind = drawn | (chains.kind == kinds.START) | moved
+    fresh = drawn | (chains.kind == kinds.START)
+    # A chain that is at a stray does not know which minimum it leaves.
+    moved = (chains.kind != kinds.JUMP) & (step.reached != left) & (left > FIRST_STRAY)
+    blind = fresh | moved
+    tag = jnp.where(moved & ~fresh & (step.reached <= FIRST_STRAY), tag_of(left), 0)
     above = drawn & (chains.proposal.energy > scheme.max_energy)
-    detail = FLAGS * chains.way + BLIND * blind + DRAWN * drawn + ABOVE * above
+    detail = FLAGS * (TAGS * chains.way + tag) + BLIND * blind + DRAWN * drawn + ABOVE * above
     find = _key(True, step.reached, place.group, detail)
 
     wanted = jnp.concatenate([jnp.ones_like(drawn), step.descended])

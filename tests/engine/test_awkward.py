@@ -6,6 +6,10 @@ import numpy as np
 import pytest
 
 import jaxelm
+from jaxelm.engine.sampling import planning
+from jaxelm.engine.sampling.scouts import Scouts
+from jaxelm.engine.sampling.wang_landau import WangLandau
+from jaxelm.kernels.chains import JUMP, START, UNIFORM, WALK
 from jaxelm.spaces import SPD, Ball, Box, Product, Simplex, Torus
 from reference.cases import dense_top, explore
 
@@ -134,6 +138,27 @@ def test_masses_are_unbiased_where_the_device_often_misses_a_minimum():
     weights = np.exp(-energy(x) / 0.5)
     truth = weights[x[0] < 0.1].sum() / weights.sum()
     assert np.mean(masses, axis=0)[0] == pytest.approx(truth, abs=0.009)
+
+
+def test_a_chain_that_stays_in_its_basin_does_not_sight_it(monkeypatch):
+    """Only a walk across the wall could, and there is none. The device misses both minima often."""
+    energy, space, *_ = CURVED["ball"]
+    problem = jaxelm.Problem(lambda x: jnp.where(jnp.abs(x[0]) < 0.9, jnp.inf, energy(x)), space)
+    monkeypatch.setattr(planning, "_CHANCES", {WALK: 0.3, JUMP: 0.25, UNIFORM: 0, START: 0})
+    monkeypatch.setattr(Scouts, "chance", lambda *_: 0.0)
+    step, sightings = WangLandau.step, []
+
+    def afresh(self, state, atlas):
+        state.sighted[:] = False
+        samples = step(self, state, atlas)
+        sightings.append(state.sighted.sum())
+        return samples
+
+    monkeypatch.setattr(WangLandau, "step", afresh)
+    assert len(explore(problem, max_steps=15_000)) == 2
+    assert sightings[0] > 0, "the chains' first descents count"
+    assert sightings[2:]
+    assert not any(sightings[2:])
 
 
 def test_a_symmetry_makes_images_one_minimum():

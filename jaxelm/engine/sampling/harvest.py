@@ -9,7 +9,17 @@ from jaxelm.engine.local.descents import Ends
 from jaxelm.engine.runtime.rows import take
 from jaxelm.kernels.bins import LEVELS
 from jaxelm.kernels.chains import FIRST_STRAY
-from jaxelm.kernels.tallies import ABOVE, BLIND, DRAWN, FLAGS, MOVE_COLUMNS, POOLED, Tallies, decode
+from jaxelm.kernels.tallies import (
+    ABOVE,
+    BLIND,
+    DRAWN,
+    FLAGS,
+    MOVE_COLUMNS,
+    POOLED,
+    TAGS,
+    Tallies,
+    decode,
+)
 
 
 class Moves(NamedTuple):
@@ -42,6 +52,7 @@ class Finds(NamedTuple):
     label: np.ndarray
     group: np.ndarray
     way: np.ndarray
+    tag: np.ndarray
     number: np.ndarray
     blind: np.ndarray
     drawn: np.ndarray
@@ -85,8 +96,9 @@ def read(tallies: Tallies, devices: int) -> Harvest:
     columns = (labels(cells.label, rows, host.keys), cells.group, cells.detail // FLAGS, count)
     pooled = cells.detail & POOLED > 0
     places = take(Places(*columns, total / count, pooled), np.flatnonzero(~cells.find))
-    *common, detail = take((*columns, cells.detail), np.flatnonzero(cells.find))
-    finds = Finds._make([*common, *(detail & flag > 0 for flag in (BLIND, DRAWN, ABOVE))])
+    label, group, rest, number, detail = take((*columns, cells.detail), np.flatnonzero(cells.find))
+    flags = (detail & flag > 0 for flag in (BLIND, DRAWN, ABOVE))
+    finds = Finds._make([label, group, *np.divmod(rest, TAGS), number, *flags])
 
     x, facts = take((host.strays.points, host.strays.facts), np.flatnonzero(occupied))
     strays = Ends(x, facts[:, 0], facts[:, 1].astype(int))

@@ -24,7 +24,7 @@ from jaxelm.engine.sampling.tuning import Tuning
 from jaxelm.engine.sampling.weights import Learner, make_ladder, middles
 from jaxelm.kernels.bins import LEVELS, POOL, Ladder
 from jaxelm.kernels.chains import FIRST_STRAY, GROUPS, JUMP, OWN, START, Place
-from jaxelm.kernels.tallies import floor_of
+from jaxelm.kernels.tallies import floor_of, tag_of
 from jaxelm.landscape.internal import Census
 
 _SHORTEST_ROUND = 8
@@ -261,7 +261,7 @@ class WangLandau:
         effort.evaluations += found.ticks * self._layout.lanes + int(moves.tried.sum())
         effort.nonfinite += int(moves.nonfinite.sum())
         if count:
-            self._note_finds(state, atlas, found.finds, node_of, known)
+            self._note_finds(state, atlas, found.finds, node_of)
             self._note_visited(state, found)
             visits = np.bincount(bins, places.number, learner.table.size).reshape(-1, LEVELS)
             learner.learn(visits, found.flux, moves.accepted[JUMP:].sum(axis=(0, 1)))
@@ -282,17 +282,10 @@ class WangLandau:
         return Census(np.zeros_like(node), node, energy, np.log(drawn.number))
 
     def _note_finds(
-        self,
-        state: WangLandauState,
-        atlas: Atlas,
-        finds: harvest.Finds,
-        node_of: np.ndarray,
-        known: int,
+        self, state: WangLandauState, atlas: Atlas, finds: harvest.Finds, node_of: np.ndarray
     ) -> None:
         node, listed = node_of[finds.label], atlas.listed()
-        # Where the device missed a known minimum, a kick may only have fallen back into its own.
-        doubtful = (finds.label <= FIRST_STRAY) & (node < known) & (finds.way > 0)
-        blind = finds.blind & ~doubtful & (node != POOL)
+        blind = finds.blind & (finds.tag != tag_of(node)) & (node != POOL)
         worth = np.zeros(len(atlas.registry.nodes.x) + 1)
         worth[listed] = scouts.worth(state.witnesses(listed))
         state.scouts.learn(finds.way, finds.number, blind * worth[node])

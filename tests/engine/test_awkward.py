@@ -120,7 +120,7 @@ def test_curved_spaces_with_minima_on_their_bounds(name):
     assert dense_top(problem, jaxelm.path(problem, landscape, 1, 0)) <= barriers[0] + 1e-6
 
     with jax.enable_x64(True):
-        uniform = jax.vmap(space.sample)(jax.random.split(jax.random.key(0), 20_000))
+        uniform = jax.vmap(space.sample)(jax.random.split(jax.random.key(0), 100_000))
         uniform = jax.tree.map(np.asarray, uniform)
     weights = np.exp(-jaxelm.evaluate(problem, uniform) / 0.5)
     mass = np.bincount(jaxelm.locate(problem, landscape, uniform), weights) / weights.sum()

@@ -27,7 +27,7 @@ def assert_walkable(problem, landscape, i, j):
 
 
 @pytest.mark.parametrize("ties", [False, True])
-@pytest.mark.parametrize("seed", [0, 1])
+@pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.slow)])
 def test_glasses_by_sampling_alone(seed, ties, monkeypatch):
     monkeypatch.setattr(discrete, "MOST_STATES", 0)
     couplings, field = oracles.glass(16, seed, ties), 0.1 * seed * (not ties)

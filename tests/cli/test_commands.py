@@ -69,6 +69,7 @@ def test_gmm_says_what_it_read_and_never_overwrites(command, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_the_other_models(command, tmp_path):
     (tmp_path / "counts.tsv").write_text("w\ta\tb\tc\nin\t40\t20\t0\nof\t20\t10\t0\nwe\t0\t0\t9\n")
     assert (

@@ -109,7 +109,9 @@ CURVED = {
 }
 
 
-@pytest.mark.parametrize("name", CURVED)
+@pytest.mark.parametrize(
+    "name", ["ball", "simplex", "torus", pytest.param("spd", marks=pytest.mark.slow)]
+)
 def test_curved_spaces_with_minima_on_their_bounds(name):
     energy, space, energies, barriers = CURVED[name]
     problem = jaxelm.Problem(energy, space)

@@ -63,6 +63,7 @@ def test_scale_offset_and_units_do_not_matter(name):
         np.testing.assert_allclose(barriers, truth.barriers[np.ix_(order, order)], atol=1e-4)
 
 
+@pytest.mark.slow
 def test_two_means_against_a_grid():
     problem, grid = models.two_means(), np.linspace(0, 5, 401)
     data = problem.data

@@ -102,6 +102,7 @@ def test_learners_recover_well_separated_mixtures(learner, landscape):
     assert np.mean([np.array_equal(np.unique(t, axis=0), true) for t in found["templates"]]) > 0.3
 
 
+@pytest.mark.slow
 def test_relabelling_never_changes_a_basin(landscape):
     rugged = models.bernoulli_mixture(np.random.default_rng(0).random((60, 40)) < 0.5, 3, noise=0.1)
     for problem, found in ((PROBLEM, landscape), (rugged, cases.explore(rugged, max_steps=256))):

@@ -13,6 +13,7 @@ RNG = np.random.default_rng(0)
 INPUTS = RNG.uniform(-2, 2, (30, 2))
 
 
+@pytest.mark.slow
 def test_seven_atoms_have_four_minima_however_they_are_placed():
     problem, rng = models.lennard_jones(7), np.random.default_rng(0)
     found = explore(problem, max_steps=2000)

@@ -104,6 +104,7 @@ def test_a_small_bernoulli_map_equals_the_exact_one():
     assert jaxelm.locate(problem, exact, swapped).tolist() == list(range(len(exact)))
 
 
+@pytest.mark.slow
 def test_faces_are_recovered_and_drawn():
     faces = np.array(list(models.animal_faces().values()))[:3]
     problem = models.bernoulli_mixture(

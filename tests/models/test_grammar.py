@@ -108,6 +108,7 @@ def test_the_map_has_the_minima_of_plain_em(pairs):
     np.testing.assert_array_equal(accuracy, landscape.minima["root"][:, 1] > 0.5)
 
 
+@pytest.mark.slow
 def test_the_hybrid_finds_the_continuous_map(pairs, tmp_path):
     problem, landscape = pairs
     grid = models.dependency_grammar(PAIRS, resolution=6)

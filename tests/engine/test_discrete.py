@@ -26,8 +26,9 @@ def assert_walkable(problem, landscape, i, j):
     assert jaxelm.evaluate(problem, points).max() == pytest.approx(landscape.barrier(i, j))
 
 
-@pytest.mark.parametrize("ties", [pytest.param(False, marks=pytest.mark.slow), True])
-@pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("ties", [False, True])
+@pytest.mark.parametrize("seed", [0, 1])
 def test_glasses_by_sampling_alone(seed, ties, monkeypatch):
     monkeypatch.setattr(discrete, "MOST_STATES", 0)
     couplings, field = oracles.glass(16, seed, ties), 0.1 * seed * (not ties)

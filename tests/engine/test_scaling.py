@@ -50,6 +50,7 @@ def assert_right(truth, landscape):
     assert np.abs(error).max() < 1e-6
 
 
+@pytest.mark.slow
 def test_two_processes_of_two_devices_give_the_map_that_one_device_does(tmp_path):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))

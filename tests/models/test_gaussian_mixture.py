@@ -50,6 +50,8 @@ def test_energy_is_the_formula(dim, count):
     np.testing.assert_allclose(jaxelm.evaluate(problem, points), expected, rtol=1e-9)
 
 
+@pytest.mark.slow
+@pytest.mark.xdist_group("iris")
 def test_iris_minima_and_barriers(iris):
     problem, landscape = iris
     np.testing.assert_allclose(landscape.energies[:10], oracles.IRIS_ENERGIES, atol=1e-5)
@@ -64,6 +66,8 @@ def test_iris_minima_and_barriers(iris):
         )
 
 
+@pytest.mark.slow
+@pytest.mark.xdist_group("iris")
 def test_every_iris_minimum_is_distinct_and_attracts_em(iris):
     _, landscape = iris
     weights, means, covariances = (landscape.minima[part] for part in PARTS)
@@ -73,6 +77,8 @@ def test_every_iris_minimum_is_distinct_and_attracts_em(iris):
     np.testing.assert_allclose(back, landscape.energies, atol=1e-5)
 
 
+@pytest.mark.slow
+@pytest.mark.xdist_group("iris")
 def test_the_lowest_iris_minimum_follows_the_species(iris):
     fit = mixture.GaussianMixture(3)
     fit.weights_, fit.means_, covariances = (iris[1].minima[part][0] for part in PARTS)
@@ -81,6 +87,8 @@ def test_the_lowest_iris_minimum_follows_the_species(iris):
     assert len(plot.mixture(DATA, iris[1], columns=(2, 3)).patches) == 3
 
 
+@pytest.mark.slow
+@pytest.mark.xdist_group("iris")
 def test_basins_are_those_of_em_under_any_numbering(iris):
     problem, landscape = iris
     points = random_points(DATA, 3, 40)

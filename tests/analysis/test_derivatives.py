@@ -72,6 +72,7 @@ def _double_well(x, data):
     return x[0] ** 4 / 4 - data[1] * x[0] ** 2 / 2 + data[0] * x[0] + x[1] ** 2
 
 
+@pytest.mark.slow
 def test_tracking_finds_folds_and_a_pitchfork_where_they_are():
     def follow(data):
         def build(value):

@@ -110,7 +110,8 @@ CURVED = {
 
 
 @pytest.mark.parametrize(
-    "name", ["ball", "simplex", "torus", pytest.param("spd", marks=pytest.mark.slow)]
+    "name",
+    ["ball", *(pytest.param(name, marks=pytest.mark.slow) for name in ("simplex", "torus", "spd"))],
 )
 def test_curved_spaces_with_minima_on_their_bounds(name):
     energy, space, energies, barriers = CURVED[name]

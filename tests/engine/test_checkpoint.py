@@ -41,6 +41,7 @@ def test_a_run_resumed_from_any_checkpoint_gives_the_same_bits(kind, tmp_path, m
         assert contents(explore(problem, checkpoint=copy, **options)) == true
 
 
+@pytest.mark.slow
 def test_a_released_checkpoint_is_extended_to_the_right_map(tmp_path):
     path = shutil.copy(FIXTURE, tmp_path)
     stored = explore(models.camel(), max_steps=200, checkpoint=path, **MADE_WITH)

@@ -46,7 +46,9 @@ def test_glasses_by_sampling_alone(seed, ties, monkeypatch):
     assert jaxelm.distance(problem, sampled, exact) < 1e-9
 
 
-@pytest.mark.parametrize("levels", [pytest.param(3, marks=pytest.mark.slow), 12, 10**9])
+@pytest.mark.parametrize(
+    "levels", [*(pytest.param(n, marks=pytest.mark.slow) for n in (3, 12)), 10**9]
+)
 def test_random_tables_with_plateaus_and_shelves(levels):
     """With few levels nearly every state has level neighbours; with many there are 300 minima."""
     table = np.random.default_rng(0).integers(levels, size=2**N) / levels

@@ -10,7 +10,7 @@ from jaxelm.analysis._embed import Metric, unbatched
 from jaxelm.analysis._standing import stands
 from jaxelm.engine.session import Session
 from jaxelm.landscape import Landscape, Report
-from jaxelm.landscape.internal import Census, Record, map_distance, unite, view
+from jaxelm.landscape.internal import Census, Record, map_distance, unite, unseen_share, view
 from jaxelm.problem import Problem
 
 
@@ -93,7 +93,11 @@ def merge(problem: Problem | None, landscapes: Iterable[Landscape]) -> Landscape
     whole = Landscape(merged)
     reports = [records[k].report for k in runs]
     standing = [records[k].report for k in runs if stands(maps[k], numbers[k], whole, window)]
-    return Landscape(merged._replace(report=_joint_report(reports, standing, cutoff)))
+    report = _joint_report(reports, standing, cutoff)
+    if report.unseen_share != 0:
+        share = unseen_share(merged.uniform, np.flatnonzero(listed))
+        report = dataclasses.replace(report, unseen_share=share)
+    return Landscape(merged._replace(report=report))
 
 
 def _common_window(records: list[Record]) -> float:
@@ -123,7 +127,7 @@ def _joint_report(reports: list[Report], standing: list[Report], cutoff: float) 
     elif up_to == -np.inf:
         verdict = "Not converged: none of the runs had converged. Run for longer."
     else:
-        reach = "the whole landscape" if up_to == np.inf else f"up to energy {up_to:.7g}"
+        reach = "every listed minimum" if up_to == np.inf else f"up to energy {up_to:.7g}"
         verdict = f"Converged: {reach}, as one run found and no other contradicts."
     counts = ("steps", "descents", "evaluations", "nonfinite", "seconds")
     totals = {name: sum(getattr(report, name) for report in reports) for name in counts}

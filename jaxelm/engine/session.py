@@ -3,11 +3,11 @@
 import numpy as np
 
 from jaxelm.engine.atlas import Atlas
-from jaxelm.engine.atlas.transitions import Transitions
 from jaxelm.engine.barriers import meshes, refiner_for
 from jaxelm.engine.local import Local, local_for, rules, stationary
-from jaxelm.engine.local.interface import FAILED, Minima
+from jaxelm.engine.local.interface import FAILED
 from jaxelm.engine.local.pilot import Pilot, survey
+from jaxelm.engine.run import sequel
 from jaxelm.engine.run.mixing import gelman_rubin
 from jaxelm.engine.runtime.program import Kernel, Program
 from jaxelm.engine.runtime.rows import chunks, concatenate, put, take
@@ -28,11 +28,7 @@ __all__ = [
     "take",
 ]
 
-_COMPARED = 64
-"""Stored minima whose energies are computed again, to see that a map is of this problem."""
 _POLISHED_AT_ONCE = 256
-_WINDOWS_PER_SCALE = 1e6
-"""A map stores only its window, from which the minima's spread follows."""
 
 
 class Session(Program):
@@ -54,19 +50,7 @@ class Session(Program):
 
     def check(self, landscape: Landscape) -> None:
         """Refuse a map of another problem."""
-        if not isinstance(landscape, Landscape):
-            raise TypeError(f"Expected a Landscape from explore or load, got {landscape!r:.80}.")
-        record = view(landscape).record
-        remedy = "Pass the problem that it was explored with."
-        if record.layout != self.geometry.layout() or not record.descent:
-            raise ValueError(f"The landscape's points do not fit {self.problem.space!r}. {remedy}")
-        found = self.evaluate(record.network.points[:_COMPARED])
-        stored = record.network.energies[:_COMPARED]
-        if (wrong := np.flatnonzero(~(np.abs(found - stored) <= record.descent["window"]))).size:
-            raise ValueError(
-                f"The landscape is of another problem: a minimum stored with energy "
-                f"{stored[wrong[0]]:.9g} has energy {found[wrong[0]]:.9g} here. {remedy}"
-            )
+        sequel.check(self, landscape)
 
     def minima_below(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The polished end of the descent from each point, and whether it is a minimum."""
@@ -93,16 +77,15 @@ class Session(Program):
             self.check(landscape)
         atlas = Atlas(self.local(landscapes[0]))
         networks = [view(landscape).record.network for landscape in landscapes]
-        minima = [Minima(old.points, old.energies, old.shapes, old.radii) for old in networks]
-        numbers = list(map(atlas.registry.roots, list(map(atlas.registry.adopt, minima))))
-        for old, number in zip(networks, numbers, strict=True) if passes else ():
-            columns = (old.heights, old.verified, old.offsets, old.waypoints)
-            atlas.passes.add(Transitions(number[old.ends], *columns))
+        numbers = [sequel.adopt_minima(atlas, network) for network in networks]
+        numbers = list(map(atlas.registry.roots, numbers))
+        for network, number in zip(networks, numbers, strict=True) if passes else ():
+            sequel.adopt_passes(atlas, network, number)
         return atlas, numbers
 
     def attach(self, atlas: Atlas, known: int, work: float) -> None:
         """Join the nodes from number `known` on to the tree, for about `work` evaluations."""
-        refiner = refiner_for(atlas.local, _WINDOWS_PER_SCALE * atlas.local.window)
+        refiner = refiner_for(atlas.local, rules.spread(atlas.local.rule))
         state = refiner.begin(atlas, 0)
         state.allowance = work
         refiner.attach(state, atlas, known)

@@ -3,6 +3,7 @@
 from functools import partial
 
 import jax
+import jax.numpy as jnp
 from jax import Array
 
 from jaxelm.kernels import neighbours
@@ -16,6 +17,28 @@ _SLACK = 1e-7
 def evaluate(objective: Objective, x: Array) -> Array:
     """Energies, as the user's function returns them."""
     return jax.vmap(objective.raw_energy)(x)
+
+
+def slope(objective: Objective, u: Array) -> tuple[Array, Array]:
+    """Energies and their gradients, in the smooth chart."""
+    point = objective.geometry.charts().smooth.point
+    return jax.vmap(jax.value_and_grad(lambda u: objective.raw_energy(point(u))))(u)
+
+
+def slopes_along_modes(objective: Objective, x: Array) -> tuple[Array, Array]:
+    """The energy's slope along each zero mode, and its steepest slope; in the space's units."""
+    unit = objective.geometry.unit
+    gradient = jax.vmap(jax.grad(objective.raw_energy))(x) * unit
+    modes = jax.vmap(objective.zero_modes)(x) / unit
+    slopes = jnp.sum(modes * gradient[:, None], axis=-1) / (
+        jnp.linalg.norm(modes, axis=-1) + 1e-300
+    )
+    return slopes, jnp.linalg.norm(gradient, axis=-1)
+
+
+def improve(objective: Objective, x: Array) -> Array:
+    """One step of the problem's own descent."""
+    return jax.vmap(objective.improve)(x)
 
 
 def confine(objective: Objective, x: Array) -> tuple[Array, Array]:

@@ -12,6 +12,10 @@ from jaxelm.kernels import rows
 LEVELS = 24
 POOL = -1
 """The label of a descent that reached no known minimum."""
+HIGHEST_RISE = 1e200
+"""Energies further above a ladder's base are weighed and summed as if they were this far."""
+STRAIGHT = 1e-12
+"""The bend of a ladder whose levels all grow by one factor."""
 _NEIGHBOURS = 8
 """Rows of the index that are compared with an end."""
 
@@ -22,11 +26,14 @@ class Ladder(NamedTuple):
     base: float
     width: float
     growth: float
+    bend: float = STRAIGHT
+    """How fast the growth itself grows, so that few levels can span any number of decades."""
 
     def height(self, energy: Any) -> Any:
         """The level as a real number. Serves NumPy and JAX arrays, as do the next two."""
         xp = energy.__array_namespace__()
-        return xp.log(1 + xp.maximum(energy - self.base, 0) / self.width) / self.growth
+        folds = xp.log(1 + xp.clip(energy - self.base, 0, HIGHEST_RISE) / self.width)
+        return xp.log1p(self.bend * folds) / (self.bend * self.growth)
 
     def level(self, energy: Any) -> Any:
         """The level's index."""
@@ -38,7 +45,8 @@ class Ladder(NamedTuple):
 
     def energy(self, height: Any) -> Any:
         """The inverse of `height`, on the host."""
-        return self.base + self.width * np.expm1(self.growth * height)
+        folds = np.expm1(self.bend * self.growth * height) / self.bend
+        return self.base + self.width * np.expm1(folds)
 
 
 def level_at(height: Any) -> Any:
@@ -83,6 +91,8 @@ class Index(NamedTuple):
     """For each row: the minimum's energy, its radius, its node and its slot."""
     window: Array
     """How far above its minimum a descent may stop."""
+    roof: Array
+    """Beyond this size of energy, the window grows in proportion."""
 
 
 def look_up(index: Index, features: Array, energy: Array, pool: int) -> tuple[Array, Array]:
@@ -92,11 +102,13 @@ def look_up(index: Index, features: Array, energy: Array, pool: int) -> tuple[Ar
     """
     middle = _bisect(index.keys, jnp.sum(features * index.sketch[:, 0], axis=1))
 
+    window = index.window * jnp.maximum(jnp.abs(energy) / index.roof, 1)
+
     def compare(offset: Array, best: tuple[Array, Array]) -> tuple[Array, Array]:
         row = middle + (offset - _NEIGHBOURS // 2)
         known, facts = rows.take((index.features, index.facts), row)
         gap = jnp.sum((known - features) ** 2, axis=1)
-        same = (gap <= facts[:, 1] ** 2) & (jnp.abs(facts[:, 0] - energy) <= index.window)
+        same = (gap <= facts[:, 1] ** 2) & (jnp.abs(facts[:, 0] - energy) < window)
         return rows.choose(same & (gap < best[0]), (gap, row), best)
 
     nothing = (jnp.full_like(energy, jnp.inf), middle)

@@ -17,8 +17,8 @@ from jaxelm.kernels.objective import Objective
 STEPS = 100
 _STRETCH = 10
 """Steps between two updates of the zero modes."""
-_LONGEST = 0.02
-"""The longest move downhill, in the smooth chart. Uphill it is a third of that."""
+_DIFFERENCE = 1e-4
+"""The step of a difference of gradients, as a share of the longest move."""
 _TINY = 1e-300
 
 
@@ -32,13 +32,17 @@ class _Climber(NamedTuple):
 
 
 def approach(objective: Objective, batch: Search) -> tuple[Search, Array, Array]:
-    """The searches afterwards, their energies, and roughly how far those are from a saddle's."""
+    """The searches afterwards, their energies, and roughly how far those are from a saddle's.
+
+    A search's radius is its longest move downhill. Uphill it is a third of that.
+    """
     return jax.vmap(partial(_approach, objective))(batch)
 
 
 def _approach(objective: Objective, search: Search) -> tuple[Search, Array, Array]:
     chart = objective.geometry.charts().smooth
-    slope = jax.value_and_grad(lambda u: objective.raw_energy(chart.point(u)))
+
+    longest = search.radius
 
     def unit(v: Array) -> Array:
         return v * jax.lax.rsqrt(v @ v + _TINY)
@@ -47,13 +51,13 @@ def _approach(objective: Objective, search: Search) -> tuple[Search, Array, Arra
         basis = zero_basis(objective, chart.point(old.u))
 
         def step(_: int, old: _Climber) -> _Climber:
-            (energy, gradient), linear = jax.linearize(slope, old.u)
+            energy, gradient, linear = objective.linearized(old.u, _DIFFERENCE * longest)
             gradient = finite(gradient)
             mode = unit(old.mode - (basis @ old.mode) @ basis)
-            image = finite(linear(mode)[1])
+            image = finite(linear(mode))
             curvature = mode @ image
             aside = unit(image - curvature * mode - (basis @ image) @ basis)
-            stiffness = aside @ finite(linear(aside)[1])
+            stiffness = aside @ finite(linear(aside))
             coupling = aside @ image
             angle = jnp.arctan2(-2 * coupling, stiffness - curvature) / 2
             mode = jnp.cos(angle) * mode + jnp.sin(angle) * aside
@@ -67,8 +71,8 @@ def _approach(objective: Objective, search: Search) -> tuple[Search, Array, Arra
             rate = jnp.abs(moved @ change) / (change @ change + _TINY)
             rate = jnp.where(rate > 0, rate, 1 / (jnp.abs(stiffness) + _TINY))
             rise = jnp.where(curvature < 0, along / (_TINY - curvature), jnp.sign(along))
-            down = across * jnp.minimum(rate, _LONGEST * jax.lax.rsqrt(across @ across + _TINY))
-            move = jnp.clip(rise, -_LONGEST / 3, _LONGEST / 3) * mode - down
+            down = across * jnp.minimum(rate, longest * jax.lax.rsqrt(across @ across + _TINY))
+            move = jnp.clip(rise, -longest / 3, longest / 3) * mode - down
             gap = (gradient @ gradient) / jnp.where(curvature < 0, -curvature, 0)
             return _Climber(old.u + move, mode, move, gradient, energy, gap)
 

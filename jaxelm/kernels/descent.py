@@ -27,6 +27,32 @@ class Rule(NamedTuple):
     """The longest step along any coordinate, in the space's units."""
     limit: int
     """The most evaluations."""
+    zoom: float
+    """How much narrower the wells are than in a snug space. Every short length is scaled by it."""
+    roof: float
+    """Energies of a greater size count by their logarithm, so tolerances are relative there."""
+
+    def stretch(self, energy: Any) -> Any:
+        """By what factor tolerances grow at an energy. Serves NumPy and JAX arrays, as do the
+        next two."""
+        xp = energy.__array_namespace__()
+        return xp.maximum(xp.where(xp.isfinite(energy), abs(energy), 0) / self.roof, 1)
+
+    def compressed(self, energy: Any) -> Any:
+        """The energy on a scale that is logarithmic beyond the roof. It has the same flow lines."""
+        xp = energy.__array_namespace__()
+        beyond = abs(energy) > self.roof
+        roof = xp.where(beyond, self.roof, 1)
+        size = roof * (1 + xp.log(xp.where(beyond, abs(energy), 1)) - xp.log(roof))
+        return xp.where(beyond, xp.copysign(size, energy), energy)
+
+    def expanded(self, value: Any) -> Any:
+        """The inverse of `compressed`."""
+        xp = value.__array_namespace__()
+        beyond = abs(value) > self.roof
+        roof = xp.where(beyond, self.roof, 1)
+        size = xp.exp(xp.where(beyond, abs(value), 1) / roof - 1 + xp.log(roof))
+        return xp.where(beyond, xp.copysign(size, value), value)
 
 
 class Descents(NamedTuple):
@@ -54,7 +80,10 @@ class Method(Protocol):
         """The inverse of `enter`."""
 
     def evaluate(self, rule: Rule, coords: Array) -> tuple[Array, Any]:
-        """The energy at one trial, and whatever else a step needs from there."""
+        """The value that is lowered at one trial, and whatever else a step needs from there."""
+
+    def energy(self, rule: Rule, value: Array) -> Array:
+        """The energy that such a value stands for."""
 
     def step(self, rule: Rule, state: Descents, energy: Array, info: Array) -> Descents:
         """Judge each lane's trial and choose its next."""

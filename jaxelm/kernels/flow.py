@@ -2,6 +2,9 @@
 
 Projected Armijo steps are capped, and sized by the change of the gradient so that they track the
 flow and do not hop ridges. Once steps are short, or many, L-BFGS takes over under the same cap.
+
+Nothing but the cap limits a step from above, and a step may double the last, so a descent crosses
+any number of decades. What counts as short is set by the wells, through the rule's zoom.
 """
 
 from typing import Any, NamedTuple
@@ -21,11 +24,12 @@ HUGE = 1e100
 TINY = 1 / HUGE
 
 _FIRST_STEP = 0.125
-"""The first step, as a share of the cap."""
-_FLOW_STEPS = 60
-"""Steps that follow the flow at most. By then the basin is seldom in doubt."""
+"""The first step, as a share of the zoomed cap."""
+_FLOW_STEPS, _STEPS_PER_FOLD = 60, 8
+"""Steps that follow the flow at most, and more for each factor of e in the zoom. By then the basin
+is seldom in doubt."""
 _SHORT_STEP = 1e-3
-"""In the space's units. No ridge is expected to hide in a shorter step."""
+"""Zoomed. No ridge is expected to hide in a shorter step."""
 _GRADIENT_CHANGE = 0.5
 """The share by which a step along the flow may change the gradient."""
 _ARMIJO = 1e-4
@@ -37,7 +41,9 @@ _RETREAT = 0.3
 _LEAST_COSINE = 1e-10
 """Between a step and its change of gradient, for the pair to count as convex."""
 _STALLED_STEP, _BLOCKED_STEP = 1e-11, 1e-9
-"""In the space's units: steps so short that no other will help."""
+"""Zoomed: steps so short that no other will help."""
+RESOLUTION = 2e-16
+"""In the space's units: the shortest step that coordinates can hold."""
 _PAIRS = 8
 """Steps that L-BFGS remembers."""
 
@@ -81,10 +87,16 @@ class Flow:
         return self._objective.geometry.charts().flow.point(coords)
 
     def evaluate(self, rule: Rule, coords: Array) -> tuple[Array, Array]:
-        """The energy, and a gradient that is always finite."""
+        """The compressed energy, and a gradient of it that is always finite."""
         slope = jax.value_and_grad(lambda u: self._objective.raw_energy(self.leave(u)))
         energy, gradient = slope(coords)
-        return energy, jnp.clip(jnp.where(jnp.isnan(gradient), 0, gradient), -HUGE, HUGE)
+        gradient *= jnp.where(jnp.abs(energy) > rule.roof, rule.roof / jnp.abs(energy), 1)
+        gradient = jnp.clip(jnp.where(jnp.isnan(gradient), 0, gradient), -HUGE, HUGE)
+        return rule.compressed(energy), gradient
+
+    def energy(self, rule: Rule, value: Array) -> Array:
+        """The energy that a compressed one stands for."""
+        return rule.expanded(value)
 
     def tangent(self, coords: Array, gradient: Array) -> Array:
         """Each lane's gradient without the part that would push it through a bound."""
@@ -110,20 +122,23 @@ class Flow:
         slope, new_slope, curvature, move_size, turn_size, before_size, change_size = dots
 
         finite = jnp.isfinite(energy)
+        short = length < _SHORT_STEP * rule.zoom
         armijo = energy <= state.energy + _ARMIJO * jnp.minimum(slope, 0) + rule.noise
         # A ridge inside the step would spoil the trapezoid rule for the change of energy.
         surprise = jnp.abs(energy - state.energy - (slope + new_slope) / 2)
-        smooth = (surprise <= _SURPRISE * jnp.abs(slope) + rule.noise) | (length < _SHORT_STEP)
+        smooth = (surprise <= _SURPRISE * jnp.abs(slope) + rule.noise) | short
         on_course = ~old.following | (turn_size <= before_size)
         good = once(finite & (first | (armijo & smooth & on_course)))
 
         convex = once(curvature > _LEAST_COSINE * jnp.sqrt(move_size * change_size))
         learn = good & ~first & convex
-        settling = (state.evaluations >= _FLOW_STEPS) | (convex & (length < _SHORT_STEP))
+        flow_steps = _FLOW_STEPS - _STEPS_PER_FOLD * jnp.log(rule.zoom)
+        settling = (state.evaluations >= flow_steps) | (convex & short)
         following = once(first | (old.following & ~settling))
         grown = jnp.where(following, 2 * length, jnp.maximum(old.radius, 2 * length))
         radius = jnp.where(good, grown, _RETREAT * length)
-        radius = once(jnp.minimum(jnp.where(first, rule.cap * _FIRST_STEP, radius), rule.cap))
+        radius = jnp.where(first, _FIRST_STEP * rule.cap * rule.zoom, radius)
+        radius = once(jnp.minimum(radius, rule.cap))
         weight = once(jax.lax.rsqrt(jnp.where(learn, curvature, 1)))
 
         def remembered(pairs: Array, newest: Array) -> Array:
@@ -162,13 +177,14 @@ class Flow:
 
         spent = (promise < rule.tolerance) & (state.energy - energy < 100 * rule.tolerance)
         done = (learn & ~following & spent) | (good & (steepness <= TINY))
-        stalled = ~first & (length < _STALLED_STEP)
+        stalled = ~first & (length < jnp.maximum(_STALLED_STEP * rule.zoom, RESOLUTION))
+        blocked = ~finite & (length < jnp.maximum(_BLOCKED_STEP * rule.zoom, 10 * RESOLUTION))
         status = jnp.where(done, CONVERGED, jnp.where(stalled, STALLED, RUNNING))
         return Descents(
             at=at,
             energy=jnp.where(good, energy, state.energy),
             trial=self.clip(at - stretch * direction),
-            status=jnp.where(~finite & (length < _BLOCKED_STEP), BLOCKED, status),
+            status=jnp.where(blocked, BLOCKED, status),
             evaluations=state.evaluations + 1,
             memory=tuple(memory),
         )

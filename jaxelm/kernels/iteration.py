@@ -44,10 +44,14 @@ class Iteration:
             return energy, objective.improve(coords)
         return energy, best_neighbour(objective, coords, energy, rule.tolerance)
 
+    def energy(self, rule: Rule, value: Array) -> Array:
+        """The value itself."""
+        return value
+
     def step(self, rule: Rule, state: Descents, energy: Array, info: Array) -> Descents:
         """Judge each lane's trial, and go on to the point `info`."""
         (last,) = state.memory
-        drop = state.energy - energy
+        drop = (state.energy - energy) / rule.stretch(energy)
         good = jnp.isfinite(energy) & (drop >= -rule.noise)
         # Drops that shrink by a ratio r leave drop * r / (1 - r) still to come.
         little_left = (state.evaluations > 1) & (drop**2 <= rule.tolerance * (last - drop))

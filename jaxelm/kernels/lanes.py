@@ -111,7 +111,8 @@ def advance(
     status, evaluations, source = (facts[:, column].astype(jnp.int32) for column in (1, 2, 3))
     points = jax.vmap(method.leave)(jnp.concatenate([progress.coords, lanes.at.T]))
     again = pending(lanes, progress)
-    ends = Ends(points, facts[:, 0], status, evaluations, source, again, progress.ticks)
+    energy = method.energy(pace.rule, facts[:, 0])
+    ends = Ends(points, energy, status, evaluations, source, again, progress.ticks)
     return lanes, progress, ends
 
 

@@ -25,6 +25,9 @@ _FRACTIONS = np.array([1.0, 0.3, 0.08, 0.01])
 """Shares of a step that are tried at once. The longest that does as foretold is taken."""
 _LONGEST = 0.1
 """The largest trust radius, in the smooth chart."""
+_DIFFERENCE = 3e-7
+"""The step of a difference of gradients in a snug space. It balances the rounding of coordinates
+against the change of curvature, and so goes with the power 2/3 of the zoom."""
 _HELD = 2**23
 """Array elements that the products for one Hessian may compute at once, to bound memory."""
 
@@ -72,23 +75,21 @@ def _step(objective: Objective, rule: Rule, climb: Array, search: Search) -> tup
     """
     chart = objective.geometry.charts().smooth
     u = chart.coords(search.x)
-    noise = rule.noise
 
-    def energy_at(v: Array) -> Array:
-        return objective.raw_energy(chart.point(v))
-
-    (energy, gradient), linear = jax.linearize(jax.value_and_grad(energy_at), u)
+    energy, gradient, linear = objective.linearized(u, _DIFFERENCE * rule.zoom ** (2 / 3))
     gradient = finite(gradient)
+    stretch = rule.stretch(energy)
+    noise = rule.noise * stretch
 
     def plain_product(v: Array) -> Array:
-        return finite(linear(v)[1])
+        return finite(linear(v))
 
     product: Callable[[Array], Array] = plain_product
     if objective.hooks.zero_modes is not None:
         product = _stiffened(product, zero_basis(objective, search.x))
     curvatures, axes = _curvature(product, gradient, search.mode, objective.hooks.cost)
     slopes = axes @ gradient
-    flat = flat_below(curvatures, rule.tolerance)
+    flat = flat_below(curvatures, rule.tolerance * stretch)
 
     overlap = (
         jnp.abs(axes @ search.mode) + 2 * (curvatures < -flat) - 2 * (jnp.abs(curvatures) <= flat)
@@ -116,7 +117,7 @@ def _step(objective: Objective, rule: Rule, climb: Array, search: Search) -> tup
     new = Search(
         jnp.where(fine.any(), points[best], search.x), axes[followed], jnp.minimum(radius, _LONGEST)
     )
-    promise = jnp.sum(slopes**2 / jnp.maximum(stiffness, flat)) / 2
+    promise = jnp.sum(slopes * (slopes / jnp.maximum(stiffness, flat))) / 2
     return new, Site(u, energy, curvatures, axes, promise)
 
 

@@ -35,6 +35,8 @@ class Hooks:
     """By name. Each takes the geometry, the data, and then flat points."""
     cost: int
     """Array elements computed per evaluation: a measure of work that no clock disturbs."""
+    twice_differentiable: bool = True
+    """Whether JAX gives the energy a second derivative."""
 
     @property
     def loose(self) -> bool:
@@ -69,6 +71,23 @@ class Objective:
         """The energy, and +inf wherever it is not finite."""
         energy = self.raw_energy(x)
         return jnp.where(jnp.isfinite(energy), energy, jnp.inf)
+
+    def linearized(self, u: Array, step: Any) -> tuple[Array, Array, Callable[[Array], Array]]:
+        """In the smooth chart: the energy, its gradient, and its Hessian's product with a vector.
+
+        Without a second derivative, that is a central difference of gradients over the `step`.
+        """
+        point = self.geometry.charts().smooth.point
+        slope = jax.value_and_grad(lambda u: self.raw_energy(point(u)))
+        if self.hooks.twice_differentiable:
+            (energy, gradient), linear = jax.linearize(slope, u)
+            return energy, gradient, lambda v: linear(v)[1]
+
+        def product(v: Array) -> Array:
+            time = step / (jnp.linalg.norm(v) + 1e-100)
+            return (slope(u + time * v)[1] - slope(u - time * v)[1]) / (2 * time)
+
+        return *slope(u), product
 
     def energy_on(self, data: Any, x: Array) -> Array:
         """The user's function on other data, which may have other shapes."""

@@ -9,7 +9,16 @@ from jax import Array
 
 from jaxelm.kernels import chains as kinds
 from jaxelm.kernels import ledger, rows
-from jaxelm.kernels.bins import LEVELS, POOL, Index, Ladder, Weights, level_at, look_up
+from jaxelm.kernels.bins import (
+    HIGHEST_RISE,
+    LEVELS,
+    POOL,
+    Index,
+    Ladder,
+    Weights,
+    level_at,
+    look_up,
+)
 from jaxelm.kernels.chains import ANYWHERE, FIRST_STRAY, GROUPS, Chains, Step, join, settle
 from jaxelm.kernels.descent import BLOCKED, SKIPPED
 from jaxelm.kernels.lanes import Ends
@@ -177,9 +186,8 @@ def _count_cells(scheme: Scheme, step: Step, tallies: Tallies) -> tuple[Tallies,
 
     wanted = jnp.concatenate([jnp.ones_like(drawn), step.descended])
     keys, row, made = ledger.claim(tallies.keys, jnp.concatenate([sample, find]), wanted)
-    rise = jax.lax.reduce_precision(
-        place.energy - floor_of(scheme.weights.ladder), 11, _SUMMED_BITS
-    )
+    rise = jnp.minimum(place.energy - floor_of(scheme.weights.ladder), HIGHEST_RISE)
+    rise = jax.lax.reduce_precision(rise, 11, _SUMMED_BITS)
     rise = jnp.concatenate([rise, jnp.zeros_like(rise)])
     sums = rows.add(tallies.sums, row, jnp.stack([jnp.ones_like(rise), rise], axis=1))
     return tallies._replace(keys=keys, sums=sums), made

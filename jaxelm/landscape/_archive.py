@@ -18,7 +18,7 @@ from jaxelm.landscape._network import Network
 from jaxelm.landscape._record import Record, Trace, layout_size, unflatten
 from jaxelm.landscape._report import Report
 
-FORMAT, VERSION = "jaxelm landscape", 1
+FORMAT, VERSION = "jaxelm landscape", 2
 MOST_UNPACKED = 2**33
 _REMEDIES = {
     FORMAT: "Give a file written by Landscape.save.",

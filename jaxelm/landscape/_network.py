@@ -6,8 +6,9 @@ import numpy as np
 
 from jaxelm.landscape._tree import Tree, spanning_edges
 
-STRICT, FLAT, KINK = range(3)
-"""How a minimum was verified: by positive curvature, or by probing a flat or sharp bottom."""
+STRICT, FLAT, KINK, SOFT = range(4)
+"""How a minimum was verified: by positive curvature, or else by probing. A SOFT bottom is smooth
+and a single point, like that of x**4, but has no curvature to show it."""
 
 
 class Network(NamedTuple):

@@ -1,5 +1,6 @@
 """What a run knows about the quality of its map."""
 
+import math
 import textwrap
 from dataclasses import dataclass
 
@@ -11,7 +12,7 @@ class Report:
     Attributes:
         converged: whether every check passed for the minima up to `up_to`.
         up_to: the map vouches for all minima up to this energy and the barriers between them.
-            It is `inf` for the whole landscape, and `-inf` when nothing is vouched for.
+            It is `inf` when that is every minimum found, and `-inf` when nothing is vouched for.
         unseen: an estimate of how many minima are still missing; it tends to be low.
         flatness: overlap, from 0 to 1, of the histogram of visits with its target.
         gelman_rubin: the multivariate statistic over groups of chains; 1 is ideal.
@@ -23,6 +24,8 @@ class Report:
         nonfinite: sampled points of the space at which the energy was NaN or infinite.
         seconds: wall time.
         notes: the verdict, its reasons and any advice, one sentence or two each.
+        unseen_share: with 95% confidence, no basin that the run did not list takes more than this
+            share of descents from uniform points. It is 0 after a proof, and NaN if unknown.
     """
 
     converged: bool
@@ -38,6 +41,7 @@ class Report:
     nonfinite: int
     seconds: float
     notes: tuple[str, ...]
+    unseen_share: float = math.nan
 
     def __repr__(self) -> str:
         checks = (

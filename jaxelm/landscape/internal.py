@@ -6,17 +6,19 @@ from jaxelm.landscape._compare import map_distance
 from jaxelm.landscape._describe import checked_labels, columns, named_parts, plain
 from jaxelm.landscape._imported import from_graph
 from jaxelm.landscape._landscape import only, view
-from jaxelm.landscape._network import FLAT, KINK, STRICT, Network, lowest_forest
+from jaxelm.landscape._network import FLAT, KINK, SOFT, STRICT, Network, lowest_forest
 from jaxelm.landscape._record import Record, Trace
 from jaxelm.landscape._summary import as_text
 from jaxelm.landscape._tree import Tree, spanning_edges
 from jaxelm.landscape._union import unite
+from jaxelm.landscape._unseen import blind_descents, unseen_in_words, unseen_share
 
 __all__ = [
     "FLAT",
     "KINK",
     "POOL",
     "RESOLVED_CELLS",
+    "SOFT",
     "STRICT",
     "Census",
     "Network",
@@ -24,6 +26,7 @@ __all__ = [
     "Trace",
     "Tree",
     "as_text",
+    "blind_descents",
     "check_target",
     "checked_labels",
     "columns",
@@ -37,6 +40,8 @@ __all__ = [
     "replacing",
     "spanning_edges",
     "unite",
+    "unseen_in_words",
+    "unseen_share",
     "view",
     "write_archive",
 ]

@@ -21,6 +21,7 @@ def sound(**changes):
         zeros,
         energy > 0,
         zeros > 0,
+        zeros == 0,
     )
     halves = Halves(1 - np.eye(COUNT), np.stack([barriers] * 2))
     visits = np.ones((COUNT + 1, 24))
@@ -39,12 +40,13 @@ def spoilt(rank, **values):
 
 def test_sound_evidence_vouches_for_all():
     verdict = judge(sound())
-    assert verdict[:5] == (COUNT, True, Obstacle.NONE, False, 0)
+    assert verdict[:6] == (COUNT, True, False, Obstacle.NONE, False, 0)
 
 
 @pytest.mark.parametrize(
     ("evidence", "obstacle"),
     [
+        (spoilt(21, closed=False), Obstacle.OPEN),
         (spoilt(21, found_at=0.6 * STEPS), Obstacle.NEW),
         (spoilt(21, sighted=np.arange(16) < 2), Obstacle.RARE),
         (spoilt(21, sighted=np.arange(16) % 2 == 0), Obstacle.RARE),

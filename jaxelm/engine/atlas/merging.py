@@ -3,13 +3,16 @@
 import numpy as np
 
 from jaxelm.engine.atlas.leads import pair_keys
-from jaxelm.engine.atlas.nodes import Nodes
+from jaxelm.engine.atlas.nodes import Nodes, in_windows
 from jaxelm.engine.local import Local
-from jaxelm.landscape.internal import STRICT
+from jaxelm.engine.runtime.rows import chunks
+from jaxelm.landscape.internal import FLAT, POOL, STRICT
 
 _NEXT_IN_ENERGY = 8
 """Minima that each is compared with, for being its image."""
 _ROUNDS = 8
+_DISTANCES = 2**20
+"""That are held at once."""
 _MEMBERS, _NEAREST = 256, 3
 """Of a set of united nodes: the members that look for others, and how many of those are tried."""
 
@@ -24,14 +27,14 @@ def unite_images(local: Local, nodes: Nodes, start: int) -> None:
     order = np.argsort(nodes.energy, kind="stable")
     gaps = range(1, _NEXT_IN_ENERGY + 1)
     pairs = np.concatenate([np.column_stack([order[:-gap], order[gap:]]) for gap in gaps])
-    level = np.ptp(nodes.energy[pairs], axis=1) <= local.window
+    level = np.ptp(in_windows(local.rule, nodes.energy)[pairs], axis=1) <= 1
     pairs = pairs[level & (pairs.max(axis=1) >= start)]
     if len(pairs):
         a, b = pairs.T
         for first, second in pairs[
             local.program.distance(nodes.x[a], nodes.x[b]) <= nodes.radius[a]
         ]:
-            nodes.unite(first, second, local.window)
+            nodes.unite(first, second, local.rule)
 
 
 def unite_level_ground(local: Local, nodes: Nodes, tried: np.ndarray, limit: int) -> np.ndarray:
@@ -39,8 +42,11 @@ def unite_level_ground(local: Local, nodes: Nodes, tried: np.ndarray, limit: int
 
     Only the lowest `limit` look. Returns the keys of all the pairs that have been tried.
     """
+    heights = in_windows(local.rule, nodes.energy)
     for _ in range(_ROUNDS):
-        loose = np.flatnonzero(nodes.shape[nodes.root] != STRICT)
+        # A shelf that drains into a flat bottom must not lead that bottom on to another.
+        at_bottom = heights <= heights[nodes.root] + 1
+        loose = np.flatnonzero((nodes.shape[nodes.root] != STRICT) & at_bottom)
         if not len(loose):
             break
         pairs = _neighbours_below(local, nodes, loose[np.argsort(nodes.energy[loose])[:limit]])
@@ -52,11 +58,32 @@ def unite_level_ground(local: Local, nodes: Nodes, tried: np.ndarray, limit: int
         others = local.program.align(nodes.x[b], nodes.x[a])
         level = local.no_climb(nodes.x[a], others, nodes.energy[a])
         for first, second in pairs[level]:
-            if nodes.shape[nodes.root[first]] != STRICT:
-                nodes.unite(first, second, local.window)
+            root = nodes.root[first]
+            if nodes.shape[root] != STRICT and heights[first] <= heights[root] + 1:
+                nodes.unite(first, second, local.rule)
         if not level.any():
             break
     return tried
+
+
+def nearest_on_level_ground(
+    local: Local, nodes: Nodes, features: np.ndarray, energy: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each end, the nearest FLAT node at its energy, or POOL; and the distance to it."""
+    nearest = np.full(len(energy), POOL)
+    gaps = np.full(len(energy), np.inf)
+    flat = np.flatnonzero(nodes.shape == FLAT)
+    if not len(flat):
+        return nearest, gaps
+    from scipy.spatial.distance import cdist  # Slow to import.
+
+    known, heights = (in_windows(local.rule, values) for values in (nodes.energy[flat], energy))
+    for rows in chunks(len(energy), _DISTANCES // len(flat) + 1):
+        apart = cdist(features[rows], nodes.features[flat])
+        apart[np.abs(heights[rows, None] - known) > 1] = np.inf
+        gaps[rows] = apart.min(axis=1)
+        nearest[rows] = np.where(np.isfinite(gaps[rows]), flat[apart.argmin(axis=1)], POOL)
+    return nearest, gaps
 
 
 def _neighbours_below(local: Local, nodes: Nodes, loose: np.ndarray) -> np.ndarray:
@@ -67,7 +94,7 @@ def _neighbours_below(local: Local, nodes: Nodes, loose: np.ndarray) -> np.ndarr
     for root in np.unique(nodes.root[loose]):
         local.program.clock.check()
         members = loose[nodes.root[loose] == root][-_MEMBERS:]
-        no_higher = nodes.energy <= nodes.energy[root] + local.window
+        no_higher = nodes.energy <= nodes.energy[root] + local.window_at(nodes.energy[root])
         others = np.flatnonzero((nodes.root != root) & no_higher)
         if len(others):
             gaps = cdist(nodes.features[members], nodes.features[others])

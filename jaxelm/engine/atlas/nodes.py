@@ -4,12 +4,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jaxelm.engine.local import rules
+from jaxelm.kernels.descent import Rule
 from jaxelm.landscape.internal import POOL
 
 _SKETCH = 6
 """Dimensions of the random projection in which near points are looked for."""
 _WINDOW_LENGTH = 1e-3
-"""The distance, there, that one window of energy counts as."""
+"""The distance, there, that one window of energy counts as; zoomed."""
 _CANDIDATES = 4
 
 
@@ -32,11 +34,17 @@ class Nodes(NamedTuple):
         distinct = np.flatnonzero(self.root == np.arange(len(self.root)))
         return distinct[np.argsort(self.energy[distinct], kind="stable")]
 
-    def unite(self, a: int, b: int, window: float) -> None:
+    def unite(self, a: int, b: int, rule: Rule) -> None:
         """Let the lower of two nodes' roots, or else the older, stand for both."""
-        keep, drop = sorted(self.root[[a, b]], key=lambda n: (round(self.energy[n] / window), n))
+        roots = self.root[[a, b]]
+        keep, drop = roots[np.lexsort((roots, np.round(in_windows(rule, self.energy[roots]))))]
         self.root[self.root == drop] = keep
         self.found_at[keep] = self.found_at[[keep, drop]].min()
+
+
+def in_windows(rule: Rule, energy: np.ndarray) -> np.ndarray:
+    """Energies on a scale on which those that count as equal differ by less than 1."""
+    return rule.compressed(energy) / rules.window(rule)
 
 
 def kd_tree(points: np.ndarray) -> Any:
@@ -49,9 +57,10 @@ def kd_tree(points: np.ndarray) -> Any:
 class Shadow:
     """Features and energy in a few dimensions, where equal minima lie close."""
 
-    def __init__(self, width: int, window: float) -> None:
+    def __init__(self, width: int, rule: Rule) -> None:
         self.basis = np.linalg.qr(np.random.default_rng(0).normal(size=(width, _SKETCH)))[0]
-        self._window = window
+        self._rule = rule
+        self._window_length = _WINDOW_LENGTH * rule.zoom
         self._tree: tuple[Nodes, Any] | None = None
 
     def sketch(self, features: np.ndarray) -> np.ndarray:
@@ -60,7 +69,12 @@ class Shadow:
 
     def cast(self, features: np.ndarray, energy: np.ndarray) -> np.ndarray:
         """The sketch, with the energy."""
-        return np.column_stack([self.sketch(features), energy * (_WINDOW_LENGTH / self._window)])
+        height = in_windows(self._rule, energy) * self._window_length
+        return np.column_stack([self.sketch(features), height])
+
+    def level(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        """Whether energies count as equal."""
+        return np.abs(in_windows(self._rule, a) - in_windows(self._rule, b)) <= 1
 
     def match(self, nodes: Nodes, features: np.ndarray, energy: np.ndarray) -> np.ndarray:
         """The node within whose radius and window each point lies, or POOL."""
@@ -73,8 +87,7 @@ class Shadow:
         for rank in range(1, min(_CANDIDATES, len(nodes.x)) + 1):
             near = self._tree[1].query(places[rows], [rank])[1][:, 0]
             gaps = np.linalg.norm(nodes.features[near] - features[rows], axis=1)
-            level = np.abs(nodes.energy[near] - energy[rows]) <= self._window
-            same = level & (gaps <= nodes.radius[near])
+            same = self.level(nodes.energy[near], energy[rows]) & (gaps <= nodes.radius[near])
             labels[rows[same]] = near[same]
             rows = rows[~same]
         return labels
@@ -82,7 +95,7 @@ class Shadow:
     def twins(self, features: np.ndarray, energy: np.ndarray, radius: np.ndarray) -> np.ndarray:
         """For each of some new minima, the first that is the same."""
         tree = kd_tree(self.cast(features, energy))
-        reach = radius + _WINDOW_LENGTH
+        reach = radius + self._window_length
         alone = tree.query_ball_point(tree.data, reach, return_length=True) == 1
         twin = np.full(len(energy), -1)
         for row in np.flatnonzero(~alone):
@@ -90,5 +103,5 @@ class Shadow:
                 near = np.array(tree.query_ball_point(tree.data[row], reach[row]))
                 near = near[(near >= row) & (twin[near] < 0)]
                 close = np.linalg.norm(features[near] - features[row], axis=1) <= radius[row]
-                twin[near[close & (np.abs(energy[near] - energy[row]) <= self._window)]] = row
+                twin[near[close & self.level(energy[near], energy[row])]] = row
         return np.where(twin < 0, np.arange(len(twin)), twin)

@@ -10,7 +10,7 @@ from jaxelm.engine.atlas.nodes import Nodes, Shadow
 from jaxelm.engine.local import Local, rules
 from jaxelm.engine.local.descents import Ends
 from jaxelm.engine.local.interface import FAILED, Gaussians, Minima
-from jaxelm.engine.runtime.rows import chunks, concatenate, hashes, take
+from jaxelm.engine.runtime.rows import concatenate, hashes, take
 from jaxelm.kernels.descent import BLOCKED, RUNNING
 from jaxelm.landscape.internal import POOL
 
@@ -20,6 +20,8 @@ _BATCHES = 4
 """Batches of ends that are polished together."""
 _HOPELESS = 2
 """After failures worth so many such chunks, the ground is too rough to polish the rest."""
+_AUDITED = 2
+"""Half of the first sample of the ends on level ground."""
 _ALIAS_ENTRIES, _ALIASES_PER_MINIMUM = 2**26, 10
 """Limits on the nodes that only stand for others: in coordinates, and in number."""
 _GAUSSIAN_ENTRIES = 2**19
@@ -67,7 +69,7 @@ class Registry:
         self.state = state
         self.capacity = capacity
         self.most_gaussians = _GAUSSIAN_ENTRIES // max(local.gaussian_dim, 1) ** 2
-        self.shadow = Shadow(state.nodes.features.shape[1], local.window)
+        self.shadow = Shadow(state.nodes.features.shape[1], local.rule)
         self.ranked = state.nodes.ranked()[:capacity]
         """The distinct minima from the lowest up, `capacity` at most."""
 
@@ -110,7 +112,7 @@ class Registry:
             cell = np.round(self.shadow.cast(features, ends.energy[rows]) / grain) + 0.0
             cell = hashes(np.column_stack([cell, ends.status[rows] == BLOCKED]))
             _, first, member = np.unique(cell, return_index=True, return_inverse=True)
-            found = self._admit(take(ends, rows[first]))[member]
+            found = self._admit(take(ends, rows[first]), features[first])[member]
             matched = self.shadow.match(self.nodes, features, ends.energy[rows])
             labels[rows] = np.where(matched == POOL, found, matched)
             unsure = (matched == POOL) & (found >= 0)
@@ -164,28 +166,63 @@ class Registry:
     def _admissible(self, energy: np.ndarray) -> np.ndarray:
         return energy <= self.state.ceiling + self.local.window
 
-    def _admit(self, ends: Ends) -> np.ndarray:
+    def _admit(self, ends: Ends, features: np.ndarray) -> np.ndarray:
         """Nodes for new ends, lowest first; POOL for those that lie too high, or else _LOST."""
         labels = np.where(ends.status == BLOCKED, _LOST, POOL)
-        order = np.argsort(ends.energy, kind="stable")
-        order = order[labels[order] == POOL]
+        waiting = np.argsort(ends.energy, kind="stable")
+        waiting = waiting[labels[waiting] == POOL]
         chunk = _BATCHES * self.local.polish_lanes
         failures = 0
-        for part in chunks(len(order), chunk):
-            rows = order[part][self._admissible(ends.energy[order[part]])]
-            labels[rows] = _LOST
-            if not len(rows) or failures > _HOPELESS * chunk:
-                continue
-            fit = ends.energy[rows[0]] <= self._highest_with_gaussian()
-            minima, gaussians = self.local.polish(ends.x[rows], fit)
-            good = minima.shape != FAILED
-            failures += np.sum(~good)
-            start = len(self.nodes.x)
-            found = labels[rows[good]] = self.adopt(take(minima, good))
-            if gaussians is not None:
-                self._keep_gaussians(take(gaussians, good), found, start)
-            if self.local.recurring:
-                self._add_aliases(take(ends, rows[good]), found)
+        while len(waiting := waiting[self._admissible(ends.energy[waiting])]):
+            if failures > _HOPELESS * chunk:
+                labels[waiting] = _LOST
+                break
+            if not self.local.recurring:
+                labels[waiting] = self._on_level_ground(*take((ends, features), waiting))
+                waiting = waiting[labels[waiting] == POOL]
+            rows, waiting = np.split(waiting, [chunk])
+            labels[rows] = self._verify(take(ends, rows))
+            failures += np.sum(labels[rows] == _LOST)
+        return labels
+
+    def _on_level_ground(self, ends: Ends, features: np.ndarray) -> np.ndarray:
+        """Nodes for the ends at the energy of a known flat place, and POOL for the others.
+
+        No two such ends are alike, and verifying one is dear. So each goes to the nearest known
+        point, once that rule has held for a sample: the most remote, and as many others.
+        """
+        labels = np.full(len(ends.x), POOL)
+        rows = np.arange(len(ends.x))
+        count = _AUDITED
+        while True:
+            near = take((features, ends.energy), rows)
+            guess, gap = merging.nearest_on_level_ground(self.local, self.nodes, *near)
+            rows, guess, gap = take((rows, guess, gap), guess != POOL)
+            if not len(rows):
+                return labels
+            even = np.linspace(0, len(rows) - 1, count).astype(int)
+            sample = np.union1d(np.argsort(-gap)[:count], even)
+            found = self._verify(take(ends, rows[sample]))
+            held = np.array_equal(self.roots(np.maximum(found, POOL)), self.roots(guess[sample]))
+            labels[rows] = guess if held else POOL
+            labels[rows[sample]] = found
+            rows = rows[labels[rows] == POOL]
+            count *= 2
+
+    def _verify(self, ends: Ends) -> np.ndarray:
+        """Polish some ends and admit their minima. Returns the nodes, or _LOST."""
+        labels = np.full(len(ends.x), _LOST)
+        if not len(labels):
+            return labels
+        fit = ends.energy.min() <= self._highest_with_gaussian()
+        minima, gaussians = self.local.polish(ends.x, fit)
+        good = minima.shape != FAILED
+        start = len(self.nodes.x)
+        found = labels[good] = self.adopt(take(minima, good))
+        if gaussians is not None:
+            self._keep_gaussians(take(gaussians, good), found, start)
+        if self.local.recurring:
+            self._add_aliases(take(ends, good), found)
         return labels
 
     def _add_aliases(self, ends: Ends, labels: np.ndarray) -> None:

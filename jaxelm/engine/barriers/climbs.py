@@ -4,12 +4,14 @@ import numpy as np
 
 from jaxelm.engine.atlas import Atlas
 from jaxelm.engine.barriers.saddles import SaddleSearch
+from jaxelm.engine.local import Local
 from jaxelm.engine.local.stationary import coordinates, newton_lanes, newton_work, place
 from jaxelm.engine.runtime.program import Program
 from jaxelm.engine.runtime.rows import put, take
 from jaxelm.kernels import climbing
 from jaxelm.kernels.newton import Search
 from jaxelm.kernels.proposals import SPARSEST
+from jaxelm.landscape.internal import POOL
 
 _APPROACH = 1.5 * climbing.STEPS
 """What one approach to a saddle costs, in steps of a descent."""
@@ -17,13 +19,15 @@ _APPROACHES = 3
 _NEWTON_STEPS = 20
 """About how many a climb by Newton's method takes."""
 _FROM_MINIMUM, _FROM_SADDLE = (0.003, 0.045), (0.005, 0.03)
-"""Ranges of the first kick's length, in the smooth chart."""
+"""Ranges of the first kick's length, in the smooth chart, zoomed."""
+_LONGEST_MOVE = 0.02
+"""Of an approach, likewise."""
 _OVERSHOOT = 1.1
 """An approach is given up at this many times the climb to the known barrier."""
 _NEAR = 100
 """In windows: an approach this close in energy to its saddle is finished by Newton's method."""
 _NUDGE = 1e-3
-"""In the smooth chart: how far along its mode a search is pointed."""
+"""In the smooth chart, zoomed: how far along its mode a search is pointed."""
 
 
 def batch(program: Program) -> tuple[int, float]:
@@ -34,34 +38,44 @@ def batch(program: Program) -> tuple[int, float]:
     return lanes, lanes * _NEWTON_STEPS * newton_work(program)
 
 
-def climb(search: SaddleSearch, atlas: Atlas, nodes: np.ndarray, rng: np.random.Generator) -> None:
-    """Search for a saddle from beside each of some minima.
+def climb(
+    search: SaddleSearch,
+    atlas: Atlas,
+    nodes: np.ndarray,
+    halves: np.ndarray,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """Search for a saddle from beside each of some minima. Returns the two nodes that each came
+    upon unprompted, or POOL.
 
     Half of the searches begin beside the minimum's best saddle instead, since passes often come
     in close groups, of which a line leads to only one.
     """
-    program = atlas.local.program
+    local = atlas.local
     x = atlas.registry.nodes.x[nodes]
-    halves = 1 + np.arange(len(nodes)) % 2
-    start = _kicked(program, x, _FROM_MINIMUM, rng)
-    if program.hooks.loose:
-        _sift(search, atlas, nodes, start, halves)
-        return
+    start = _kicked(local, x, _FROM_MINIMUM, rng)
+    if local.program.hooks.loose:
+        return _sift(search, atlas, nodes, start, halves)
     around = np.stack([start, start, x])
     routes = [atlas.passes.route(node) for node in nodes]
     rows = np.flatnonzero([len(route) == 3 and rng.random() < 0.5 for route in routes])
     if len(rows):
         behind, saddle, ahead = np.stack([routes[row] for row in rows], axis=1)
-        around[:, rows] = _kicked(program, saddle, _FROM_SADDLE, rng), ahead, behind
-    search.seek(around, halves)
+        around[:, rows] = _kicked(local, saddle, _FROM_SADDLE, rng), ahead, behind
+    ends = search.seek(around, halves).ends
+    ends[rows] = POOL
+    return ends
 
 
 def _kicked(
-    program: Program, x: np.ndarray, lengths: tuple[float, float], rng: np.random.Generator
+    local: Local, x: np.ndarray, lengths: tuple[float, float], rng: np.random.Generator
 ) -> np.ndarray:
     """Each point moved by a log-uniform length, along one coordinate or up to all."""
+    program = local.program
     u = coordinates(program, x)
-    length = np.exp(rng.uniform(np.log(min(lengths)), np.log(max(lengths)), len(u)))
+    length = local.rule.zoom * np.exp(
+        rng.uniform(np.log(min(lengths)), np.log(max(lengths)), len(u))
+    )
     order = rng.random(u.shape)
     share = u.shape[1] ** -rng.uniform(0, SPARSEST, len(u))
     kick = rng.normal(size=u.shape) * (order <= np.maximum(order.min(axis=1), share)[:, None])
@@ -70,7 +84,7 @@ def _kicked(
 
 def _sift(
     search: SaddleSearch, atlas: Atlas, nodes: np.ndarray, start: np.ndarray, halves: np.ndarray
-) -> None:
+) -> np.ndarray:
     """Approach saddles cheaply, and finish those that are new and low enough to matter.
 
     That suits the many exits of a cluster. It fails where curvatures differ by much more.
@@ -83,7 +97,8 @@ def _sift(
     ceiling = np.where(ceiling > -np.inf, ceiling, np.median(ceiling)) + window
 
     mode = coordinates(program, start) - coordinates(program, registry.nodes.x[nodes])
-    near = Search(start, mode, np.zeros(len(nodes)))
+    zoom = atlas.local.rule.zoom
+    near = Search(start, mode, np.full(len(nodes), _LONGEST_MOVE * zoom))
     energy, gap = np.zeros((2, len(nodes)))
     live = np.arange(len(nodes))
     for _ in range(_APPROACHES):
@@ -97,6 +112,8 @@ def _sift(
             break
     rows = np.flatnonzero((gap < _NEAR * window) & (energy - gap < ceiling))
     rows = rows[search.unseen(near.x[rows], energy[rows], gap[rows], halves[rows])]
-    u, nudge = coordinates(program, near.x[rows]), _NUDGE * near.mode[rows]
+    u, nudge = coordinates(program, near.x[rows]), _NUDGE * zoom * near.mode[rows]
     around = np.stack([near.x[rows], place(program, u + nudge), place(program, u - nudge)])
-    search.seek(around, halves[rows])
+    ends = np.full((len(nodes), 2), POOL)
+    ends[rows] = search.seek(around, halves[rows]).ends
+    return ends

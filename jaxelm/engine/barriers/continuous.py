@@ -7,7 +7,8 @@ import numpy as np
 from jaxelm.engine.atlas import Atlas
 from jaxelm.engine.atlas.leads import BOTH, Leads, lead_keys, lowest_per_pair, no_leads, pair_keys
 from jaxelm.engine.atlas.transitions import Transitions
-from jaxelm.engine.barriers import climbs
+from jaxelm.engine.barriers import climbs, closure
+from jaxelm.engine.barriers.closure import ClosureState
 from jaxelm.engine.barriers.interface import Allowance, Coverage, RefinerState
 from jaxelm.engine.barriers.neighbours import neighbours
 from jaxelm.engine.barriers.saddles import SaddleSearch, SearchState
@@ -25,6 +26,8 @@ _ALIGNED = 100
 """Under a loose symmetry, images are dear, so only so many minima look for neighbours."""
 _CLIMBING, _LOOSE_CLIMBING, _LOOSE_LEADS = 0.3, 0.7, 0.15
 """Shares of the allowance. Under a loose symmetry lines are poor guides, so climbs get most."""
+_CLOSING, _SPARE_CLOSING = 0.25, 0.08
+"""The least share for searches out of the minima while some are open, and their share later."""
 _OPTIONAL = 0.2
 """The share for crossings that are not due."""
 _REPAIRING = 1.5
@@ -39,6 +42,7 @@ class SaddlesState(RefinerState):
 
     rng: np.random.Generator
     search: SearchState
+    closure: ClosureState
     queue: Leads
     queued: np.ndarray
     """Keys of the pairs of neighbours that have been queued."""
@@ -49,6 +53,8 @@ class SaddlesState(RefinerState):
     frontier: float = -np.inf
     savings: float = 0.0
     """Evaluations saved up for a full batch of climbs."""
+    overspent: float = 0.0
+    """Evaluations that the searches out of the minima have had in advance."""
     nodes_seen: int = 0
     """How many nodes there were when neighbours were last sought."""
     nodes_paired: int = 0
@@ -67,21 +73,25 @@ class Saddles:
         rng = np.random.default_rng([seed, 1])
         none = np.zeros(0, np.int64)
         queue = no_leads(self._local.geometry)
-        return SaddlesState(rng, SearchState.empty(atlas), queue, none, none, none)
+        return SaddlesState(
+            rng, SearchState.empty(atlas), ClosureState.empty(), queue, none, none, none
+        )
 
     def prepare(self) -> None:
         """Begin to compile its kernels."""
         lines.prepare(self._local)
 
-    def coverage(self, state: SaddlesState) -> Coverage:
+    def coverage(self, state: SaddlesState, atlas: Atlas) -> Coverage:
         """How far it has got."""
-        return Coverage(state.frontier, proves=False)
+        closed = closure.closed(state.closure, atlas)
+        return Coverage(state.frontier, proves=False, closed=closed, sighted=state.closure.sighted)
 
     def step(self, state: SaddlesState, atlas: Atlas) -> None:
-        """Climb and follow leads, and bound the rest by straight lines."""
+        """Climb, follow leads and search out of the minima. Bound the rest by straight lines."""
         hooks, work, listed = self._program.hooks, state.allowance, atlas.listed()
         # No lead is left that could turn these bounds into saddles.
         stranded = ~atlas.passes.verified() & (atlas.passes.escapes() <= state.frontier)
+        whole = Allowance(self._program.meter, work)
         try:
             if hooks.loose:
                 self._climb(state, atlas, listed, _LOOSE_CLIMBING * work)
@@ -93,6 +103,7 @@ class Saddles:
                 )
                 self._climb(state, atlas, listed, _CLIMBING * work * roomy)
             self._follow_leads(state, atlas, work)
+            self._close(state, atlas, whole)
         finally:
             state.frontier = self._frontier(state, atlas)
         self._bound_by_lines(state, atlas)
@@ -123,6 +134,22 @@ class Saddles:
         self._work_off_queue(state, atlas, allowance.left)
         self._queue_neighbours(state, atlas)
 
+    def _close(self, state: SaddlesState, atlas: Atlas, whole: Allowance) -> None:
+        """Search out of the minima with what is left, and follow up what that finds."""
+        meter, work = self._program.meter, state.allowance
+        open_ = Allowance(meter, max(whole.left, _CLOSING * work) - state.overspent)
+        spare = Allowance(meter, _SPARE_CLOSING * work - state.overspent)
+        search = SaddleSearch(state.search, atlas)
+        closure.search(state.closure, atlas, search, state.rng, (open_, spare))
+        done = closure.closed(state.closure, atlas)[atlas.listed()].all()
+        state.overspent = (
+            0.0 if done and spare.left < -work else max(0, -(spare if done else open_).left)
+        )
+        self._pick_crossings(state, atlas)
+        self._queue_neighbours(state, atlas)
+        self._work_off_queue(state, atlas, max(whole.left, _OPTIONAL * work))
+        self._queue_neighbours(state, atlas)
+
     def _work_off_queue(self, state: SaddlesState, atlas: Atlas, work: float) -> None:
         allowance = Allowance(self._program.meter, work)
         state.queue = self._by_promise(atlas, state.queue)
@@ -151,7 +178,8 @@ class Saddles:
             savings = Allowance(self._program.meter, state.savings)
             count = lanes * int(min(_MOST_BATCHES, state.savings / cost))
             chosen = state.rng.choice(nodes, count, p=chances / chances.sum())
-            climbs.climb(SaddleSearch(state.search, atlas), atlas, chosen, state.rng)
+            halves = 1 + np.arange(count) % 2
+            climbs.climb(SaddleSearch(state.search, atlas), atlas, chosen, halves, state.rng)
             state.savings = savings.left
 
     def _frontier(self, state: SaddlesState, atlas: Atlas) -> float:

@@ -72,7 +72,7 @@ class Ridges:
     def prepare(self) -> None:
         """It has no kernels of its own."""
 
-    def coverage(self, state: RidgesState) -> Coverage:
+    def coverage(self, state: RidgesState, atlas: Atlas) -> Coverage:
         """How far it has got."""
         scanning = state.scanned < self._to_scan
         return Coverage(np.inf, True, scanning, exhaustive=self._to_scan > 0 and not scanning)

@@ -3,6 +3,8 @@
 import dataclasses
 from typing import NamedTuple, Protocol, TypeVar
 
+import numpy as np
+
 from jaxelm.engine.atlas import Atlas
 from jaxelm.engine.runtime.program import Meter
 
@@ -26,6 +28,10 @@ class Coverage(NamedTuple):
     """Whether a check of every state is under way."""
     exhaustive: bool = False
     """Whether that check has finished."""
+    closed: np.ndarray | None = None
+    """For each node, whether searches out of it have stopped finding anything; if it makes any."""
+    sighted: np.ndarray | None = None
+    """For each node and group, whether such a search came upon it."""
 
 
 State = TypeVar("State", bound=RefinerState)
@@ -49,7 +55,7 @@ class Refiner(Protocol[State]):
     def attach(self, state: State, atlas: Atlas, known: int) -> None:
         """Join the nodes from number `known` on to a tree that the earlier ones already form."""
 
-    def coverage(self, state: State) -> Coverage:
+    def coverage(self, state: State, atlas: Atlas) -> Coverage:
         """How far it has got."""
 
 

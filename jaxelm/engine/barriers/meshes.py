@@ -36,7 +36,7 @@ def descend_ridges(atlas: Atlas, ways: list[np.ndarray], directions: np.ndarray)
         mesh = directions / 2**halving
         _narrow(atlas, ends, pairs, _ONE_STEP * np.abs(mesh).max())
         _slide(atlas, ends, pairs, mesh)
-    tops = lines.segment_tops(atlas.local.program, ends[:, 0], ends[:, 1])[0]
+    tops = lines.segment_tops(atlas.local, ends[:, 0], ends[:, 1])[0]
     leads = take(Leads(pairs, ends, tops, np.full(len(tops), BOTH)), pairs.min(axis=1) != POOL)
     if len(leads.top):
         atlas.passes.add(Transitions.of(leads.nodes, leads.top, False, leads.ends))

@@ -7,14 +7,15 @@ import numpy as np
 
 from jaxelm.engine.atlas import Atlas
 from jaxelm.engine.atlas.leads import Leads
-from jaxelm.engine.atlas.nodes import kd_tree
+from jaxelm.engine.atlas.nodes import in_windows, kd_tree
 from jaxelm.engine.atlas.transitions import Transitions
 from jaxelm.engine.local import lines
 from jaxelm.engine.local.stationary import find_saddles
 from jaxelm.engine.runtime.rows import concatenate, hashes, take
+from jaxelm.landscape.internal import POOL
 
 CELL = 1e-5
-"""In the space's units: saddles whose features round alike at this size are one."""
+"""Zoomed: saddles whose features round alike at this size are one."""
 _BESIDE = 300 * CELL
 """An unfinished search this near to a known saddle is on its way there."""
 _PEAKS = 3
@@ -29,6 +30,15 @@ class Seen(NamedTuple):
     ends: np.ndarray
     heights: np.ndarray
     """Infinite where a descent from the saddle hopped a ridge."""
+
+
+class Outcome(NamedTuple):
+    """Of each of some searches."""
+
+    energy: np.ndarray
+    """Of the stationary point that it reached, or inf."""
+    ends: np.ndarray
+    """The nodes that its saddle joins, or POOL."""
 
 
 @dataclasses.dataclass
@@ -64,23 +74,24 @@ class SaddleSearch:
 
         # A string that still lies below the tree is a bound, and its exact top one more lead.
         rows, tops, around = self.lowering(leads.nodes, strings, energy.max(axis=1))
-        level = self.seek(around, leads.halves[rows])
+        level = self.seek(around, leads.halves[rows]).energy
         lower = tops < passes.barriers(leads.nodes[rows]) - self._local.window
-        verified = np.abs(level - tops) <= self._local.window
+        verified = np.abs(level - tops) <= self._local.window_at(tops)
         rows = rows[lower]
         self._add(tops[lower], strings[rows], verified[lower], leads.halves[rows])
         reached = np.maximum(energy.max(axis=1), passes.barriers(leads.nodes))
         passes.credit(leads.nodes, reached, leads.halves)
 
-    def seek(self, around: np.ndarray, halves: np.ndarray) -> np.ndarray:
-        """Add the saddles near some tops as passes. Returns the stationary points' energies."""
+    def seek(self, around: np.ndarray, halves: np.ndarray) -> Outcome:
+        """Add the saddles near some tops as passes."""
+        joined = np.full((len(halves), 2), POOL)
         if not len(halves):
-            return np.zeros(0)
-        state = self._state
+            return Outcome(np.zeros(0), joined)
+        state, rule = self._state, self._local.rule
         found = find_saddles(self._local, around)
         heights, routes, halves = take((found.energy, found.routes, halves), found.sided)
         features = self._program.fingerprint(routes[:, 1])
-        cells = np.column_stack([features / CELL, heights / self._local.window])
+        cells = np.column_stack([features / (CELL * rule.zoom), in_windows(rule, heights)])
         keys = hashes(np.round(cells).astype(np.int64))
         fresh = np.unique(keys, return_index=True)[1]
         fresh = np.sort(fresh[_places(state.seen.keys, keys[fresh]) < 0])
@@ -90,7 +101,8 @@ class SaddleSearch:
         state.seen = take(seen, np.argsort(seen.keys, kind="stable"))
         places = _places(state.seen.keys, keys)
         self._credit(places[places >= 0], halves[places >= 0])
-        return found.energy
+        joined[np.flatnonzero(found.sided)[places >= 0]] = state.seen.ends[places[places >= 0]]
+        return Outcome(found.energy, joined)
 
     def unseen(
         self, x: np.ndarray, energy: np.ndarray, gap: np.ndarray, halves: np.ndarray
@@ -103,7 +115,8 @@ class SaddleSearch:
         if not (len(seen.keys) and len(x)):
             return np.ones(len(x), bool)
         features = self._program.fingerprint(x)
-        apart, nearest = kd_tree(seen.features).query(features, distance_upper_bound=_BESIDE)
+        beside = _BESIDE * self._local.rule.zoom
+        apart, nearest = kd_tree(seen.features).query(features, distance_upper_bound=beside)
         nearest %= len(seen.keys)
         level = np.abs(seen.heights[nearest] - energy) < self._local.window + gap
         known = np.isfinite(apart) & level
@@ -119,7 +132,7 @@ class SaddleSearch:
         """
         passes = self._atlas.passes
         rows = passes.improving(pairs, rough)
-        tops, around = lines.polyline_tops(self._program, routes[rows])
+        tops, around = lines.polyline_tops(self._local, routes[rows])
         lower = tops < passes.barriers(pairs[rows]) - self._local.window
         return rows[lower], tops[lower], around[:, lower]
 
@@ -151,7 +164,8 @@ class SaddleSearch:
             rows = rows[~retraced[rows]]
             retraced[rows] = True
             hidden = lines.hidden_tops(self._local, sides[rows].reshape(-1, size))
-            hopped = hidden.reshape(-1, 2).max(axis=1) > heights[rows] + self._local.window
+            limit = heights[rows] + self._local.window_at(heights[rows])
+            hopped = hidden.reshape(-1, 2).max(axis=1) > limit
             if not hopped.any():
                 break
             new.heights[rows[hopped]] = np.inf

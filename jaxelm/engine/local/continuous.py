@@ -4,10 +4,16 @@ import numpy as np
 
 from jaxelm.engine.local import lines, polishing, stationary
 from jaxelm.engine.local.interface import Gaussians, Local, Minima
+from jaxelm.engine.runtime.program import Program
+from jaxelm.kernels.descent import Rule
 from jaxelm.kernels.newton import DENSE
 
 _CHORD = 0.01
 """A floor counts as level if its chords bulge by this share of what the straight line does."""
+_GRAINS = (1e-2, 1e-4)
+"""Zoomed."""
+_KINK_STEPS = np.array([1e-5, 1e-4])
+"""Zoomed."""
 _BENDS = 12
 """How often a segment of a path may be halved and let down."""
 
@@ -15,8 +21,11 @@ _BENDS = 12
 class Continuous(Local):
     """By gradients, Newton's method and scans along lines."""
 
-    grains = (1e-2, 1e-4)
     recurring = False
+
+    def __init__(self, program: Program, rule: Rule) -> None:
+        super().__init__(program, rule)
+        self.grains = tuple(float(grain * rule.zoom) for grain in _GRAINS)
 
     @property
     def polish_lanes(self) -> int:
@@ -44,15 +53,15 @@ class Continuous(Local):
 
     def no_climb(self, a: np.ndarray, b: np.ndarray, energy: np.ndarray) -> np.ndarray:
         """The way is the straight line or, along a curved valley, that line let down."""
-        program = self.program
-        bulge = lines.segment_tops(program, a, b)[0] - energy
-        level = bulge <= self.window
-        curved = ~level & np.isfinite(bulge) & (program.evaluate(b) >= energy - self.window)
+        window = self.window_at(energy)
+        bulge = lines.segment_tops(self, a, b)[0] - energy
+        level = bulge <= window
+        curved = ~level & np.isfinite(bulge) & (self.program.evaluate(b) >= energy - window)
         if curved.any():
             inner = lines.straight(a[curved], b[curved], 2 * lines.IMAGES)
             floor = self.descend(inner.reshape(-1, a.shape[1])).x.reshape(inner.shape)
             # Chords of a valley bulge less and less as they shorten. A ridge does not.
-            rise = lines.polyline_tops(program, floor)[0] - energy[curved]
+            rise = lines.polyline_tops(self, floor)[0] - energy[curved]
             level[curved] = rise <= _CHORD * bulge[curved]
         return level
 
@@ -67,7 +76,7 @@ class Continuous(Local):
     def lowered(self, line: np.ndarray, barrier: float) -> tuple[np.ndarray, float]:
         """Bend any segment that is too high, such as a chord of a curved flat valley."""
         for _ in range(_BENDS):
-            tops = lines.segment_tops(self.program, line[:-1], line[1:])[0]
+            tops = lines.segment_tops(self, line[:-1], line[1:])[0]
             high = np.flatnonzero(tops > barrier + self.window)
             if not len(high):
                 break
@@ -79,8 +88,20 @@ class Continuous(Local):
         """The middle one of three points."""
         return route[1] if len(route) == 3 else None
 
+    def crosses_kink(self, route: np.ndarray) -> bool:
+        """Over a smooth top the second difference goes with the square of the step."""
+        top, ahead, behind = lines.polyline_tops(self, route[None])[1][:, 0]
+        way = (ahead - behind) / (self.geometry.length(ahead - behind) + 1e-300)
+        steps = self.rule.zoom * _KINK_STEPS[:, None] * np.array([-1, 0, 1])
+        energy = self.program.evaluate(top + steps[..., None] * way)
+        if not np.isfinite(energy).all():
+            return False
+        near, far = np.abs(np.diff(energy, 2)[:, 0])
+        clear = near > self.window_at(energy[0, 1]) / 100
+        return bool(clear and far < near * (_KINK_STEPS[1] / _KINK_STEPS[0]) ** 1.5)
+
     def top_of(self, route: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
         """A route's highest point; the saddle near that; and the saddle's energy, or inf."""
-        around = lines.polyline_tops(self.program, route[None])[1]
+        around = lines.polyline_tops(self, route[None])[1]
         found = stationary.find_saddles(self, around)
         return around[0, 0], found.routes[0, 1], float(found.energy[0])

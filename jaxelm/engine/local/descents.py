@@ -24,7 +24,7 @@ _LOOK, _LOOK_ELEMENTS = 0.5, 1e5
 _USUAL_LENGTH = 24
 """Of a descent, in evaluations."""
 _TINY = 2e-3
-"""In the space's units. Along a trajectory, steps are run together up to this length."""
+"""Zoomed. Along a trajectory, steps are run together up to this length."""
 _MOST_TICKS = 32
 
 
@@ -144,7 +144,7 @@ class Descender:
                 owners.append(numbers[strides > 0])
                 points.append(reached.x[strides > 0])
                 if not geometry.discrete:
-                    wanted = _TINY * ticks / (strides.max() + 1e-300)
+                    wanted = _TINY * rule.zoom * ticks / (strides.max() + 1e-300)
                     ticks = int(min(max(wanted, 1), 2 * ticks, _MOST_TICKS))
         owner = np.concatenate(owners)
         order = np.argsort(owner, kind="stable")

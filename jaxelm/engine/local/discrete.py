@@ -58,6 +58,10 @@ class Discrete(Local):
     def saddle_in(self, route: np.ndarray) -> None:
         """There are no saddles."""
 
+    def crosses_kink(self, route: np.ndarray) -> bool:
+        """There are no kinks."""
+        return False
+
     def top_of(self, route: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
         """A route's highest state. There are no saddles."""
         way = self.filled(route)

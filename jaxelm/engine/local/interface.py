@@ -26,7 +26,7 @@ class Gaussians(NamedTuple):
 
 
 class Minima(NamedTuple):
-    """Polished points. `shape` is STRICT, FLAT or KINK for a minimum, and otherwise FAILED."""
+    """Polished points. `shape` is how a minimum was verified, and otherwise FAILED."""
 
     x: np.ndarray
     energy: np.ndarray
@@ -50,6 +50,14 @@ class Local(abc.ABC):
         self.rule = rule
         self.window = rules.window(rule)
         """How far above its minimum a converged descent may stop."""
+
+    def window_at(self, energy: np.ndarray) -> np.ndarray:
+        """The window, which is relative at energies of great size."""
+        return self.window * self.rule.stretch(energy)
+
+    def noise_at(self, energy: np.ndarray) -> np.ndarray:
+        """Changes of these energies that are smaller than this are rounding."""
+        return self.rule.noise * self.rule.stretch(energy)
 
     @cached_property
     def descender(self) -> Descender:
@@ -97,6 +105,10 @@ class Local(abc.ABC):
     @abc.abstractmethod
     def saddle_in(self, route: np.ndarray) -> np.ndarray | None:
         """The saddle of a verified route, if the route names it."""
+
+    @abc.abstractmethod
+    def crosses_kink(self, route: np.ndarray) -> bool:
+        """Whether the energy has a kink at a route's highest point."""
 
     @abc.abstractmethod
     def top_of(self, route: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:

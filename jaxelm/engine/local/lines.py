@@ -13,7 +13,7 @@ _SWEEPS = 6
 _SETTLED = 0.02
 """A string is at rest once a sweep moves no point by this share of their spacing."""
 _SPACING = 1e-3
-"""Of the points of a scan, in the space's units."""
+"""Of the points of a scan, zoomed."""
 _SCAN = (4, 256)
 """Limits on the intervals in the scan of one segment."""
 _HIDDEN_SCAN = 64
@@ -40,22 +40,26 @@ def rough_tops(program: Program, a: np.ndarray, b: np.ndarray, count: int = 9) -
     return tops
 
 
-def segment_tops(program: Program, a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def segment_tops(local: Local, a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The highest energy on each segment, and the share of the way at which it lies.
 
-    Found by a dense scan and then a zoom on every peak in it.
+    Found by a dense scan and then a closer look at every peak in it. A segment that is too long for
+    that is scanned most densely at its ends, where the wells are.
     """
-    counts = np.clip(np.ceil(program.geometry.length(b - a) / _SPACING), *_SCAN).astype(int) + 1
+    needed = np.ceil(local.geometry.length(b - a) / (_SPACING * local.rule.zoom))
+    counts = np.clip(needed, *_SCAN).astype(int) + 1
+    crowding = np.log(np.maximum(needed / counts, 1 + 1e-6)) / 2
     tops, shares = np.empty((2, len(a)))
     for rows in chunks(len(a), 8 * _ENTRIES // (a.shape[1] * int(counts.max(initial=1)))):
-        tops[rows], shares[rows] = _scan(program, a[rows], b[rows] - a[rows], counts[rows])
+        segments = take((a, b - a, counts, crowding), rows)
+        tops[rows], shares[rows] = _scan(local.program, *segments)
     return tops, shares
 
 
-def polyline_tops(program: Program, lines: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def polyline_tops(local: Local, lines: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The highest energy on each polyline, and three points: its top, one ahead, one behind."""
     a, b = (part.reshape(-1, lines.shape[-1]) for part in (lines[:, :-1], lines[:, 1:]))
-    tops, shares = segment_tops(program, a, b)
+    tops, shares = segment_tops(local, a, b)
     count = lines.shape[1] - 1
     best = np.arange(len(lines)) * count + np.argmax(tops.reshape(-1, count), axis=1)
     a, b = a[best], b[best]
@@ -66,7 +70,8 @@ def hidden_tops(local: Local, x: np.ndarray) -> np.ndarray:
     """The highest energy that a scan meets between the points of the descent from each point."""
     points, owner = local.descender.trajectories(local.rule, x)
     span = np.diff(points, axis=0)
-    counts = np.minimum(local.geometry.length(span) / (2 * _SPACING), _HIDDEN_SCAN).astype(int)
+    needed = local.geometry.length(span) / (2 * _SPACING * local.rule.zoom)
+    counts = np.minimum(needed, _HIDDEN_SCAN).astype(int)
     counts *= owner[1:] == owner[:-1]
     segment = np.repeat(np.arange(len(span)), counts)
     rank = np.arange(len(segment)) - (np.cumsum(counts) - counts)[segment]
@@ -120,14 +125,19 @@ def _along(
     return energy
 
 
+def _crowded(share: np.ndarray, crowding: np.ndarray) -> np.ndarray:
+    """Even shares of the way, drawn towards both ends by a factor of about exp(2 crowding)."""
+    return (1 + np.tanh(crowding * (2 * share - 1)) / np.tanh(crowding)) / 2
+
+
 def _scan(
-    program: Program, start: np.ndarray, span: np.ndarray, counts: np.ndarray
+    program: Program, start: np.ndarray, span: np.ndarray, counts: np.ndarray, crowding: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     line = np.repeat(np.arange(len(counts)), counts)
     first = np.cumsum(counts) - counts
     step = np.repeat(1 / (counts - 1), counts)
     share = (np.arange(len(line)) - first.repeat(counts)) * step
-    energy = _along(program, start, span, line, share)
+    energy = _along(program, start, span, line, _crowded(share, crowding[line]))
 
     before, after = np.roll(energy, 1), np.roll(energy, -1)
     before[first] = after[first - 1] = -np.inf
@@ -138,7 +148,8 @@ def _scan(
         step = step / 3
         shares = np.clip(share[live, None] + step[live, None] * np.array([-2, -1, 1, 2]), 0, 1)
         here, way = take((start, span), line[live])
-        around = program.evaluate(here[:, None] + shares[..., None] * way[:, None])
+        along = _crowded(shares, crowding[line[live], None])
+        around = program.evaluate(here[:, None] + along[..., None] * way[:, None])
         best = (np.arange(len(live)), np.argmax(around, axis=1))
         share[live] = np.where(around[best] > energy[live], shares[best], share[live])
         energy[live] = np.maximum(energy[live], around[best])
@@ -148,4 +159,4 @@ def _scan(
             break
     order = np.lexsort((energy, line))
     top = order[np.searchsorted(line[order], np.arange(len(counts)), side="right") - 1]
-    return energy[top], share[top]
+    return energy[top], _crowded(share[top], crowding)

@@ -7,10 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxelm.engine.local import wells
 from jaxelm.engine.local.descents import Descender, Ends
-from jaxelm.engine.local.rules import as_stored, make_rule, rule_from
+from jaxelm.engine.local.rules import as_stored, make_rule, rule_from, spread
 from jaxelm.engine.runtime.program import Program
-from jaxelm.kernels.descent import CONVERGED, RUNNING, Rule
+from jaxelm.engine.runtime.rows import take
+from jaxelm.kernels.descent import CONVERGED, RUNNING, STALLED, Rule
 from jaxelm.problem import flat_batch
 
 _DESCENTS = (8, 128)
@@ -19,11 +21,24 @@ _DRAWS = 256
 """Batches of points that are tried, at most, for enough of finite energy."""
 _PATIENCE = 1000
 """Evaluations per descent. Polishing finishes those that need more."""
-_REFINEMENTS = 4
-_SETTLED = 0.01
-"""The scale stands once a refinement leaves it more than this share of what it was."""
-_SHRINKAGE = 1e-6
-"""The least share of the scale that one refinement can resolve."""
+_PASSES = 12
+"""Of descents to the limit of rounding, each for the size of energy that the last one reached."""
+_SETTLED = 100
+"""That size stands once a pass changes it by less than this factor."""
+_EXACT, _FINEST = 1e-6, 1e-5
+"""The share of that size that is given as their scale, and the zoom of the last pass."""
+_MEASURED, _LANES_PER_WELL = 8, 16
+"""The most wells that are measured. Costly energies, which have few lanes, get fewer."""
+_SNUG = 0.004
+"""In the smooth chart: wells at least this long need no zoom."""
+_SPREADS = (1e-3, 300)
+"""Limits on the minima's spread, in depths of a well."""
+_LONE = 20
+"""The spread that is assumed, at most, around a single minimum; in depths of its well."""
+_DISTINCT = 1e-6
+"""In depths of a well: minima that differ by less are level."""
+_CLIFF = 1e4
+"""A gap of this factor between sampled energies is a wall. What lies above it is not typical."""
 
 
 class Pilot(NamedTuple):
@@ -33,7 +48,7 @@ class Pilot(NamedTuple):
     scale: float
     """About how far the minima spread in energy."""
     typical: float
-    """The median energy of a uniform point."""
+    """The median energy of a uniform point, or else the highest below a wall."""
     starts: np.ndarray
     """Points of finite energy."""
     energies: np.ndarray
@@ -49,7 +64,6 @@ def survey(program: Program, seconds: float = np.inf) -> Pilot:
     """
     starts, sampled = _starts(program)
     energies = program.evaluate(starts)
-    typical = np.median(sampled if len(sampled) else energies)
     descender = Descender(program)
     descender.prepare(make_rule(1, 1, 0)).ready()
     deadline = program.clock.elapsed + seconds
@@ -61,24 +75,53 @@ def survey(program: Program, seconds: float = np.inf) -> Pilot:
                 break
         return ends
 
-    # Steep walls can dwarf the landscape, so the scale is refined on what the descents reach.
-    scale = _spread(energies)
+    # Bounds and walls can dwarf the landscape, so every scale is taken from the wells themselves.
     ends = Ends(starts, energies, np.full(len(starts), RUNNING))
-    for _ in range(_REFINEMENTS):
-        rule = make_rule(scale, abs(ends.energy.min()), program.epsilon)
-        ends = descend(rule, ends)
-        base = ends.energy.min()
-        coarse = scale
-        grain = _SHRINKAGE * scale + 100 * rule.noise
-        relief = _spread(np.append(energies, base))
-        rises = np.unique(np.round((ends.energy[ends.status == CONVERGED] - base) / grain))
-        spread = np.quantile(rises[rises > 1], 0.75) * grain if (rises > 1).any() else 0
-        low = np.quantile(energies, 0.1) - base
-        scale = float(np.clip(spread or low or relief, _SHRINKAGE * coarse, relief))
-        if scale > _SETTLED * coarse:
+    size = abs(energies.min()) or _spread(energies)
+    for _ in range(_PASSES):
+        ends = descend(make_rule(_EXACT * size, size, program.epsilon), ends)
+        former, size = size, abs(ends.energy.min()) or size
+        if former / _SETTLED < size and size / _SETTLED < former:
             break
-    rule = make_rule(scale, abs(base) + scale, program.epsilon)
-    return Pilot(rule, scale, float(typical), starts, energies, descend(rule, ends))
+    found = wells.Wells(np.zeros(0), np.zeros(0))
+    if program.clock.elapsed < deadline:
+        low = take(ends, _lowest(ends.energy, program.lanes // _LANES_PER_WELL))
+        low = descend(make_rule(_EXACT * size, size, program.epsilon, _FINEST), low)
+        found = wells.measure(program, low.x, low.energy)
+
+    base = ends.energy.min()
+    scale = _scale(ends, energies, found.depths)
+    zoom = min(1.0, np.quantile(found.lengths, 0.25) / _SNUG) if len(found.lengths) else 1.0
+    rule = make_rule(scale, abs(base) + scale, program.epsilon, zoom)
+    typical = _typical(sampled if len(sampled) else energies, base - spread(rule))
+    return Pilot(rule, spread(rule), typical, starts, energies, descend(rule, ends))
+
+
+def _lowest(energies: np.ndarray, count: int) -> np.ndarray:
+    """The rows of the lowest few energies that differ in single precision."""
+    mantissas, exponents = np.frexp(energies)
+    distinct = np.unique(np.ldexp(mantissas.round(7), exponents), return_index=True)[1]
+    return distinct[: int(np.clip(count, 1, _MEASURED))]
+
+
+def _scale(ends: Ends, energies: np.ndarray, depths: np.ndarray) -> float:
+    """The spread of the minima, leaving out those that lie many wells' depths higher."""
+    base = ends.energy.min()
+    relief = _spread(np.append(energies, base))
+    low = np.quantile(energies, 0.1, method="lower") - base or relief
+    depth = float(np.median(depths)) if len(depths) else low / _LONE
+    least, most = (depth * limit for limit in _SPREADS)
+    rises = ends.energy[np.isin(ends.status, (CONVERGED, STALLED))] - base
+    grain = _DISTINCT * depth + 1e4 * np.spacing(abs(base))
+    rises = np.unique(np.round(rises[rises < most] / grain))
+    apart = np.quantile(rises[rises > 1], 0.75) * grain if (rises > 1).any() else 0
+    return float(min(max(apart or min(low, _LONE * depth), least), relief))
+
+
+def _typical(energies: np.ndarray, floor: float) -> float:
+    lower = np.sort(energies)[: (len(energies) + 1) // 2]
+    rises = np.maximum(lower - floor, 0)
+    return float(lower[np.argmax(np.append(rises[1:] / _CLIFF > rises[:-1], True))])
 
 
 def _starts(program: Program) -> tuple[np.ndarray, np.ndarray]:
@@ -111,4 +154,6 @@ def _starts(program: Program) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _spread(energies: np.ndarray) -> float:
-    return float(np.median(energies) - energies.min() or np.ptp(energies) or 1.0)
+    return float(
+        np.quantile(energies, 0.5, method="lower") - energies.min() or np.ptp(energies) or 1.0
+    )

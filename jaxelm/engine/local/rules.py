@@ -14,13 +14,27 @@ _TOLERANCE, _NOISE = 1e-9, 1e-13
 """As shares of the minima's spread in energy."""
 _ROUNDING = 16
 """An energy's rounding error, in units in its last place."""
+_ROOF = 30
+"""In spreads. About there, the rounding of an energy outgrows the noise."""
+_SIZES = (1e-50, 1e50)
+"""Limits on the sizes of energy that a rule is made for, so that no square of one overflows."""
+UNSCALED = {"zoom": 1.0, "roof": np.inf}
+"""The descent of release 1.0, whose maps and checkpoints store neither number."""
 
 
-def make_rule(scale: float, magnitude: float, epsilon: float) -> Rule:
+def make_rule(scale: float, magnitude: float, epsilon: float, zoom: float = 1.0) -> Rule:
     """The descent for a landscape whose minima span `scale`, at energies around `magnitude`."""
+    scale, magnitude = np.clip([scale, magnitude], *_SIZES)
     noise = _ROUNDING * epsilon * magnitude + _NOISE * scale
     return rule_from(
-        {"tolerance": _TOLERANCE * scale + noise, "noise": noise, "cap": CAP, "limit": LIMIT}
+        {
+            "tolerance": _TOLERANCE * scale + noise,
+            "noise": noise,
+            "cap": CAP,
+            "limit": LIMIT,
+            "zoom": zoom,
+            "roof": magnitude + _ROOF * scale,
+        }
     )
 
 
@@ -29,10 +43,16 @@ def window(rule: Rule) -> float:
     return float(1000 * (rule.tolerance - rule.noise) + 10 * rule.noise)
 
 
+def spread(rule: Rule) -> float:
+    """The spread of the minima that a rule was made for."""
+    return float((rule.tolerance - rule.noise) / _TOLERANCE)
+
+
 def rule_from(stored: dict[str, Any]) -> Rule:
     """The inverse of `as_stored`."""
-    floats = (np.float64(stored[name]) for name in ("tolerance", "noise", "cap"))
-    return Rule._make([*floats, np.int64(stored["limit"])])
+    stored = UNSCALED | stored
+    kinds = dict.fromkeys(Rule._fields, np.float64) | {"limit": np.int64}
+    return Rule._make(kind(stored[name]) for name, kind in kinds.items())
 
 
 def as_stored(rule: Rule) -> dict[str, Any]:

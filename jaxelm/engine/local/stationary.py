@@ -9,18 +9,21 @@ from jaxelm.engine.runtime.program import Program
 from jaxelm.engine.runtime.rows import put, take
 from jaxelm.engine.runtime.sizes import power_of_two
 from jaxelm.kernels import batches, newton
+from jaxelm.kernels.flow import RESOLUTION
 from jaxelm.kernels.newton import Search, Site, flat_below
 
 _PRODUCTS = 64
 """About the most Hessian-vector products that a step costs."""
 _CLIMBING_STEPS, _FALLING_STEPS = 40, 100
 """The most steps of a search for a saddle, and for a minimum."""
+_STEPS_PER_FOLD = 2
+"""More steps for each factor of e in the zoom, by which the trust radius may have to grow."""
 _LEAST_RADIUS = 1e-11
-"""A search whose trust radius shrinks below this is stuck."""
+"""Zoomed. A search whose trust radius shrinks below this is stuck."""
 _FIRST_RADIUS = 0.02
-"""Of a search for a saddle, in the smooth chart."""
+"""Of a search for a saddle, in the smooth chart, zoomed."""
 _PUSH_OFF = (1e-7, 2e-3)
-"""Limits on how far from a saddle its two descents begin."""
+"""Limits on how far from a saddle its two descents begin. The first is zoomed."""
 
 
 class Saddles(NamedTuple):
@@ -69,18 +72,35 @@ def place(program: Program, u: np.ndarray) -> np.ndarray:
     return points.reshape(*u.shape[:-1], points.shape[-1])
 
 
+def flat_curvature(local: Local, site: Site) -> np.ndarray:
+    """For each site, in a column: the curvature below which it cannot be told from zero."""
+    tolerance = local.rule.tolerance * local.rule.stretch(site.energy)
+    return flat_below(site.curvatures, tolerance[:, None])
+
+
+def expansion(local: Local, x: np.ndarray) -> Site:
+    """The energy's second-order expansion at each point."""
+    program = local.program
+    generic = np.random.default_rng(0).normal(size=local.geometry.dim)
+    search = Search(x, np.tile(generic / np.linalg.norm(generic), (len(x), 1)), np.ones(len(x)))
+    options: dict[str, Any] = {"lanes": newton_lanes(program), "work": newton_work(program)}
+    return program.map(newton.step, search, shared=(local.rule, np.bool_(False)), **options)[1]
+
+
 def find_saddles(local: Local, around: np.ndarray) -> Saddles:
     """Converge on a first-order saddle from each top of a path; see `lines.polyline_tops`."""
-    program, noise = local.program, local.rule.noise
+    program, zoom = local.program, local.rule.zoom
     ahead, behind = np.split(coordinates(program, np.concatenate(around[1:])), 2)
     mode = ahead - behind
     mode /= np.linalg.norm(mode, axis=1, keepdims=True) + 1e-300
-    search = Search(around[0], mode, np.full(len(mode), _FIRST_RADIUS))
+    search = Search(around[0], mode, np.full(len(mode), _FIRST_RADIUS * zoom))
     _, site, done = newton_search(local, search, climb=True)
-    reach = np.sqrt(2 * local.window / np.maximum(-site.curvatures[:, 0], noise)).clip(*_PUSH_OFF)
+    noise = local.noise_at(site.energy)
+    reach = np.sqrt(2 * local.window_at(site.energy) / np.maximum(-site.curvatures[:, 0], noise))
+    reach = np.nan_to_num(reach).clip(min(_PUSH_OFF) * zoom, max(_PUSH_OFF))
     offsets = (reach[:, None] * site.axes[:, 0])[:, None] * np.array([[-1.0], [0.0], [1.0]])
     routes = place(program, site.coords[:, None] + offsets)
-    falls = program.evaluate(routes[:, ::2]) < site.energy[:, None] - noise
+    falls = program.evaluate(routes[:, ::2]) < (site.energy - noise)[:, None]
     return Saddles(np.where(done, site.energy, np.inf), done & falls.all(axis=1), routes)
 
 
@@ -92,23 +112,26 @@ def newton_search(local: Local, search: Search, climb: bool) -> tuple[np.ndarray
     live = np.arange(len(x))
     options: dict[str, Any] = {"lanes": newton_lanes(program), "work": newton_work(program)}
     sites = None
-    for _ in range(_CLIMBING_STEPS if climb else _FALLING_STEPS):
+    least_radius = max(_LEAST_RADIUS * rule.zoom, RESOLUTION)
+    steps = _CLIMBING_STEPS if climb else _FALLING_STEPS
+    for _ in range(steps - int(_STEPS_PER_FOLD * np.log(rule.zoom))):
         x[live] = search.x
         search, site = program.map(newton.step, search, shared=(rule, np.bool_(climb)), **options)
         if sites is None:
             sites = site
         else:
             put(sites, live, site)
-        flat = flat_below(site.curvatures, rule.tolerance)
+        noise = local.noise_at(site.energy)
+        flat = flat_curvature(local, site)
         right_kind = np.sum(site.curvatures < -flat, axis=1) <= climb
         if climb:
             right_kind &= site.curvatures[:, 0] <= flat[:, 0]
         finite = np.isfinite(site.energy)
-        resting = (site.promise <= rule.noise) & right_kind & finite
+        resting = (site.promise <= noise) & right_kind & finite
         # A minimum gets one step beyond the energy's resolution, which pins its position.
-        finished = resting & (done[live] | climb | (site.promise <= 1e-6 * rule.noise))
+        finished = resting & (done[live] | climb | (site.promise <= 1e-6 * noise))
         done[live] = resting
-        going = np.flatnonzero(~finished & (search.radius > _LEAST_RADIUS) & finite)
+        going = np.flatnonzero(~finished & (search.radius > least_radius) & finite)
         if not len(going):
             break
         live, search = take((live, search), going)

@@ -8,7 +8,7 @@ from jaxelm.engine.atlas import Atlas
 from jaxelm.engine.run import wording
 from jaxelm.engine.run.state import RunState, Stop
 from jaxelm.landscape import Landscape, Report
-from jaxelm.landscape.internal import Census, Record, Trace
+from jaxelm.landscape.internal import Census, Record, Trace, unseen_share
 
 _SAMPLE_ENTRIES = 2**16
 """Coordinates of the visited points that a map keeps."""
@@ -27,6 +27,8 @@ def record(
     up_to = (
         atlas.cutoff() if verdict.whole else np.append(-np.inf, network.energies)[verdict.vouched]
     )
+    uniform = uniform.relabel(number)
+    complete = verdict.proof and np.isinf(up_to)
     report = Report(
         converged=verdict.vouched > 0,
         up_to=float(up_to),
@@ -41,6 +43,7 @@ def record(
         nonfinite=effort.nonfinite,
         seconds=state.schedule.seconds,
         notes=(),
+        unseen_share=0.0 if complete else unseen_share(uniform, listed),
     )
     geometry, visited = atlas.local.geometry, state.explorer.visited
     kept = slice(_SAMPLE_ENTRIES // geometry.size)
@@ -49,7 +52,7 @@ def record(
         network=network,
         owner=owner,
         census=census.relabel(number),
-        uniform=uniform.relabel(number),
+        uniform=uniform,
         trace=Trace(*checks, visited.x[kept], visited.group[kept] % 2),
         report=report,
         layout=geometry.layout(),

@@ -15,7 +15,7 @@ import numpy as np
 
 from jaxelm.engine.local import local_for
 from jaxelm.engine.local.rules import make_rule
-from jaxelm.engine.run import fields, version_1
+from jaxelm.engine.run import fields, version_1, version_2
 from jaxelm.engine.run.settings import Settings
 from jaxelm.engine.run.state import Identity, RunState
 from jaxelm.engine.runtime import processes
@@ -24,7 +24,7 @@ from jaxelm.engine.runtime.program import Program
 from jaxelm.landscape.internal import check_target, open_archive, write_archive
 from jaxelm.problem import HOOKS
 
-FORMAT, VERSION = "jaxelm checkpoint", 2
+FORMAT, VERSION = "jaxelm checkpoint", 3
 _LONGEST_WAIT = 60.0
 """Seconds between two writes, unless they are slow."""
 _WRITING = 1 / 20
@@ -77,6 +77,8 @@ class Checkpoint:
         def decode(header: dict[str, Any], archive: Any) -> RunState:
             if header["version"] == 1:
                 archive = version_1.migrated(archive, gaussian_dim)
+            if header["version"] <= 2:
+                archive = version_2.migrated(archive)
             return fields.decode(archive)
 
         state = open_archive(self.path, FORMAT, VERSION, decode)

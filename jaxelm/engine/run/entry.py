@@ -34,6 +34,8 @@ def explore(
     checkpoint: str | os.PathLike[str] | None = None,
     precision: str = "float64",
     progress: bool = True,
+    stop_early: bool = True,
+    start_from: Landscape | None = None,
 ) -> Landscape:
     """Map a problem's minima, barriers, masses and volumes.
 
@@ -56,24 +58,29 @@ def explore(
         precision: "float32" makes the chains' descents faster on a GPU. Minima and saddles are
             still polished in float64.
         progress: show a progress bar on standard error, or in the notebook.
+        stop_early: with False the run spends its whole budget, or 60 seconds if it has none.
+        start_from: an earlier map of this problem, to go on from. Its minima, passes and blind
+            descents are kept; masses are sampled anew. The budget is for this call.
     """
-    with showing_progress(progress and jax.process_index() == 0) as show:
-        return observe(
-            problem,
-            show,
-            seed=seed,
-            chains=chains,
-            temperature=temperature,
-            max_time=max_time,
-            max_steps=max_steps,
-            max_minima=max_minima,
-            max_energy=max_energy,
-            checkpoint=checkpoint,
-            precision=precision,
-        )
+    return observe(
+        problem,
+        None,
+        seed=seed,
+        chains=chains,
+        temperature=temperature,
+        max_time=max_time,
+        max_steps=max_steps,
+        max_minima=max_minima,
+        max_energy=max_energy,
+        checkpoint=checkpoint,
+        precision=precision,
+        progress=progress,
+        stop_early=stop_early,
+        start_from=start_from,
+    )
 
 
-def observe(problem: Problem, on_epoch: OnEpoch, **options: Any) -> Landscape:
+def observe(problem: Problem, on_epoch: OnEpoch | None, **options: Any) -> Landscape:
     """`explore`, calling `on_epoch` after each round and each epoch in place of drawing a bar."""
     options = {**(explore.__kwdefaults__ or {}), **options}
     max_time, max_steps = options["max_time"], options["max_steps"]
@@ -85,12 +92,21 @@ def observe(problem: Problem, on_epoch: OnEpoch, **options: Any) -> Landscape:
         temperature=checked_temperature(options["temperature"]),
         steps=math.inf if max_steps is None else whole_number(max_steps, "max_steps"),
         patience=DEFAULT_PATIENCE if unbudgeted else math.inf,
+        stop_early=bool(options["stop_early"]),
     )
     clock = Clock(DEFAULT_LIMIT if unbudgeted else max_time or math.inf, jax.process_count() > 1)
     file = None if options["checkpoint"] is None else Checkpoint(options["checkpoint"])
     held = file.held() if file else contextlib.nullcontext()
-    with held, clock.catching_interrupts(), jax.enable_x64(True):
-        return Run(problem, settings, budget, clock, file).go(on_epoch)
+    drawn = on_epoch is None and options["progress"] and jax.process_index() == 0
+    with (
+        held,
+        showing_progress(drawn, clock) as show,
+        clock.catching_interrupts(),
+        jax.enable_x64(True),
+    ):
+        return Run(problem, settings, budget, clock, file, options["start_from"]).go(
+            on_epoch or show
+        )
 
 
 def _settings(

@@ -11,7 +11,7 @@ from jaxelm.engine.atlas import Atlas
 from jaxelm.engine.atlas.leads import pair_keys
 from jaxelm.engine.atlas.transitions import Transitions
 from jaxelm.engine.barriers.discrete import MOST_STATES
-from jaxelm.engine.local import local_for, states
+from jaxelm.engine.local import hooks, local_for, states
 from jaxelm.engine.local.descents import Ends
 from jaxelm.engine.local.pilot import survey
 from jaxelm.engine.runtime.program import Program
@@ -48,7 +48,9 @@ def exact(problem: Problem, *, temperature: float = 1.0) -> Landscape:
         )
     with jax.enable_x64(True):
         program = Program(problem)
-        atlas = Atlas(local_for(program, survey(program).rule), capacity=count)
+        pilot = survey(program)
+        atlas = Atlas(local_for(program, pilot.rule), capacity=count)
+        hooks.check(atlas.local, pilot)
         x = geometry.states().astype(geometry.dtype)
         x = x[np.isfinite(program.evaluate(x))]
         energy, nodes = _map_states(atlas, x)
@@ -72,6 +74,7 @@ def exact(problem: Problem, *, temperature: float = 1.0) -> Landscape:
         nonfinite=nonfinite,
         seconds=time.monotonic() - began,
         notes=tuple(notes),
+        unseen_share=0.0,
     )
     record = Record(
         network=network,

@@ -61,10 +61,14 @@ def gather(
     history.note_barriers(passes.escapes(), effort.steps, atlas.local.window)
     # When every state has been checked, no basin is too small to have been met.
     sighted = np.full((len(nodes.x), GROUPS), coverage.exhaustive)
-    node, group = np.nonzero(explorer.sighted)
-    sighted[nodes.root[node], group] = True
+    for table in (explorer.sighted, coverage.sighted):
+        if table is not None:
+            node, group = np.nonzero(table)
+            sighted[nodes.root[node], group] = True
+    closed = np.ones(len(nodes.x), bool) if coverage.closed is None else coverage.closed
     columns = (nodes.energy, nodes.found_at, sighted, history.barrier, history.changed_at)
-    listed = Listed(*(column[rows] for column in (*columns, passes.verified(), passes.proven())))
+    checks = (passes.verified(), passes.proven(), closed)
+    listed = Listed(*(column[rows] for column in (*columns, *checks)))
     return Evidence(
         listed=listed,
         halves=_halves(atlas, rows[:_COMPARED], met_by_half(listed.sighted[:_COMPARED])),
@@ -79,6 +83,7 @@ def gather(
         ceiling=registry.state.ceiling,
         lowest_lost=registry.state.lowest_lost,
         walls=effort.nonfinite > 0,
+        blocked=registry.state.blocked > 0,
     )
 
 

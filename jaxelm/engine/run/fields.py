@@ -1,4 +1,4 @@
-"""The fields of a checkpoint, version 2: each one's stored name, and its place in a `RunState`.
+"""The fields of a checkpoint, version 3: each one's stored name, and its place in a `RunState`.
 
 A rename in the code changes only the right-hand side. A `*` stands for the number of an item of a
 list, and a field whose value is None is left out.
@@ -30,7 +30,7 @@ def _group(name: str, place: str, columns: str) -> dict[str, str]:
 
 _LEADS = "nodes ends top halves"
 _CENSUS = "group node energy log_volume"
-_LADDER = "base width growth"
+_LADDER = "base width growth bend"
 _CHAINS = """x=place.x energy=place.energy node=place.node slot=place.slot group=place.group
     proposal=proposal.x proposal_energy=proposal.energy log_ratio=proposal.log_ratio
     target=proposal.target effort=proposal.effort kind origin way wanted"""
@@ -38,7 +38,7 @@ _CHAINS = """x=place.x energy=place.energy node=place.node slot=place.slot group
 FIELDS = {
     **_group("problem", "identity", "described bounds"),
     **_group("settings", "settings", "seed chains max_minima max_energy precision"),
-    **_group("descent", "pilot.rule", "tolerance noise cap limit"),
+    **_group("descent", "pilot.rule", "tolerance noise cap limit zoom roof"),
     **_group("pilot", "pilot", "scale typical starts energies"),
     **_group("pilot_ends", "pilot.ends", "x energy status"),
     **_group("minima", "atlas.registry.nodes", "x energy features shape radius found_at root"),
@@ -71,7 +71,7 @@ FIELDS = {
     **_group(
         "verdict",
         "schedule.verdict",
-        "vouched whole obstacle stuck unseen flatness gelman_rubin distance",
+        "vouched whole proof obstacle stuck unseen flatness gelman_rubin distance",
     ),
 }
 REFINER_FIELDS: dict[type[RefinerState], dict[str, str]] = {
@@ -79,6 +79,8 @@ REFINER_FIELDS: dict[type[RefinerState], dict[str, str]] = {
         **_group(
             "leads", "refiner", "rng queued tried crossed frontier savings nodes_seen nodes_paired"
         ),
+        **_group("closure", "refiner", "overspent"),
+        **_group("closure", "refiner.closure", "quiet sighted"),
         **_group("queue", "refiner.queue", _LEADS),
         **_group("saddles", "refiner.search.seen", "keys features ends heights"),
     },

@@ -32,6 +32,7 @@ class Obstacle(enum.Enum):
     RARE = "rare"
     UNREFINED = "unrefined"
     FALLING = "falling"
+    OPEN = "open"
     CROWDED = "crowded"
     LOST = "lost"
     BOUND = "bound"
@@ -43,7 +44,7 @@ class Obstacle(enum.Enum):
     HALVES = "halves"
 
 
-_MENDABLE = (Obstacle.NEW, Obstacle.RARE, Obstacle.UNREFINED, Obstacle.FALLING)
+_MENDABLE = (Obstacle.NEW, Obstacle.RARE, Obstacle.UNREFINED, Obstacle.FALLING, Obstacle.OPEN)
 """By more sampling."""
 
 
@@ -59,6 +60,8 @@ class Listed(NamedTuple):
     """The step at which that barrier last changed."""
     verified: np.ndarray
     proven: np.ndarray
+    closed: np.ndarray
+    """Whether searches out of it have stopped finding new minima and lower passes."""
 
 
 class Halves(NamedTuple):
@@ -91,6 +94,8 @@ class Evidence(NamedTuple):
     """The lowest end of a descent that reached no minimum."""
     walls: bool = False
     """Whether non-finite energies were met."""
+    blocked: bool = False
+    """Whether they stopped a descent."""
 
 
 class Verdict(NamedTuple):
@@ -99,6 +104,9 @@ class Verdict(NamedTuple):
     vouched: int
     """How many of the lowest minima are converged, with the barriers between them."""
     whole: bool
+    """Whether that is all the listed ones, and no descent was lost among them."""
+    proof: bool
+    """Whether, beyond that, every state has been checked and every barrier is proven."""
     obstacle: Obstacle
     stuck: bool
     """Whether all has long been settled, except what more sampling cannot mend."""
@@ -125,7 +133,8 @@ def judge(evidence: Evidence) -> Verdict:
     if obstacle is Obstacle.NONE and evidence.lowest_lost < evidence.cutoff:
         obstacle = Obstacle.LOST
     whole = obstacle is Obstacle.NONE
-    if not whole and vouched < LEAST_PART:
+    # A descent that a wall stopped may mark a bottom, so the listed minima are then not all.
+    if not whole and vouched < LEAST_PART and (vouched < count or evidence.blocked):
         vouched = 0
 
     scope = vouched if whole or vouched else count
@@ -147,8 +156,9 @@ def judge(evidence: Evidence) -> Verdict:
     mendable = any(failures[check].any() for check in _MENDABLE)
     stuck = bool(not whole and not failed and quiet and not mendable)
     unseen = mixing.unseen_species(listed.sighted)
+    proof = bool(whole and evidence.coverage.exhaustive and listed.proven[1:].all())
     return Verdict(
-        vouched, whole, obstacle, stuck, unseen, flatness, evidence.gelman_rubin, distance
+        vouched, whole, proof, obstacle, stuck, unseen, flatness, evidence.gelman_rubin, distance
     )
 
 
@@ -169,6 +179,7 @@ def _failures(evidence: Evidence) -> dict[Obstacle, np.ndarray]:
         Obstacle.RARE: few | ~met_by_half(listed.sighted).all(axis=0),
         Obstacle.UNREFINED: open_ & (listed.barrier > coverage.frontier),
         Obstacle.FALLING: open_ & (listed.changed_at > evidence.steps / 2),
+        Obstacle.OPEN: ~listed.closed,
         Obstacle.CROWDED: open_ & (listed.barrier > evidence.ceiling),
         Obstacle.LOST: listed.energy >= evidence.lowest_lost,
         bound: open_ & ~listed.verified & ~walled_off,

@@ -4,7 +4,7 @@ import numpy as np
 
 from jaxelm.engine.atlas import Atlas, AtlasState
 from jaxelm.engine.barriers import refiner_for
-from jaxelm.engine.local import local_for
+from jaxelm.engine.local import hooks, local_for
 from jaxelm.engine.local.pilot import Pilot, survey
 from jaxelm.engine.local.rules import make_rule
 from jaxelm.engine.run.settings import Settings
@@ -72,6 +72,7 @@ def first_look(program: Program, settings: Settings) -> tuple[Pilot, Atlas]:
     with clock.allowing():
         pilot = survey(program, seconds)
         atlas = open_atlas(program, settings, pilot.rule)
+        hooks.check(atlas.local, pilot)
     registry = atlas.registry
     ends = take(pilot.ends, np.argsort(pilot.ends.energy, kind="stable"))
     # Newton's method finishes the descents that there was no time for.

@@ -1,11 +1,17 @@
 """A progress bar for terminals and notebooks."""
 
 import contextlib
+import threading
+import time
 import warnings
 from collections.abc import Iterator
 from typing import Any
 
 from jaxelm.engine.run.epochs import Epoch, OnEpoch
+from jaxelm.engine.runtime.clock import Clock
+
+TICK, SUSPICIOUS = 1.0, 10.0
+"""Seconds between two redrawings, and in one call of a kernel before the bar says so."""
 
 
 def progress_bar(**options: Any) -> Any:
@@ -17,7 +23,7 @@ def progress_bar(**options: Any) -> Any:
 
 
 @contextlib.contextmanager
-def showing_progress(shown: bool) -> Iterator[OnEpoch]:
+def showing_progress(shown: bool, clock: Clock) -> Iterator[OnEpoch]:
     """A watcher that draws a run's bar."""
     if not shown:
         yield lambda _: None
@@ -31,4 +37,20 @@ def showing_progress(shown: bool) -> Iterator[OnEpoch]:
             bar.set_postfix_str(f"{minima}, {epoch.steps:,} steps", refresh=False)
             bar.update(100 * epoch.spent - bar.n)
 
-        yield show
+        def tick() -> None:
+            while not ended.wait(TICK):
+                if clock.calling and (waited := time.monotonic() - clock.checked_at) > SUSPICIOUS:
+                    bar.set_description_str(
+                        f"Waiting {waited:.0f} s for the energy or a hook to return; "
+                        "has it a loop that never ends?"
+                    )
+                bar.refresh()
+
+        ended = threading.Event()
+        ticker = threading.Thread(target=tick, name="jaxelm progress", daemon=True)
+        ticker.start()
+        try:
+            yield show
+        finally:
+            ended.set()
+            ticker.join()

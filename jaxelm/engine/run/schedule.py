@@ -6,7 +6,7 @@ import time
 import numpy as np
 
 from jaxelm.engine.barriers import refiner_for
-from jaxelm.engine.run import assembly, checkpoint, preparation
+from jaxelm.engine.run import assembly, checkpoint, preparation, sequel
 from jaxelm.engine.run.checkpoint import Checkpoint
 from jaxelm.engine.run.epochs import Decision, Epoch, OnEpoch
 from jaxelm.engine.run.evidence import History, gather
@@ -19,6 +19,7 @@ from jaxelm.engine.runtime.program import Program
 from jaxelm.engine.sampling import Reweighting
 from jaxelm.engine.sampling.interface import Reach
 from jaxelm.landscape import Landscape
+from jaxelm.landscape.internal import blind_descents
 from jaxelm.problem import Problem
 
 _EPOCH_GROWTH = 1.42
@@ -26,6 +27,7 @@ _FIRST_EPOCH = 16
 """In sweeps."""
 _REFINING, _CATCHING_UP = 0.8, 3.0
 """Evaluations for refinement, per evaluation of the chains; and when it alone holds the map up."""
+_BEHIND = (Obstacle.UNREFINED, Obstacle.OPEN)
 _CLOSING, _CLOSING_OF_LEFT = 0.15, 0.45
 """The last of the time goes to refining what the last rounds found: the first share of all of it,
 or the second of what is left."""
@@ -35,6 +37,8 @@ _MASS_ERROR, _VOLUME_ERROR = 0.016, 0.045
 """Sampling goes on until the likely total variation of mass and volume is below these."""
 _MEASURED = 100
 """Without a budget, that holds for so many basins, and for all the others as one."""
+_BLIND_PER_DIMENSION = 500
+"""Short of a proof, a run does not stop by itself before so many descents from uniform points."""
 _LONG_TAIL = 0.05
 """Unseen minima, as a share of those listed, that are a reason to settle for the low part."""
 _FROZEN = 1 / 50
@@ -51,6 +55,7 @@ class Run:
         budget: Budget,
         clock: Clock,
         file: Checkpoint | None,
+        earlier: Landscape | None = None,
     ) -> None:
         self._budget = budget
         self._clock = clock
@@ -62,6 +67,10 @@ class Run:
             program.layout = program.lay_out(settings.chains)
             preparation.require_memory(program, settings)
             stored = file.read(program, settings) if file else None
+            seed = settings.seed
+            if earlier is not None:
+                sequel.check(program, earlier)
+                seed = sequel.fresh_seed(seed, earlier)
             taken = stored.explorer.effort.steps if stored else 0
             preparation.compile_ahead(
                 program, settings, budget.steps - taken >= program.layout.turn
@@ -80,12 +89,14 @@ class Run:
                 settings=settings,
                 pilot=pilot,
                 atlas=self._atlas.state,
-                explorer=self._explorer.begin(self._atlas, settings.seed, pilot),
+                explorer=self._explorer.begin(self._atlas, seed, pilot),
                 estimator=self._estimator.begin(),
-                refiner=self._refiner.begin(self._atlas, settings.seed),
+                refiner=self._refiner.begin(self._atlas, seed),
                 history=History.empty(),
                 schedule=Schedule(),
             )
+            if earlier is not None and stored is None:
+                sequel.take_over(self._state, self._atlas, earlier)
         if stored is not None:
             self._explorer.resume(stored.explorer)
             program.meter.wasted = stored.schedule.wasted
@@ -124,7 +135,7 @@ class Run:
         """In proportion to the sampling since the last time."""
         state, schedule = self._state, self._state.schedule
         evaluations = state.explorer.effort.evaluations
-        behind = schedule.verdict is not None and schedule.verdict.obstacle is Obstacle.UNREFINED
+        behind = schedule.verdict is not None and schedule.verdict.obstacle in _BEHIND
         share = _CATCHING_UP if behind else _REFINING
         state.refiner.allowance = share * (evaluations - schedule.refined_at)
         try:
@@ -141,15 +152,23 @@ class Run:
         began = clock.elapsed
         with clock.allowing():
             mixing = self._explorer.mixing(state.explorer)
-            coverage = self._refiner.coverage(state.refiner)
+            coverage = self._refiner.coverage(state.refiner, self._atlas)
             evidence = gather(self._atlas, state.explorer, mixing, coverage, state.history)
         verdict = state.schedule.verdict = judge(evidence)
         state.history.note_check(evidence, verdict)
         weighed = verdict.whole and decision is not Decision.GO_ON and self._precise()
-        state.schedule.finished = verdict.stuck or weighed
+        searched = verdict.proof or self._searched()
+        state.schedule.finished = searched and (verdict.stuck or weighed)
         # Finishing takes about as long as a few checks, and longer the more has been sampled.
         finishing = 0.3 + 0.02 * clock.elapsed + 3 * (clock.elapsed - began)
         clock.reserve = min(0.1 * clock.seconds, finishing)
+
+    def _searched(self) -> bool:
+        """Whether enough blind descents have been made. Room to hide grows with the dimension."""
+        state = self._state
+        # Points without a finite energy count as tries, or some spaces would never have enough.
+        tries = blind_descents(state.estimator.uniform) + state.explorer.effort.nonfinite
+        return tries >= _BLIND_PER_DIMENSION * self._program.geometry.dim
 
     def _precise(self) -> bool:
         """Whether mass and volume are."""
@@ -181,12 +200,15 @@ class Run:
             return None
         tail = verdict.vouched and verdict.unseen > _LONG_TAIL * len(self._atlas.listed())
         settled = clock.elapsed > self._budget.patience and (verdict.whole or tail)
-        if decision is Decision.STOP or (decision is None and (schedule.finished or settled)):
+        free = decision is None and self._budget.stop_early
+        if decision is Decision.STOP or (free and schedule.finished):
             return Stop.FINISHED
+        if free and settled:
+            return Stop.PATIENCE
         if clock.interrupted:
             return Stop.INTERRUPTED
         if clock.left <= _NEGLIGIBLE * clock.seconds < np.inf or not self._has_steps():
-            return Stop.FINISHED if verdict.whole else Stop.BUDGET
+            return Stop.SPENT if verdict.whole else Stop.BUDGET
         return None
 
     def _has_steps(self) -> bool:

@@ -29,3 +29,4 @@ class Budget(NamedTuple):
     steps: float = math.inf
     patience: float = math.inf
     """Seconds after which a converged low part is enough."""
+    stop_early: bool = True

@@ -27,6 +27,11 @@ class Stop(enum.Enum):
     """Why a run ended."""
 
     FINISHED = enum.auto()
+    """More time would have changed nothing."""
+    PATIENCE = enum.auto()
+    """It had no budget, and what it had by then was good enough."""
+    SPENT = enum.auto()
+    """The budget ran out on a converged map."""
     BUDGET = enum.auto()
     INTERRUPTED = enum.auto()
 

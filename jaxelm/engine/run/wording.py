@@ -7,31 +7,42 @@ from jaxelm.engine.run.judge import Obstacle, Verdict
 from jaxelm.engine.run.state import Stop
 from jaxelm.kernels.newton import DENSE
 from jaxelm.landscape import Landscape
-from jaxelm.landscape.internal import FLAT, KINK, RESOLVED_CELLS, view
+from jaxelm.landscape.internal import (
+    FLAT,
+    KINK,
+    RESOLVED_CELLS,
+    SOFT,
+    blind_descents,
+    unseen_in_words,
+    view,
+)
 
 _ROUGH_MASS = 0.03
 """A standard error above this is itself unreliable."""
-_STOPS = {Stop.BUDGET: "The budget ran out.", Stop.INTERRUPTED: "The run was interrupted."}
+_PASSES_TRIED = 4
+"""Unverified passes that are looked at for a kink."""
+_STOPS = {
+    Stop.BUDGET: "The budget ran out.",
+    Stop.PATIENCE: "The default budget ran out. Give explore a max_time to go on.",
+    Stop.INTERRUPTED: "The run was interrupted.",
+}
 _LONGER = "Give explore a larger max_time or max_steps."
 _OBSTACLES = {
-    Obstacle.SHORT: f"too few descents have been made to judge by. {_LONGER}",
-    Obstacle.UNSCANNED: f"the check of every state for a minimum has not finished. {_LONGER}",
-    Obstacle.NEW: f"new minima were still turning up. {_LONGER}",
-    Obstacle.RARE: f"few groups of chains met some minima, so others may be missing. {_LONGER}",
-    Obstacle.UNREFINED: f"paths that could lower a barrier are yet to be refined. {_LONGER}",
-    Obstacle.FALLING: f"barriers were still falling. {_LONGER}",
-    Obstacle.CROWDED: "the lowest paths may lead through minima that were not kept. Raise "
-    "max_minima.",
-    Obstacle.LOST: "some descents ended low without reaching a verified minimum. If they met "
-    "non-finite energies, make that edge a bound of the space; otherwise smooth or rescale the "
-    "energy.",
-    Obstacle.BOUND: "some barriers are only upper bounds, since no saddle was found on them. A "
-    "pass on a kink has none: smooth the energy if it has kinks, and otherwise run for longer.",
+    Obstacle.SHORT: "too few descents have been made to judge by.",
+    Obstacle.UNSCANNED: "the check of every state for a minimum has not finished.",
+    Obstacle.NEW: "new minima were still turning up.",
+    Obstacle.RARE: "few searches met some minima, so others may be missing.",
+    Obstacle.UNREFINED: "paths that could lower a barrier are yet to be refined.",
+    Obstacle.FALLING: "barriers were still falling.",
+    Obstacle.OPEN: "the searches out of some minima have not yet run dry.",
+    Obstacle.CROWDED: "the lowest paths may lead through minima that were not kept.",
+    Obstacle.LOST: "some descents ended without reaching a verified minimum.",
+    Obstacle.BOUND: "some barriers are only upper bounds, since no saddle was found on them.",
     Obstacle.UNPROVEN: "some barriers are only upper bounds, since there are too many states below "
-    "them to visit. A longer run may lower them, or prove more of them.",
-    Obstacle.FLATNESS: f"the chains do not yet visit the basins and levels evenly. {_LONGER}",
-    Obstacle.MIXING: f"the groups of chains still differ in where they go. {_LONGER}",
-    Obstacle.HALVES: f"the two halves of the chains found different maps. {_LONGER}",
+    "them to visit.",
+    Obstacle.FLATNESS: "the chains do not yet visit the basins and levels evenly.",
+    Obstacle.MIXING: "the groups of chains still differ in where they go.",
+    Obstacle.HALVES: "the two halves of the chains found different maps.",
 }
 
 
@@ -43,29 +54,62 @@ def interrupted(landscape: Landscape) -> bool:
 def describe(
     verdict: Verdict, stop: Stop, landscape: Landscape, atlas: Atlas, creeping: bool
 ) -> tuple[str, ...]:
-    """The notes of a report."""
-    notes = _verdict(verdict, stop, landscape) + _doubts(landscape, atlas)
-    return (*notes, *_masses(landscape, creeping))
-
-
-def _verdict(verdict: Verdict, stop: Stop, landscape: Landscape) -> list[str]:
-    count, up_to = len(landscape), landscape.report.up_to
-    obstacle = _OBSTACLES.get(verdict.obstacle)
-    if verdict.whole and np.isinf(up_to):
-        notes = [f"Converged: the whole landscape, with {_minima(count)} and every barrier."]
-    elif verdict.vouched:
-        notes = [
-            f"Converged up to energy {up_to:.7g}: the lowest {_minima(verdict.vouched)} and the "
-            "barriers between them."
-        ]
-        beyond = "Higher minima are pooled; raise max_minima or max_energy to list them."
-        notes.append(beyond if verdict.whole else f"Above that, {obstacle}")
-    else:
-        notes = [f"Not converged: {obstacle}"]
+    """The notes of a report. Only a run that was cut short advises a longer one."""
+    longer = _LONGER if stop in (Stop.BUDGET, Stop.SPENT, Stop.INTERRUPTED) else ""
+    obstacle = _OBSTACLES.get(verdict.obstacle, "")
+    obstacle = f"{obstacle} {_remedy(verdict.obstacle, atlas) or longer}"
+    notes = _verdict(verdict, obstacle, landscape)
     if stop in _STOPS:
         notes.append(_STOPS[stop])
+    notes += _unseen(verdict, landscape) + _doubts(landscape, atlas)
+    return tuple(note.strip() for note in notes + _masses(landscape, creeping, longer))
+
+
+def _remedy(obstacle: Obstacle, atlas: Atlas) -> str:
+    """For an obstacle that more time would not remove."""
+    if obstacle is Obstacle.CROWDED:
+        return "Raise max_minima."
+    if obstacle is Obstacle.LOST and atlas.registry.state.blocked:
+        return "They met non-finite energies; make that edge a bound of the space."
+    if obstacle is Obstacle.LOST:
+        return "Narrow the bounds to leave those places out, or rescale the coordinates."
+    if obstacle is Obstacle.BOUND and _kinked(atlas):
+        return "A pass lies on a kink, where there is none. Smooth the energy to verify it."
+    return ""
+
+
+def _kinked(atlas: Atlas) -> bool:
+    listed = atlas.listed()[1:]
+    routes = map(atlas.passes.route, listed[~atlas.passes.verified()[listed]][:_PASSES_TRIED])
+    with atlas.local.program.clock.allowing():
+        return any(atlas.local.crosses_kink(route) for route in routes if len(route) > 1)
+
+
+def _verdict(verdict: Verdict, obstacle: str, landscape: Landscape) -> list[str]:
+    count, up_to = len(landscape), landscape.report.up_to
+    if verdict.proof and np.isinf(up_to):
+        return [f"Converged, and proven: the whole landscape, with {_minima(count)}."]
+    if verdict.whole and np.isinf(up_to):
+        return [
+            f"Converged: {_minima(count)}"
+            + (" and the barriers between them." if count > 1 else ".")
+        ]
+    if not verdict.vouched:
+        return [f"Not converged: {obstacle}"]
+    beyond = "Higher minima are pooled; raise max_minima or max_energy to list them."
+    return [
+        f"Converged up to energy {up_to:.7g}: the lowest {_minima(verdict.vouched)}"
+        + (" and the barriers between them." if verdict.vouched > 1 else "."),
+        beyond if verdict.whole else f"Above that, {obstacle}",
+    ]
+
+
+def _unseen(verdict: Verdict, landscape: Landscape) -> list[str]:
+    notes = []
     if verdict.unseen >= 0.5:
         notes.append(f"An estimated {verdict.unseen:,.0f} or more minima are still unseen.")
+    if share := landscape.report.unseen_share:
+        notes.append(unseen_in_words(share, blind_descents(view(landscape).record.uniform)))
     return notes
 
 
@@ -82,10 +126,10 @@ def _doubts(landscape: Landscape, atlas: Atlas) -> list[str]:
     if apart:
         notes.append(f"The tree is in {apart + 1:,} parts, with no known path between them.")
     shapes = inside.record.network.shapes[inside.nodes]
-    kink = "a kink at the bottom"
+    probed = {FLAT: "a flat bottom, shown as one point", KINK: "a kink at the bottom"}
     if atlas.local.geometry.dim > DENSE:  # Only part of the Hessian is seen.
-        kink += ", or curvatures too uneven for Newton's method to finish"
-    for shape, text in ((FLAT, "a flat bottom, shown as one point"), (KINK, kink)):
+        probed[SOFT] = "curvatures too uneven for Newton's method to finish"
+    for shape, text in probed.items():
         if number := int(np.sum(shapes == shape)):
             notes.append(f"Verified only by probing nearby: {_minima(number)} with {text}.")
     if landscape.report.nonfinite:
@@ -102,16 +146,16 @@ def _doubts(landscape: Landscape, atlas: Atlas) -> list[str]:
     return notes
 
 
-def _masses(landscape: Landscape, creeping: bool) -> list[str]:
+def _masses(landscape: Landscape, creeping: bool, longer: str) -> list[str]:
     inside, count = view(landscape), len(landscape)
     notes = []
     if len(inside.record.census.node) and inside.mass.cells < RESOLVED_CELLS:
         notes.append(
             f"Few samples carry the mass at temperature {landscape.temperature:g}, so it and its "
-            "error are rough. Run for longer, or use a temperature nearer to the barriers' size."
+            f"error are rough. A temperature nearer to the barriers' size has more. {longer}"
         )
     elif landscape.mass_error.max() > _ROUGH_MASS:
-        notes.append("Masses are rough, and errors this large may be understated. Run for longer.")
+        notes.append(f"Masses are rough, and errors this large may be understated. {longer}")
     if creeping:
         notes.append(
             "Chains climb the energy range only slowly, so the density of states is rough"

@@ -33,6 +33,10 @@ class Clock:
         self.reserve = 0.0
         """Seconds kept back for finishing the map."""
         self._started = time.monotonic()
+        self.calling = False
+        """Whether a kernel has been called, and has not yet returned."""
+        self.checked_at = self._started
+        """When the clock was last looked at, by `time.monotonic`."""
         self._signalled = False
         self._agreed = (0.0, False) if shared else None
         self._deadline: float | None = None
@@ -67,6 +71,7 @@ class Clock:
 
         A shared clock ignores `needed`, since its processes would not agree on it.
         """
+        self.checked_at = time.monotonic()
         if self.left <= (0 if self._agreed else needed):
             raise OutOfTime
 

@@ -17,6 +17,7 @@ from jax import Array
 from jax.extend.core import ClosedJaxpr, jaxpr_as_fun, jaxprs_in_params
 
 from jaxelm.compat import lapack
+from jaxelm.engine.runtime import derivatives
 from jaxelm.kernels.objective import FLOAT32, Hooks, Objective
 from jaxelm.kernels.randomness import make_key
 from jaxelm.problem import HOOKS, Problem
@@ -79,11 +80,15 @@ def _inspect(problem: Problem, float32: bool) -> Inspection:
             epsilon = _checked_energy(traces[name], geometry)
     frozen = {name: _frozen(trace) for name, trace in traces.items()}
     hooks = dataclasses.replace(hooks, traces=frozen, cost=_evaluation_cost(traces, geometry))
+    text = _program_text(problem, hooks, traces)
+    if any(word in str(traces["energy"].program) for word in derivatives.AWKWARD):
+        for name in [name for name in traces if name.startswith("energy")]:
+            frozen[name], twice = derivatives.made_usable(frozen[name], geometry, problem.data)
+        hooks = dataclasses.replace(hooks, traces=frozen, twice_differentiable=twice)
 
     programs = [trace.program.jaxpr for trace in traces.values()]
     containment = jax.make_jaxpr(geometry.contains)(x)  # It may factorise too.
     blocking = any(map(lapack.blocks, [*programs, containment.jaxpr]))
-    text = _program_text(problem, hooks, traces)
     portable = "callback" not in text
     if not portable:  # The text does not say what is called.
         text += repr([id(function) for function in functions_of(hooks)])
@@ -104,6 +109,13 @@ def _functions(
 
     def call(function: Any, objective: Objective, *args: Any) -> Any:
         return function(*args) if objective.data is None else function(*args, objective.data)
+
+    def with_key(function: Any, objective: Objective, key: Array, *args: Any) -> Any:
+        try:
+            return call(function, objective, key, *args)
+        except NotImplementedError:  # Some of jax.random, such as poisson, takes only JAX's keys.
+            key = jax.random.wrap_key_data(jax.random.key_data(key), impl="threefry2x32")
+            return call(function, objective, key, *args)
 
     def energy(function: Any, objective: Objective, x: Array) -> Any:
         return call(function, objective, objective.point(x))
@@ -126,10 +138,10 @@ def _functions(
         return objective.geometry.ravel(modes, (objective.geometry.count(modes),))
 
     def starts(function: Any, objective: Objective, key: Array) -> Array:
-        return objective.flat(call(function, objective, key))
+        return objective.flat(with_key(function, objective, key))
 
     def proposal(function: Any, objective: Objective, key: Array, x: Array) -> tuple[Array, Array]:
-        y, log_ratio = call(function, objective, key, objective.point(x))
+        y, log_ratio = with_key(function, objective, key, objective.point(x))
         return objective.flat(y), jnp.asarray(log_ratio, float).reshape(())
 
     adapters: dict[str, tuple[Callable[..., Any], tuple[Any, ...]]] = {

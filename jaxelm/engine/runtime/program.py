@@ -181,9 +181,12 @@ class Program:
     def on_device(self) -> Iterator[None]:
         """Count the time in this block as the devices'."""
         began = time.perf_counter() - self.meter.device_seconds
+        outer, self.clock.calling = self.clock.calling, True
+        self.clock.checked_at = time.monotonic()
         try:
             yield
         finally:
+            self.clock.calling = outer
             self.meter.device_seconds = time.perf_counter() - began
 
     def prepare(self, kernel: Kernel, *batch: Any, shared: Any = (), lanes: int = 0) -> Code:

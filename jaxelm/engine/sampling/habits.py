@@ -14,7 +14,7 @@ from jaxelm.kernels.bins import LEVELS
 _WALK = (4, 24)
 """Reach on the steps in a walk."""
 _DEEPEST_START = 0.02
-"""The least share of the way from a minimum up to its start at which a chain begins."""
+"""The least share of the way from a minimum up to its start at which a chain begins; zoomed."""
 _LATTICE_ANCHOR_ENTRIES = 2**20
 
 
@@ -64,6 +64,7 @@ class SmoothHabits:
 
     def __init__(self, local: Local) -> None:
         self._dim = local.geometry.dim
+        self._zoom = local.rule.zoom
 
     def first_width(self, scale: float, span: float) -> float:
         """In a smooth well, thermal energy grows with the dimension."""
@@ -75,7 +76,7 @@ class SmoothHabits:
 
     def first_points(self, low: np.ndarray, high: np.ndarray, dice: np.ndarray) -> np.ndarray:
         """Spread over the heights."""
-        return low + _DEEPEST_START ** dice[:, None] * (high - low)
+        return low + (_DEEPEST_START * self._zoom) ** dice[:, None] * (high - low)
 
     def walk_lengths(self, descent_length: float, hop_success: float) -> np.ndarray:
         """A jump tries until it has even odds of a hop."""

@@ -12,7 +12,7 @@ from jaxelm.engine.runtime.sizes import Layout, power_of_two
 from jaxelm.engine.sampling.benches import SAMPLES, ChainState
 from jaxelm.engine.sampling.habits import Habits
 from jaxelm.engine.sampling.interface import ExplorerState
-from jaxelm.engine.sampling.scouts import LENGTHS, Scouts
+from jaxelm.engine.sampling.scouts import SIZES, Scouts
 from jaxelm.engine.sampling.tables import Tables
 from jaxelm.engine.sampling.tuning import Tuning
 from jaxelm.engine.sampling.weights import Learner
@@ -86,7 +86,7 @@ def make_plan(
             tables.anchors,
             Gait._make([lengths, tuning.log_strides]),
             _kicks(state, atlas, habits, witnesses),
-            np.column_stack([kinds, own, 1 + len(LENGTHS) + own]).astype(np.int32),
+            np.column_stack([kinds, own, 1 + SIZES + own]).astype(np.int32),
             rng.integers(2**32, size=2, dtype=np.uint32),
         ]
     )
@@ -125,7 +125,7 @@ def _kicks(state: WangLandauState, atlas: Atlas, habits: Habits, witnesses: np.n
     coords = np.zeros((count, geometry.dim))
     if not (habits.smooth and len(state.listed)):
         return Kicks._make([points, coords, np.zeros(count), np.zeros((count, 2), np.int32)])
-    ranks, ways, lengths = state.scouts.draw(state.rng, witnesses, count)
+    ranks, ways, lengths = state.scouts.draw(state.rng, witnesses, count, atlas.local.rule.zoom)
     nodes, which = np.unique(state.listed[ranks], return_inverse=True)
     points = atlas.registry.nodes.x[nodes]
     coords = coordinates(atlas.local.program, points)

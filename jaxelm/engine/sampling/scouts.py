@@ -4,8 +4,10 @@ import dataclasses
 
 import numpy as np
 
-LENGTHS = np.geomspace(0.02, 1.28, 7)
-"""Of random kicks, in the smooth chart."""
+SIZES = 7
+_SHORTEST, _LONGEST = 0.014, 1.8
+"""Random kicks come in so many sizes between these lengths, in the smooth chart. The shortest is
+zoomed."""
 WITNESSED = 4
 """A minimum that so many groups have met is sought no further."""
 _MEMORY = 4000
@@ -20,7 +22,7 @@ _RARE = 0.7
 class Scouts:
     """Each way to kick is used as far as it leads to seldom met minima.
 
-    Way 0 stands for all other moves. Then come a random step of each of the `LENGTHS`, and then
+    Way 0 stands for all other moves. Then come a random step of each of the `SIZES`, and then
     the problem's own proposals.
     """
 
@@ -30,16 +32,16 @@ class Scouts:
     @classmethod
     def begin(cls, proposals: int) -> "Scouts":
         """With no record."""
-        return cls(*np.zeros((2, 1 + len(LENGTHS) + proposals)))
+        return cls(*np.zeros((2, 1 + SIZES + proposals)))
 
     def choose_proposals(self, rng: np.random.Generator, turns: int) -> np.ndarray:
         """For each turn of kicks, the number of the problem's proposal that makes it, or -1."""
-        random, own = np.split(self._rates()[1:], [len(LENGTHS)])
+        random, own = np.split(self._rates()[1:], [SIZES])
         best = np.append(random.max(), own)
         return rng.choice(len(best), turns, p=_chances(best)) - 1
 
     def draw(
-        self, rng: np.random.Generator, witnesses: np.ndarray, count: int
+        self, rng: np.random.Generator, witnesses: np.ndarray, count: int, zoom: float
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Ranks of minima to kick from, with the way and the length of a random step from each.
 
@@ -50,8 +52,9 @@ class Scouts:
         rare = (2.0 + witnesses) ** -3
         chances = (1 - _RARE) * low / low.sum() + _RARE * rare / rare.sum()
         ranks = rng.choice(len(witnesses), count, p=chances)
-        sizes = rng.choice(len(LENGTHS), count, p=_chances(self._rates()[1 : 1 + len(LENGTHS)]))
-        return ranks, 1 + sizes, LENGTHS[sizes] * 2 ** rng.uniform(-0.5, 0.5, count)
+        sizes = rng.choice(SIZES, count, p=_chances(self._rates()[1 : 1 + SIZES]))
+        share = (sizes + rng.random(count)) / SIZES
+        return ranks, 1 + sizes, (_SHORTEST * zoom) ** (1 - share) * _LONGEST**share
 
     def learn(self, ways: np.ndarray, counts: np.ndarray, worth: np.ndarray) -> None:
         """Take in so many descents by each of some ways, and what each one's find was worth."""

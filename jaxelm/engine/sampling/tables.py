@@ -22,7 +22,7 @@ _SPARE_ROWS, _SPARE_ENTRIES = 1024, 2**22
 """The index also has room for minima that are not listed."""
 _FLOAT32_ULPS = 4
 _FLOAT32_RADIUS = 0.01
-"""In the space's units: float32 widens no minimum's radius beyond this."""
+"""Zoomed: float32 widens no minimum's radius beyond this."""
 
 
 class Tables(NamedTuple):
@@ -100,7 +100,8 @@ def _index(registry: Registry, slot_of: np.ndarray, slots: int) -> Index:
         padded(nodes.features[rows], size),
         padded(facts[rows], size, np.nan),
     ]
-    return Index._make([sketch, *columns, np.float64(registry.local.window)])
+    local = registry.local
+    return Index._make([sketch, *columns, np.float64(local.window), local.rule.roof])
 
 
 def _anchors(
@@ -144,5 +145,6 @@ def _loosened(registry: Registry, index: Index) -> tuple[Rule, Index]:
     wider: Any = np.float64(window(rough) + 10 * extra)
     facts: Any = np.array(index.facts)
     radii = facts[:, 1]
-    radii[:] = np.minimum(radii * np.sqrt(wider / index.window), np.maximum(radii, _FLOAT32_RADIUS))
+    widest = _FLOAT32_RADIUS * rule.zoom
+    radii[:] = np.minimum(radii * np.sqrt(wider / index.window), np.maximum(radii, widest))
     return rough, index._replace(facts=facts, window=wider)

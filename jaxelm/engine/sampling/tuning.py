@@ -4,16 +4,20 @@ import dataclasses
 
 import numpy as np
 
+from jaxelm.engine.local.rules import spread
 from jaxelm.engine.sampling.harvest import Moves
 from jaxelm.engine.sampling.weights import MEMORY, middles
 from jaxelm.kernels.bins import LEVELS, Ladder
 from jaxelm.kernels.chains import JUMP, ORBIT, WALK
+from jaxelm.kernels.descent import Rule
 
 _ACCEPTANCE = 0.35
 """The share of a walk's steps that should be taken."""
 _FIRST_STRIDE = 0.3
 """At the top of the ladder, in the space's units, over the dimension."""
-_LEAST_LOG_STRIDE, _MOST_LOG_STRIDES = -20, [[-1.5], [0.0]]
+_SNUG_RELIEF = 100
+"""About how far above its minima the top of a snug space lies, at most; in their spread."""
+_LEAST_LOG_STRIDE, _MOST_LOG_STRIDES = -36, [[-1.5], [0.0]]
 _PRIOR_STEPS = 50
 """The steps that a success rate so far counts as."""
 
@@ -34,10 +38,12 @@ class Tuning:
     """In evaluations."""
 
     @classmethod
-    def begin(cls, ladder: Ladder, dim: int, kinds: int) -> "Tuning":
-        """With the strides that suit a harmonic well."""
+    def begin(cls, ladder: Ladder, rule: Rule, dim: int, kinds: int) -> "Tuning":
+        """With the strides that suit a harmonic well: one that fills the space, or else one of the
+        size that the rule was made for."""
         rise = middles(ladder) - ladder.base
-        strides = np.log(np.sqrt(rise / rise[-1]) * _FIRST_STRIDE / dim)
+        filled = np.clip(rise * rule.zoom**2 / (_SNUG_RELIEF * spread(rule)), rise / rise[-1], 1)
+        strides = np.log(np.sqrt(filled) * _FIRST_STRIDE / dim)
         return cls(
             np.stack([strides, np.full(LEVELS, -1.0)]), np.zeros((2, LEVELS)), np.ones(kinds)
         )

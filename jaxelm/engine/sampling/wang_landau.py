@@ -31,8 +31,6 @@ _SHORTEST_ROUND = 8
 """In sweeps. A round is also an eighth of the run so far."""
 _LONGEST_ROUND, _MINIMA_PER_SWEEP = (64, 512), 32
 """Reach, in sweeps. The host's work on a round grows with the minima, so rounds may too."""
-_HIGHEST_TOP = 1e4
-"""The ladder spans at most this many times the minima's spread."""
 _UNIFORM_STARTS = 0.25
 """The share of the chains that begin at a uniform point."""
 _VISITED, _VISITED_ROUNDS = 192, 4
@@ -140,7 +138,7 @@ class WangLandau:
             chains=nobody,
             listed=none,
             learner=Learner.begin(ladder, self._habits.first_trend(rise / rise[-1])),
-            tuning=Tuning.begin(ladder, program.geometry.dim, OWN + proposals),
+            tuning=Tuning.begin(ladder, self._local.rule, program.geometry.dim, OWN + proposals),
             scouts=Scouts.begin(proposals),
         )
 
@@ -158,7 +156,7 @@ class WangLandau:
 
     def _ladder(self, atlas: Atlas, scale: float, typical: float) -> Ladder:
         base = atlas.registry.nodes.energy.min()
-        top = max(min(typical, base + _HIGHEST_TOP * scale), base + scale / 4)
+        top = max(typical, base + scale / 4, base + 100 * self._local.window_at(base))
         if atlas.max_energy > base + self._local.window:
             top = min(top, atlas.max_energy)
         return make_ladder(base, top, self._habits.first_width(scale, top - base))

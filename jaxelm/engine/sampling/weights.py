@@ -8,7 +8,7 @@ import dataclasses
 
 import numpy as np
 
-from jaxelm.kernels.bins import LEVELS, Ladder
+from jaxelm.kernels.bins import LEVELS, STRAIGHT, Ladder
 
 MEMORY = 3.0
 """The gain is this over the time so far, so that early errors fade as its power."""
@@ -26,13 +26,25 @@ _TOP_SHARE = 3
 """How many times more visits the top level gets, since it carries the volume."""
 _STRETCH = 7
 """Levels in a stretch of the ladder."""
+_MOST_GROWTH = 0.5
+"""The log of the factor by which the lowest levels may widen."""
+_LONGEST = 1e100
+"""The most that a ladder spans, in its first widths."""
+_BENDS = np.geomspace(1e-3, 1, 200)
 _TINY = 1e-300
 
 
 def make_ladder(base: float, top: float, width: float) -> Ladder:
     """Levels from the best minimum up to `top`, which grow geometrically beyond `width`."""
-    growth = np.log1p((top - base) / width) / (LEVELS - 1)
-    return Ladder(np.float64(base), np.float64(width), np.float64(growth))
+    folds = np.log1p(min(top - base, _LONGEST * width) / width)
+    growth = folds / (LEVELS - 1)
+    bend = STRAIGHT
+    if growth > _MOST_GROWTH:
+        growths = np.log1p(_BENDS * folds) / _BENDS / (LEVELS - 1)
+        least = np.argmax(growths <= _MOST_GROWTH)
+        growth = growths[least]
+        bend = _BENDS[least]
+    return Ladder._make(map(np.float64, (base, width, growth, bend)))
 
 
 def middles(ladder: Ladder) -> np.ndarray:

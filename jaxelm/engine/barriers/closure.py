@@ -1,0 +1,204 @@
+"""Search out of each minimum until that finds nothing new.
+
+Chains meet a basin about as often as it is large. These searches meet it as often as it borders on
+a known one, and so find small basins behind high passes, and passes far from any straight line.
+
+One visit to a minimum scans rays from it at every length, descends from each dip on them and from
+some points at random lengths, and starts two saddle searches.
+"""
+
+import dataclasses
+
+import numpy as np
+
+from jaxelm.engine.atlas import Atlas
+from jaxelm.engine.atlas.leads import Leads
+from jaxelm.engine.barriers import climbs
+from jaxelm.engine.barriers.interface import Allowance
+from jaxelm.engine.barriers.saddles import SaddleSearch
+from jaxelm.engine.local import Local, rules
+from jaxelm.engine.local.stationary import expansion, newton_lanes, place
+from jaxelm.engine.runtime.rows import padded, take
+from jaxelm.kernels.chains import GROUPS
+from jaxelm.kernels.newton import Site
+from jaxelm.landscape.internal import POOL
+
+_VISITS, _VISITS_PER_DIMENSION = 256, 6
+"""Fruitless visits that close a map: in all, shared among its minima; and at most, for one."""
+_AXES = 64
+"""The most axes of the Hessian, and the most coordinate axes, that one visit scans."""
+_MIXED = 2
+"""Directions of a visit that are random sums of the Hessian's axes."""
+_POINTS, _POINTS_PER_FOLD = 14, 2
+"""On a ray, and more for each factor of e in the zoom."""
+_SHORTEST, _LONGEST = 0.01, 1.6
+"""Of a ray, in the smooth chart. The shortest is zoomed."""
+_KICKS = 4
+"""Descents of a visit that begin at a random length, whatever the energy does there."""
+_DIPS = 24
+"""The most that begin at dips."""
+_ENTRIES = 2**21
+"""Coordinates of the points on rays that are held at once."""
+
+
+@dataclasses.dataclass
+class ClosureState:
+    """For each node, as plain data."""
+
+    quiet: np.ndarray
+    """Visits since one last led to a new minimum, or its barrier was lowered by one."""
+    sighted: np.ndarray
+    """Visits are dealt out to the chains' groups at random. This says which came upon it."""
+
+    @classmethod
+    def empty(cls) -> "ClosureState":
+        """With no visit made."""
+        return cls(np.zeros(0, int), np.zeros((0, GROUPS), bool))
+
+    def grow(self, atlas: Atlas) -> None:
+        """Make room for new nodes."""
+        self.quiet = padded(self.quiet, len(atlas.registry.nodes.x))
+        self.sighted = padded(self.sighted, len(atlas.registry.nodes.x))
+
+
+def closed(state: ClosureState, atlas: Atlas) -> np.ndarray:
+    """For each node, whether enough visits in a row have found nothing."""
+    state.grow(atlas)
+    return state.quiet >= _needed(atlas)
+
+
+def search(
+    state: ClosureState,
+    atlas: Atlas,
+    saddles: SaddleSearch,
+    rng: np.random.Generator,
+    allowances: tuple[Allowance, Allowance],
+) -> None:
+    """Visit the lowest minima that are open while the first allowance lasts, or the least visited
+    while the second does."""
+    local = atlas.local
+    most = max(1, _ENTRIES // (_ray_count(local) * _point_count(local) * local.geometry.size))
+    count = min(most, newton_lanes(local.program))
+    while True:
+        state.grow(atlas)
+        listed = atlas.listed()
+        lacking = np.maximum(_needed(atlas) - state.quiet[listed], 0)
+        allowance = allowances[0 if lacking.any() else 1]
+        if allowance.left <= 0 or not len(listed):
+            return
+        if lacking.any():
+            nodes = np.repeat(listed, lacking)[:count]
+        else:
+            nodes = np.resize(listed[np.argsort(state.quiet[listed], kind="stable")], count)
+        before = allowance.left
+        _visit(state, atlas, saddles, nodes, rng)
+        affordable = len(nodes) * allowance.left / max(before - allowance.left, 1)
+        count = int(np.clip(affordable, min(count, newton_lanes(local.program)), most))
+
+
+def _needed(atlas: Atlas) -> int:
+    share = _VISITS // max(len(atlas.listed()), 1)
+    return int(np.clip(share, 1, _VISITS_PER_DIMENSION * atlas.local.geometry.dim))
+
+
+def _ray_count(local: Local) -> int:
+    return 2 * (2 * min(local.geometry.dim, _AXES) + _MIXED)
+
+
+def _point_count(local: Local) -> int:
+    return _POINTS - int(_POINTS_PER_FOLD * np.log(local.rule.zoom))
+
+
+def _visit(
+    state: ClosureState,
+    atlas: Atlas,
+    saddles: SaddleSearch,
+    nodes: np.ndarray,
+    rng: np.random.Generator,
+) -> None:
+    local, registry = atlas.local, atlas.registry
+    known, barriers = len(registry.nodes.x), atlas.passes.escapes()
+    groups = rng.integers(GROUPS, size=len(nodes))
+    halves = 1 + groups % 2
+    x = registry.nodes.x[nodes]
+    site = expansion(local, x)
+    points = _rays(local, site, rng)
+    energy = local.program.evaluate(points)
+
+    visit, ray, step = _starts(local, site.energy, energy, rng)
+    reached = registry.label(points[visit, ray, step])
+    top = np.maximum.accumulate(energy, axis=-1)[visit, ray, step]
+    segments = np.stack([x[visit], points[visit, ray, step]], axis=1)
+    leads = Leads(np.column_stack([nodes[visit], reached]), segments, top, halves[visit])
+    crossed = (reached != POOL) & (reached != nodes[visit]) & np.isfinite(top)
+    atlas.note_crossings(take(leads, crossed))
+
+    climbed = [climbs.climb(saddles, atlas, nodes, halves, rng)]
+    if not local.program.hooks.loose:
+        climbed.append(saddles.seek(_slopes(x, points, energy, rng), halves).ends)
+    visit = np.concatenate([visit, np.tile(np.repeat(np.arange(len(nodes)), 2), len(climbed))])
+    reached = registry.roots(np.concatenate([reached, *map(np.ravel, climbed)]))
+
+    state.grow(atlas)
+    met = (reached != POOL) & (reached != nodes[visit])
+    state.sighted[reached[met], groups[visit[met]]] = True
+    np.add.at(state.quiet, nodes, 1)
+    state.quiet[nodes[visit[(reached >= known) & np.isin(reached, atlas.listed())]]] = 0
+    lowered = atlas.passes.escapes()[:known] < barriers - 2 * local.window_at(barriers)
+    state.quiet[np.flatnonzero(lowered)] = 0
+
+
+def _rays(local: Local, site: Site, rng: np.random.Generator) -> np.ndarray:
+    """Points by visit, ray and distance. Rays come in opposite pairs, and mixed ones come first."""
+    count, known, dim = site.axes.shape
+    # A soft axis counts for more, so that all raise the energy alike.
+    least = rules.spread(local.rule)
+    softness = np.maximum(np.nan_to_num(site.curvatures), least)[:, None] ** -0.5
+    shares = rng.normal(size=(count, _MIXED, known)) * softness
+    mixed = np.einsum("nmk,nkd->nmd", shares, np.nan_to_num(site.axes))
+    mixed /= np.linalg.norm(mixed, axis=-1, keepdims=True) + 1e-300
+    own = np.nan_to_num(site.axes[:, rng.permutation(known)[:_AXES]])
+    plain = np.arange(dim) == rng.permutation(dim)[:_AXES, None]
+    rays = np.concatenate([mixed, own, np.broadcast_to(plain, (count, *plain.shape))], axis=1)
+    rays = np.stack([rays, -rays], axis=2).reshape(count, -1, dim)
+
+    steps = _point_count(local)
+    share = (np.arange(steps) + rng.random((*rays.shape[:2], 1))) / steps
+    distances = (_SHORTEST * local.rule.zoom) ** (1 - share) * _LONGEST**share
+    u = site.coords[:, None, None] + rays[:, :, None] * distances[..., None]
+    return place(local.program, u)
+
+
+def _starts(
+    local: Local, bottom: np.ndarray, energy: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, ...]:
+    """The indices of the points to descend from. A ray's first dip comes before its others."""
+    count = len(energy)
+    before = np.concatenate(
+        [np.broadcast_to(bottom[:, None, None], energy[..., :1].shape), energy], -1
+    )
+    falling = energy + local.window_at(energy) < before[..., :-1]
+    dip = falling & ~np.concatenate([falling[..., 1:], falling[..., :1] & False], axis=-1)
+    rank = np.where(dip, np.cumsum(dip, axis=-1) + rng.random(dip.shape), np.inf).reshape(count, -1)
+    dips = np.argsort(rank, axis=1)[:, : min(_DIPS, energy.shape[1] // 2)]
+    chosen = np.zeros(rank.shape, bool)
+    np.put_along_axis(chosen, dips, np.isfinite(np.take_along_axis(rank, dips, axis=1)), axis=1)
+    np.put_along_axis(chosen, rng.integers(rank.shape[1], size=(count, _KICKS)), True, axis=1)
+    return np.nonzero(chosen.reshape(dip.shape) & np.isfinite(energy))
+
+
+def _slopes(
+    x: np.ndarray, points: np.ndarray, energy: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """For each visit, a place on one ray from which to climb outwards; see `find_saddles`.
+
+    It is the ray's first peak, or lies at a random length before that.
+    """
+    visit = np.arange(len(x))
+    mixed = rng.random(len(x)) < 0.5
+    ray = rng.integers(np.where(mixed, 2 * _MIXED, points.shape[1]))
+    along = energy[visit, ray]
+    rising = (along[:, 1:] > along[:, :-1]) & np.isfinite(along[:, 1:])
+    peak = np.argmin(np.column_stack([rising, np.zeros(len(x), bool)]), axis=1)
+    start = points[visit, ray, np.minimum(peak, rng.integers(1 + 2 * peak))]
+    return np.stack([start, start, x])

@@ -1,0 +1,22 @@
+"""Read a checkpoint of version 2 as the fields of version 3, which only adds some."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from jaxelm.engine.local.rules import UNSCALED
+from jaxelm.kernels.bins import STRAIGHT
+from jaxelm.kernels.chains import GROUPS
+
+
+def migrated(archive: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """The run keeps its descent and its ladder. No minimum has been searched out of yet."""
+    added: dict[str, object] = {f"descent.{name}": value for name, value in UNSCALED.items()}
+    added |= {"ladder.bend": STRAIGHT, "census_ladder.bend": STRAIGHT}
+    if "leads.frontier" in archive:
+        added["closure.overspent"] = 0.0
+        added["closure.quiet"] = np.zeros(0, int)
+        added["closure.sighted"] = np.zeros((0, GROUPS), bool)
+    if "verdict.whole" in archive:
+        added["verdict.proof"] = False
+    return {**archive, **{name: np.asarray(value) for name, value in added.items()}}

@@ -1,0 +1,68 @@
+"""Wide spaces, walls, shelves and hidden basins; and a sample of generated energies."""
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jaxelm
+from jaxelm.landscape.internal import view
+from reference import generated, hard
+from reference.cases import explore
+
+QUICK = ["box 500", "box 100000", "wall 1e+300", "kinked valley", "eggbox"]
+SLOW = [name for name in hard.CASES if name not in QUICK and "needle" not in name]
+
+
+@pytest.mark.parametrize("name", QUICK + [pytest.param(n, marks=pytest.mark.slow) for n in SLOW])
+def test_the_map_is_right_and_vouched_for(name):
+    case = hard.case(name)
+    landscape = explore(case.problem, max_steps=300_000 if name in SLOW else 60_000)
+    assert hard.is_right(case, landscape)
+    assert landscape.report.up_to >= landscape.energies[-1]
+    words = str(landscape.report)
+    assert ("kink" in words) == (name == "kinked valley")
+    assert ("flat bottom" in words) == (name == "shells")
+    assert "whole landscape" not in words
+
+
+def test_the_descent_does_not_depend_on_the_seed():
+    problem = hard.case("box 500").problem
+    first, second = (explore(problem, seed=seed, max_steps=2000) for seed in (1, 2))
+    assert view(first).record.descent == view(second).record.descent
+
+
+def test_paths_and_basins_in_a_wide_box():
+    case = hard.case("box 100000")
+    landscape = explore(case.problem, max_steps=60_000)
+    ridge = np.sort(np.roots([4, 0, -4, 0.2]))[1]
+    # The energy is a sum over coordinates, so the first alone decides the basin.
+    points = np.random.default_rng(0).normal(size=(600, 2)) * np.geomspace(0.01, 1e4, 600)[:, None]
+    basins = jaxelm.locate(case.problem, landscape, points)
+    assert np.mean(basins == (points[:, 0] > ridge)) > 0.99
+    top = jaxelm.evaluate(case.problem, jaxelm.path(case.problem, landscape, 0, 1)).max()
+    assert top == pytest.approx(case.escapes[0], abs=1e-6)
+
+
+def test_minima_whose_energies_differ_by_a_hundred_decades():
+    """A rising function of the energy keeps its minima and its tree."""
+    case = hard.case("box 3")
+    landscape = explore(hard.boxed(lambda x: jnp.exp(600 * hard.tilted(x)), 1.5, 2))
+    np.testing.assert_allclose(np.log(landscape.energies) / 600, case.energies, atol=1e-7)
+
+
+@pytest.mark.slow
+def test_a_needle_is_not_ruled_out():
+    landscape = explore(hard.case("needle 20").problem)
+    assert landscape.report.steps > 50_000
+    assert 2e-6 < landscape.report.unseen_share < 2e-3
+    assert "could still be missing" in str(landscape.report)
+
+
+@pytest.mark.parametrize(
+    "seed", [0, *(pytest.param(k, marks=pytest.mark.slow) for k in range(1, 6))]
+)
+def test_generated_energies(seed):
+    case = generated.generate(seed)
+    landscape = explore(case.problem, max_steps=200_000)
+    assert not generated.faults(case, landscape)
+    assert landscape.converged

@@ -19,12 +19,6 @@ def evaluate(objective: Objective, x: Array) -> Array:
     return jax.vmap(objective.raw_energy)(x)
 
 
-def slope(objective: Objective, u: Array) -> tuple[Array, Array]:
-    """Energies and their gradients, in the smooth chart."""
-    point = objective.geometry.charts().smooth.point
-    return jax.vmap(jax.value_and_grad(lambda u: objective.raw_energy(point(u))))(u)
-
-
 def slopes_along_modes(objective: Objective, x: Array) -> tuple[Array, Array]:
     """The energy's slope along each zero mode, and its steepest slope; in the space's units."""
     unit = objective.geometry.unit

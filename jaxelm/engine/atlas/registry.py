@@ -11,7 +11,7 @@ from jaxelm.engine.local import Local, rules
 from jaxelm.engine.local.descents import Ends
 from jaxelm.engine.local.interface import FAILED, Gaussians, Minima
 from jaxelm.engine.runtime.rows import concatenate, hashes, take
-from jaxelm.kernels.descent import BLOCKED, RUNNING
+from jaxelm.kernels.descent import BLOCKED, CONVERGED, RUNNING
 from jaxelm.landscape.internal import POOL
 
 _LOST = POOL - 1
@@ -215,7 +215,7 @@ class Registry:
         if not len(labels):
             return labels
         fit = ends.energy.min() <= self._highest_with_gaussian()
-        minima, gaussians = self.local.polish(ends.x, fit)
+        minima, gaussians = self.local.polish(ends.x, fit, self._known)
         good = minima.shape != FAILED
         start = len(self.nodes.x)
         found = labels[good] = self.adopt(take(minima, good))
@@ -224,6 +224,9 @@ class Registry:
         if self.local.recurring:
             self._add_aliases(take(ends, good), found)
         return labels
+
+    def _known(self, x: np.ndarray, energy: np.ndarray) -> np.ndarray:
+        return self.recognise(Ends(x, energy, np.full(len(x), CONVERGED))) != POOL
 
     def _add_aliases(self, ends: Ends, labels: np.ndarray) -> None:
         """Remember where level states belong, within reason, to spare another search."""

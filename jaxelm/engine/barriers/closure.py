@@ -4,7 +4,8 @@ Chains meet a basin about as often as it is large. These searches meet it as oft
 a known one, and so find small basins behind high passes, and passes far from any straight line.
 
 One visit to a minimum scans rays from it at every length, descends from each dip on them and from
-some points at random lengths, and starts two saddle searches.
+some points at random lengths, and starts two saddle searches. It also tries again the differences
+between known minima.
 """
 
 import dataclasses
@@ -35,6 +36,7 @@ _SHORTEST, _LONGEST = 0.01, 1.6
 """Of a ray, in the smooth chart. The shortest is zoomed."""
 _KICKS = 4
 """Descents of a visit that begin at a random length, whatever the energy does there."""
+_ECHOES = 2
 _DIPS = 24
 """The most that begin at dips."""
 _ENTRIES = 2**21
@@ -126,9 +128,13 @@ def _visit(
     energy = local.program.evaluate(points)
 
     visit, ray, step = _starts(local, site.energy, energy, rng)
-    reached = registry.label(points[visit, ray, step])
     top = np.maximum.accumulate(energy, axis=-1)[visit, ray, step]
-    segments = np.stack([x[visit], points[visit, ray, step]], axis=1)
+    echoes = _echoes(atlas, x, rng)
+    starts = np.concatenate([points[visit, ray, step], echoes])
+    visit = np.append(visit, np.repeat(np.arange(len(x)), _ECHOES))
+    top = np.append(top, local.program.evaluate(echoes))
+    reached = registry.label(starts)
+    segments = np.stack([x[visit], starts], axis=1)
     leads = Leads(np.column_stack([nodes[visit], reached]), segments, top, halves[visit])
     crossed = (reached != POOL) & (reached != nodes[visit]) & np.isfinite(top)
     atlas.note_crossings(take(leads, crossed))
@@ -185,6 +191,20 @@ def _starts(
     np.put_along_axis(chosen, dips, np.isfinite(np.take_along_axis(rank, dips, axis=1)), axis=1)
     np.put_along_axis(chosen, rng.integers(rank.shape[1], size=(count, _KICKS)), True, axis=1)
     return np.nonzero(chosen.reshape(dip.shape) & np.isfinite(energy))
+
+
+def _echoes(atlas: Atlas, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Each minimum moved by some differences between known ones, half of them away from one.
+
+    A change that leads from one minimum to another often does so elsewhere, or once more.
+    """
+    program = atlas.local.program
+    x = np.repeat(x, _ECHOES, axis=0)
+    a, b = atlas.registry.nodes.x[rng.choice(atlas.listed(), (2, len(x)))]
+    a[::2] = x[::2]
+    if program.hooks.symmetry is not None:
+        a = program.align(a, x)
+    return program.confine(x + a - program.align(b, a))[1]
 
 
 def _slopes(

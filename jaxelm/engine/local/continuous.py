@@ -3,7 +3,7 @@
 import numpy as np
 
 from jaxelm.engine.local import lines, polishing, stationary
-from jaxelm.engine.local.interface import Gaussians, Local, Minima
+from jaxelm.engine.local.interface import Gaussians, Known, Local, Minima
 from jaxelm.engine.runtime.program import Program
 from jaxelm.kernels.descent import Rule
 from jaxelm.kernels.newton import DENSE
@@ -42,12 +42,14 @@ class Continuous(Local):
         """Begin to compile the kernels that polishing needs."""
         stationary.prepare(self)
 
-    def polish(self, x: np.ndarray, fit: bool = False) -> tuple[Minima, Gaussians | None]:
+    def polish(
+        self, x: np.ndarray, fit: bool = False, known: Known | None = None
+    ) -> tuple[Minima, Gaussians | None]:
         """The verified minimum below each end of a descent and, if asked and able, its Gaussian."""
         program = self.program
         if program.hooks.zero_modes is not None:  # A descent may have drifted against a bound.
             x = program.align(x, program.reference)
-        minima, site = polishing.polish(self, x)
+        minima, site = polishing.polish(self, x, known)
         fit = fit and self.gaussian_dim > 0
         return minima, polishing.fit_gaussians(self, minima, site) if fit else None
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from jaxelm.engine.local import plateaus, states
-from jaxelm.engine.local.interface import Local, Minima
+from jaxelm.engine.local.interface import Known, Local, Minima
 from jaxelm.kernels import batches
 
 _GLANCE = 8
@@ -32,7 +32,9 @@ class Discrete(Local):
         """Begin to compile the kernel that polishing needs."""
         self.program.prepare(batches.changes, self.program.reference[None])
 
-    def polish(self, x: np.ndarray, fit: bool = False) -> tuple[Minima, None]:
+    def polish(
+        self, x: np.ndarray, fit: bool = False, known: Known | None = None
+    ) -> tuple[Minima, None]:
         """The minimum below each end of a descent."""
         return plateaus.polish(self, x), None
 

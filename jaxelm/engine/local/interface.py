@@ -1,6 +1,7 @@
 """What the engine asks about single points, in any space."""
 
 import abc
+from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple
 
@@ -13,6 +14,10 @@ from jaxelm.kernels.descent import Rule
 
 FAILED = -1
 """In place of a minimum's shape: the point is none."""
+
+
+Known = Callable[[np.ndarray, np.ndarray], np.ndarray]
+"""Whether each of some points, with its energy, is at a minimum that has been verified."""
 
 
 class Gaussians(NamedTuple):
@@ -83,8 +88,13 @@ class Local(abc.ABC):
         """Begin to compile the kernels that polishing needs."""
 
     @abc.abstractmethod
-    def polish(self, x: np.ndarray, fit: bool = False) -> tuple[Minima, Gaussians | None]:
-        """The verified minimum below each end of a descent and, if asked and able, its Gaussian."""
+    def polish(
+        self, x: np.ndarray, fit: bool = False, known: Known | None = None
+    ) -> tuple[Minima, Gaussians | None]:
+        """The verified minimum below each end of a descent and, if asked and able, its Gaussian.
+
+        A slow search may stop, and be left unverified, at a point that is `known`.
+        """
 
     @abc.abstractmethod
     def no_climb(self, a: np.ndarray, b: np.ndarray, energy: np.ndarray) -> np.ndarray:

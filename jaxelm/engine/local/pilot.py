@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxelm.engine.local import wells
+from jaxelm.engine.local import local_for, wells
 from jaxelm.engine.local.descents import Descender, Ends
 from jaxelm.engine.local.rules import as_stored, make_rule, rule_from, spread
 from jaxelm.engine.runtime.program import Program
@@ -86,8 +86,8 @@ def survey(program: Program, seconds: float = np.inf) -> Pilot:
     found = wells.Wells(np.zeros(0), np.zeros(0))
     if program.clock.elapsed < deadline:
         low = take(ends, _lowest(ends.energy, program.lanes // _LANES_PER_WELL))
-        low = descend(make_rule(_EXACT * size, size, program.epsilon, _FINEST), low)
-        found = wells.measure(program, low.x, low.energy)
+        finest = make_rule(_EXACT * size, size, program.epsilon, _FINEST)
+        found = wells.measure(local_for(program, finest), descend(finest, low).x)
 
     base = ends.energy.min()
     scale = _scale(ends, energies, found.depths)
@@ -109,7 +109,7 @@ def _scale(ends: Ends, energies: np.ndarray, depths: np.ndarray) -> float:
     base = ends.energy.min()
     relief = _spread(np.append(energies, base))
     low = np.quantile(energies, 0.1, method="lower") - base or relief
-    depth = float(np.median(depths)) if len(depths) else low / _LONE
+    depth = float(np.quantile(depths, 0.5, method="lower")) if len(depths) else low / _LONE
     least, most = (depth * limit for limit in _SPREADS)
     rises = ends.energy[np.isin(ends.status, (CONVERGED, STALLED))] - base
     grain = _DISTINCT * depth + 1e4 * np.spacing(abs(base))

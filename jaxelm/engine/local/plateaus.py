@@ -1,14 +1,15 @@
 """Tell discrete minima from shelves, by searching the level ground around a state.
 
 A connected flat bottom is one minimum, and the state with the least hash stands for it. A shelf
-belongs to the basin below its lowest exit.
+belongs to the basin below the lowest of its nearest exits, so that few of its states need be seen.
+For a map of release 1.0 it is the lowest exit of all.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from jaxelm.engine.local import states
+from jaxelm.engine.local import rules, states
 from jaxelm.engine.local.interface import FAILED, Local, Minima
 from jaxelm.engine.runtime.rows import concatenate, hashes, take
 from jaxelm.kernels.neighbours import steepest
@@ -24,6 +25,10 @@ _WIDEST = (8, 4096)
 """Limits on the states in that search."""
 _MOVES_PER_STATE = 16
 """A layer with more level moves than this for each of those states is not followed."""
+
+
+_BEAM = 8
+"""On ground that is too wide, so many states of each layer go on, through as many states again."""
 
 
 class _Ground(NamedTuple):
@@ -77,6 +82,18 @@ def way_down(local: Local, x: np.ndarray) -> np.ndarray:
     return way
 
 
+def _thinned(
+    layer: _Ground, rows: np.ndarray, move: np.ndarray, too_wide: np.ndarray
+) -> np.ndarray:
+    """Which of some moves to make: all or, on ground that is too wide, a few by their hashes."""
+    owner = layer.owner[rows]
+    if not too_wide[owner].any():
+        return np.arange(len(rows))
+    order = np.lexsort((hashes(np.column_stack([layer.key[rows], move.astype(np.uint64)])), owner))
+    rank = np.arange(len(order)) - np.searchsorted(owner[order], owner[order])
+    return order[~too_wide[owner[order]] | (rank < _BEAM)]
+
+
 def _search(local: Local, x: np.ndarray) -> _Found:
     """Search outwards from each state, all at once."""
     count = len(x)
@@ -84,6 +101,8 @@ def _search(local: Local, x: np.ndarray) -> _Found:
     widest = int(np.clip(_SEARCH_COST // local.program.hooks.cost, *_WIDEST))
     layer = ground = _Ground(np.arange(count), x, np.full(count, -1), hashes(x))
     too_wide = np.zeros(count, bool)
+    searching = np.ones(count, bool)
+    hasty = not rules.is_unscaled(local.rule)
     exits, drops = [], []
     while len(layer.x):
         values = states.changes(local.program, layer.x)[1]
@@ -91,9 +110,13 @@ def _search(local: Local, x: np.ndarray) -> _Found:
         exits.append(move)
         drops.append(np.where(lower, np.round(values.min(axis=1) / (1000 * tolerance)), np.inf))
         level = np.abs(values) <= 2 * tolerance
-        too_wide |= np.bincount(ground.owner, minlength=count) > widest
+        sizes = np.bincount(ground.owner, minlength=count)
+        too_wide |= sizes > widest
         too_wide |= np.bincount(layer.owner, level.sum(axis=1), count) > _MOVES_PER_STATE * widest
-        rows, move = np.nonzero(level & ~too_wide[layer.owner, None])
+        searching[layer.owner[lower & hasty]] = False
+        searching &= ~too_wide | (hasty & (sizes < 2 * widest))
+        rows, move = np.nonzero(level & searching[layer.owner, None])
+        rows, move = take((rows, move), _thinned(layer, rows, move, too_wide))
         reached = states.moved(local.geometry, layer.x[rows], move)
         first = len(ground.x) - len(layer.x)
         layer = _Ground(layer.owner[rows], reached, first + rows, hashes(reached))

@@ -3,12 +3,12 @@
 import numpy as np
 
 from jaxelm.engine.local import creases, probing
-from jaxelm.engine.local.interface import FAILED, Gaussians, Local, Minima
+from jaxelm.engine.local.interface import FAILED, Gaussians, Known, Local, Minima
 from jaxelm.engine.local.stationary import flat_curvature, newton_search, place
 from jaxelm.engine.runtime.rows import chunks, put, take
 from jaxelm.kernels import batches
 from jaxelm.kernels.newton import DENSE, Search, Site
-from jaxelm.landscape.internal import STRICT
+from jaxelm.landscape.internal import KINK, STRICT
 
 _RETRIES = 4
 """Further descents from a point that turns out to be only a resting place."""
@@ -27,16 +27,18 @@ _WORST_CONDITION = 1e8
 """Of a Gaussian's factor."""
 
 
-def polish(local: Local, x: np.ndarray) -> tuple[Minima, Site]:
+def polish(local: Local, x: np.ndarray, known: Known | None) -> tuple[Minima, Site]:
     """Converge on the minimum below each point, and leave any that is only a resting place."""
-    minima, site, lower = _polish_once(local, x)
+    minima, site, lower = _polish_once(local, x, known)
     rows = np.arange(len(x))
-    for _ in range(_RETRIES):
-        again = minima.shape[rows] == FAILED
+    for attempt in range(_RETRIES):
+        # Without a lower point, more of the same is worth one try.
+        promising = np.any(lower != minima.x[rows], axis=1) | (attempt == 0)
+        again = (minima.shape[rows] == FAILED) & promising
         if not again.any():
             break
         rows = rows[again]
-        *retried, lower = _polish_once(local, local.descend(lower[again]).x)
+        *retried, lower = _polish_once(local, local.descend(lower[again]).x, known)
         put([minima, site], rows, retried)
     return minima, site
 
@@ -61,23 +63,26 @@ def fit_gaussians(local: Local, minima: Minima, site: Site) -> Gaussians:
     return Gaussians(minima.x, coords[:, 0], np.where(usable[:, None, None], factors, np.nan))
 
 
-def _polish_once(local: Local, x: np.ndarray) -> tuple[Minima, Site, np.ndarray]:
+def _polish_once(
+    local: Local, x: np.ndarray, known: Known | None
+) -> tuple[Minima, Site, np.ndarray]:
     """Also returns, for each failure, a lower point to go on from."""
     x, site, done = _fall(local, x)
+    settled, familiar = np.ones(len(x), bool), np.zeros(len(x), bool)
     stuck = np.flatnonzero(~done & np.isfinite(site.energy))
     if len(stuck) and local.geometry.dim <= DENSE:
-        ends, energy = creases.follow(local, x[stuck])
-        gained = energy < site.energy[stuck]
-        if gained.any():
-            put([x, site, done], stuck[gained], list(_fall(local, ends[gained])))
+        ends = creases.follow(local, site.coords[stuck], site.energy[stuck], known)
+        put([x, site.energy, settled, familiar], stuck, list(ends))
+        if len(rows := stuck[~ends.known]):
+            put([x, site, done], rows, list(_fall(local, x[rows])))
 
     strict = done & (site.curvatures[:, 0] > flat_curvature(local, site)[:, 0])
     strict[strict] = _as_foretold(local, take(site, np.flatnonzero(strict)))
     softest = np.where(strict, site.curvatures[:, 0], 1)
     radius = 3 * np.sqrt(2 * local.window_at(site.energy) / softest)
     radius = np.clip(radius, *np.multiply(_RADII, local.rule.zoom))
-    found = probing.Bottoms(np.where(strict, STRICT, FAILED), radius, x.copy())
-    rest = np.flatnonzero(~strict & np.isfinite(site.energy))
+    found = probing.Bottoms(np.select([strict, familiar], [STRICT, KINK], FAILED), radius, x.copy())
+    rest = np.flatnonzero(~strict & ~familiar & (done | settled) & np.isfinite(site.energy))
     for part in chunks(len(rest), _PROBED_AT_ONCE):
         put(found, rest[part], probing.classify(local, *take((x, site, done), rest[part])))
     return Minima(x, site.energy.copy(), found.shape, found.radius), site, found.lower

@@ -48,6 +48,11 @@ def spread(rule: Rule) -> float:
     return float((rule.tolerance - rule.noise) / _TOLERANCE)
 
 
+def is_unscaled(rule: Rule) -> bool:
+    """Whether it is the descent of release 1.0."""
+    return bool(rule.roof == UNSCALED["roof"])
+
+
 def rule_from(stored: dict[str, Any]) -> Rule:
     """The inverse of `as_stored`."""
     stored = UNSCALED | stored

@@ -1,4 +1,4 @@
-"""The size of the wells around some ends of descents, read from energies alone.
+"""The size of the wells around some ends of descents.
 
 Near a minimum the energy rises as a power of the distance: the square in a smooth well, the first
 power at a kink. A power law has no scale. The well's own length is where that law gives way, and
@@ -9,13 +9,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxelm.engine.local import states
-from jaxelm.engine.local.stationary import coordinates, place
-from jaxelm.engine.runtime.program import Program
+from jaxelm.engine.local import Local, states
+from jaxelm.engine.local.stationary import expansion, place
 
 _DISTANCES = np.geomspace(1e-16, 0.5, 41)
 """In the smooth chart."""
 _RAYS = 3
+_HARMONIC = 0.2
+"""The share by which a rise may miss what the curvature foretells. Nearer in, terms that cancel
+can hide a part of it."""
 _CLEAR = 1e4
 """A rise is clear of rounding at so many times the least change that shows at all."""
 _OFF_CENTRE = 30
@@ -33,47 +35,61 @@ class Wells(NamedTuple):
     depths: np.ndarray
 
 
-def measure(program: Program, x: np.ndarray, energy: np.ndarray) -> Wells:
+def measure(local: Local, x: np.ndarray) -> Wells:
     """The wells of some ends, which must have descended as far as rounding lets them."""
-    find = _among_neighbours if program.geometry.discrete else _along_rays
-    sizes = [size for size in find(program, x, energy) if len(size)]
-    return Wells(*np.reshape([np.median(size, axis=0) for size in sizes], (-1, 2)).T)
+    sizes = _among_neighbours(local, x) if local.geometry.discrete else _along_rays(local, x)
+    return Wells(*np.reshape(sizes, (-1, 2)).T)
 
 
-def _among_neighbours(program: Program, x: np.ndarray, energy: np.ndarray) -> list[np.ndarray]:
+def _among_neighbours(local: Local, x: np.ndarray) -> list[tuple[float, float]]:
     sizes = []
-    for level, changes in zip(energy, states.changes(program, x)[1], strict=True):
+    for energy, changes in zip(*states.changes(local.program, x), strict=True):
         finite = np.abs(changes[np.isfinite(changes)])
-        rounding = _CLEAR * program.epsilon * (abs(level) + min(finite.max(initial=0), 1))
+        rounding = _CLEAR * local.program.epsilon * (abs(energy) + min(finite.max(initial=0), 1))
         if len(uphill := finite[finite > rounding]):
-            sizes.append(np.array([[1.0, np.quantile(uphill, _GENTLE, method="lower")]]))
+            sizes.append((1.0, float(np.quantile(uphill, _GENTLE, method="lower"))))
     return sizes
 
 
-def _along_rays(program: Program, x: np.ndarray, energy: np.ndarray) -> list[np.ndarray]:
-    rays = np.random.default_rng(0).normal(size=(_RAYS, program.geometry.dim))
-    rays /= np.linalg.norm(rays, axis=1, keepdims=True)
-    offsets = np.stack([rays, -rays], axis=1)[:, :, None] * _DISTANCES[:, None]
-    u = coordinates(program, x)[:, None, None, None] + offsets
-    changes = program.evaluate(place(program, u)) - energy[:, None, None, None]
-    return [np.array([size for ray in end if (size := _end_of_law(ray))]) for end in changes]
+def _along_rays(local: Local, x: np.ndarray) -> list[np.ndarray]:
+    """If some wells rise as their curvature foretells, the others do not count."""
+    site = expansion(local, x)
+    shares = np.random.default_rng(0).normal(size=(_RAYS, site.curvatures.shape[1]))
+    shares /= np.linalg.norm(shares, axis=1, keepdims=True)
+    rays = np.nan_to_num(shares @ site.axes)
+    offsets = np.stack([rays, -rays], axis=2)[..., None, :] * np.append(0, _DISTANCES)[:, None]
+    energy = local.program.evaluate(
+        place(local.program, site.coords[:, None, None, None] + offsets)
+    )
+    with np.errstate(all="ignore"):  # Whatever is not finite fails the comparisons.
+        changes = energy[..., 1:] - energy[..., :1]
+        rise = np.sum(changes / 2, axis=2)
+        foretold = (site.curvatures @ shares.T**2)[..., None] * _DISTANCES**2 / 2
+        harmonic = np.abs(rise / foretold - 1) < _HARMONIC
+        harmonic &= changes.min(axis=2) > foretold / 2
+        harmonic = harmonic[..., :-2] & harmonic[..., 1:-1] & harmonic[..., 2:]
+        sizes: list[list[tuple[float, float]]] = [[] for _ in x]
+        for end, ray in np.ndindex(*rise.shape[:2]):
+            onsets = (
+                np.flatnonzero(harmonic[end, ray]) if harmonic.any() else _clear(changes[end, ray])
+            )
+            if len(onsets):
+                sizes[end] += _end_of_law(rise[end, ray], onsets[0])
+    return [np.median(size, axis=0) for size in sizes if size]
 
 
-def _end_of_law(changes: np.ndarray) -> tuple[float, float] | None:
-    """The length and the depth on one ray, from the changes of energy along its two sides."""
-    lower, rise = changes.min(axis=0), np.sum(changes / 2, axis=0)
-    visible = np.abs(changes).max(axis=0)
-    if not visible.any():
-        return None
+def _clear(changes: np.ndarray) -> np.ndarray:
+    """The distances at which both sides of a ray rise clear of rounding and of the end's offset."""
+    lower, visible = changes.min(axis=0), np.abs(changes).max(axis=0)
     clear = np.flatnonzero(lower / _CLEAR > visible[np.argmax(visible > 0)])
-    if not len(clear):
-        return None
-    missed = _DISTANCES[: clear[0]][lower[: clear[0]] < -visible[: clear[0]] / 2].max(initial=0)
-    first = max(clear[0], int(np.searchsorted(_DISTANCES, _OFF_CENTRE * missed)))
-    with np.errstate(all="ignore"):
-        exponents = np.diff(np.log(rise[first:])) / np.diff(np.log(_DISTANCES[first:]))
-        if len(exponents) < 2 or not exponents[0] > _DEPARTURE or np.isinf(exponents[0]):
-            return None
-        holds = np.abs(exponents - exponents[0]) < _DEPARTURE
-    last = first + int(np.argmin(np.append(holds, False)))
-    return float(_DISTANCES[last]), float(rise[last])
+    near = slice(clear[0] if len(clear) else 0)
+    missed = _DISTANCES[near][lower[near] < -visible[near] / 2].max(initial=0)
+    return clear[_DISTANCES[clear] >= _OFF_CENTRE * missed]
+
+
+def _end_of_law(rise: np.ndarray, first: int) -> list[tuple[float, float]]:
+    """The length and the depth on one ray, if a law holds from the distance number `first` on."""
+    exponents = np.diff(np.log(rise[first:])) / np.diff(np.log(_DISTANCES[first:]))
+    holds = (np.abs(exponents - exponents[:1]) < _DEPARTURE) & (exponents > _DEPARTURE)
+    held = int(np.argmin(np.append(holds, False)))
+    return [(float(_DISTANCES[first + held]), float(rise[first + held]))] if held >= 2 else []

@@ -1,13 +1,15 @@
 """Verdicts on random energies whose trees are known; see `reference/generated.py`.
 
-python -m benchmarks.gauntlet FIRST_SEED COUNT [--python OTHER_PYTHON] [--max-time 60]
+python -m benchmarks.gauntlet FIRST_SEED COUNT [--python OTHER_PYTHON] [--max-time 60] [--hasty]
 
 Each energy gets a process of its own, and one line of JSON. OTHER_PYTHON is the interpreter of an
-environment that has another release installed.
+environment that has another release installed. With --hasty a run ends at its first verdict on all
+minima, which leaves it no time to take a false one back.
 """
 
 import argparse
 import json
+import math
 import subprocess
 import sys
 import tempfile
@@ -19,30 +21,41 @@ SMALL = 200
 """Energies with up to so many minima are expected to converge."""
 
 
-def attempt(seed, seconds):
+def at_first_verdict(epoch):
+    from jaxelm.engine import Decision
+
+    return Decision.STOP if epoch.ended and epoch.landscape().report.up_to == math.inf else None
+
+
+def attempt(seed, seconds, hasty):
     import jaxelm
     from reference import generated
 
     case = generated.generate(seed)
     print(json.dumps(case.traits), flush=True)
     began = time.perf_counter()
-    landscape = jaxelm.explore(case.problem, seed=seed, max_time=seconds, progress=False)
+    if hasty:
+        landscape = jaxelm.engine.observe(
+            case.problem, at_first_verdict, seed=seed, max_time=seconds
+        )
+    else:
+        landscape = jaxelm.explore(case.problem, seed=seed, max_time=seconds, progress=False)
     outcome = {
         "seconds": round(time.perf_counter() - began, 1),
         "found": len(landscape),
-        "converged": landscape.report.up_to == float("inf"),
+        "converged": landscape.report.up_to == math.inf,
         "fault": generated.faults(case, landscape),
         "verdict": " ".join(landscape.report.notes[:2]),
     }
     print(json.dumps(outcome))
 
 
-def isolated(python, seed, seconds):
+def isolated(python, seed, seconds, hasty):
     """Away from the checkout, so that the interpreter imports its own jaxelm."""
     with tempfile.TemporaryDirectory() as folder:
         for name in ("benchmarks", "reference"):
             Path(folder, name).symlink_to(ROOT / name)
-        code = f"from benchmarks.gauntlet import attempt; attempt({seed}, {seconds})"
+        code = f"from benchmarks.gauntlet import attempt; attempt({seed}, {seconds}, {hasty})"
         run = subprocess.run([python, "-c", code], cwd=folder, capture_output=True, text=True)
     row = {"seed": seed, "converged": False, "fault": ""}
     for line in run.stdout.splitlines():
@@ -67,9 +80,10 @@ if __name__ == "__main__":
     parser.add_argument("count", type=int)
     parser.add_argument("--python", default=sys.executable)
     parser.add_argument("--max-time", type=float, default=60)
+    parser.add_argument("--hasty", action="store_true")
     arguments = parser.parse_args()
     rows = []
     for seed in range(arguments.first, arguments.first + arguments.count):
-        rows.append(isolated(arguments.python, seed, arguments.max_time))
+        rows.append(isolated(arguments.python, seed, arguments.max_time, arguments.hasty))
         print(json.dumps(rows[-1]), flush=True)
     print(summary(rows))

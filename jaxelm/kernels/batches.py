@@ -63,10 +63,10 @@ def place(objective: Objective, u: Array) -> Array:
     return jax.vmap(objective.geometry.charts().smooth.point)(u)
 
 
-def coordinates(objective: Objective, x: Array) -> tuple[Array, Array]:
-    """Coordinates in the smooth chart and in the sampling chart."""
+def coordinates(objective: Objective, x: Array) -> tuple[Array, ...]:
+    """Coordinates in the smooth chart, the sampling chart and the chart of the flow."""
     charts = objective.geometry.charts()
-    return jax.vmap(charts.smooth.coords)(x), jax.vmap(charts.sampling.coords)(x)
+    return tuple(jax.vmap(c.coords)(x) for c in (charts.smooth, charts.sampling, charts.flow))
 
 
 def changes(objective: Objective, x: Array) -> tuple[Array, Array]:

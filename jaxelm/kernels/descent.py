@@ -16,7 +16,7 @@ into non-finite energies. SKIPPED: no descent was asked for."""
 class Rule(NamedTuple):
     """The numbers that make the descent one definite map from points to minima.
 
-    They are NumPy scalars on the host, and traced in a kernel.
+    They are NumPy values on the host, and traced in a kernel.
     """
 
     tolerance: float
@@ -31,6 +31,8 @@ class Rule(NamedTuple):
     """How much narrower the wells are than in a snug space. Every short length is scaled by it."""
     roof: float
     """Energies of a greater size count by their logarithm, so tolerances are relative there."""
+    metric: Any
+    """The shape of the inverse Hessian that L-BFGS begins with; empty or zero for a sphere's."""
 
     def stretch(self, energy: Any) -> Any:
         """By what factor tolerances grow at an energy. Serves NumPy and JAX arrays, as do the

@@ -7,6 +7,8 @@ Nothing but the cap limits a step from above, and a step may double the last, so
 any number of decades. What counts as short is set by the wells, through the rule's zoom.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -106,6 +108,16 @@ class Flow:
         """Each lane's nearest coordinates in the space."""
         return jax.vmap(self._objective.geometry.charts().flow.clip, -1, -1)(coords)
 
+    def _free(self, rule: Rule, state: Descents, info: Array) -> Array:
+        """The lanes of L-BFGS whose way down in the metric leads off any bound that they are on.
+
+        They heed no bound, since a gradient with entries left out points across a narrow valley.
+        """
+        memory = Memory(*state.memory)
+        way = rule.metric @ memory.gradient
+        inward = jnp.all(self.tangent(state.at, way) == way, axis=0)
+        return inward & ~memory.following & (state.evaluations > 0)
+
     def step(self, rule: Rule, state: Descents, energy: Array, info: Array) -> Descents:
         """Judge each lane's trial, whose gradient is `info`, and choose its next."""
         once = Fence(rule.cap)
@@ -114,6 +126,10 @@ class Flow:
         before = self.tangent(state.at, old.gradient)
         after = self.tangent(state.trial, info)
         turn = self.tangent(state.at, info) - before
+        if rule.metric.size:
+            free = jax.lax.cond(rule.metric[0, 0] > 0, self._free, _nowhere, rule, state, info)
+            before = jnp.where(free, old.gradient, before)
+            after = jnp.where(free, info, after)
         move = state.trial - state.at
         change = after - before
         pairs = [(old.gradient, move), (info, move), (move, change), (move, move)]
@@ -139,6 +155,9 @@ class Flow:
         radius = jnp.where(good, grown, _RETREAT * length)
         radius = jnp.where(first, _FIRST_STEP * rule.cap * rule.zoom, radius)
         radius = once(jnp.minimum(radius, rule.cap))
+        shaped = _preconditioner(rule)
+        if rule.metric.size:
+            change_size = dot(change, shaped(change))
         weight = once(jax.lax.rsqrt(jnp.where(learn, curvature, 1)))
 
         def remembered(pairs: Array, newest: Array) -> Array:
@@ -157,7 +176,7 @@ class Flow:
         )
         at = once(jnp.where(good, state.trial, state.at))
         gradient = once(jnp.where(good, after, before))
-        newton = self.tangent(at, jnp.where(gradient == 0, 0, _two_loop(memory, gradient)))
+        newton = self.tangent(at, jnp.where(gradient == 0, 0, _two_loop(memory, shaped, gradient)))
         (promise,), (steepness,) = measure([(newton, gradient)], [gradient])
 
         # Following the flow: a second-order step that lets the gradient change by a set share.
@@ -214,7 +233,18 @@ def longest(vector: Array) -> Array:
     return jnp.max(jnp.abs(vector), axis=0)
 
 
-def _two_loop(memory: Memory, gradient: Array) -> Array:
+def _nowhere(rule: Rule, state: Descents, info: Array) -> Array:
+    return jnp.zeros(state.energy.shape, bool)
+
+
+def _preconditioner(rule: Rule) -> Callable[[Array], Array]:
+    """The product with the rule's metric. One kernel serves rules with and without."""
+    if not rule.metric.size:
+        return lambda vector: vector
+    return partial(jax.lax.cond, rule.metric[0, 0] > 0, lambda v: rule.metric @ v, lambda v: v)
+
+
+def _two_loop(memory: Memory, shaped: Callable[[Array], Array], gradient: Array) -> Array:
     """The product of L-BFGS's inverse Hessian with the gradient."""
 
     def back(q: Array, pair: tuple[Array, Array]) -> tuple[Array, Array]:
@@ -228,4 +258,4 @@ def _two_loop(memory: Memory, gradient: Array) -> Array:
 
     q, alphas = jax.lax.scan(back, gradient, (memory.steps, memory.changes))
     triples = (memory.steps, memory.changes, alphas)
-    return jax.lax.scan(forth, memory.scale * q, triples, reverse=True)[0]
+    return jax.lax.scan(forth, memory.scale * shaped(q), triples, reverse=True)[0]

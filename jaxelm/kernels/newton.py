@@ -14,6 +14,7 @@ import numpy as np
 from jax import Array
 
 from jaxelm.kernels.descent import Rule
+from jaxelm.kernels.flow import RESOLUTION
 from jaxelm.kernels.objective import Objective
 from jaxelm.spaces.linalg import eigh
 
@@ -63,6 +64,12 @@ def flat_below(curvatures: Any, tolerance: Any) -> Any:
     return 1e-10 * abs(curvatures).max(axis=-1, keepdims=True) + 1e3 * tolerance
 
 
+def noise_near(rule: Rule, energy: Any, curvatures: Any) -> Any:
+    """The rounding of the energy near a stationary point, with what that of its coordinates adds.
+    Serves NumPy and JAX arrays."""
+    return rule.noise * rule.stretch(energy) + abs(curvatures).sum(axis=-1) * (4 * RESOLUTION) ** 2
+
+
 def step(objective: Objective, rule: Rule, climb: Array, batch: Search) -> tuple[Search, Site]:
     """`_step` for a batch."""
     return jax.vmap(partial(_step, objective, rule, climb))(batch)
@@ -79,7 +86,6 @@ def _step(objective: Objective, rule: Rule, climb: Array, search: Search) -> tup
     energy, gradient, linear = objective.linearized(u, _DIFFERENCE * rule.zoom ** (2 / 3))
     gradient = finite(gradient)
     stretch = rule.stretch(energy)
-    noise = rule.noise * stretch
 
     def plain_product(v: Array) -> Array:
         return finite(linear(v))
@@ -88,6 +94,7 @@ def _step(objective: Objective, rule: Rule, climb: Array, search: Search) -> tup
     if objective.hooks.zero_modes is not None:
         product = _stiffened(product, zero_basis(objective, search.x))
     curvatures, axes = _curvature(product, gradient, search.mode, objective.hooks.cost)
+    noise = noise_near(rule, energy, curvatures)
     slopes = axes @ gradient
     flat = flat_below(curvatures, rule.tolerance * stretch)
 

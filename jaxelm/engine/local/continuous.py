@@ -2,10 +2,12 @@
 
 import numpy as np
 
-from jaxelm.engine.local import lines, polishing, stationary
+from jaxelm.engine.local import creases, lines, polishing, stationary
+from jaxelm.engine.local.descents import Ends
 from jaxelm.engine.local.interface import Gaussians, Known, Local, Minima
 from jaxelm.engine.runtime.program import Program
-from jaxelm.kernels.descent import Rule
+from jaxelm.engine.runtime.rows import put, take
+from jaxelm.kernels.descent import CAPPED, CONVERGED, RUNNING, STALLED, Rule
 from jaxelm.kernels.newton import DENSE
 
 _CHORD = 0.01
@@ -52,6 +54,19 @@ class Continuous(Local):
         minima, site = polishing.polish(self, x, known)
         fit = fit and self.gaussian_dim > 0
         return minima, polishing.fit_gaussians(self, minima, site) if fit else None
+
+    def finish(self, ends: Ends) -> Ends:
+        """By Newton's method, after BFGS where the descent ran out. Conditioning slows neither."""
+        x = ends.x.copy()
+        short = np.flatnonzero(np.isin(ends.status, (CAPPED, RUNNING)))
+        if len(short) and self.geometry.dim <= DENSE:
+            u = stationary.coordinates(self.program, x[short])
+            x[short] = creases.follow(self, u, ends.energy[short], None).x
+        x, site, done = stationary.fall(self, x)
+        finished = Ends(x, site.energy, np.where(done, CONVERGED, STALLED))
+        failed = np.flatnonzero(~np.isfinite(site.energy))
+        put(finished, failed, take(ends, failed))
+        return finished
 
     def no_climb(self, a: np.ndarray, b: np.ndarray, energy: np.ndarray) -> np.ndarray:
         """The way is the straight line or, along a curved valley, that line let down."""

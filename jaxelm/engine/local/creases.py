@@ -32,7 +32,7 @@ def follow(local: Local, u: np.ndarray, energy: np.ndarray, known: Known | None)
     lanes = 2 * newton_lanes(program)
     for _ in range((_EVALUATIONS + _PER_DIMENSION * local.geometry.dim) // creases.STEPS):
         searches = program.map(
-            creases.advance, searches, shared=(local.rule,), lanes=lanes, work=creases.STEPS
+            creases.advance, searches, shared=(local.plain_rule,), lanes=lanes, work=creases.STEPS
         )
         under_way = searches.energy < searches.lowest
         x = place(program, np.where(under_way[:, None], searches.u, searches.best))

@@ -11,6 +11,7 @@ from jaxelm.engine.runtime.program import Code, Program
 from jaxelm.engine.runtime.rows import chunks, padded
 from jaxelm.kernels import lanes as kernel
 from jaxelm.kernels.descent import RUNNING, SKIPPED, Descents, Rule
+from jaxelm.kernels.newton import DENSE
 
 _CALL = 2e7
 """Array elements that one call computes on a core, about. The clock is read between calls."""
@@ -36,6 +37,13 @@ class Ends(NamedTuple):
     status: np.ndarray
 
 
+def metric_size(program: Program) -> int:
+    """The dimension of a rule's metric, or 0 if this problem's descent can have none."""
+    geometry = program.geometry
+    by_gradient = program.hooks.descent is None and not geometry.discrete
+    return geometry.dim if by_gradient and 1 < geometry.dim <= DENSE else 0
+
+
 class Lanes:
     """The descent's kernel at one size, on some of this process's devices."""
 
@@ -53,6 +61,7 @@ class Lanes:
         )
         self.idle, self.begun = program.place(self._blanks, devices, split=True)
         """Lanes with nothing to do, and the progress through a new queue."""
+        self._no_metric = np.zeros((metric_size(program),) * 2)
         budget = _CALL if sizes.on_cpu() else _ACCELERATOR_CALL
         self.affordable = max(1, int(budget / (lanes * program.hooks.cost)))
         """The ticks that make one call."""
@@ -67,6 +76,8 @@ class Lanes:
         """With about so many ticks between looks, and as many looks as one call affords."""
         ticks = int(min(max(ticks, 1), self.affordable))
         looks = min(self.affordable // ticks, 2**30)
+        if not rule.metric.size:
+            rule = rule._replace(metric=self._no_metric)
         return kernel.Pace(rule, np.int32(ticks), np.int32(looks), np.bool_(drain))
 
     def compile(self, rule: Rule) -> Code:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from jaxelm.engine.local import plateaus, states
+from jaxelm.engine.local.descents import Ends
 from jaxelm.engine.local.interface import Known, Local, Minima
 from jaxelm.kernels import batches
 
@@ -37,6 +38,10 @@ class Discrete(Local):
     ) -> tuple[Minima, None]:
         """The minimum below each end of a descent."""
         return plateaus.polish(self, x), None
+
+    def finish(self, ends: Ends) -> Ends:
+        """A descent here is exact."""
+        return ends
 
     def no_climb(self, a: np.ndarray, b: np.ndarray, energy: np.ndarray) -> np.ndarray:
         """The way changes the coordinates in their order."""

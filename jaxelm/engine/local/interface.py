@@ -53,6 +53,7 @@ class Local(abc.ABC):
         self.program = program
         self.geometry = program.geometry
         self.rule = rule
+        self.plain_rule = rules.plain(rule)
         self.window = rules.window(rule)
         """How far above its minimum a converged descent may stop."""
 
@@ -95,6 +96,10 @@ class Local(abc.ABC):
 
         A slow search may stop, and be left unverified, at a point that is `known`.
         """
+
+    @abc.abstractmethod
+    def finish(self, ends: Ends) -> Ends:
+        """Some ends, taken further down by whatever is surer than the descent, but not verified."""
 
     @abc.abstractmethod
     def no_climb(self, a: np.ndarray, b: np.ndarray, energy: np.ndarray) -> np.ndarray:

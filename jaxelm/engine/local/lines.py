@@ -84,7 +84,9 @@ def hidden_tops(local: Local, x: np.ndarray) -> np.ndarray:
 def prepare(local: Local) -> None:
     """Begin to compile the string method."""
     like = np.empty((1, IMAGES, local.geometry.size))
-    local.program.prepare(strings.sweep, like, shared=(local.rule,), lanes=_string_lanes(local))
+    local.program.prepare(
+        strings.sweep, like, shared=(local.plain_rule,), lanes=_string_lanes(local)
+    )
 
 
 def relaxed(local: Local, a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -95,7 +97,11 @@ def relaxed(local: Local, a: np.ndarray, b: np.ndarray) -> np.ndarray:
     live = np.arange(len(a))
     for _ in range(_SWEEPS):
         lines[live], moved = program.map(
-            strings.sweep, lines[live], shared=(local.rule,), lanes=_string_lanes(local), work=work
+            strings.sweep,
+            lines[live],
+            shared=(local.plain_rule,),
+            lanes=_string_lanes(local),
+            work=work,
         )
         live = live[moved > _SETTLED]
         if not len(live):

@@ -9,9 +9,9 @@ import numpy as np
 
 from jaxelm.engine.local import local_for, wells
 from jaxelm.engine.local.descents import Descender, Ends
-from jaxelm.engine.local.rules import as_stored, make_rule, rule_from, spread
+from jaxelm.engine.local.rules import make_rule, spread
 from jaxelm.engine.runtime.program import Program
-from jaxelm.engine.runtime.rows import take
+from jaxelm.engine.runtime.rows import put, take
 from jaxelm.kernels.descent import CONVERGED, RUNNING, STALLED, Rule
 from jaxelm.problem import flat_batch
 
@@ -19,8 +19,9 @@ _DESCENTS = (8, 128)
 """Limits on the number of descents."""
 _DRAWS = 256
 """Batches of points that are tried, at most, for enough of finite energy."""
-_PATIENCE = 1000
-"""Evaluations per descent. Polishing finishes those that need more."""
+_GLANCE, _PATIENCE = 300, 1000
+"""Evaluations per descent, before and after the scales are known. Newton's method finishes those
+that need more."""
 _PASSES = 12
 """Of descents to the limit of rounding, each for the size of energy that the last one reached."""
 _SETTLED = 100
@@ -68,9 +69,9 @@ def survey(program: Program, seconds: float = np.inf) -> Pilot:
     descender.prepare(make_rule(1, 1, 0)).ready()
     deadline = program.clock.elapsed + seconds
 
-    def descend(rule: Rule, old: Ends) -> Ends:
+    def descend(rule: Rule, old: Ends, patience: int) -> Ends:
         ends = Ends(old.x.copy(), old.energy.copy(), old.status.copy())
-        for _ in descender.working(rule_from(as_stored(rule) | {"limit": _PATIENCE}), ends):
+        for _ in descender.working(rule._replace(limit=np.int64(patience)), ends):
             if program.clock.elapsed > deadline:
                 break
         return ends
@@ -78,30 +79,33 @@ def survey(program: Program, seconds: float = np.inf) -> Pilot:
     # Bounds and walls can dwarf the landscape, so every scale is taken from the wells themselves.
     ends = Ends(starts, energies, np.full(len(starts), RUNNING))
     size = abs(energies.min()) or _spread(energies)
+    count = int(np.clip(program.lanes // _LANES_PER_WELL, 1, _MEASURED))
+    low = np.arange(len(starts))
     for _ in range(_PASSES):
-        ends = descend(make_rule(_EXACT * size, size, program.epsilon), ends)
+        rule = make_rule(_EXACT * size, size, program.epsilon)
+        put(ends, low, descend(rule, take(ends, low), _GLANCE))
+        low = _lowest(ends.energy, count)
+        put(ends, low, local_for(program, rule).finish(take(ends, low)))
         former, size = size, abs(ends.energy.min()) or size
         if former / _SETTLED < size and size / _SETTLED < former:
             break
-    found = wells.Wells(np.zeros(0), np.zeros(0))
-    if program.clock.elapsed < deadline:
-        low = take(ends, _lowest(ends.energy, program.lanes // _LANES_PER_WELL))
-        finest = make_rule(_EXACT * size, size, program.epsilon, _FINEST)
-        found = wells.measure(local_for(program, finest), descend(finest, low).x)
+    finest = local_for(program, make_rule(_EXACT * size, size, program.epsilon, _FINEST))
+    put(ends, low, finest.finish(take(ends, low)))
+    found = wells.measure(finest, ends.x[low[_lowest(ends.energy[low], count)]])
 
     base = ends.energy.min()
     scale = _scale(ends, energies, found.depths)
     zoom = min(1.0, np.quantile(found.lengths, 0.25) / _SNUG) if len(found.lengths) else 1.0
-    rule = make_rule(scale, abs(base) + scale, program.epsilon, zoom)
+    rule = make_rule(scale, abs(base) + scale, program.epsilon, zoom)._replace(metric=found.metric)
     typical = _typical(sampled if len(sampled) else energies, base - spread(rule))
-    return Pilot(rule, spread(rule), typical, starts, energies, descend(rule, ends))
+    return Pilot(rule, spread(rule), typical, starts, energies, descend(rule, ends, _PATIENCE))
 
 
 def _lowest(energies: np.ndarray, count: int) -> np.ndarray:
     """The rows of the lowest few energies that differ in single precision."""
     mantissas, exponents = np.frexp(energies)
     distinct = np.unique(np.ldexp(mantissas.round(7), exponents), return_index=True)[1]
-    return distinct[: int(np.clip(count, 1, _MEASURED))]
+    return distinct[:count]
 
 
 def _scale(ends: Ends, energies: np.ndarray, depths: np.ndarray) -> float:

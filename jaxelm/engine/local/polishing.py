@@ -4,20 +4,21 @@ import numpy as np
 
 from jaxelm.engine.local import creases, probing
 from jaxelm.engine.local.interface import FAILED, Gaussians, Known, Local, Minima
-from jaxelm.engine.local.stationary import flat_curvature, newton_search, place
+from jaxelm.engine.local.stationary import fall, flat_curvature, place
 from jaxelm.engine.runtime.rows import chunks, put, take
 from jaxelm.kernels import batches
-from jaxelm.kernels.newton import DENSE, Search, Site
+from jaxelm.kernels.newton import DENSE, Site, noise_near
 from jaxelm.landscape.internal import KINK, STRICT
 
 _RETRIES = 4
 """Further descents from a point that turns out to be only a resting place."""
-_FIRST_RADIUS = 0.005
-"""Of Newton's method, in the smooth chart, zoomed."""
 _RISES = np.array([1e2, 1e4, 1e6])
 """At which a curvature is put to the test, in units of the noise. An energy that cancels large
 terms is noisier than its size suggests, and passes only at the greater."""
-_RADII = (1e-6, 0.01)
+_LOOSE, _APART = 3, 50
+"""A radius in the lengths over which the energy rises by a window: along the softest axis, and at
+most along the stiffest, where the next minimum may be as near."""
+_RADII = (1e-6, 0.05)
 """Limits on a strict minimum's radius, zoomed."""
 _PROBED_AT_ONCE = 32
 _SECANT_RISE = 5e4
@@ -67,19 +68,21 @@ def _polish_once(
     local: Local, x: np.ndarray, known: Known | None
 ) -> tuple[Minima, Site, np.ndarray]:
     """Also returns, for each failure, a lower point to go on from."""
-    x, site, done = _fall(local, x)
+    x, site, done = fall(local, x)
     settled, familiar = np.ones(len(x), bool), np.zeros(len(x), bool)
     stuck = np.flatnonzero(~done & np.isfinite(site.energy))
     if len(stuck) and local.geometry.dim <= DENSE:
         ends = creases.follow(local, site.coords[stuck], site.energy[stuck], known)
         put([x, site.energy, settled, familiar], stuck, list(ends))
         if len(rows := stuck[~ends.known]):
-            put([x, site, done], rows, list(_fall(local, x[rows])))
+            put([x, site, done], rows, list(fall(local, x[rows])))
 
     strict = done & (site.curvatures[:, 0] > flat_curvature(local, site)[:, 0])
     strict[strict] = _as_foretold(local, take(site, np.flatnonzero(strict)))
     softest = np.where(strict, site.curvatures[:, 0], 1)
-    radius = 3 * np.sqrt(2 * local.window_at(site.energy) / softest)
+    stiffest = np.where(strict, site.curvatures[:, -1], 1)
+    radius = np.minimum(_LOOSE / np.sqrt(softest), _APART / np.sqrt(stiffest))
+    radius *= np.sqrt(2 * local.window_at(site.energy))
     radius = np.clip(radius, *np.multiply(_RADII, local.rule.zoom))
     found = probing.Bottoms(np.select([strict, familiar], [STRICT, KINK], FAILED), radius, x.copy())
     rest = np.flatnonzero(~strict & ~familiar & (done | settled) & np.isfinite(site.energy))
@@ -88,18 +91,12 @@ def _polish_once(
     return Minima(x, site.energy.copy(), found.shape, found.radius), site, found.lower
 
 
-def _fall(local: Local, x: np.ndarray) -> tuple[np.ndarray, Site, np.ndarray]:
-    mode = np.tile(probing.generic_directions(local.geometry.dim)[0], (len(x), 1))
-    radius = np.full(len(x), _FIRST_RADIUS * local.rule.zoom)
-    return newton_search(local, Search(x, mode, radius), climb=False)
-
-
 def _as_foretold(local: Local, site: Site) -> np.ndarray:
     """Whether the energy rises as the two softest curvatures say, on both sides.
 
     Derivatives cannot tell a minimum from an inflection point, nor see a kink. Energies can.
     """
-    rises = local.noise_at(site.energy)[:, None, None] * _RISES
+    rises = noise_near(local.rule, site.energy, site.curvatures)[:, None, None] * _RISES
     curvatures = site.curvatures[:, :2, None]
     distances = np.minimum(np.sqrt(2 * rises / curvatures), probing.FARTHEST)
     offsets = distances[..., None] * site.axes[:, :2, None]

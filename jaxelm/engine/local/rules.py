@@ -18,8 +18,9 @@ _ROOF = 30
 """In spreads. About there, the rounding of an energy outgrows the noise."""
 _SIZES = (1e-50, 1e50)
 """Limits on the sizes of energy that a rule is made for, so that no square of one overflows."""
-UNSCALED = {"zoom": 1.0, "roof": np.inf}
-"""The descent of release 1.0, whose maps and checkpoints store neither number."""
+NO_METRIC = np.zeros((0, 0))
+UNSCALED = {"zoom": 1.0, "roof": np.inf, "metric": NO_METRIC}
+"""The descent of release 1.0, whose maps and checkpoints store none of these."""
 
 
 def make_rule(scale: float, magnitude: float, epsilon: float, zoom: float = 1.0) -> Rule:
@@ -53,13 +54,19 @@ def is_unscaled(rule: Rule) -> bool:
     return bool(rule.roof == UNSCALED["roof"])
 
 
+def plain(rule: Rule) -> Rule:
+    """Without its metric, for the kernels that need none and are compiled once for all rules."""
+    return rule._replace(metric=NO_METRIC)
+
+
 def rule_from(stored: dict[str, Any]) -> Rule:
     """The inverse of `as_stored`."""
     stored = UNSCALED | stored
     kinds = dict.fromkeys(Rule._fields, np.float64) | {"limit": np.int64}
-    return Rule._make(kind(stored[name]) for name, kind in kinds.items())
+    rule = Rule._make(kind(stored[name]) for name, kind in kinds.items())
+    return rule if rule.metric.size else plain(rule)
 
 
 def as_stored(rule: Rule) -> dict[str, Any]:
-    """As plain numbers."""
-    return {name: value.item() for name, value in rule._asdict().items()}
+    """As plain numbers and lists."""
+    return {name: value.tolist() for name, value in rule._asdict().items()}

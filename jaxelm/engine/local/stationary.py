@@ -10,7 +10,7 @@ from jaxelm.engine.runtime.rows import put, take
 from jaxelm.engine.runtime.sizes import power_of_two
 from jaxelm.kernels import batches, newton
 from jaxelm.kernels.flow import RESOLUTION
-from jaxelm.kernels.newton import Search, Site, flat_below
+from jaxelm.kernels.newton import Search, Site, flat_below, noise_near
 
 _PRODUCTS = 64
 """About the most Hessian-vector products that a step costs."""
@@ -20,8 +20,8 @@ _STEPS_PER_FOLD = 2
 """More steps for each factor of e in the zoom, by which the trust radius may have to grow."""
 _LEAST_RADIUS = 1e-11
 """Zoomed. A search whose trust radius shrinks below this is stuck."""
-_FIRST_RADIUS = 0.02
-"""Of a search for a saddle, in the smooth chart, zoomed."""
+_FIRST_RADIUS, _FALLING_RADIUS = 0.02, 0.005
+"""Of a search for a saddle, and for a minimum; in the smooth chart, zoomed."""
 _PUSH_OFF = (1e-7, 2e-3)
 """Limits on how far from a saddle its two descents begin. The first is zoomed."""
 
@@ -53,7 +53,7 @@ def prepare(local: Local) -> None:
     program = local.program
     x = program.reference[None]
     u = np.empty((1, local.geometry.dim))
-    shared = (local.rule, np.bool_(False))
+    shared = (local.plain_rule, np.bool_(False))
     program.prepare(
         newton.step, Search(x, u, np.empty(1)), shared=shared, lanes=newton_lanes(program)
     )
@@ -81,10 +81,22 @@ def flat_curvature(local: Local, site: Site) -> np.ndarray:
 def expansion(local: Local, x: np.ndarray) -> Site:
     """The energy's second-order expansion at each point."""
     program = local.program
-    generic = np.random.default_rng(0).normal(size=local.geometry.dim)
-    search = Search(x, np.tile(generic / np.linalg.norm(generic), (len(x), 1)), np.ones(len(x)))
+    search = _from_rest(local, x)
     options: dict[str, Any] = {"lanes": newton_lanes(program), "work": newton_work(program)}
-    return program.map(newton.step, search, shared=(local.rule, np.bool_(False)), **options)[1]
+    return program.map(newton.step, search, shared=(local.plain_rule, np.bool_(False)), **options)[
+        1
+    ]
+
+
+def fall(local: Local, x: np.ndarray) -> tuple[np.ndarray, Site, np.ndarray]:
+    """`newton_search` for the minimum below each point."""
+    return newton_search(local, _from_rest(local, x), climb=False)
+
+
+def _from_rest(local: Local, x: np.ndarray) -> Search:
+    generic = np.random.default_rng(0).normal(size=local.geometry.dim)
+    mode = np.tile(generic / np.linalg.norm(generic), (len(x), 1))
+    return Search(x, mode, np.full(len(x), _FALLING_RADIUS * local.rule.zoom))
 
 
 def find_saddles(local: Local, around: np.ndarray) -> Saddles:
@@ -116,12 +128,14 @@ def newton_search(local: Local, search: Search, climb: bool) -> tuple[np.ndarray
     steps = _CLIMBING_STEPS if climb else _FALLING_STEPS
     for _ in range(steps - int(_STEPS_PER_FOLD * np.log(rule.zoom))):
         x[live] = search.x
-        search, site = program.map(newton.step, search, shared=(rule, np.bool_(climb)), **options)
+        search, site = program.map(
+            newton.step, search, shared=(local.plain_rule, np.bool_(climb)), **options
+        )
         if sites is None:
             sites = site
         else:
             put(sites, live, site)
-        noise = local.noise_at(site.energy)
+        noise = noise_near(rule, site.energy, site.curvatures)
         flat = flat_curvature(local, site)
         right_kind = np.sum(site.curvatures < -flat, axis=1) <= climb
         if climb:

@@ -9,8 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxelm.engine.local import Local, states
+from jaxelm.engine.local import Local, conditioning, states
+from jaxelm.engine.local.rules import NO_METRIC
 from jaxelm.engine.local.stationary import expansion, place
+from jaxelm.kernels.newton import Site
 
 _DISTANCES = np.geomspace(1e-16, 0.5, 41)
 """In the smooth chart."""
@@ -33,12 +35,17 @@ class Wells(NamedTuple):
 
     lengths: np.ndarray
     depths: np.ndarray
+    metric: np.ndarray = NO_METRIC
+    """Their common shape; see `conditioning`."""
 
 
 def measure(local: Local, x: np.ndarray) -> Wells:
-    """The wells of some ends, which must have descended as far as rounding lets them."""
-    sizes = _among_neighbours(local, x) if local.geometry.discrete else _along_rays(local, x)
-    return Wells(*np.reshape(sizes, (-1, 2)).T)
+    """The wells of some ends, lowest first, which must be as low as rounding lets them get."""
+    if local.geometry.discrete:
+        return Wells(*np.reshape(_among_neighbours(local, x), (-1, 2)).T)
+    site = expansion(local, x)
+    lengths, depths = np.reshape(_along_rays(local, site), (-1, 2)).T
+    return Wells(lengths, depths, conditioning.metric(local, site))
 
 
 def _among_neighbours(local: Local, x: np.ndarray) -> list[tuple[float, float]]:
@@ -51,9 +58,8 @@ def _among_neighbours(local: Local, x: np.ndarray) -> list[tuple[float, float]]:
     return sizes
 
 
-def _along_rays(local: Local, x: np.ndarray) -> list[np.ndarray]:
+def _along_rays(local: Local, site: Site) -> list[np.ndarray]:
     """If some wells rise as their curvature foretells, the others do not count."""
-    site = expansion(local, x)
     shares = np.random.default_rng(0).normal(size=(_RAYS, site.curvatures.shape[1]))
     shares /= np.linalg.norm(shares, axis=1, keepdims=True)
     rays = np.nan_to_num(shares @ site.axes)
@@ -68,7 +74,7 @@ def _along_rays(local: Local, x: np.ndarray) -> list[np.ndarray]:
         harmonic = np.abs(rise / foretold - 1) < _HARMONIC
         harmonic &= changes.min(axis=2) > foretold / 2
         harmonic = harmonic[..., :-2] & harmonic[..., 1:-1] & harmonic[..., 2:]
-        sizes: list[list[tuple[float, float]]] = [[] for _ in x]
+        sizes: list[list[tuple[float, float]]] = [[] for _ in rise]
         for end, ray in np.ndindex(*rise.shape[:2]):
             onsets = (
                 np.flatnonzero(harmonic[end, ray]) if harmonic.any() else _clear(changes[end, ray])

@@ -38,7 +38,7 @@ _CHAINS = """x=place.x energy=place.energy node=place.node slot=place.slot group
 FIELDS = {
     **_group("problem", "identity", "described bounds"),
     **_group("settings", "settings", "seed chains max_minima max_energy precision"),
-    **_group("descent", "pilot.rule", "tolerance noise cap limit zoom roof"),
+    **_group("descent", "pilot.rule", "tolerance noise cap limit zoom roof metric"),
     **_group("pilot", "pilot", "scale typical starts energies"),
     **_group("pilot_ends", "pilot.ends", "x energy status"),
     **_group("minima", "atlas.registry.nodes", "x energy features shape radius found_at root"),

@@ -143,7 +143,8 @@ def judge(evidence: Evidence) -> Verdict:
     general = {
         Obstacle.SHORT: evidence.descents < LEAST_DESCENTS,
         Obstacle.UNSCANNED: evidence.coverage.scanning,
-        Obstacle.FLATNESS: not flatness >= FLAT_ENOUGH,
+        # Where the minima are searched out of, the map does not rest on the chains' weights.
+        Obstacle.FLATNESS: evidence.coverage.closed is None and not flatness >= FLAT_ENOUGH,
         Obstacle.MIXING: not evidence.gelman_rubin <= MIXED_ENOUGH,
         Obstacle.HALVES: not distance <= CLOSE_ENOUGH,
     }

@@ -3,7 +3,7 @@
 import numpy as np
 
 from jaxelm.engine.atlas import Atlas
-from jaxelm.engine.run.judge import Obstacle, Verdict
+from jaxelm.engine.run.judge import FLAT_ENOUGH, Obstacle, Verdict
 from jaxelm.engine.run.state import Stop
 from jaxelm.kernels.newton import DENSE
 from jaxelm.landscape import Landscape
@@ -156,6 +156,8 @@ def _masses(landscape: Landscape, creeping: bool, longer: str) -> list[str]:
         )
     elif landscape.mass_error.max() > _ROUGH_MASS:
         notes.append(f"Masses are rough, and errors this large may be understated. {longer}")
+    if landscape.converged and count > 1 and not landscape.report.flatness >= FLAT_ENOUGH:
+        notes.append(f"The chains visit the basins unevenly, so masses are rough. {longer}")
     if creeping:
         notes.append(
             "Chains climb the energy range only slowly, so the density of states is rough"

@@ -1,0 +1,48 @@
+"""A metric for L-BFGS, where all wells are long and narrow in the same directions.
+
+Unscaled or correlated parameters make them so. L-BFGS remembers too few steps to learn that anew in
+every descent, and would take thousands.
+"""
+
+import numpy as np
+
+from jaxelm.engine.local.descents import metric_size
+from jaxelm.engine.local.interface import Local
+from jaxelm.engine.local.rules import NO_METRIC
+from jaxelm.engine.local.stationary import flat_curvature, place
+from jaxelm.engine.runtime.rows import take
+from jaxelm.kernels import batches
+from jaxelm.kernels.newton import Site
+
+_UNEVEN = 300
+"""The least condition number of the Hessian that is worth a metric."""
+_GAIN = 10
+"""By so much the metric of the lowest well must lessen it in the others."""
+_STEP = 1e-5
+"""In the smooth chart: over this the change of chart is taken as linear."""
+_ON_A_BOUND = 1e-2
+"""A chart that shrinks some step to this share is folded there."""
+
+
+def metric(local: Local, site: Site) -> np.ndarray:
+    """From the expansions at some minima, lowest first. It is empty if none would help."""
+    if not metric_size(local.program):
+        return NO_METRIC
+    site = take(site, site.curvatures[:, 0] > flat_curvature(local, site)[:, 0])
+    ends = site.coords[:, None, None] + _STEP * np.stack([site.axes, -site.axes], axis=1)
+    points = place(local.program, ends).reshape(-1, local.geometry.size)
+    flow = local.program.map(batches.coordinates, points)[2]
+    flow = flow.reshape(*ends.shape[:-1], flow.shape[-1])
+    axes = np.nan_to_num(flow[:, 0] - flow[:, 1]) / (2 * _STEP)
+    if axes.shape[1] != axes.shape[2]:
+        return NO_METRIC
+    inside = np.linalg.svd(axes, compute_uv=False)[:, -1] > _ON_A_BOUND
+    factors = (axes[inside] / np.sqrt(site.curvatures[inside])[..., None]).mT
+    if not len(factors):
+        return NO_METRIC
+    before = np.linalg.cond(factors) ** 2
+    after = np.linalg.cond(np.linalg.solve(factors[0], factors[len(factors) > 1 :])) ** 2
+    if np.median(before) < max(_UNEVEN, _GAIN * np.median(after)):
+        return NO_METRIC
+    inverse = factors[0] @ factors[0].T
+    return inverse / np.trace(inverse)

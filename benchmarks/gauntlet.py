@@ -35,9 +35,9 @@ def attempt(seed, seconds, hasty):
     print(json.dumps(case.traits), flush=True)
     began = time.perf_counter()
     if hasty:
-        landscape = jaxelm.engine.observe(
-            case.problem, at_first_verdict, seed=seed, max_time=seconds
-        )
+        from jaxelm.engine import observe
+
+        landscape = observe(case.problem, at_first_verdict, seed=seed, max_time=seconds)
     else:
         landscape = jaxelm.explore(case.problem, seed=seed, max_time=seconds, progress=False)
     outcome = {

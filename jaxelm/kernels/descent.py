@@ -11,6 +11,7 @@ from jax import Array
 RUNNING, CONVERGED, STALLED, CAPPED, BLOCKED, SKIPPED = range(6)
 """STALLED: no step helps, as at a kink. CAPPED: out of evaluations. BLOCKED: the way down leads
 into non-finite energies. SKIPPED: no descent was asked for."""
+_MOST_STRETCH = 1e200
 
 
 class Rule(NamedTuple):
@@ -38,7 +39,8 @@ class Rule(NamedTuple):
         """By what factor tolerances grow at an energy. Serves NumPy and JAX arrays, as do the
         next two."""
         xp = energy.__array_namespace__()
-        return xp.maximum(xp.where(xp.isfinite(energy), abs(energy), 0) / self.roof, 1)
+        size = xp.where(xp.isfinite(energy), abs(energy), 0)
+        return xp.maximum(xp.minimum(size, _MOST_STRETCH * self.roof) / self.roof, 1)
 
     def compressed(self, energy: Any) -> Any:
         """The energy on a scale that is logarithmic beyond the roof. It has the same flow lines."""

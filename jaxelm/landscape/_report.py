@@ -2,7 +2,7 @@
 
 import math
 import textwrap
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True, repr=False)
@@ -41,7 +41,7 @@ class Report:
     nonfinite: int
     seconds: float
     notes: tuple[str, ...]
-    unseen_share: float = math.nan
+    unseen_share: float = field(default=math.nan, compare=False)
 
     def __repr__(self) -> str:
         checks = (

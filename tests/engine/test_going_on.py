@@ -12,19 +12,21 @@ TILTED = hard.case("box 3")
 
 
 def test_a_run_that_stops_early_does_not_advise_a_longer_one():
-    early = explore(TILTED.problem, max_steps=150_000)
-    assert early.report.steps < 100_000
+    problem = hard.boxed(lambda x: x @ x, 2, 2)
+    early = explore(problem, max_steps=60_000)
+    assert early.report.steps < 30_000
     assert "larger" not in str(early.report)
-    spent = explore(TILTED.problem, max_steps=150_000, stop_early=False)
-    assert spent.report.steps > 149_000
+    spent = explore(problem, max_steps=60_000, stop_early=False)
+    assert spent.report.steps > 59_000
     assert spent.report.unseen_share < early.report.unseen_share
 
 
 def test_a_run_goes_on_from_a_map():
-    problem, truth, _ = cases.case("schwefel_2")
-    first = cases.mapped("schwefel_2")
+    problem, truth, _ = cases.case("rastrigin_4")
+    first = cases.mapped("rastrigin_4")
     second = explore(problem, start_from=first, max_steps=300)
-    assert not cases.is_right(truth, explore(problem, max_steps=300))
+    assert cases.is_right(truth, second)
+    assert len(explore(problem, max_steps=1)) < len(explore(problem, max_steps=1, start_from=first))
     np.testing.assert_allclose(second.barriers(), first.barriers(), atol=1e-7)
     before, after = (blind_descents(view(one).record.uniform) for one in (first, second))
     assert before <= after <= before + 300

@@ -40,7 +40,7 @@ def spoilt(rank, **values):
 
 def test_sound_evidence_vouches_for_all():
     verdict = judge(sound())
-    assert verdict[:6] == (COUNT, True, False, Obstacle.NONE, False, 0)
+    assert verdict[:5] == (COUNT, True, Obstacle.NONE, False, 0)
 
 
 @pytest.mark.parametrize(

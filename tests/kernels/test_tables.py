@@ -53,7 +53,12 @@ def test_an_end_is_found_only_within_a_minimums_radius_and_window():
     spare = [(0, 28), (0, 0)]
     keys = np.append(features[:, 0], np.full(28, np.inf))
     index = Index(
-        sketch, keys, np.pad(features, spare), np.pad(facts, spare, constant_values=np.nan), 0.1
+        sketch,
+        keys,
+        np.pad(features, spare),
+        np.pad(facts, spare, constant_values=np.nan),
+        0.1,
+        1e3,
     )
     with jax.enable_x64(True):
         for shift, rise, found in (

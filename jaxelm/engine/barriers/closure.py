@@ -26,6 +26,8 @@ from jaxelm.landscape.internal import POOL
 
 _VISITS, _VISITS_PER_DIMENSION = 256, 6
 """Fruitless visits that close a map: in all, shared among its minima; and at most, for one."""
+_ROOMY = 10
+"""Beyond so many dimensions there are fewer visits in all, since each has more rays."""
 _AXES = 64
 """The most axes of the Hessian, and the most coordinate axes, that one visit scans."""
 _MIXED = 2
@@ -99,8 +101,9 @@ def search(
 
 
 def _needed(atlas: Atlas) -> int:
-    share = _VISITS // max(len(atlas.listed()), 1)
-    return int(np.clip(share, 1, _VISITS_PER_DIMENSION * atlas.local.geometry.dim))
+    dim = atlas.local.geometry.dim
+    share = _VISITS * min(1, _ROOMY / dim) / max(len(atlas.listed()), 1)
+    return int(np.clip(share, 1, _VISITS_PER_DIMENSION * dim))
 
 
 def _ray_count(local: Local) -> int:

@@ -30,7 +30,7 @@ _EXACT, _FINEST = 1e-6, 1e-5
 """The share of that size that is given as their scale, and the zoom of the last pass."""
 _MEASURED, _LANES_PER_WELL = 8, 16
 """The most wells that are measured. Costly energies, which have few lanes, get fewer."""
-_SNUG = 0.004
+_SNUG = 0.02
 """In the smooth chart: wells at least this long need no zoom."""
 _SPREADS = (1e-3, 300)
 """Limits on the minima's spread, in depths of a well."""
@@ -77,7 +77,7 @@ def survey(program: Program, seconds: float = np.inf) -> Pilot:
         return ends
 
     # Bounds and walls can dwarf the landscape, so every scale is taken from the wells themselves.
-    ends = Ends(starts, energies, np.full(len(starts), RUNNING))
+    ends = Ends(starts.copy(), energies.copy(), np.full(len(starts), RUNNING))
     size = abs(energies.min()) or _spread(energies)
     count = int(np.clip(program.lanes // _LANES_PER_WELL, 1, _MEASURED))
     low = np.arange(len(starts))

@@ -20,6 +20,8 @@ _LOOSE, _APART = 3, 50
 most along the stiffest, where the next minimum may be as near."""
 _RADII = (1e-6, 0.05)
 """Limits on a strict minimum's radius, zoomed."""
+_HEADWAY = 0.1
+"""Newton's method is not held up by a kink if it gains this share of what it still promises."""
 _PROBED_AT_ONCE = 32
 _SECANT_RISE = 5e4
 """In windows, over all axes: about a twentieth of the minima's spread in energy."""
@@ -30,7 +32,7 @@ _WORST_CONDITION = 1e8
 
 def polish(local: Local, x: np.ndarray, known: Known | None) -> tuple[Minima, Site]:
     """Converge on the minimum below each point, and leave any that is only a resting place."""
-    minima, site, lower = _polish_once(local, x, known)
+    minima, site, lower = _polish_once(local, x, known, first=True)
     rows = np.arange(len(x))
     for attempt in range(_RETRIES):
         # Without a lower point, more of the same is worth one try.
@@ -65,12 +67,17 @@ def fit_gaussians(local: Local, minima: Minima, site: Site) -> Gaussians:
 
 
 def _polish_once(
-    local: Local, x: np.ndarray, known: Known | None
+    local: Local, x: np.ndarray, known: Known | None, first: bool = False
 ) -> tuple[Minima, Site, np.ndarray]:
     """Also returns, for each failure, a lower point to go on from."""
+    starts = x
     x, site, done = fall(local, x)
-    settled, familiar = np.ones(len(x), bool), np.zeros(len(x), bool)
     stuck = np.flatnonzero(~done & np.isfinite(site.energy))
+    if first and len(stuck):  # On an ordinary slope another descent is far cheaper than BFGS.
+        gained = local.program.evaluate(starts[stuck]) - site.energy[stuck]
+        stuck = stuck[gained < _HEADWAY * site.promise[stuck]]
+    settled = np.full(len(x), local.geometry.dim > DENSE)
+    familiar = np.zeros(len(x), bool)
     if len(stuck) and local.geometry.dim <= DENSE:
         ends = creases.follow(local, site.coords[stuck], site.energy[stuck], known)
         put([x, site.energy, settled, familiar], stuck, list(ends))

@@ -105,8 +105,6 @@ class Verdict(NamedTuple):
     """How many of the lowest minima are converged, with the barriers between them."""
     whole: bool
     """Whether that is all the listed ones, and no descent was lost among them."""
-    proof: bool
-    """Whether, beyond that, every state has been checked and every barrier is proven."""
     obstacle: Obstacle
     stuck: bool
     """Whether all has long been settled, except what more sampling cannot mend."""
@@ -114,6 +112,8 @@ class Verdict(NamedTuple):
     flatness: float
     gelman_rubin: float
     distance: float
+    proof: bool
+    """Whether it is whole, every state has been checked and every barrier is proven."""
 
 
 def judge(evidence: Evidence) -> Verdict:
@@ -159,7 +159,7 @@ def judge(evidence: Evidence) -> Verdict:
     unseen = mixing.unseen_species(listed.sighted)
     proof = bool(whole and evidence.coverage.exhaustive and listed.proven[1:].all())
     return Verdict(
-        vouched, whole, proof, obstacle, stuck, unseen, flatness, evidence.gelman_rubin, distance
+        vouched, whole, obstacle, stuck, unseen, flatness, evidence.gelman_rubin, distance, proof
     )
 
 

@@ -75,29 +75,26 @@ def search(
     state: ClosureState,
     atlas: Atlas,
     saddles: SaddleSearch,
+    nodes: np.ndarray,
     rng: np.random.Generator,
-    allowances: tuple[Allowance, Allowance],
+    allowance: Allowance,
 ) -> None:
-    """Visit the lowest minima that are open while the first allowance lasts, or the least visited
-    while the second does."""
+    """Visit the open ones among some minima, the first of them first, until they are closed or the
+    allowance is spent. If none is open, spend it on the least visited."""
     local = atlas.local
     most = max(1, _ENTRIES // (_ray_count(local) * _point_count(local) * local.geometry.size))
-    count = min(most, newton_lanes(local.program))
-    while True:
-        state.grow(atlas)
-        listed = atlas.listed()
-        lacking = np.maximum(_needed(atlas) - state.quiet[listed], 0)
-        allowance = allowances[0 if lacking.any() else 1]
-        if allowance.left <= 0 or not len(listed):
-            return
-        if lacking.any():
-            nodes = np.repeat(listed, lacking)[:count]
+    count = fewest = min(most, newton_lanes(local.program))
+    spare = closed(state, atlas)[nodes].all()
+    while (before := allowance.left) > 0:
+        if spare:
+            chosen = np.resize(nodes[np.argsort(state.quiet[nodes], kind="stable")], count)
         else:
-            nodes = np.resize(listed[np.argsort(state.quiet[listed], kind="stable")], count)
-        before = allowance.left
-        _visit(state, atlas, saddles, nodes, rng)
-        affordable = len(nodes) * allowance.left / max(before - allowance.left, 1)
-        count = int(np.clip(affordable, min(count, newton_lanes(local.program)), most))
+            chosen = np.repeat(nodes, np.maximum(_needed(atlas) - state.quiet[nodes], 0))[:count]
+        if not len(chosen):
+            return
+        _visit(state, atlas, saddles, chosen, rng)
+        affordable = len(chosen) * allowance.left / max(before - allowance.left, 1)
+        count = int(np.clip(affordable, fewest, most))
 
 
 def _needed(atlas: Atlas) -> int:

@@ -26,7 +26,7 @@ _ALIGNED = 100
 """Under a loose symmetry, images are dear, so only so many minima look for neighbours."""
 _CLIMBING, _LOOSE_CLIMBING, _LOOSE_LEADS = 0.3, 0.7, 0.15
 """Shares of the allowance. Under a loose symmetry lines are poor guides, so climbs get most."""
-_CLOSING, _SPARE_CLOSING = 0.25, 0.08
+_CLOSING, _SPARE_CLOSING = 0.4, 0.15
 """The least share for searches out of the minima while some are open, and their share later."""
 _OPTIONAL = 0.2
 """The share for crossings that are not due."""
@@ -135,20 +135,29 @@ class Saddles:
         self._queue_neighbours(state, atlas)
 
     def _close(self, state: SaddlesState, atlas: Atlas, whole: Allowance) -> None:
-        """Search out of the minima with what is left, and follow up what that finds."""
-        meter, work = self._program.meter, state.allowance
-        open_ = Allowance(meter, max(whole.left, _CLOSING * work) - state.overspent)
-        spare = Allowance(meter, _SPARE_CLOSING * work - state.overspent)
-        search = SaddleSearch(state.search, atlas)
-        closure.search(state.closure, atlas, search, state.rng, (open_, spare))
-        done = closure.closed(state.closure, atlas)[atlas.listed()].all()
-        state.overspent = (
-            0.0 if done and spare.left < -work else max(0, -(spare if done else open_).left)
-        )
-        self._pick_crossings(state, atlas)
-        self._queue_neighbours(state, atlas)
-        self._work_off_queue(state, atlas, max(whole.left, _OPTIONAL * work))
-        self._queue_neighbours(state, atlas)
+        """Search out of the minima whose leads have been followed, and follow up what that finds.
+
+        A batch of visits may cost more than is allowed, and is then paid off in later steps.
+        """
+        listed = atlas.listed()
+        ready = atlas.passes.escapes()[listed] <= self._frontier(state, atlas)
+        ready[:1] = True
+        ready = listed[ready]
+        open_ = not closure.closed(state.closure, atlas)[ready].all()
+        work = max(whole.left, _CLOSING * state.allowance)
+        if not open_:
+            work = _SPARE_CLOSING * state.allowance * state.in_doubt
+        allowance = Allowance(self._program.meter, work - state.overspent)
+        if allowance.left > 0:
+            search = SaddleSearch(state.search, atlas)
+            closure.search(state.closure, atlas, search, ready, state.rng, allowance)
+            self._pick_crossings(state, atlas, only_proofs=True)
+            state.overspent = max(0, -allowance.left)
+            self._queue_neighbours(state, atlas)
+            self._work_off_queue(state, atlas, max(whole.left, _OPTIONAL * state.allowance))
+            self._queue_neighbours(state, atlas)
+        else:
+            state.overspent = -allowance.left
 
     def _work_off_queue(self, state: SaddlesState, atlas: Atlas, work: float) -> None:
         allowance = Allowance(self._program.meter, work)
@@ -209,7 +218,9 @@ class Saddles:
         if everyone:
             state.nodes_paired = count
 
-    def _pick_crossings(self, state: SaddlesState, atlas: Atlas) -> Leads:
+    def _pick_crossings(
+        self, state: SaddlesState, atlas: Atlas, only_proofs: bool = False
+    ) -> Leads:
         """Of the lowest untried crossings, one per basin and half: queue those that are due, and
         return the others.
 
@@ -227,7 +238,7 @@ class Saddles:
 
         keys = lead_keys(leads)
         tries = np.searchsorted(state.tried, keys, "right") - np.searchsorted(state.tried, keys)
-        rows = np.flatnonzero(tries < np.where(proof, _TRIES, 1))
+        rows = np.flatnonzero(tries < np.where(proof, _TRIES, not only_proofs))
         basins = leads.nodes[rows] * (BOTH + 1) + leads.halves[rows, None]
         rows = rows[np.unique(np.unique(basins, return_index=True)[1] // 2)]
         leads, proof = take((leads, proof), rows)

@@ -15,6 +15,8 @@ class RefinerState:
 
     allowance: float = 0.0
     """Evaluations for the next step."""
+    in_doubt: bool = True
+    """Whether that step should go on searching even where nothing is left to do."""
 
 
 class Coverage(NamedTuple):

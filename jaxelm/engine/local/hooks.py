@@ -9,7 +9,7 @@ from typing import NoReturn
 import jax
 import numpy as np
 
-from jaxelm.engine.local import Local, states
+from jaxelm.engine.local import Local, rules, states
 from jaxelm.engine.local.pilot import Pilot
 from jaxelm.engine.local.stationary import coordinates, place
 from jaxelm.kernels import batches
@@ -60,7 +60,7 @@ def check(local: Local, pilot: Pilot) -> None:
 def _descent(local: Local, x: np.ndarray, energy: np.ndarray) -> None:
     """The descent's own kernel stops where a step climbs, so only a failure needs another."""
     program = local.program
-    lax = local.rule._replace(noise=np.float64(_SLACK * local.window), limit=np.int64(_STEPS))
+    lax = rules.limited(local.rule, _STEPS)._replace(noise=np.float64(_SLACK * local.window))
     ends = local.descender.descend(lax, x)
     for row in np.flatnonzero(np.isin(ends.status, (STALLED, BLOCKED)))[: min(_POINTS)]:
         before = ends.energy[row]

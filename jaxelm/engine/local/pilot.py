@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxelm.engine.local import local_for, wells
 from jaxelm.engine.local.descents import Descender, Ends
-from jaxelm.engine.local.rules import make_rule, spread
+from jaxelm.engine.local.rules import limited, make_rule, spread
 from jaxelm.engine.runtime.program import Program
 from jaxelm.engine.runtime.rows import put, take
 from jaxelm.kernels.descent import CONVERGED, RUNNING, STALLED, Rule
@@ -71,7 +71,7 @@ def survey(program: Program, seconds: float = np.inf) -> Pilot:
 
     def descend(rule: Rule, old: Ends, patience: int) -> Ends:
         ends = Ends(old.x.copy(), old.energy.copy(), old.status.copy())
-        for _ in descender.working(rule._replace(limit=np.int64(patience)), ends):
+        for _ in descender.working(limited(rule, patience), ends):
             if program.clock.elapsed > deadline:
                 break
         return ends

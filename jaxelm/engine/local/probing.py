@@ -63,7 +63,7 @@ def classify(local: Local, x: np.ndarray, site: Site, stationary: np.ndarray) ->
     depth = np.where(unbroken & (change < -noise), change, np.inf).reshape(len(x), -1)
     falls = np.isfinite(depth).any(axis=1)
     lowest = points.reshape(*depth.shape, -1)[rows, np.argmin(depth, axis=1)]
-    lower = np.where(falls[:, None], lowest, x)
+    lower = np.where(np.reshape(falls, (-1, 1)), lowest, x)
     walled = np.isinf(change[..., 0]).any(axis=(1, 2)) & ~stationary
     sharp = _sharp(change, noise[..., 0])
 

@@ -19,7 +19,7 @@ _ROOF = 30
 _SIZES = (1e-50, 1e50)
 """Limits on the sizes of energy that a rule is made for, so that no square of one overflows."""
 NO_METRIC = np.zeros((0, 0))
-UNSCALED = {"zoom": 1.0, "roof": np.inf, "metric": NO_METRIC}
+UNSCALED: dict[str, Any] = {"zoom": 1.0, "roof": np.inf, "metric": NO_METRIC}
 """The descent of release 1.0, whose maps and checkpoints store none of these."""
 
 
@@ -54,6 +54,11 @@ def is_unscaled(rule: Rule) -> bool:
     return bool(rule.roof == UNSCALED["roof"])
 
 
+def limited(rule: Rule, evaluations: int) -> Rule:
+    """With another limit on the evaluations."""
+    return rule_from(as_stored(rule) | {"limit": evaluations})
+
+
 def plain(rule: Rule) -> Rule:
     """Without its metric, for the kernels that need none and are compiled once for all rules."""
     return rule._replace(metric=NO_METRIC)
@@ -61,7 +66,7 @@ def plain(rule: Rule) -> Rule:
 
 def rule_from(stored: dict[str, Any]) -> Rule:
     """The inverse of `as_stored`."""
-    stored = UNSCALED | stored
+    stored = {**UNSCALED, **stored}
     kinds = dict.fromkeys(Rule._fields, np.float64) | {"limit": np.int64}
     rule = Rule._make(kind(stored[name]) for name, kind in kinds.items())
     return rule if rule.metric.size else plain(rule)

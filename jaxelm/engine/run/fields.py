@@ -86,7 +86,7 @@ REFINER_FIELDS: dict[type[RefinerState], dict[str, str]] = {
     },
     RidgesState: _group("floods", "refiner", "limits given_up joined scanned"),
 }
-PASSING = ("allowance", "reach", "inbox")
+PASSING = ("allowance", "in_doubt", "reach", "inbox")
 """Attributes that are set anew for each step, and so are not stored."""
 
 

@@ -27,6 +27,7 @@ _FIRST_EPOCH = 16
 """In sweeps."""
 _REFINING, _CATCHING_UP = 0.8, 3.0
 """Evaluations for refinement, per evaluation of the chains; and when it alone holds the map up."""
+_UNDOUBTED = (Obstacle.NONE, Obstacle.SHORT)
 _BEHIND = (Obstacle.UNREFINED, Obstacle.OPEN)
 _CLOSING, _CLOSING_OF_LEFT = 0.15, 0.45
 """The last of the time goes to refining what the last rounds found: the first share of all of it,
@@ -138,6 +139,8 @@ class Run:
         behind = schedule.verdict is not None and schedule.verdict.obstacle in _BEHIND
         share = _CATCHING_UP if behind else _REFINING
         state.refiner.allowance = share * (evaluations - schedule.refined_at)
+        vouched = schedule.verdict is not None and schedule.verdict.obstacle in _UNDOUBTED
+        state.refiner.in_doubt = not (vouched and self._budget.stop_early)
         try:
             self._refiner.step(state.refiner, self._atlas)
         except OutOfTime:
@@ -156,7 +159,8 @@ class Run:
             evidence = gather(self._atlas, state.explorer, mixing, coverage, state.history)
         verdict = state.schedule.verdict = judge(evidence)
         state.history.note_check(evidence, verdict)
-        weighed = verdict.whole and decision is not Decision.GO_ON and self._precise()
+        nearly = verdict.whole or verdict.obstacle is Obstacle.OPEN
+        weighed = nearly and decision is not Decision.GO_ON and self._precise() and verdict.whole
         searched = verdict.proof or self._searched()
         state.schedule.finished = searched and (verdict.stuck or weighed)
         # Finishing takes about as long as a few checks, and longer the more has been sampled.

@@ -91,7 +91,12 @@ AWKWARD = {
     "name",
     ["custom_vjp", *(pytest.param(n, marks=pytest.mark.slow) for n in ("while_loop", "callback"))],
 )
-def test_any_gradient_will_do(name):
+def test_any_gradient_will_do(name, request):
+    if name == "callback":
+        with pytest.raises(ValueError, match="jax_enable_x64"):
+            explore(hard.boxed(AWKWARD[name], 2, 2))
+        jax.config.update("jax_enable_x64", True)
+        request.addfinalizer(lambda: jax.config.update("jax_enable_x64", False))
     landscape = explore(hard.boxed(AWKWARD[name], 2, 2), max_steps=600, chains=16)
     assert hard.is_right(hard.case("box 3"), landscape)
     assert landscape.verified(0, 1)

@@ -72,7 +72,7 @@ def _polish_once(
     """Also returns, for each failure, a lower point to go on from."""
     starts = x
     x, site, done = fall(local, x)
-    stuck = np.flatnonzero(~done & np.isfinite(site.energy))
+    stuck = np.flatnonzero(~done & _resolved(local, site))
     if first and len(stuck):  # On an ordinary slope another descent is far cheaper than BFGS.
         gained = local.program.evaluate(starts[stuck]) - site.energy[stuck]
         stuck = stuck[gained < _HEADWAY * site.promise[stuck]]
@@ -84,7 +84,8 @@ def _polish_once(
         if len(rows := stuck[~ends.known]):
             put([x, site, done], rows, list(fall(local, x[rows])))
 
-    strict = done & (site.curvatures[:, 0] > flat_curvature(local, site)[:, 0])
+    resolved = _resolved(local, site)
+    strict = resolved & done & (site.curvatures[:, 0] > flat_curvature(local, site)[:, 0])
     strict[strict] = _as_foretold(local, take(site, np.flatnonzero(strict)))
     softest = np.where(strict, site.curvatures[:, 0], 1)
     stiffest = np.where(strict, site.curvatures[:, -1], 1)
@@ -92,10 +93,17 @@ def _polish_once(
     radius *= np.sqrt(2 * local.window_at(site.energy))
     radius = np.clip(radius, *np.multiply(_RADII, local.rule.zoom))
     found = probing.Bottoms(np.select([strict, familiar], [STRICT, KINK], FAILED), radius, x.copy())
-    rest = np.flatnonzero(~strict & ~familiar & (done | settled) & np.isfinite(site.energy))
+    rest = np.flatnonzero(resolved & ~strict & ~familiar & (done | settled))
     for part in chunks(len(rest), _PROBED_AT_ONCE):
         put(found, rest[part], probing.classify(local, *take((x, site, done), rest[part])))
     return Minima(x, site.energy.copy(), found.shape, found.radius), site, found.lower
+
+
+def _resolved(local: Local, site: Site) -> np.ndarray:
+    """Whether coordinates are fine enough. In a valley that is only a few of their last digits
+    wide, any point passes for a minimum."""
+    noise = noise_near(local.rule, site.energy, site.curvatures)
+    return np.isfinite(site.energy) & (noise < local.window_at(site.energy))
 
 
 def _as_foretold(local: Local, site: Site) -> np.ndarray:

@@ -5,7 +5,9 @@ The kernels batch the energy, take its gradient in reverse mode and differentiat
 may not batch. Each is made up for here or, for second derivatives, in `Objective.linearized`.
 """
 
+import re
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -59,6 +61,18 @@ def made_usable(energy: Function, geometry: Any, data: Any) -> Usable:
     if error:
         energy = _with_slope(energy, slope)
     return Usable(energy, refusal(_batched(partial(_curvature, energy))) is None)
+
+
+def require_wide_callbacks(program: str) -> None:
+    """JAX runs callbacks on threads of its own, which heed only its global setting of 64 bits."""
+    if not re.search(r"f64\[[\d,]*\] = pure_callback", program):
+        return
+    with ThreadPoolExecutor(1) as elsewhere:
+        if not elsewhere.submit(getattr, jax.config, "jax_enable_x64").result():
+            raise ValueError(
+                "The energy has a pure_callback, whose numbers JAX would round to float32. Call "
+                'jax.config.update("jax_enable_x64", True) first.'
+            )
 
 
 def _batched(function: Function) -> Function:

@@ -85,6 +85,7 @@ def _inspect(problem: Problem, float32: bool) -> Inspection:
         for name in [name for name in traces if name.startswith("energy")]:
             frozen[name], twice = derivatives.made_usable(frozen[name], geometry, problem.data)
         hooks = dataclasses.replace(hooks, traces=frozen, twice_differentiable=twice)
+        derivatives.require_wide_callbacks(str(traces["energy"].program))
 
     programs = [trace.program.jaxpr for trace in traces.values()]
     containment = jax.make_jaxpr(geometry.contains)(x)  # It may factorise too.

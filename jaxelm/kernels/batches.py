@@ -3,6 +3,7 @@
 from functools import partial
 
 import jax
+import jax.numpy as jnp
 from jax import Array
 
 from jaxelm.kernels import neighbours
@@ -16,6 +17,22 @@ _SLACK = 1e-7
 def evaluate(objective: Objective, x: Array) -> Array:
     """Energies, as the user's function returns them."""
     return jax.vmap(objective.raw_energy)(x)
+
+
+def slopes_along_modes(objective: Objective, x: Array) -> tuple[Array, Array]:
+    """The energy's slope along each zero mode, and its steepest slope; in the space's units."""
+    unit = objective.geometry.unit
+    gradient = jax.vmap(jax.grad(objective.raw_energy))(x) * unit
+    modes = jax.vmap(objective.zero_modes)(x) / unit
+    slopes = jnp.sum(modes * gradient[:, None], axis=-1) / (
+        jnp.linalg.norm(modes, axis=-1) + 1e-300
+    )
+    return slopes, jnp.linalg.norm(gradient, axis=-1)
+
+
+def improve(objective: Objective, x: Array) -> Array:
+    """One step of the problem's own descent."""
+    return jax.vmap(objective.improve)(x)
 
 
 def confine(objective: Objective, x: Array) -> tuple[Array, Array]:
@@ -46,10 +63,10 @@ def place(objective: Objective, u: Array) -> Array:
     return jax.vmap(objective.geometry.charts().smooth.point)(u)
 
 
-def coordinates(objective: Objective, x: Array) -> tuple[Array, Array]:
-    """Coordinates in the smooth chart and in the sampling chart."""
+def coordinates(objective: Objective, x: Array) -> tuple[Array, ...]:
+    """Coordinates in the smooth chart, the sampling chart and the chart of the flow."""
     charts = objective.geometry.charts()
-    return jax.vmap(charts.smooth.coords)(x), jax.vmap(charts.sampling.coords)(x)
+    return tuple(jax.vmap(c.coords)(x) for c in (charts.smooth, charts.sampling, charts.flow))
 
 
 def changes(objective: Objective, x: Array) -> tuple[Array, Array]:

@@ -2,8 +2,13 @@
 
 Projected Armijo steps are capped, and sized by the change of the gradient so that they track the
 flow and do not hop ridges. Once steps are short, or many, L-BFGS takes over under the same cap.
+
+Nothing but the cap limits a step from above, and a step may double the last, so a descent crosses
+any number of decades. What counts as short is set by the wells, through the rule's zoom.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -21,11 +26,12 @@ HUGE = 1e100
 TINY = 1 / HUGE
 
 _FIRST_STEP = 0.125
-"""The first step, as a share of the cap."""
-_FLOW_STEPS = 60
-"""Steps that follow the flow at most. By then the basin is seldom in doubt."""
+"""The first step, as a share of the zoomed cap."""
+_FLOW_STEPS, _STEPS_PER_FOLD = 60, 8
+"""Steps that follow the flow at most, and more for each factor of e in the zoom. By then the basin
+is seldom in doubt."""
 _SHORT_STEP = 1e-3
-"""In the space's units. No ridge is expected to hide in a shorter step."""
+"""Zoomed. No ridge is expected to hide in a shorter step."""
 _GRADIENT_CHANGE = 0.5
 """The share by which a step along the flow may change the gradient."""
 _ARMIJO = 1e-4
@@ -37,7 +43,9 @@ _RETREAT = 0.3
 _LEAST_COSINE = 1e-10
 """Between a step and its change of gradient, for the pair to count as convex."""
 _STALLED_STEP, _BLOCKED_STEP = 1e-11, 1e-9
-"""In the space's units: steps so short that no other will help."""
+"""Zoomed: steps so short that no other will help."""
+RESOLUTION = 2e-16
+"""In the space's units: the shortest step that coordinates can hold."""
 _PAIRS = 8
 """Steps that L-BFGS remembers."""
 
@@ -81,10 +89,16 @@ class Flow:
         return self._objective.geometry.charts().flow.point(coords)
 
     def evaluate(self, rule: Rule, coords: Array) -> tuple[Array, Array]:
-        """The energy, and a gradient that is always finite."""
+        """The compressed energy, and a gradient of it that is always finite."""
         slope = jax.value_and_grad(lambda u: self._objective.raw_energy(self.leave(u)))
         energy, gradient = slope(coords)
-        return energy, jnp.clip(jnp.where(jnp.isnan(gradient), 0, gradient), -HUGE, HUGE)
+        gradient *= jnp.where(jnp.abs(energy) > rule.roof, rule.roof / jnp.abs(energy), 1)
+        gradient = jnp.clip(jnp.where(jnp.isnan(gradient), 0, gradient), -HUGE, HUGE)
+        return rule.compressed(energy), gradient
+
+    def energy(self, rule: Rule, value: Array) -> Array:
+        """The energy that a compressed one stands for."""
+        return rule.expanded(value)
 
     def tangent(self, coords: Array, gradient: Array) -> Array:
         """Each lane's gradient without the part that would push it through a bound."""
@@ -94,6 +108,16 @@ class Flow:
         """Each lane's nearest coordinates in the space."""
         return jax.vmap(self._objective.geometry.charts().flow.clip, -1, -1)(coords)
 
+    def _free(self, rule: Rule, state: Descents, info: Array) -> Array:
+        """The lanes of L-BFGS whose way down in the metric leads off any bound that they are on.
+
+        They heed no bound, since a gradient with entries left out points across a narrow valley.
+        """
+        memory = Memory(*state.memory)
+        way = rule.metric @ memory.gradient
+        inward = jnp.all(self.tangent(state.at, way) == way, axis=0)
+        return inward & ~memory.following & (state.evaluations > 0)
+
     def step(self, rule: Rule, state: Descents, energy: Array, info: Array) -> Descents:
         """Judge each lane's trial, whose gradient is `info`, and choose its next."""
         once = Fence(rule.cap)
@@ -102,6 +126,10 @@ class Flow:
         before = self.tangent(state.at, old.gradient)
         after = self.tangent(state.trial, info)
         turn = self.tangent(state.at, info) - before
+        if rule.metric.size:
+            free = jax.lax.cond(rule.metric[0, 0] > 0, self._free, _nowhere, rule, state, info)
+            before = jnp.where(free, old.gradient, before)
+            after = jnp.where(free, info, after)
         move = state.trial - state.at
         change = after - before
         pairs = [(old.gradient, move), (info, move), (move, change), (move, move)]
@@ -110,20 +138,26 @@ class Flow:
         slope, new_slope, curvature, move_size, turn_size, before_size, change_size = dots
 
         finite = jnp.isfinite(energy)
+        short = length < _SHORT_STEP * rule.zoom
         armijo = energy <= state.energy + _ARMIJO * jnp.minimum(slope, 0) + rule.noise
         # A ridge inside the step would spoil the trapezoid rule for the change of energy.
         surprise = jnp.abs(energy - state.energy - (slope + new_slope) / 2)
-        smooth = (surprise <= _SURPRISE * jnp.abs(slope) + rule.noise) | (length < _SHORT_STEP)
+        smooth = (surprise <= _SURPRISE * jnp.abs(slope) + rule.noise) | short
         on_course = ~old.following | (turn_size <= before_size)
         good = once(finite & (first | (armijo & smooth & on_course)))
 
         convex = once(curvature > _LEAST_COSINE * jnp.sqrt(move_size * change_size))
         learn = good & ~first & convex
-        settling = (state.evaluations >= _FLOW_STEPS) | (convex & (length < _SHORT_STEP))
+        flow_steps = _FLOW_STEPS - _STEPS_PER_FOLD * jnp.log(rule.zoom)
+        settling = (state.evaluations >= flow_steps) | (convex & short)
         following = once(first | (old.following & ~settling))
         grown = jnp.where(following, 2 * length, jnp.maximum(old.radius, 2 * length))
         radius = jnp.where(good, grown, _RETREAT * length)
-        radius = once(jnp.minimum(jnp.where(first, rule.cap * _FIRST_STEP, radius), rule.cap))
+        radius = jnp.where(first, _FIRST_STEP * rule.cap * rule.zoom, radius)
+        radius = once(jnp.minimum(radius, rule.cap))
+        shaped = _preconditioner(rule)
+        if rule.metric.size:
+            change_size = dot(change, shaped(change))
         weight = once(jax.lax.rsqrt(jnp.where(learn, curvature, 1)))
 
         def remembered(pairs: Array, newest: Array) -> Array:
@@ -142,7 +176,7 @@ class Flow:
         )
         at = once(jnp.where(good, state.trial, state.at))
         gradient = once(jnp.where(good, after, before))
-        newton = self.tangent(at, jnp.where(gradient == 0, 0, _two_loop(memory, gradient)))
+        newton = self.tangent(at, jnp.where(gradient == 0, 0, _two_loop(memory, shaped, gradient)))
         (promise,), (steepness,) = measure([(newton, gradient)], [gradient])
 
         # Following the flow: a second-order step that lets the gradient change by a set share.
@@ -162,13 +196,14 @@ class Flow:
 
         spent = (promise < rule.tolerance) & (state.energy - energy < 100 * rule.tolerance)
         done = (learn & ~following & spent) | (good & (steepness <= TINY))
-        stalled = ~first & (length < _STALLED_STEP)
+        stalled = ~first & (length < jnp.maximum(_STALLED_STEP * rule.zoom, RESOLUTION))
+        blocked = ~finite & (length < jnp.maximum(_BLOCKED_STEP * rule.zoom, 10 * RESOLUTION))
         status = jnp.where(done, CONVERGED, jnp.where(stalled, STALLED, RUNNING))
         return Descents(
             at=at,
             energy=jnp.where(good, energy, state.energy),
             trial=self.clip(at - stretch * direction),
-            status=jnp.where(~finite & (length < _BLOCKED_STEP), BLOCKED, status),
+            status=jnp.where(blocked, BLOCKED, status),
             evaluations=state.evaluations + 1,
             memory=tuple(memory),
         )
@@ -198,7 +233,18 @@ def longest(vector: Array) -> Array:
     return jnp.max(jnp.abs(vector), axis=0)
 
 
-def _two_loop(memory: Memory, gradient: Array) -> Array:
+def _nowhere(rule: Rule, state: Descents, info: Array) -> Array:
+    return jnp.zeros(state.energy.shape, bool)
+
+
+def _preconditioner(rule: Rule) -> Callable[[Array], Array]:
+    """The product with the rule's metric. One kernel serves rules with and without."""
+    if not rule.metric.size:
+        return lambda vector: vector
+    return partial(jax.lax.cond, rule.metric[0, 0] > 0, lambda v: rule.metric @ v, lambda v: v)
+
+
+def _two_loop(memory: Memory, shaped: Callable[[Array], Array], gradient: Array) -> Array:
     """The product of L-BFGS's inverse Hessian with the gradient."""
 
     def back(q: Array, pair: tuple[Array, Array]) -> tuple[Array, Array]:
@@ -212,4 +258,4 @@ def _two_loop(memory: Memory, gradient: Array) -> Array:
 
     q, alphas = jax.lax.scan(back, gradient, (memory.steps, memory.changes))
     triples = (memory.steps, memory.changes, alphas)
-    return jax.lax.scan(forth, memory.scale * q, triples, reverse=True)[0]
+    return jax.lax.scan(forth, memory.scale * shaped(q), triples, reverse=True)[0]

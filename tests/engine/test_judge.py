@@ -21,6 +21,7 @@ def sound(**changes):
         zeros,
         energy > 0,
         zeros > 0,
+        zeros == 0,
     )
     halves = Halves(1 - np.eye(COUNT), np.stack([barriers] * 2))
     visits = np.ones((COUNT + 1, 24))
@@ -45,6 +46,7 @@ def test_sound_evidence_vouches_for_all():
 @pytest.mark.parametrize(
     ("evidence", "obstacle"),
     [
+        (spoilt(21, closed=False), Obstacle.OPEN),
         (spoilt(21, found_at=0.6 * STEPS), Obstacle.NEW),
         (spoilt(21, sighted=np.arange(16) < 2), Obstacle.RARE),
         (spoilt(21, sighted=np.arange(16) % 2 == 0), Obstacle.RARE),

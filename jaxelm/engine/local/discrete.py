@@ -3,7 +3,8 @@
 import numpy as np
 
 from jaxelm.engine.local import plateaus, states
-from jaxelm.engine.local.interface import Local, Minima
+from jaxelm.engine.local.descents import Ends
+from jaxelm.engine.local.interface import Known, Local, Minima
 from jaxelm.kernels import batches
 
 _GLANCE = 8
@@ -32,9 +33,15 @@ class Discrete(Local):
         """Begin to compile the kernel that polishing needs."""
         self.program.prepare(batches.changes, self.program.reference[None])
 
-    def polish(self, x: np.ndarray, fit: bool = False) -> tuple[Minima, None]:
+    def polish(
+        self, x: np.ndarray, fit: bool = False, known: Known | None = None
+    ) -> tuple[Minima, None]:
         """The minimum below each end of a descent."""
         return plateaus.polish(self, x), None
+
+    def finish(self, ends: Ends) -> Ends:
+        """A descent here is exact."""
+        return ends
 
     def no_climb(self, a: np.ndarray, b: np.ndarray, energy: np.ndarray) -> np.ndarray:
         """The way changes the coordinates in their order."""
@@ -57,6 +64,10 @@ class Discrete(Local):
 
     def saddle_in(self, route: np.ndarray) -> None:
         """There are no saddles."""
+
+    def crosses_kink(self, route: np.ndarray) -> bool:
+        """There are no kinks."""
+        return False
 
     def top_of(self, route: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
         """A route's highest state. There are no saddles."""

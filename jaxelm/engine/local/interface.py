@@ -1,6 +1,7 @@
 """What the engine asks about single points, in any space."""
 
 import abc
+from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple
 
@@ -15,6 +16,10 @@ FAILED = -1
 """In place of a minimum's shape: the point is none."""
 
 
+Known = Callable[[np.ndarray, np.ndarray], np.ndarray]
+"""Whether each of some points, with its energy, is at a minimum that has been verified."""
+
+
 class Gaussians(NamedTuple):
     """Gaussians at minima, in the sampling chart."""
 
@@ -26,7 +31,7 @@ class Gaussians(NamedTuple):
 
 
 class Minima(NamedTuple):
-    """Polished points. `shape` is STRICT, FLAT or KINK for a minimum, and otherwise FAILED."""
+    """Polished points. `shape` is how a minimum was verified, and otherwise FAILED."""
 
     x: np.ndarray
     energy: np.ndarray
@@ -48,8 +53,17 @@ class Local(abc.ABC):
         self.program = program
         self.geometry = program.geometry
         self.rule = rule
+        self.plain_rule = rules.plain(rule)
         self.window = rules.window(rule)
         """How far above its minimum a converged descent may stop."""
+
+    def window_at(self, energy: np.ndarray) -> np.ndarray:
+        """The window, which is relative at energies of great size."""
+        return self.window * self.rule.stretch(energy)
+
+    def noise_at(self, energy: np.ndarray) -> np.ndarray:
+        """Changes of these energies that are smaller than this are rounding."""
+        return self.rule.noise * self.rule.stretch(energy)
 
     @cached_property
     def descender(self) -> Descender:
@@ -75,8 +89,17 @@ class Local(abc.ABC):
         """Begin to compile the kernels that polishing needs."""
 
     @abc.abstractmethod
-    def polish(self, x: np.ndarray, fit: bool = False) -> tuple[Minima, Gaussians | None]:
-        """The verified minimum below each end of a descent and, if asked and able, its Gaussian."""
+    def polish(
+        self, x: np.ndarray, fit: bool = False, known: Known | None = None
+    ) -> tuple[Minima, Gaussians | None]:
+        """The verified minimum below each end of a descent and, if asked and able, its Gaussian.
+
+        A slow search may stop, and be left unverified, at a point that is `known`.
+        """
+
+    @abc.abstractmethod
+    def finish(self, ends: Ends) -> Ends:
+        """Some ends, taken further down by whatever is surer than the descent, but not verified."""
 
     @abc.abstractmethod
     def no_climb(self, a: np.ndarray, b: np.ndarray, energy: np.ndarray) -> np.ndarray:
@@ -97,6 +120,10 @@ class Local(abc.ABC):
     @abc.abstractmethod
     def saddle_in(self, route: np.ndarray) -> np.ndarray | None:
         """The saddle of a verified route, if the route names it."""
+
+    @abc.abstractmethod
+    def crosses_kink(self, route: np.ndarray) -> bool:
+        """Whether the energy has a kink at a route's highest point."""
 
     @abc.abstractmethod
     def top_of(self, route: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:

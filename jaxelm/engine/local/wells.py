@@ -1,0 +1,101 @@
+"""The size of the wells around some ends of descents.
+
+Near a minimum the energy rises as a power of the distance: the square in a smooth well, the first
+power at a kink. A power law has no scale. The well's own length is where that law gives way, and
+its depth is the rise there. Neither depends on the bounds, or on anything far from the well.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxelm.engine.local import Local, conditioning, states
+from jaxelm.engine.local.rules import NO_METRIC
+from jaxelm.engine.local.stationary import expansion, place
+from jaxelm.kernels.newton import Site
+
+_DISTANCES = np.geomspace(1e-16, 0.5, 41)
+"""In the smooth chart."""
+_RAYS = 3
+_HARMONIC = 0.2
+"""The share by which a rise may miss what the curvature foretells. Nearer in, terms that cancel
+can hide a part of it."""
+_CLEAR = 1e4
+"""A rise is clear of rounding at so many times the least change that shows at all."""
+_OFF_CENTRE = 30
+"""The law is read from so many times the distance by which the end misses its minimum."""
+_DEPARTURE = 0.5
+"""The change of exponent at which the law has given way."""
+_GENTLE = 0.1
+"""The quantile of a state's uphill moves that is its depth. The others may meet a penalty."""
+
+
+class Wells(NamedTuple):
+    """One entry for each end whose well has a scale."""
+
+    lengths: np.ndarray
+    depths: np.ndarray
+    metric: np.ndarray = NO_METRIC
+    """Their common shape; see `conditioning`."""
+
+
+def measure(local: Local, x: np.ndarray) -> Wells:
+    """The wells of some ends, lowest first, which must be as low as rounding lets them get."""
+    if local.geometry.discrete:
+        return Wells(*np.reshape(_among_neighbours(local, x), (-1, 2)).T)
+    site = expansion(local, x)
+    lengths, depths = np.reshape(_along_rays(local, site), (-1, 2)).T
+    return Wells(lengths, depths, conditioning.metric(local, site))
+
+
+def _among_neighbours(local: Local, x: np.ndarray) -> list[tuple[float, float]]:
+    sizes = []
+    for energy, changes in zip(*states.changes(local.program, x), strict=True):
+        finite = np.abs(changes[np.isfinite(changes)])
+        rounding = _CLEAR * local.program.epsilon * (abs(energy) + min(finite.max(initial=0), 1))
+        if len(uphill := finite[finite > rounding]):
+            sizes.append((1.0, float(np.quantile(uphill, _GENTLE, method="lower"))))
+    return sizes
+
+
+def _along_rays(local: Local, site: Site) -> list[np.ndarray]:
+    """If some wells rise as their curvature foretells, the others do not count."""
+    shares = np.random.default_rng(0).normal(size=(_RAYS, site.curvatures.shape[1]))
+    shares /= np.linalg.norm(shares, axis=1, keepdims=True)
+    rays = np.nan_to_num(shares @ site.axes)
+    offsets = np.stack([rays, -rays], axis=2)[..., None, :] * np.append(0, _DISTANCES)[:, None]
+    energy = local.program.evaluate(
+        place(local.program, site.coords[:, None, None, None] + offsets)
+    )
+    with np.errstate(all="ignore"):  # Whatever is not finite fails the comparisons.
+        changes = energy[..., 1:] - energy[..., :1]
+        rise = np.sum(changes / 2, axis=2)
+        foretold = (site.curvatures @ shares.T**2)[..., None] * _DISTANCES**2 / 2
+        harmonic = np.abs(rise / foretold - 1) < _HARMONIC
+        harmonic &= changes.min(axis=2) > foretold / 2
+        harmonic = harmonic[..., :-2] & harmonic[..., 1:-1] & harmonic[..., 2:]
+        sizes: list[list[tuple[float, float]]] = [[] for _ in rise]
+        for end, ray in np.ndindex(*rise.shape[:2]):
+            onsets = (
+                np.flatnonzero(harmonic[end, ray]) if harmonic.any() else _clear(changes[end, ray])
+            )
+            if len(onsets):
+                sizes[end] += _end_of_law(rise[end, ray], onsets[0])
+    return [np.median(size, axis=0) for size in sizes if size]
+
+
+def _clear(changes: np.ndarray) -> np.ndarray:
+    """The distances at which both sides of a ray rise clear of rounding and of the end's offset."""
+    lower, visible = changes.min(axis=0), np.abs(changes).max(axis=0)
+    clear = np.flatnonzero(lower / _CLEAR > visible[np.argmax(visible > 0)])
+    near = slice(clear[0] if len(clear) else 0)
+    missed = _DISTANCES[near][lower[near] < -visible[near] / 2].max(initial=0)
+    return clear[_DISTANCES[clear] >= _OFF_CENTRE * missed]
+
+
+def _end_of_law(rise: np.ndarray, first: int) -> list[tuple[float, float]]:
+    """The length and the depth on one ray, if a law holds from the distance number `first` on."""
+    exponents = np.diff(np.log(rise[first:])) / np.diff(np.log(_DISTANCES[first:]))
+    holds = (np.abs(exponents - exponents[:1]) < _DEPARTURE) & (exponents > _DEPARTURE)
+    held = int(np.argmin(np.append(holds, False)))
+    return [(float(_DISTANCES[first + held]), float(rise[first + held]))] if held >= 2 else []

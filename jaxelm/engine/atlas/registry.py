@@ -99,8 +99,10 @@ class Registry:
 
         Each end stands for `counts` descents.
         """
-        labels = np.full(len(ends.x), POOL)
+        labels = self.recognise(ends)
         rows = self._eligible(ends)
+        rows = rows[labels[rows] == POOL]
+        ends = self.local.resumed(ends, rows)
         features = self.local.program.fingerprint(ends.x[rows])
         labels[rows] = self.shadow.match(self.nodes, features, ends.energy[rows])
         rows, features = take((rows, features), labels[rows] == POOL)

@@ -41,7 +41,9 @@ _KICKS = 4
 _ECHOES = 2
 _DIPS = 24
 """The most that begin at dips."""
-_ENTRIES = 2**21
+_SHARING = 8
+"""Lanes for each visit of a batch. Smaller batches mostly wait for their slowest searches."""
+_ENTRIES = 2**22
 """Coordinates of the points on rays that are held at once."""
 
 
@@ -83,7 +85,7 @@ def search(
     allowance is spent. If none is open, spend it on the least visited."""
     local = atlas.local
     most = max(1, _ENTRIES // (_ray_count(local) * _point_count(local) * local.geometry.size))
-    count = fewest = min(most, newton_lanes(local.program))
+    count = fewest = min(most, max(newton_lanes(local.program), local.program.lanes // _SHARING))
     spare = closed(state, atlas)[nodes].all()
     while (before := allowance.left) > 0:
         if spare:

@@ -139,7 +139,8 @@ class Saddles:
 
         A batch of visits may cost more than is allowed, and is then paid off in later steps.
         """
-        listed = atlas.listed()
+        if not len(listed := atlas.listed()):
+            return
         ready = atlas.passes.escapes()[listed] <= self._frontier(state, atlas)
         ready[:1] = True
         ready = listed[ready]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from jaxelm.engine.local import creases, lines, polishing, stationary
+from jaxelm.engine.local import creases, lines, polishing, rules, stationary
 from jaxelm.engine.local.descents import Ends
 from jaxelm.engine.local.interface import Gaussians, Known, Local, Minima
 from jaxelm.engine.runtime.program import Program
@@ -16,6 +16,7 @@ _GRAINS = (1e-2, 1e-4)
 """Zoomed."""
 _KINK_STEPS = np.array([1e-5, 1e-4])
 """Zoomed."""
+_RESTARTS = 3
 _BENDS = 12
 """How often a segment of a path may be halved and let down."""
 
@@ -54,6 +55,22 @@ class Continuous(Local):
         minima, site = polishing.polish(self, x, known)
         fit = fit and self.gaussian_dim > 0
         return minima, polishing.fit_gaussians(self, minima, site) if fit else None
+
+    def resumed(self, ends: Ends, rows: np.ndarray) -> Ends:
+        """A cliff or a bound can spoil the curvature that L-BFGS remembers, so that it stops on a
+        slope. Beginning afresh is far cheaper there than Newton's method."""
+        if rules.is_unscaled(self.rule):
+            return ends
+        ends = Ends(*map(np.copy, ends))
+        for _ in range(_RESTARTS):
+            status, high = ends.status[rows], ends.energy[rows] > self.rule.roof
+            rows = rows[(status == STALLED) | ((status == CONVERGED) & high)]
+            if not len(rows):
+                break
+            before = ends.energy[rows]
+            put(ends, rows, self.descend(ends.x[rows]))
+            rows = rows[ends.energy[rows] < before - rules.spread(self.rule)]
+        return ends
 
     def finish(self, ends: Ends) -> Ends:
         """By Newton's method, after BFGS where the descent ran out. Conditioning slows neither."""

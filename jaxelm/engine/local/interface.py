@@ -74,6 +74,10 @@ class Local(abc.ABC):
         """Descend from every point."""
         return self.descender.descend(self.rule, x)
 
+    def resumed(self, ends: Ends, rows: np.ndarray) -> Ends:
+        """The ends, with another descent from those of some rows that may have stopped short."""
+        return ends
+
     @property
     @abc.abstractmethod
     def polish_lanes(self) -> int:

@@ -67,13 +67,15 @@ def survey(program: Program, seconds: float = np.inf) -> Pilot:
     energies = program.evaluate(starts)
     descender = Descender(program)
     descender.prepare(make_rule(1, 1, 0)).ready()
-    deadline = program.clock.elapsed + seconds
 
     def descend(rule: Rule, old: Ends, patience: int) -> Ends:
+        nonlocal seconds
+        deadline = program.clock.elapsed + seconds
         ends = Ends(old.x.copy(), old.energy.copy(), old.status.copy())
         for _ in descender.working(limited(rule, patience), ends):
             if program.clock.elapsed > deadline:
                 break
+        seconds = deadline - program.clock.elapsed
         return ends
 
     # Bounds and walls can dwarf the landscape, so every scale is taken from the wells themselves.

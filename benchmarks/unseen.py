@@ -2,8 +2,9 @@
 
 python -m benchmarks.unseen [RUNS]
 
-Each basin is a dent in a plane, inside a ball that no descent enters or leaves. So its share of
-descents from uniform points is its share of the volume.
+The energy is a bowl, with a pocket in some corners of its box. A pocket is the part of a ball that
+lies in the box, and no descent enters or leaves it. So its share of descents from uniform points is
+its share of the volume.
 """
 
 import sys
@@ -20,21 +21,19 @@ BALL = np.pi**2 / 2
 
 
 def energy(x, data):
-    """Outside, every descent slides into one corner. The dents' rims are cliffs that face out."""
-    squares = jnp.sum((x - data["centres"]) ** 2, axis=1) / data["radius"] ** 2
-    return jnp.where(squares.min() < 1, 10 + squares.min(), jnp.sum(x))
+    squares = jnp.sum((x - data["corners"]) ** 2, axis=1) / data["radius"] ** 2
+    return jnp.sum((x - 0.5) ** 2) + jnp.minimum(squares.min() - 1, 0) / 2
 
 
 def attempt(seed):
     rng = np.random.default_rng(seed)
-    share = 10 ** rng.uniform(-3.7, -2.2)
+    share = 10 ** rng.uniform(-4.5, -2.8)
     corners = rng.permutation(2**DIM)[:PLANTED, None] >> np.arange(DIM) & 1
-    centres = 0.25 + corners / 2 + rng.uniform(-0.05, 0.05, corners.shape)
-    data = {"centres": centres, "radius": (share / BALL) ** (1 / DIM)}
+    data = {"corners": 1.0 * corners, "radius": 2 * (share / BALL) ** (1 / DIM)}
     problem = jaxelm.Problem(energy, spaces.Box(np.zeros(DIM), 1), data)
     steps = int(10 ** rng.uniform(3, 4.3))
     found = jaxelm.explore(problem, seed=seed, max_steps=steps, progress=False)
-    missed = np.sum(np.isclose(found.energies, 10)) < PLANTED
+    missed = len(found) < 1 + PLANTED
     return missed, missed and found.report.unseen_share < share
 
 

@@ -172,7 +172,7 @@ def _boxed(rng, kind):
     functions = [shapes[rng.integers(len(shapes))](rng, count) for count in _counts(rng, dim)]
     points, energies, barriers = _tree(functions, -_REACH, _REACH, False)
     points = np.pad(points, ((0, 0), (0, dim - len(functions))))
-    quartic = rng.choice([0, 0.1], dim - len(functions))
+    quartic = rng.choice([0, 0.1], dim - len(functions)) * rng.choice([0, 1])
 
     condition = float(10.0 ** rng.choice([0, 0, 0, 1, 2, 4, 6, 8])) if dim > 1 else 1.0
     stretch = condition ** (rng.permutation(np.linspace(0, 0.5, dim)))

@@ -57,6 +57,8 @@ class Site(NamedTuple, Generic[Values]):
     """One row per curvature."""
     promise: Values
     """How much energy separates the point from the stationary point of the expansion."""
+    slopes: Values
+    """Along the axes."""
 
 
 def flat_below(curvatures: Any, tolerance: Any) -> Any:
@@ -125,7 +127,7 @@ def _step(objective: Objective, rule: Rule, climb: Array, search: Search) -> tup
         jnp.where(fine.any(), points[best], search.x), axes[followed], jnp.minimum(radius, _LONGEST)
     )
     promise = jnp.sum(slopes * (slopes / jnp.maximum(stiffness, flat))) / 2
-    return new, Site(u, energy, curvatures, axes, promise)
+    return new, Site(u, energy, curvatures, axes, promise, slopes)
 
 
 def finite(x: Array) -> Array:

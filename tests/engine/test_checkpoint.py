@@ -117,8 +117,9 @@ def test_a_checkpoint_of_version_1_gives_its_map_and_goes_on(name, tmp_path):
         assert cases.is_right(oracles.rastrigin(2), longer)
 
 
-def test_a_stored_checkpoint_of_version_2_goes_on_to_the_right_map(tmp_path):
-    path = shutil.copy(FIXTURE.with_name("camel_checkpoint_v2.npz"), tmp_path)
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_stored_checkpoint_goes_on_to_the_right_map(version, tmp_path):
+    path = shutil.copy(FIXTURE.with_name(f"camel_checkpoint_v{version}.npz"), tmp_path)
     assert explore(models.camel(), max_steps=400, checkpoint=path, **MADE_WITH).report.steps == 400
     longer = explore(models.camel(), max_steps=20_000, checkpoint=path, **MADE_WITH)
     assert longer.converged

@@ -1,5 +1,7 @@
 """Wide spaces, walls, shelves and hidden basins; and a sample of generated energies."""
 
+import re
+
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -13,7 +15,11 @@ QUICK = ["box 500", "box 100000", "wall 1e+300", "kinked valley", "eggbox"]
 SLOW = [name for name in hard.CASES if name not in QUICK and "needle" not in name]
 
 
-@pytest.mark.parametrize("name", QUICK + [pytest.param(n, marks=pytest.mark.slow) for n in SLOW])
+def slow_after(count, values):
+    return [pytest.param(v, marks=[pytest.mark.slow] * (k >= count)) for k, v in enumerate(values)]
+
+
+@pytest.mark.parametrize("name", slow_after(len(QUICK), QUICK + SLOW))
 def test_the_map_is_right_and_vouched_for(name):
     case = hard.case(name)
     landscape = explore(case.problem, max_steps=300_000 if name in SLOW else 60_000)
@@ -23,6 +29,43 @@ def test_the_map_is_right_and_vouched_for(name):
     assert ("kink" in words) == (name == "kinked valley")
     assert ("flat bottom" in words) == (name == "shells")
     assert "whole landscape" not in words
+
+
+def two_wells(rise, dim, blend=jnp.minimum):
+    """Far from its two bottoms, at 0 and 0.3, it looks like one well at every distance."""
+    return hard.boxed(lambda x: blend(rise(x - 2), 0.3 + rise(x + 2)), 1e5, dim)
+
+
+def softly(a, b):
+    return -jnp.logaddexp(-a, -b)
+
+
+BOTTOMS = {
+    "Gaussians that ignore a coordinate": (lambda u: u[:6] @ u[:6], 7, softly),
+    "Gaussians": (lambda u: u @ u, 10, softly),
+    "quartics": (lambda u: jnp.sum(u**4), 3),
+    "cones": (lambda u: jnp.abs(u).max(), 2),
+    "plates": (lambda u: jnp.sum(jnp.maximum(jnp.abs(u) - 1, 0) ** 2), 2),
+}
+
+
+@pytest.mark.parametrize("name", slow_after(1, BOTTOMS))
+def test_wells_with_no_scale_of_their_own_stay_apart(name):
+    landscape = explore(two_wells(*BOTTOMS[name]), max_steps=5000)
+    np.testing.assert_allclose(landscape.energies, [0, 0.3], atol=1e-6)
+
+
+@pytest.mark.slow
+def test_kinked_wells_in_a_wide_box():
+    problem = hard.boxed(lambda x: jnp.abs(x[0] ** 2 - 1) + 0.2 * x[0] + x[1] ** 2, 1e4, 2)
+    assert hard.is_right(hard.Hard(problem, [-0.2, 0.2], [1.01]), explore(problem))
+
+
+def test_a_descent_that_an_obstacle_stops_is_no_minimum():
+    problem = hard.boxed(lambda x: jnp.where(x @ x < 1, 50.0, x.sum()), 2, 4)
+    landscape = explore(problem, max_steps=2000)
+    assert landscape.energies.tolist() == [-8]
+    assert re.search(r"\([1-9]\d* were stopped", " ".join(landscape.report.notes))
 
 
 def test_the_descent_does_not_depend_on_the_seed():
@@ -58,11 +101,9 @@ def test_a_needle_is_not_ruled_out():
     assert "could still be missing" in str(landscape.report)
 
 
-@pytest.mark.parametrize(
-    "seed", [0, *(pytest.param(k, marks=pytest.mark.slow) for k in range(1, 6))]
-)
+@pytest.mark.parametrize("seed", slow_after(2, [49, 51, *range(6)]))
 def test_generated_energies(seed):
     case = generated.generate(seed)
-    landscape = explore(case.problem, max_steps=200_000)
+    landscape = explore(case.problem, max_steps=40_000 if seed > 6 else 200_000)
     assert not generated.faults(case, landscape)
     assert landscape.converged

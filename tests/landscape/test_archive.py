@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import jaxelm
 from jaxelm import models
-from reference import oracles
+from reference import hard, oracles
 from tests.graphs import random_graph
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "muller_brown_v1.npz"
@@ -31,6 +31,14 @@ def test_version_1_opens_whole():
     np.testing.assert_allclose(landscape.volume, truth.volume, atol=0.05)
     assert landscape.converged
     assert jaxelm.locate(models.muller_brown(), landscape, truth.points).tolist() == [0, 1, 2]
+
+
+def test_version_2_opens_whole():
+    landscape, case = jaxelm.load(FIXTURE.with_name("wide_box_v2.npz")), hard.wide_box(500)
+    assert hard.is_right(case, landscape)
+    assert landscape.converged
+    assert 0 < landscape.report.unseen_share < 0.01
+    assert jaxelm.locate(case.problem, landscape, [[-0.1, 3], [0.2, 0]]).tolist() == [0, 1]
 
 
 def test_round_trip(tmp_path):

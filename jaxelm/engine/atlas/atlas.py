@@ -4,6 +4,7 @@ import dataclasses
 
 import numpy as np
 
+from jaxelm.engine.atlas import merging
 from jaxelm.engine.atlas.leads import Leads, lowest_per_pair, no_leads
 from jaxelm.engine.atlas.passes import Passes, PassesState
 from jaxelm.engine.atlas.registry import Registry, RegistryState
@@ -61,6 +62,13 @@ class Atlas:
         energies = self.registry.nodes.energy[self.registry.ranked]
         full = energies[self.max_minima - 1] if len(energies) > self.max_minima else np.inf
         return float(min(full, self.max_energy))
+
+    def unite_unparted(self) -> None:
+        """Merge the minima that the passes have shown to be one."""
+        nodes, table = self.registry.nodes, self.state.passes.transitions
+        united = merging.unite_over(self.local, nodes, table.ends, table.heights)
+        if united is not nodes:
+            self.registry.replace(united)
 
     def note_crossings(self, leads: Leads) -> None:
         """Take in segments along which chains went from one basin to another."""

@@ -66,6 +66,18 @@ def unite_level_ground(local: Local, nodes: Nodes, tried: np.ndarray, limit: int
     return tried
 
 
+def unite_over(local: Local, nodes: Nodes, pairs: np.ndarray, heights: np.ndarray) -> Nodes:
+    """Merge each flat or sharp minimum into any other to which a pass leads without climbing."""
+    united = nodes._replace(root=nodes.root.copy(), found_at=nodes.found_at.copy())
+    loose = nodes.shape != STRICT
+    tops = np.where(loose, nodes.energy + local.window_at(nodes.energy), -np.inf)
+    for row in np.flatnonzero(heights <= tops[nodes.root[pairs]].max(axis=1)):
+        a, b = united.root[pairs[row]]
+        if heights[row] <= max(tops[a], tops[b]):
+            united.unite(a, b, local.rule)
+    return nodes if np.array_equal(united.root, nodes.root) else united
+
+
 def nearest_on_level_ground(
     local: Local, nodes: Nodes, features: np.ndarray, energy: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -94,10 +106,12 @@ def _neighbours_below(local: Local, nodes: Nodes, loose: np.ndarray) -> np.ndarr
     for root in np.unique(nodes.root[loose]):
         local.program.clock.check()
         members = loose[nodes.root[loose] == root][-_MEMBERS:]
-        no_higher = nodes.energy <= nodes.energy[root] + local.window_at(nodes.energy[root])
-        others = np.flatnonzero((nodes.root != root) & no_higher)
+        rise = (nodes.energy - nodes.energy[root]) / local.window_at(nodes.energy[root])
+        others = np.flatnonzero((nodes.root != root) & (rise <= 1))
         if len(others):
             gaps = cdist(nodes.features[members], nodes.features[others])
-            nearest = np.argsort(gaps.min(axis=0))[:_NEAREST]
+            # A long valley may run beside a lower one, whose points are all nearer than its own.
+            order = np.argsort(gaps.min(axis=0))
+            nearest = np.union1d(order[:_NEAREST], order[rise[others[order]] >= -1][:_NEAREST])
             pairs.append(np.column_stack([members[gaps.argmin(axis=0)[nearest]], others[nearest]]))
     return np.concatenate(pairs)

@@ -45,7 +45,7 @@ class RegistryState:
     lost: int = 0
     """Descents that found no minimum."""
     blocked: int = 0
-    """Those of them that met a wall of non-finite energies."""
+    """Those of them that met a wall; see `Local.walled`."""
     lowest_lost: float = np.inf
 
     @classmethod
@@ -122,9 +122,11 @@ class Registry:
             rows, features = take((rows, features), unsure)
 
         state, lost = self.state, labels == _LOST
-        state.lost += int(np.sum(counts * lost))
-        state.blocked += int(np.sum(counts * (lost & (ends.status == BLOCKED))))
-        state.lowest_lost = float(ends.energy[lost].min(initial=state.lowest_lost))
+        if lost.any():
+            counts = (counts * lost)[lost]
+            state.blocked += int(counts @ self.local.walled(take(ends, lost)))
+            state.lost += int(counts.sum())
+            state.lowest_lost = float(ends.energy[lost].min(initial=state.lowest_lost))
         return self.roots(np.maximum(labels, POOL))
 
     def adopt(self, minima: Minima) -> np.ndarray:
@@ -147,12 +149,16 @@ class Registry:
         nodes = concatenate([self.nodes, take(added, kept)])
         merging.unite_images(local, nodes, start)
         state.apart = merging.unite_level_ground(local, nodes, state.apart, self.capacity)
-        state.nodes = nodes
+        self.replace(nodes)
+        return labels
+
+    def replace(self, nodes: Nodes) -> None:
+        """Take a table that has more nodes, or has united some."""
+        self.state.nodes = nodes
         ranked = nodes.ranked()
         self.ranked = ranked[: self.capacity]
         if len(ranked) >= self.capacity:
-            state.ceiling = float(nodes.energy[self.ranked[-1]] - 2 * local.window)
-        return labels
+            self.state.ceiling = float(nodes.energy[self.ranked[-1]] - 2 * self.local.window)
 
     def signature(self) -> dict[str, Any]:
         """What a map keeps of the descent, and numbers that other problems would not share."""

@@ -26,6 +26,8 @@ from jaxelm.landscape.internal import POOL
 
 _VISITS, _VISITS_PER_DIMENSION = 256, 6
 """Fruitless visits that close a map: in all, shared among its minima; and at most, for one."""
+_WARY = 0.5
+"""Each surprise doubles the least visits to a minimum, up to so many for each dimension."""
 _ROOMY = 10
 """Beyond so many dimensions there are fewer visits in all, since each has more rays."""
 _AXES = 64
@@ -49,12 +51,14 @@ _ENTRIES = 2**22
 
 @dataclasses.dataclass
 class ClosureState:
-    """For each node, as plain data."""
+    """As plain data."""
 
     quiet: np.ndarray
-    """Visits since one last led to a new minimum, or its barrier was lowered by one."""
+    """For each node, the visits since one last led to a new minimum, or lowered its barrier."""
     sighted: np.ndarray
     """Visits are dealt out to the chains' groups at random. This says which came upon it."""
+    surprises: int = 0
+    """How often searches have lowered verified barriers whose leads had all been followed."""
 
     @classmethod
     def empty(cls) -> "ClosureState":
@@ -70,7 +74,12 @@ class ClosureState:
 def closed(state: ClosureState, atlas: Atlas) -> np.ndarray:
     """For each node, whether enough visits in a row have found nothing."""
     state.grow(atlas)
-    return state.quiet >= _needed(atlas)
+    return state.quiet >= _needed(state, atlas)
+
+
+def thorough(state: ClosureState, atlas: Atlas) -> bool:
+    """Whether each minimum gets as many visits as surprises could ask for."""
+    return _needed(state, atlas) >= int(_WARY * atlas.local.geometry.dim)
 
 
 def search(
@@ -91,7 +100,8 @@ def search(
         if spare:
             chosen = np.resize(nodes[np.argsort(state.quiet[nodes], kind="stable")], count)
         else:
-            chosen = np.repeat(nodes, np.maximum(_needed(atlas) - state.quiet[nodes], 0))[:count]
+            due = np.maximum(_needed(state, atlas) - state.quiet[nodes], 0)
+            chosen = np.repeat(nodes, due)[:count]
         if not len(chosen):
             return
         _visit(state, atlas, saddles, chosen, rng)
@@ -99,9 +109,11 @@ def search(
         count = int(np.clip(affordable, fewest, most))
 
 
-def _needed(atlas: Atlas) -> int:
+def _needed(state: ClosureState, atlas: Atlas) -> int:
+    """Where the leads have missed passes, a few fruitless visits say little."""
     dim = atlas.local.geometry.dim
     share = _VISITS * min(1, _ROOMY / dim) / max(len(atlas.listed()), 1)
+    share = max(share, min(2.0**state.surprises, _WARY * dim))
     return int(np.clip(share, 1, _VISITS_PER_DIMENSION * dim))
 
 

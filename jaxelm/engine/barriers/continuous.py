@@ -1,6 +1,8 @@
 """Barriers in a continuous space: choose which leads to follow, and when."""
 
+import contextlib
 import dataclasses
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -98,15 +100,18 @@ class Saddles:
                 work *= _LOOSE_LEADS
             else:
                 roomy = hooks.descent is None and self._local.geometry.dim >= _ROOMY
+                roomy = roomy and not closure.thorough(state.closure, atlas)
                 self._climb(
                     state, atlas, listed[1:][stranded[listed[1:]]], _CLIMBING * work / (1 + roomy)
                 )
-                self._climb(state, atlas, listed, _CLIMBING * work * roomy)
+                with self._watching(state, atlas):
+                    self._climb(state, atlas, listed, _CLIMBING * work * roomy)
             self._follow_leads(state, atlas, work)
             self._close(state, atlas, whole)
         finally:
             state.frontier = self._frontier(state, atlas)
         self._bound_by_lines(state, atlas)
+        atlas.unite_unparted()
 
     def close(self, state: SaddlesState, atlas: Atlas) -> None:
         """Bound barriers by the straight lines between neighbours."""
@@ -151,7 +156,8 @@ class Saddles:
         allowance = Allowance(self._program.meter, work - state.overspent)
         if allowance.left > 0:
             search = SaddleSearch(state.search, atlas)
-            closure.search(state.closure, atlas, search, ready, state.rng, allowance)
+            with self._watching(state, atlas):
+                closure.search(state.closure, atlas, search, ready, state.rng, allowance)
             self._pick_crossings(state, atlas, only_proofs=True)
             state.overspent = max(0, -allowance.left)
             self._queue_neighbours(state, atlas)
@@ -159,6 +165,15 @@ class Saddles:
             self._queue_neighbours(state, atlas)
         else:
             state.overspent = -allowance.left
+
+    @contextlib.contextmanager
+    def _watching(self, state: SaddlesState, atlas: Atlas) -> Iterator[None]:
+        """Count it as a surprise if some searches lower a barrier that had seemed settled."""
+        before = atlas.passes.escapes()
+        settled = np.flatnonzero(atlas.passes.verified() & (before <= self._frontier(state, atlas)))
+        yield
+        limit = before[settled] - 2 * self._local.window_at(before[settled])
+        state.closure.surprises += bool(np.any(atlas.passes.escapes()[settled] < limit))
 
     def _work_off_queue(self, state: SaddlesState, atlas: Atlas, work: float) -> None:
         allowance = Allowance(self._program.meter, work)

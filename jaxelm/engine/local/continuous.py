@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from jaxelm.engine.local import creases, lines, polishing, rules, stationary
+from jaxelm.engine.local import creases, lines, polishing, probing, rules, stationary
 from jaxelm.engine.local.descents import Ends
 from jaxelm.engine.local.interface import Gaussians, Known, Local, Minima
 from jaxelm.engine.runtime.program import Program
@@ -71,6 +71,10 @@ class Continuous(Local):
             put(ends, rows, self.descend(ends.x[rows]))
             rows = rows[ends.energy[rows] < before - rules.spread(self.rule)]
         return ends
+
+    def walled(self, ends: Ends) -> np.ndarray:
+        """A wall is a region of non-finite energies, or a jump such as that of a penalty."""
+        return super().walled(ends) | probing.against_cliff(self, ends.x)
 
     def finish(self, ends: Ends) -> Ends:
         """By Newton's method, after BFGS where the descent ran out. Conditioning slows neither."""

@@ -10,7 +10,7 @@ import numpy as np
 from jaxelm.engine.local import rules
 from jaxelm.engine.local.descents import Descender, Ends
 from jaxelm.engine.runtime.program import Program
-from jaxelm.kernels.descent import Rule
+from jaxelm.kernels.descent import BLOCKED, Rule
 
 FAILED = -1
 """In place of a minimum's shape: the point is none."""
@@ -77,6 +77,10 @@ class Local(abc.ABC):
     def resumed(self, ends: Ends, rows: np.ndarray) -> Ends:
         """The ends, with another descent from those of some rows that may have stopped short."""
         return ends
+
+    def walled(self, ends: Ends) -> np.ndarray:
+        """Whether a wall stopped each descent."""
+        return ends.status == BLOCKED
 
     @property
     @abc.abstractmethod

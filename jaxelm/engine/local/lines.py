@@ -20,6 +20,8 @@ _HIDDEN_SCAN = 64
 """The most points between two of a descent's own."""
 _ZOOMS = 10
 """Each narrows a peak's place threefold."""
+_INSIDE = 1e-3
+"""As a share of the spacing."""
 _ENTRIES = 2**19
 """Coordinates that are held at once."""
 _BATCHES = 16
@@ -149,8 +151,14 @@ def _scan(
     before[first] = after[first - 1] = -np.inf
     peaks = np.flatnonzero((energy > before) & (energy >= after))
     line, share, step, energy = take((line, share, step, energy), peaks)
-    live = np.flatnonzero(np.isfinite(energy))
-    for zoom in range(_ZOOMS):
+    # A peak at an end is that end itself, unless the energy rises just inside it.
+    ends = np.flatnonzero(np.isin(peaks, [first, first + counts - 1]))
+    inside = share[ends] + np.sign(0.5 - share[ends]) * _INSIDE * step[ends]
+    falls = _along(program, start, span, line[ends], _crowded(inside, crowding[line[ends]]))
+    live = np.setdiff1d(np.flatnonzero(np.isfinite(energy)), ends[falls <= energy[ends]])
+    for _ in range(_ZOOMS):
+        if not len(live):
+            break
         step = step / 3
         shares = np.clip(share[live, None] + step[live, None] * np.array([-2, -1, 1, 2]), 0, 1)
         here, way = take((start, span), line[live])
@@ -159,10 +167,7 @@ def _scan(
         best = (np.arange(len(live)), np.argmax(around, axis=1))
         share[live] = np.where(around[best] > energy[live], shares[best], share[live])
         energy[live] = np.maximum(energy[live], around[best])
-        at_an_end = (share[live] % 1 == 0) & (zoom >= 1)
-        live = live[~at_an_end & np.isfinite(energy[live])]
-        if not len(live):
-            break
+        live = live[np.isfinite(energy[live])]
     order = np.lexsort((energy, line))
     top = order[np.searchsorted(line[order], np.arange(len(counts)), side="right") - 1]
     return energy[top], _crowded(share[top], crowding)

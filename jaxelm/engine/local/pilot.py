@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxelm.engine.local import local_for, wells
+from jaxelm.engine.local import Local, local_for, ridges, wells
 from jaxelm.engine.local.descents import Descender, Ends
 from jaxelm.engine.local.rules import limited, make_rule, spread
 from jaxelm.engine.runtime.program import Program
@@ -32,6 +32,8 @@ _MEASURED, _LANES_PER_WELL = 8, 16
 """The most wells that are measured. Costly energies, which have few lanes, get fewer."""
 _SNUG = 0.02
 """In the smooth chart: wells at least this long need no zoom."""
+_NEAR = 0.1
+"""The quantile of the ridges that limits the wells. Lower ones may be chords of one valley."""
 _SPREADS = (1e-3, 300)
 """Limits on the minima's spread, in depths of a well."""
 _LONE = 20
@@ -82,10 +84,9 @@ def survey(program: Program, seconds: float = np.inf) -> Pilot:
     ends = Ends(starts.copy(), energies.copy(), np.full(len(starts), RUNNING))
     size = abs(energies.min()) or _spread(energies)
     count = int(np.clip(program.lanes // _LANES_PER_WELL, 1, _MEASURED))
-    low = np.arange(len(starts))
     for _ in range(_PASSES):
         rule = make_rule(_EXACT * size, size, program.epsilon)
-        put(ends, low, descend(rule, take(ends, low), _GLANCE))
+        ends = descend(rule, ends, _GLANCE)
         low = _lowest(ends.energy, count)
         put(ends, low, local_for(program, rule).finish(take(ends, low)))
         former, size = size, abs(ends.energy.min()) or size
@@ -94,13 +95,22 @@ def survey(program: Program, seconds: float = np.inf) -> Pilot:
     finest = local_for(program, make_rule(_EXACT * size, size, program.epsilon, _FINEST))
     put(ends, low, finest.finish(take(ends, low)))
     found = wells.measure(finest, ends.x[low[_lowest(ends.energy[low], count)]])
+    near = _ridges(finest, ends, found.rounding)
 
     base = ends.energy.min()
-    scale = _scale(ends, energies, found.depths)
-    zoom = min(1.0, np.quantile(found.lengths, 0.25) / _SNUG) if len(found.lengths) else 1.0
-    rule = make_rule(scale, abs(base) + scale, program.epsilon, zoom)._replace(metric=found.metric)
-    typical = _typical(sampled if len(sampled) else energies, base - spread(rule))
-    return Pilot(rule, spread(rule), typical, starts, energies, descend(rule, ends, _PATIENCE))
+    sampled = sampled if len(sampled) else energies
+    zoom = min(1.0, _length(found, near) / _SNUG)
+
+    def fitted(ends: Ends) -> Rule:
+        scale = _scale(ends, energies, found.depths, near.heights, _typical(sampled, base))
+        rule = make_rule(scale, abs(base) + scale, program.epsilon, zoom)
+        return rule._replace(metric=found.metric)
+
+    # Where descents are long, only the lowest few have ended so far, and they spread too little.
+    ends = descend(fitted(ends), ends, _PATIENCE)
+    rule = fitted(ends)
+    typical = _typical(sampled, base - spread(rule))
+    return Pilot(rule, spread(rule), typical, starts, energies, ends)
 
 
 def _lowest(energies: np.ndarray, count: int) -> np.ndarray:
@@ -110,13 +120,35 @@ def _lowest(energies: np.ndarray, count: int) -> np.ndarray:
     return distinct[:count]
 
 
-def _scale(ends: Ends, energies: np.ndarray, depths: np.ndarray) -> float:
+def _ridges(local: Local, ends: Ends, rounding: float) -> ridges.Ridges:
+    if local.geometry.discrete or np.isinf(rounding):
+        return ridges.Ridges()
+    rows = np.append(np.argmin(ends.energy), np.flatnonzero(np.isfinite(ends.energy)))
+    with np.errstate(invalid="ignore"):  # An infinite top is no ridge.
+        return ridges.among(local, take(ends, rows), rounding)
+
+
+def _quantile(values: np.ndarray, share: float) -> float:
+    return float(np.quantile(values, share, method="lower")) if len(values) else np.inf
+
+
+def _length(found: wells.Wells, near: ridges.Ridges) -> float:
+    """A well ends at a ridge, or where it has risen as high as one."""
+    shares = np.minimum(_quantile(near.heights, 0.5) / found.depths, 1)
+    return min(_quantile(found.lengths * np.sqrt(shares), 0.25), _quantile(near.lengths, _NEAR))
+
+
+def _scale(
+    ends: Ends, energies: np.ndarray, depths: np.ndarray, heights: np.ndarray, typical: float
+) -> float:
     """The spread of the minima, leaving out those that lie many wells' depths higher."""
     base = ends.energy.min()
     relief = _spread(np.append(energies, base))
     low = np.quantile(energies, 0.1, method="lower") - base or relief
-    depth = float(np.quantile(depths, 0.5, method="lower")) if len(depths) else low / _LONE
-    least, most = (depth * limit for limit in _SPREADS)
+    low = min(low, typical - base) if typical > base else low
+    depth = _quantile(depths, 0.5) if len(depths) else low / _LONE
+    depth, deepest = (min(depth, _quantile(heights, share)) for share in (_NEAR, 0.5))
+    least, most = np.multiply(_SPREADS, [depth, deepest])
     rises = ends.energy[np.isin(ends.status, (CONVERGED, STALLED))] - base
     grain = _DISTINCT * depth + 1e4 * np.spacing(abs(base))
     rises = np.unique(np.round(rises[rises < most] / grain))

@@ -102,7 +102,7 @@ def _polish_once(
 def _resolved(local: Local, site: Site) -> np.ndarray:
     """Whether coordinates are fine enough. In a valley that is only a few of their last digits
     wide, any point passes for a minimum."""
-    noise = noise_near(local.rule, site.energy, site.curvatures)
+    noise = noise_near(local.rule, site.energy, np.maximum(site.curvatures, 0))
     return np.isfinite(site.energy) & (noise < local.window_at(site.energy))
 
 

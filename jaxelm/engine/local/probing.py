@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxelm.engine.local.interface import FAILED, Local
-from jaxelm.engine.local.stationary import newton_search, place
+from jaxelm.engine.local.stationary import coordinates, newton_search, place
 from jaxelm.engine.runtime.rows import take
 from jaxelm.kernels.newton import DENSE, Search, Site
 from jaxelm.landscape.internal import FLAT, KINK, SOFT
@@ -17,8 +17,12 @@ _NEAREST, _RATIO = 1e-7, 3.0
 """With `FARTHEST`, the distances of probes in the smooth chart. The nearest is zoomed."""
 _GENERIC, _OWN_AXES, _COORDINATE_AXES = 6, 16, 64
 """Directions in which a point is probed."""
-_SHARP = 1.5
+_GRAZE = 3e-4
+"""In radians. A point that is so far off a minimum on a cliff is within a window of it."""
+SHARP = 1.5
 """The energy rises from a kink with a lower power of the distance than this."""
+_SHEER = 0.05
+"""And from the foot of a cliff with a lower one than this."""
 _RETURNED = 0.25
 """A search has come back if it ends within this share of the distance that it was sent out."""
 _FLAT_RADIUS, _KINK_RADIUS = 0.05, 1e-3
@@ -48,7 +52,10 @@ def classify(local: Local, x: np.ndarray, site: Site, stationary: np.ndarray) ->
     """
     dim, zoom, rows = local.geometry.dim, local.rule.zoom, np.arange(len(x))
     fixed = np.concatenate([generic_directions(dim), np.eye(min(dim, _COORDINATE_AXES), dim)])
-    rays = np.concatenate([site.axes[:, :_OWN_AXES], np.tile(fixed, (len(x), 1, 1))], axis=1)
+    fixed = np.tile(fixed, (len(x), 1, 1))
+    rays = np.concatenate([site.axes[:, :_OWN_AXES], fixed], axis=1)
+    if (cliff := against_cliff(local, x)).any():
+        rays = np.concatenate([rays, _grazing(site, fixed) * cliff[:, None, None]], axis=1)
     rays = np.stack([rays, -rays], axis=2)
     count = np.log(FARTHEST / (_NEAREST * zoom)) / np.log(_RATIO)
     distances = np.geomspace(_NEAREST * zoom, FARTHEST, 1 + round(count))
@@ -81,10 +88,32 @@ def classify(local: Local, x: np.ndarray, site: Site, stationary: np.ndarray) ->
     return Bottoms(shape, np.where(shape == FLAT, _FLAT_RADIUS * zoom, radius), lower)
 
 
+def against_cliff(local: Local, x: np.ndarray) -> np.ndarray:
+    """Whether the energy jumps up right beside each point."""
+    rays = generic_directions(local.geometry.dim)
+    offsets = np.vstack([rays, -rays])[:, None] * np.array([[1], [_RATIO]])
+    u = coordinates(local.program, x)[:, None, None] + _NEAREST * local.rule.zoom * offsets
+    energy = local.program.evaluate(x)[:, None]
+    near, far = np.moveaxis(local.program.evaluate(place(local.program, u)), -1, 0) - energy
+    return np.any((near > CLEAR * local.window_at(energy)) & (far / _RATIO**_SHEER < near), axis=1)
+
+
+def _grazing(site: Site, directions: np.ndarray) -> np.ndarray:
+    """Both senses of some directions, turned to lie just below the level of the gradient.
+
+    Beside a cliff few others lead down. One of these does, unless the gradient meets it squarely.
+    """
+    up = np.nan_to_num(site.slopes[:, None] @ site.axes)
+    up /= np.abs(up).max(axis=-1, keepdims=True) + 1e-300
+    up /= np.linalg.norm(up, axis=-1, keepdims=True) + 1e-300
+    level = directions - directions @ up.mT * up
+    return np.concatenate([level, -level], axis=1) - _GRAZE * up
+
+
 def _sharp(change: np.ndarray, noise: np.ndarray) -> np.ndarray:
     """Whether the energy rises from each point more steeply than any smooth function can."""
     nearest, next_ = np.moveaxis(change[..., :2], -1, 0)
-    return np.any((nearest > noise) & (next_ / _RATIO**_SHARP < nearest), axis=(1, 2))
+    return np.any((nearest > noise) & (next_ / _RATIO**SHARP < nearest), axis=(1, 2))
 
 
 def _send_out(

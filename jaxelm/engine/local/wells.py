@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxelm.engine.local import Local, conditioning, states
+from jaxelm.engine.local.probing import SHARP
 from jaxelm.engine.local.rules import NO_METRIC
 from jaxelm.engine.local.stationary import expansion, place
 from jaxelm.kernels.newton import Site
@@ -24,6 +25,8 @@ _CLEAR = 1e4
 """A rise is clear of rounding at so many times the least change that shows at all."""
 _OFF_CENTRE = 30
 """The law is read from so many times the distance by which the end misses its minimum."""
+_BESIDE = 1e-11
+"""In the smooth chart. A fall within this distance of an end is noise."""
 _DEPARTURE = 0.5
 """The change of exponent at which the law has given way."""
 _GENTLE = 0.1
@@ -37,6 +40,8 @@ class Wells(NamedTuple):
     depths: np.ndarray
     metric: np.ndarray = NO_METRIC
     """Their common shape; see `conditioning`."""
+    rounding: float = 0.0
+    """Near the lowest end, a change of energy above this is surely real."""
 
 
 def measure(local: Local, x: np.ndarray) -> Wells:
@@ -44,8 +49,15 @@ def measure(local: Local, x: np.ndarray) -> Wells:
     if local.geometry.discrete:
         return Wells(*np.reshape(_among_neighbours(local, x), (-1, 2)).T)
     site = expansion(local, x)
-    lengths, depths = np.reshape(_along_rays(local, site), (-1, 2)).T
-    return Wells(lengths, depths, conditioning.metric(local, site))
+    with np.errstate(all="ignore"):  # Whatever is not finite fails the comparisons.
+        changes, foretold = _along_rays(local, site)
+        laws = [list(map(_law, *end)) for end in zip(changes, foretold, strict=True)]
+    # If some ends are at kinks or rise as their curvature foretells, the others do not count.
+    sure = any(law.sure for end in laws for law in end)
+    sizes = ([law.size for law in end if law.size and law.sure == sure] for end in laws)
+    lengths, depths = np.reshape([np.median(size, axis=0) for size in sizes if size], (-1, 2)).T
+    rounding = _CLEAR * max(_noise(changes[0]), np.spacing(abs(site.energy[0])))
+    return Wells(lengths, depths, conditioning.metric(local, site), rounding)
 
 
 def _among_neighbours(local: Local, x: np.ndarray) -> list[tuple[float, float]]:
@@ -58,8 +70,8 @@ def _among_neighbours(local: Local, x: np.ndarray) -> list[tuple[float, float]]:
     return sizes
 
 
-def _along_rays(local: Local, site: Site) -> list[np.ndarray]:
-    """If some wells rise as their curvature foretells, the others do not count."""
+def _along_rays(local: Local, site: Site) -> tuple[np.ndarray, np.ndarray]:
+    """The changes of energy by end, ray, side and distance; and those that curvature foretells."""
     shares = np.random.default_rng(0).normal(size=(_RAYS, site.curvatures.shape[1]))
     shares /= np.linalg.norm(shares, axis=1, keepdims=True)
     rays = np.nan_to_num(shares @ site.axes)
@@ -67,21 +79,36 @@ def _along_rays(local: Local, site: Site) -> list[np.ndarray]:
     energy = local.program.evaluate(
         place(local.program, site.coords[:, None, None, None] + offsets)
     )
-    with np.errstate(all="ignore"):  # Whatever is not finite fails the comparisons.
-        changes = energy[..., 1:] - energy[..., :1]
-        rise = np.sum(changes / 2, axis=2)
-        foretold = (site.curvatures @ shares.T**2)[..., None] * _DISTANCES**2 / 2
-        harmonic = np.abs(rise / foretold - 1) < _HARMONIC
-        harmonic &= changes.min(axis=2) > foretold / 2
-        harmonic = harmonic[..., :-2] & harmonic[..., 1:-1] & harmonic[..., 2:]
-        sizes: list[list[tuple[float, float]]] = [[] for _ in rise]
-        for end, ray in np.ndindex(*rise.shape[:2]):
-            onsets = (
-                np.flatnonzero(harmonic[end, ray]) if harmonic.any() else _clear(changes[end, ray])
-            )
-            if len(onsets):
-                sizes[end] += _end_of_law(rise[end, ray], onsets[0])
-    return [np.median(size, axis=0) for size in sizes if size]
+    foretold = (site.curvatures @ shares.T**2)[..., None] * _DISTANCES**2 / 2
+    return energy[..., 1:] - energy[..., :1], foretold
+
+
+def _noise(changes: np.ndarray) -> float:
+    """Of one end's energy: the least change that shows at all, or a fall right beside it."""
+    visible = np.abs(changes[np.isfinite(changes) & (changes != 0)])
+    return max(visible.min(initial=np.inf), -changes[..., _DISTANCES < _BESIDE].min())
+
+
+class _Law(NamedTuple):
+    """How the energy rises along one ray."""
+
+    size: tuple[float, float] | None
+    """The length and the depth."""
+    sure: bool = False
+    """Whether it rises as from a kink, or as foretold."""
+
+
+def _law(changes: np.ndarray, foretold: np.ndarray) -> _Law:
+    """From the changes on both sides. Far from a kink the curvature may well be right again."""
+    rise = np.sum(changes / 2, axis=0)
+    clear = _clear(changes)
+    size = _end_of_law(rise, clear[0]) if len(clear) else None
+    if size and _exponents(rise, clear[0])[0] < SHARP:
+        return _Law(size, sure=True)
+    harmonic = (np.abs(rise / foretold - 1) < _HARMONIC) & (changes.min(axis=0) > foretold / 2)
+    if len(onsets := np.flatnonzero(harmonic[:-2] & harmonic[1:-1] & harmonic[2:])):
+        return _Law(_end_of_law(rise, onsets[0]), sure=True)
+    return _Law(size)
 
 
 def _clear(changes: np.ndarray) -> np.ndarray:
@@ -93,9 +120,13 @@ def _clear(changes: np.ndarray) -> np.ndarray:
     return clear[_DISTANCES[clear] >= _OFF_CENTRE * missed]
 
 
-def _end_of_law(rise: np.ndarray, first: int) -> list[tuple[float, float]]:
+def _exponents(rise: np.ndarray, first: int) -> np.ndarray:
+    return np.diff(np.log(rise[first:])) / np.diff(np.log(_DISTANCES[first:]))
+
+
+def _end_of_law(rise: np.ndarray, first: int) -> tuple[float, float] | None:
     """The length and the depth on one ray, if a law holds from the distance number `first` on."""
-    exponents = np.diff(np.log(rise[first:])) / np.diff(np.log(_DISTANCES[first:]))
+    exponents = _exponents(rise, first)
     holds = (np.abs(exponents - exponents[:1]) < _DEPARTURE) & (exponents > _DEPARTURE)
     held = int(np.argmin(np.append(holds, False)))
-    return [(float(_DISTANCES[first + held]), float(rise[first + held]))] if held >= 2 else []
+    return (float(_DISTANCES[first + held]), float(rise[first + held])) if held >= 2 else None

@@ -80,7 +80,7 @@ REFINER_FIELDS: dict[type[RefinerState], dict[str, str]] = {
             "leads", "refiner", "rng queued tried crossed frontier savings nodes_seen nodes_paired"
         ),
         **_group("closure", "refiner", "overspent"),
-        **_group("closure", "refiner.closure", "quiet sighted"),
+        **_group("closure", "refiner.closure", "quiet sighted surprises"),
         **_group("queue", "refiner.queue", _LEADS),
         **_group("saddles", "refiner.search.seen", "keys features ends heights"),
     },

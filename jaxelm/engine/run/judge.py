@@ -95,7 +95,7 @@ class Evidence(NamedTuple):
     walls: bool = False
     """Whether non-finite energies were met."""
     blocked: bool = False
-    """Whether they stopped a descent."""
+    """Whether they, or a jump, stopped a descent."""
 
 
 class Verdict(NamedTuple):

@@ -88,6 +88,7 @@ def first_look(program: Program, settings: Settings) -> tuple[Pilot, Atlas]:
         raise ValueError(
             f"None of {len(pilot.starts)} descents reached a minimum; the lowest ended at "
             f"energy {pilot.ends.energy.min():.7g}. The energy may fall without limit, or "
-            "towards a region where it is not finite: bound the space short of that."
+            "towards a place where it jumps or is not finite: bound the space short of that, "
+            "or use a penalty that grows smoothly."
         )
     return pilot, atlas

@@ -203,7 +203,8 @@ class Run:
         if verdict is None or schedule.goal is not None:
             return None
         tail = verdict.vouched and verdict.unseen > _LONG_TAIL * len(self._atlas.listed())
-        settled = clock.elapsed > self._budget.patience and (verdict.whole or tail)
+        whole = verdict.whole and (verdict.proof or self._searched())
+        settled = clock.elapsed > self._budget.patience and (whole or tail)
         free = decision is None and self._budget.stop_early
         if decision is Decision.STOP or (free and schedule.finished):
             return Stop.FINISHED

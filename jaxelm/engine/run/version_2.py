@@ -15,6 +15,7 @@ def migrated(archive: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     added |= {"ladder.bend": STRAIGHT, "census_ladder.bend": STRAIGHT}
     if "leads.frontier" in archive:
         added["closure.overspent"] = 0.0
+        added["closure.surprises"] = 0
         added["closure.quiet"] = np.zeros(0, int)
         added["closure.sighted"] = np.zeros((0, GROUPS), bool)
     if "verdict.whole" in archive:

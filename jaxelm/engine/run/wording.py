@@ -70,7 +70,10 @@ def _remedy(obstacle: Obstacle, atlas: Atlas) -> str:
     if obstacle is Obstacle.CROWDED:
         return "Raise max_minima."
     if obstacle is Obstacle.LOST and atlas.registry.state.blocked:
-        return "They met non-finite energies; make that edge a bound of the space."
+        return (
+            "They met non-finite energies or a jump. Make that edge a bound of the space, or a "
+            "penalty that grows smoothly."
+        )
     if obstacle is Obstacle.LOST:
         return "Narrow the bounds to leave those places out, or rescale the coordinates."
     if obstacle is Obstacle.BOUND and _kinked(atlas):
@@ -86,7 +89,7 @@ def _kinked(atlas: Atlas) -> bool:
 
 
 def _verdict(verdict: Verdict, obstacle: str, landscape: Landscape) -> list[str]:
-    count, up_to = len(landscape), landscape.report.up_to
+    count, vouched, up_to = len(landscape), verdict.vouched, landscape.report.up_to
     if verdict.proof and np.isinf(up_to):
         return [f"Converged, and proven: the whole landscape, with {_minima(count)}."]
     if verdict.whole and np.isinf(up_to):
@@ -94,12 +97,12 @@ def _verdict(verdict: Verdict, obstacle: str, landscape: Landscape) -> list[str]
             f"Converged: {_minima(count)}"
             + (" and the barriers between them." if count > 1 else ".")
         ]
-    if not verdict.vouched:
+    if not vouched:
         return [f"Not converged: {obstacle}"]
     beyond = "Higher minima are pooled; raise max_minima or max_energy to list them."
     return [
-        f"Converged up to energy {up_to:.7g}: the lowest {_minima(verdict.vouched)}"
-        + (" and the barriers between them." if verdict.vouched > 1 else "."),
+        f"Converged up to energy {up_to:.7g}: the lowest "
+        + (f"{vouched:,} minima and the barriers between them." if vouched > 1 else "minimum."),
         beyond if verdict.whole else f"Above that, {obstacle}",
     ]
 
@@ -140,8 +143,8 @@ def _doubts(landscape: Landscape, atlas: Atlas) -> list[str]:
     if registry.lost:
         notes.append(
             f"{registry.lost:,} descents reached no minimum and count towards the pool "
-            f"({registry.blocked:,} were stopped by non-finite energies); the lowest ended at "
-            f"{registry.lowest_lost:.7g}."
+            f"({registry.blocked:,} were stopped by non-finite energies or a jump); the lowest "
+            f"ended at {registry.lowest_lost:.7g}."
         )
     return notes
 

@@ -109,10 +109,8 @@ CURVED = {
 }
 
 
-@pytest.mark.parametrize(
-    "name",
-    ["ball", *(pytest.param(name, marks=pytest.mark.slow) for name in ("simplex", "torus", "spd"))],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["ball", "simplex", "torus", "spd"])
 def test_curved_spaces_with_minima_on_their_bounds(name):
     energy, space, energies, barriers = CURVED[name]
     problem = jaxelm.Problem(energy, space)
@@ -175,6 +173,7 @@ def test_a_symmetry_makes_images_one_minimum():
     assert dense_top(problem, jaxelm.path(problem, landscape, 1, 2)) < 2.22936
 
 
+@pytest.mark.slow
 def test_saddles_in_many_dimensions_need_only_hessian_products():
     def energy(x):
         wells = (x[0] ** 2 - 1) ** 2

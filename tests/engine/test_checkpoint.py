@@ -95,6 +95,7 @@ RELEASED = {
 
 
 @pytest.mark.parametrize("name", RELEASED)
+@pytest.mark.slow
 def test_a_checkpoint_of_version_1_gives_its_map_and_goes_on(name, tmp_path):
     problem, options = RELEASED[name][0](), RELEASED[name][1] | {"chains": 32}
     path = shutil.copy(FIXTURE.with_name(f"{name}_checkpoint_v1.npz"), tmp_path)

@@ -22,8 +22,8 @@ def test_a_run_that_stops_early_does_not_advise_a_longer_one():
 
 
 def test_a_run_goes_on_from_a_map():
-    problem, truth, _ = cases.case("rastrigin_4")
-    first = cases.mapped("rastrigin_4")
+    problem, truth, _ = cases.case("schwefel_2")
+    first = cases.mapped("schwefel_2")
     second = explore(problem, start_from=first, max_steps=300)
     assert cases.is_right(truth, second)
     assert len(explore(problem, max_steps=1)) < len(explore(problem, max_steps=1, start_from=first))
@@ -47,7 +47,7 @@ def test_a_run_goes_on_in_other_bounds():
 
 def test_a_map_of_another_problem_is_refused():
     with pytest.raises(ValueError, match="another problem"):
-        explore(TILTED.problem, start_from=cases.mapped("camel"))
+        explore(TILTED.problem, start_from=cases.mapped("schwefel_2"))
     with pytest.raises(TypeError, match="Expected a Landscape"):
         explore(TILTED.problem, start_from="map.npz")
 

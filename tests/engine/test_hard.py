@@ -11,7 +11,7 @@ from jaxelm.landscape.internal import view
 from reference import generated, hard
 from reference.cases import explore
 
-QUICK = ["box 500", "box 100000", "wall 1e+300", "kinked valley", "eggbox"]
+QUICK = ["box 500", "box 100000", "wall 1e+300", "eggbox"]
 SLOW = [name for name in hard.CASES if name not in QUICK and "needle" not in name]
 
 
@@ -101,7 +101,7 @@ def test_a_needle_is_not_ruled_out():
     assert "could still be missing" in str(landscape.report)
 
 
-@pytest.mark.parametrize("seed", slow_after(2, [49, 51, *range(6)]))
+@pytest.mark.parametrize("seed", slow_after(1, [49, 51, *range(6)]))
 def test_generated_energies(seed):
     case = generated.generate(seed)
     landscape = explore(case.problem, max_steps=40_000 if seed > 6 else 200_000)

@@ -82,6 +82,7 @@ def test_bytes_to_the_host_do_not_grow_with_a_rounds_length():
     assert many <= few
 
 
+@pytest.mark.slow
 def test_a_round_ends_early_rather_than_overfill_a_table(monkeypatch):
     monkeypatch.setattr(benches, "_CELLS_PER_SLOT", 0)
     monkeypatch.setattr(benches, "_STRAYS", 0)

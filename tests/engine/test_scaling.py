@@ -74,6 +74,7 @@ def test_two_processes_of_two_devices_give_the_map_that_one_device_does(tmp_path
     np.testing.assert_array_equal(resumed.mass, first.mass)
 
 
+@pytest.mark.slow
 def test_two_devices_laid_out_as_accelerators_give_the_right_map(tmp_path):
     subprocess.run([sys.executable, "-c", _AS_ACCELERATORS, tmp_path / "map"], check=True)
     found = jaxelm.load(tmp_path / "map")
@@ -82,6 +83,7 @@ def test_two_devices_laid_out_as_accelerators_give_the_right_map(tmp_path):
     np.testing.assert_allclose(found.mass, true, atol=0.03)
 
 
+@pytest.mark.slow
 def test_an_energy_with_linear_algebra_does_not_hang_on_all_cores():
     assert subprocess.check_output([sys.executable, "-c", _ALGEBRA], timeout=120).strip() == b"39.0"
 

@@ -36,9 +36,8 @@ def test_hundreds_of_minima(name):
     assert_exact(case(name).truth, mapped(name))
 
 
-@pytest.mark.parametrize(
-    "name", ["muller_brown", pytest.param("schwefel_2", marks=pytest.mark.slow)]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["muller_brown", "schwefel_2"])
 def test_scale_offset_and_units_do_not_matter(name):
     problem, truth, _ = case(name)
     low, high = problem.space._origin, problem.space._high

@@ -175,6 +175,7 @@ def test_extend_adds_a_missed_basin_and_withdraws_the_verdict():
     assert both.volume[1] == pytest.approx(1)
 
 
+@pytest.mark.slow
 def test_difficulty_and_histograms():
     found = cases.mapped("muller_brown")
     hard = found.difficulty

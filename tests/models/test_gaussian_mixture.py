@@ -106,6 +106,7 @@ def test_basins_are_those_of_em_under_any_numbering(iris):
         np.testing.assert_array_equal(jaxelm.locate(problem, landscape, renumbered), basins)
 
 
+@pytest.mark.slow
 def test_full_labels_leave_one_minimum_with_its_numbering():
     landscape = explore(models.gaussian_mixture(DATA, 3, labels=2 - SPECIES), max_steps=2000)
     assert len(landscape) == 1

@@ -26,7 +26,7 @@ _CLEAR = 1e4
 _OFF_CENTRE = 30
 """The law is read from so many times the distance by which the end misses its minimum."""
 _BESIDE = 1e-11
-"""In the smooth chart. A fall within this distance of an end is noise."""
+"""In the smooth chart. So near to an end, falls are noise, and laws come from its own offset."""
 _DEPARTURE = 0.5
 """The change of exponent at which the law has given way."""
 _GENTLE = 0.1
@@ -106,6 +106,7 @@ def _law(changes: np.ndarray, foretold: np.ndarray) -> _Law:
     if size and _exponents(rise, clear[0])[0] < SHARP:
         return _Law(size, sure=True)
     harmonic = (np.abs(rise / foretold - 1) < _HARMONIC) & (changes.min(axis=0) > foretold / 2)
+    harmonic &= _DISTANCES >= _BESIDE
     if len(onsets := np.flatnonzero(harmonic[:-2] & harmonic[1:-1] & harmonic[2:])):
         return _Law(_end_of_law(rise, onsets[0]), sure=True)
     return _Law(size)
@@ -117,7 +118,7 @@ def _clear(changes: np.ndarray) -> np.ndarray:
     clear = np.flatnonzero(lower / _CLEAR > visible[np.argmax(visible > 0)])
     near = slice(clear[0] if len(clear) else 0)
     missed = _DISTANCES[near][lower[near] < -visible[near] / 2].max(initial=0)
-    return clear[_DISTANCES[clear] >= _OFF_CENTRE * missed]
+    return clear[_DISTANCES[clear] >= max(_OFF_CENTRE * missed, _BESIDE)]
 
 
 def _exponents(rise: np.ndarray, first: int) -> np.ndarray:

@@ -44,9 +44,11 @@ def climb(
     nodes: np.ndarray,
     halves: np.ndarray,
     rng: np.random.Generator,
+    slopes: np.ndarray | None = None,
 ) -> np.ndarray:
-    """Search for a saddle from beside each of some minima. Returns the two nodes that each came
-    upon unprompted, or POOL.
+    """Search for a saddle from beside each of some minima and then, unless the symmetry is loose,
+    from each one's place in `slopes`. Returns the two nodes that each search came upon unprompted,
+    or POOL.
 
     Half of the searches begin beside the minimum's best saddle instead, since passes often come
     in close groups, of which a line leads to only one.
@@ -62,6 +64,8 @@ def climb(
     if len(rows):
         behind, saddle, ahead = np.stack([routes[row] for row in rows], axis=1)
         around[:, rows] = _kicked(local, saddle, _FROM_SADDLE, rng), ahead, behind
+    if slopes is not None:
+        around, halves = np.concatenate([around, slopes], axis=1), np.tile(halves, 2)
     ends = search.seek(around, halves).ends
     ends[rows] = POOL
     return ends

@@ -18,7 +18,7 @@ from jaxelm.engine.barriers import climbs
 from jaxelm.engine.barriers.interface import Allowance
 from jaxelm.engine.barriers.saddles import SaddleSearch
 from jaxelm.engine.local import Local, rules
-from jaxelm.engine.local.stationary import expansion, newton_lanes, place
+from jaxelm.engine.local.stationary import expansion, place
 from jaxelm.engine.runtime.rows import padded, take
 from jaxelm.kernels.chains import GROUPS
 from jaxelm.kernels.newton import Site
@@ -94,7 +94,7 @@ def search(
     allowance is spent. If none is open, spend it on the least visited."""
     local = atlas.local
     most = max(1, _ENTRIES // (_ray_count(local) * _point_count(local) * local.geometry.size))
-    count = fewest = min(most, max(newton_lanes(local.program), local.program.lanes // _SHARING))
+    count = fewest = min(most, max(climbs.batch(local.program)[0], local.program.lanes // _SHARING))
     spare = closed(state, atlas)[nodes].all()
     while (before := allowance.left) > 0:
         if spare:
@@ -150,14 +150,14 @@ def _visit(
     reached = registry.label(starts)
     segments = np.stack([x[visit], starts], axis=1)
     leads = Leads(np.column_stack([nodes[visit], reached]), segments, top, halves[visit])
-    crossed = (reached != POOL) & (reached != nodes[visit]) & np.isfinite(top)
-    atlas.note_crossings(take(leads, crossed))
+    leads = take(leads, (reached != POOL) & (reached != nodes[visit]) & np.isfinite(top))
+    if not state.surprises:  # Until then, only a ray that runs below the tree is worth following.
+        leads = take(leads, leads.top < atlas.passes.barriers(leads.nodes))
+    atlas.note_crossings(leads)
 
-    climbed = [climbs.climb(saddles, atlas, nodes, halves, rng)]
-    if not local.program.hooks.loose:
-        climbed.append(saddles.seek(_slopes(x, points, energy, rng), halves).ends)
-    visit = np.concatenate([visit, np.tile(np.repeat(np.arange(len(nodes)), 2), len(climbed))])
-    reached = registry.roots(np.concatenate([reached, *map(np.ravel, climbed)]))
+    climbed = climbs.climb(saddles, atlas, nodes, halves, rng, _slopes(x, points, energy, rng))
+    visit = np.append(visit, np.repeat(np.arange(len(climbed)) % len(nodes), 2))
+    reached = registry.roots(np.append(reached, climbed))
 
     state.grow(atlas)
     met = (reached != POOL) & (reached != nodes[visit])

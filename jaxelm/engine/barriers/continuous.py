@@ -131,7 +131,9 @@ class Saddles:
         optional = self._pick_crossings(state, atlas)
         self._queue_neighbours(state, atlas)
         self._work_off_queue(state, atlas, allowance.left - _OPTIONAL * work)
-        spare = Allowance(self._program.meter, min(allowance.left, _OPTIONAL * work))
+        spare = Allowance(
+            self._program.meter, min(allowance.left, _OPTIONAL * work * state.in_doubt)
+        )
         optional = self._by_promise(atlas, optional)
         while len(optional.top) and spare.left > 0:
             optional = self._follow_first(state, atlas, optional)
@@ -147,7 +149,7 @@ class Saddles:
         if not len(listed := atlas.listed()):
             return
         ready = atlas.passes.escapes()[listed] <= self._frontier(state, atlas)
-        ready[:1] = True
+        ready[0] = ready[1:2].all()  # The lowest has no barrier of its own.
         ready = listed[ready]
         open_ = not closure.closed(state.closure, atlas)[ready].all()
         work = max(whole.left, _CLOSING * state.allowance)

@@ -135,7 +135,8 @@ def _quantile(values: np.ndarray, share: float) -> float:
 def _length(found: wells.Wells, near: ridges.Ridges) -> float:
     """A well ends at a ridge, or where it has risen as high as one."""
     shares = np.minimum(_quantile(near.heights, 0.5), found.depths) / found.depths
-    return min(_quantile(found.lengths * np.sqrt(shares), 0.25), _quantile(near.lengths, _NEAR))
+    lengths = found.lengths * shares ** (1 / found.exponents)
+    return min(_quantile(lengths, 0.25), _quantile(near.lengths, _NEAR))
 
 
 def _scale(

@@ -38,16 +38,23 @@ class Wells(NamedTuple):
 
     lengths: np.ndarray
     depths: np.ndarray
+    exponents: np.ndarray
     metric: np.ndarray = NO_METRIC
     """Their common shape; see `conditioning`."""
     rounding: float = 0.0
     """Near the lowest end, a change of energy above this is surely real."""
 
 
+class _Size(NamedTuple):
+    length: float
+    depth: float
+    exponent: float
+
+
 def measure(local: Local, x: np.ndarray) -> Wells:
     """The wells of some ends, lowest first, which must be as low as rounding lets them get."""
     if local.geometry.discrete:
-        return Wells(*np.reshape(_among_neighbours(local, x), (-1, 2)).T)
+        return Wells(*np.reshape(_among_neighbours(local, x), (-1, 3)).T)
     site = expansion(local, x)
     with np.errstate(all="ignore"):  # Whatever is not finite fails the comparisons.
         changes, foretold = _along_rays(local, site)
@@ -55,18 +62,19 @@ def measure(local: Local, x: np.ndarray) -> Wells:
     # If some ends are at kinks or rise as their curvature foretells, the others do not count.
     sure = any(law.sure for end in laws for law in end)
     sizes = ([law.size for law in end if law.size and law.sure == sure] for end in laws)
-    lengths, depths = np.reshape([np.median(size, axis=0) for size in sizes if size], (-1, 2)).T
+    medians = np.reshape([np.median(size, axis=0) for size in sizes if size], (-1, 3))
+    lengths, depths, exponents = medians.T
     rounding = _CLEAR * max(_noise(changes[0]), np.spacing(abs(site.energy[0])))
-    return Wells(lengths, depths, conditioning.metric(local, site), rounding)
+    return Wells(lengths, depths, exponents, conditioning.metric(local, site), rounding)
 
 
-def _among_neighbours(local: Local, x: np.ndarray) -> list[tuple[float, float]]:
+def _among_neighbours(local: Local, x: np.ndarray) -> list[_Size]:
     sizes = []
     for energy, changes in zip(*states.changes(local.program, x), strict=True):
         finite = np.abs(changes[np.isfinite(changes)])
         rounding = _CLEAR * local.program.epsilon * (abs(energy) + min(finite.max(initial=0), 1))
         if len(uphill := finite[finite > rounding]):
-            sizes.append((1.0, float(np.quantile(uphill, _GENTLE, method="lower"))))
+            sizes.append(_Size(1, np.quantile(uphill, _GENTLE, method="lower"), 1))
     return sizes
 
 
@@ -92,8 +100,7 @@ def _noise(changes: np.ndarray) -> float:
 class _Law(NamedTuple):
     """How the energy rises along one ray."""
 
-    size: tuple[float, float] | None
-    """The length and the depth."""
+    size: _Size | None
     sure: bool = False
     """Whether it rises as from a kink, or as foretold."""
 
@@ -103,7 +110,7 @@ def _law(changes: np.ndarray, foretold: np.ndarray) -> _Law:
     rise = np.sum(changes / 2, axis=0)
     clear = _clear(changes)
     size = _end_of_law(rise, clear[0]) if len(clear) else None
-    if size and _exponents(rise, clear[0])[0] < SHARP:
+    if size and size.exponent < SHARP:
         return _Law(size, sure=True)
     harmonic = (np.abs(rise / foretold - 1) < _HARMONIC) & (changes.min(axis=0) > foretold / 2)
     harmonic &= _DISTANCES >= _BESIDE
@@ -121,13 +128,9 @@ def _clear(changes: np.ndarray) -> np.ndarray:
     return clear[_DISTANCES[clear] >= max(_OFF_CENTRE * missed, _BESIDE)]
 
 
-def _exponents(rise: np.ndarray, first: int) -> np.ndarray:
-    return np.diff(np.log(rise[first:])) / np.diff(np.log(_DISTANCES[first:]))
-
-
-def _end_of_law(rise: np.ndarray, first: int) -> tuple[float, float] | None:
-    """The length and the depth on one ray, if a law holds from the distance number `first` on."""
-    exponents = _exponents(rise, first)
+def _end_of_law(rise: np.ndarray, first: int) -> _Size | None:
+    """The size on one ray, if a law holds from the distance number `first` on."""
+    exponents = np.diff(np.log(rise[first:])) / np.diff(np.log(_DISTANCES[first:]))
     holds = (np.abs(exponents - exponents[:1]) < _DEPARTURE) & (exponents > _DEPARTURE)
     held = int(np.argmin(np.append(holds, False)))
-    return (float(_DISTANCES[first + held]), float(rise[first + held])) if held >= 2 else None
+    return _Size(_DISTANCES[first + held], rise[first + held], exponents[0]) if held >= 2 else None

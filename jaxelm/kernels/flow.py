@@ -46,7 +46,7 @@ _STALLED_STEP, _BLOCKED_STEP = 1e-11, 1e-9
 """Zoomed: steps so short that no other will help."""
 RESOLUTION = 2e-16
 """In the space's units: the shortest step that coordinates can hold."""
-_PAIRS = 8
+PAIRS = 8
 """Steps that L-BFGS remembers."""
 
 
@@ -74,7 +74,7 @@ class Flow:
         dim = self._objective.geometry.dim
         point: Any = np.zeros((dim, lanes))
         number: Any = np.zeros(lanes)
-        pairs: Any = np.zeros((min(dim + 1, _PAIRS), dim, lanes))
+        pairs: Any = np.zeros((min(dim + 1, PAIRS), dim, lanes))
         count = number.astype(np.int32)
         memory = Memory(point, number, number > 0, pairs, pairs, number)
         return Descents(point, number, point, count + SKIPPED, count, tuple(memory))

@@ -11,6 +11,7 @@ from jaxelm.engine.runtime.program import Code, Program
 from jaxelm.engine.runtime.rows import chunks, padded
 from jaxelm.kernels import lanes as kernel
 from jaxelm.kernels.descent import RUNNING, SKIPPED, Descents, Rule
+from jaxelm.kernels.flow import PAIRS
 from jaxelm.kernels.newton import DENSE
 
 _CALL = 2e7
@@ -38,10 +39,13 @@ class Ends(NamedTuple):
 
 
 def metric_size(program: Program) -> int:
-    """The dimension of a rule's metric, or 0 if this problem's descent can have none."""
+    """The dimension of a rule's metric, or 0 if this problem's descent has none.
+
+    In few dimensions L-BFGS remembers enough steps to learn it.
+    """
     geometry = program.geometry
     by_gradient = program.hooks.descent is None and not geometry.discrete
-    return geometry.dim if by_gradient and 1 < geometry.dim <= DENSE else 0
+    return geometry.dim if by_gradient and PAIRS <= geometry.dim <= DENSE else 0
 
 
 class Lanes:

@@ -32,6 +32,8 @@ _MEASURED, _LANES_PER_WELL = 8, 16
 """The most wells that are measured. Costly energies, which have few lanes, get fewer."""
 _SNUG = 0.02
 """In the smooth chart: wells at least this long need no zoom."""
+_LEAST_ZOOM = 1e-9
+"""Below it, coordinates could not hold the shortest steps."""
 _NEAR = 0.1
 """The quantile of the ridges that limits the wells. Lower ones may be chords of one valley."""
 _SPREADS = (1e-3, 300)
@@ -99,7 +101,7 @@ def survey(program: Program, seconds: float = np.inf) -> Pilot:
 
     base = ends.energy.min()
     sampled = sampled if len(sampled) else energies
-    zoom = min(1.0, _length(found, near) / _SNUG)
+    zoom = float(np.clip(_length(found, near) / _SNUG, _LEAST_ZOOM, 1))
 
     def fitted(ends: Ends) -> Rule:
         scale = _scale(ends, energies, found.depths, near.heights, _typical(sampled, base))

@@ -28,6 +28,9 @@ _VISITS, _VISITS_PER_DIMENSION = 256, 6
 """Fruitless visits that close a map: in all, shared among its minima; and at most, for one."""
 _WARY = 0.5
 """Each surprise doubles the least visits to a minimum, up to so many for each dimension."""
+_AHEAD, _LOW = 2, 32
+"""A new minimum is a visit's fruit up to so many times the visited one's rank, or among so many of
+the lowest. Higher ones may never run out, and do not bear on the low part of the map."""
 _ROOMY = 10
 """Beyond so many dimensions there are fewer visits in all, since each has more rays."""
 _AXES = 64
@@ -163,7 +166,10 @@ def _visit(
     met = (reached != POOL) & (reached != nodes[visit])
     state.sighted[reached[met], groups[visit[met]]] = True
     np.add.at(state.quiet, nodes, 1)
-    state.quiet[nodes[visit[(reached >= known) & np.isin(reached, atlas.listed())]]] = 0
+    rank = np.full(len(registry.nodes.x) + 1, np.inf)
+    rank[atlas.listed()] = np.arange(len(atlas.listed()))
+    low = rank[reached] < np.maximum(_AHEAD * rank[nodes[visit]], _LOW)
+    state.quiet[nodes[visit[(reached >= known) & low]]] = 0
     lowered = atlas.passes.escapes()[:known] < barriers - 2 * local.window_at(barriers)
     state.quiet[np.flatnonzero(lowered)] = 0
 

@@ -26,7 +26,7 @@ _ROOMY = 20
 """From this many dimensions on, the lowest pass often lies far from the line between two minima."""
 _ALIGNED = 100
 """Under a loose symmetry, images are dear, so only so many minima look for neighbours."""
-_CLIMBING, _LOOSE_CLIMBING, _LOOSE_LEADS = 0.3, 0.7, 0.15
+_CLIMBING, _LOOSE_CLIMBING, _LOOSE_CLOSING, _LOOSE_LEADS = 0.3, 0.65, 0.2, 0.15
 """Shares of the allowance. Under a loose symmetry lines are poor guides, so climbs get most."""
 _CLOSING, _SPARE_CLOSING = 0.4, 0.15
 """The least share for searches out of the minima while some are open, and their share later."""
@@ -90,24 +90,11 @@ class Saddles:
 
     def step(self, state: SaddlesState, atlas: Atlas) -> None:
         """Climb, follow leads and search out of the minima. Bound the rest by straight lines."""
-        hooks, work, listed = self._program.hooks, state.allowance, atlas.listed()
-        # No lead is left that could turn these bounds into saddles.
-        stranded = ~atlas.passes.verified() & (atlas.passes.escapes() <= state.frontier)
-        whole = Allowance(self._program.meter, work)
         try:
-            if hooks.loose:
-                self._climb(state, atlas, listed, _LOOSE_CLIMBING * work)
-                work *= _LOOSE_LEADS
+            if self._program.hooks.loose:
+                self._by_climbs(state, atlas)
             else:
-                roomy = hooks.descent is None and self._local.geometry.dim >= _ROOMY
-                roomy = roomy and not closure.thorough(state.closure, atlas)
-                self._climb(
-                    state, atlas, listed[1:][stranded[listed[1:]]], _CLIMBING * work / (1 + roomy)
-                )
-                with self._watching(state, atlas):
-                    self._climb(state, atlas, listed, _CLIMBING * work * roomy)
-            self._follow_leads(state, atlas, work)
-            self._close(state, atlas, whole)
+                self._by_leads(state, atlas)
         finally:
             state.frontier = self._frontier(state, atlas)
         self._bound_by_lines(state, atlas)
@@ -126,6 +113,30 @@ class Saddles:
         self._work_off_queue(state, atlas, state.allowance)
         self._bound_by_lines(state, atlas)
 
+    def _by_climbs(self, state: SaddlesState, atlas: Atlas) -> None:
+        work = state.allowance
+        self._climb(state, atlas, atlas.listed(), _LOOSE_CLIMBING * work)
+        self._visit(state, atlas, atlas.passes.verified(), _LOOSE_CLOSING * work)
+        self._follow_leads(state, atlas, _LOOSE_LEADS * work)
+
+    def _by_leads(self, state: SaddlesState, atlas: Atlas) -> None:
+        work, listed, passes = state.allowance, atlas.listed(), atlas.passes
+        whole = Allowance(self._program.meter, work)
+        # No lead is left that could turn these bounds into saddles.
+        stranded = ~passes.verified() & (passes.escapes() <= state.frontier)
+        roomy = self._program.hooks.descent is None and self._local.geometry.dim >= _ROOMY
+        roomy = roomy and not closure.thorough(state.closure, atlas)
+        self._climb(state, atlas, listed[1:][stranded[listed[1:]]], _CLIMBING * work / (1 + roomy))
+        with self._watching(state, atlas):
+            self._climb(state, atlas, listed, _CLIMBING * work * roomy)
+        self._follow_leads(state, atlas, work)
+        followed = passes.escapes() <= self._frontier(state, atlas)
+        if self._visit(state, atlas, followed, max(whole.left, _CLOSING * work)):
+            self._pick_crossings(state, atlas, only_proofs=True)
+            self._queue_neighbours(state, atlas)
+            self._work_off_queue(state, atlas, max(whole.left, _OPTIONAL * work))
+            self._queue_neighbours(state, atlas)
+
     def _follow_leads(self, state: SaddlesState, atlas: Atlas, work: float) -> None:
         allowance = Allowance(self._program.meter, work)
         optional = self._pick_crossings(state, atlas)
@@ -141,32 +152,24 @@ class Saddles:
         self._work_off_queue(state, atlas, allowance.left)
         self._queue_neighbours(state, atlas)
 
-    def _close(self, state: SaddlesState, atlas: Atlas, whole: Allowance) -> None:
-        """Search out of the minima whose leads have been followed, and follow up what that finds.
+    def _visit(self, state: SaddlesState, atlas: Atlas, ready: np.ndarray, work: float) -> bool:
+        """Search out of the listed nodes that are `ready`. Returns whether that could be afforded.
 
         A batch of visits may cost more than is allowed, and is then paid off in later steps.
         """
         if not len(listed := atlas.listed()):
-            return
-        ready = atlas.passes.escapes()[listed] <= self._frontier(state, atlas)
-        ready[0] = ready[1:2].all()  # The lowest has no barrier of its own.
-        ready = listed[ready]
-        open_ = not closure.closed(state.closure, atlas)[ready].all()
-        work = max(whole.left, _CLOSING * state.allowance)
-        if not open_:
+            return False
+        # The lowest has no barrier of its own, and goes with the next.
+        nodes = listed[np.append(ready[listed[1:2]].all(), ready[listed[1:]])]
+        if closure.closed(state.closure, atlas)[nodes].all():
             work = _SPARE_CLOSING * state.allowance * state.in_doubt
         allowance = Allowance(self._program.meter, work - state.overspent)
-        if allowance.left > 0:
+        if affordable := allowance.left > 0 and len(nodes) > 0:
             search = SaddleSearch(state.search, atlas)
             with self._watching(state, atlas):
-                closure.search(state.closure, atlas, search, ready, state.rng, allowance)
-            self._pick_crossings(state, atlas, only_proofs=True)
-            state.overspent = max(0, -allowance.left)
-            self._queue_neighbours(state, atlas)
-            self._work_off_queue(state, atlas, max(whole.left, _OPTIONAL * state.allowance))
-            self._queue_neighbours(state, atlas)
-        else:
-            state.overspent = -allowance.left
+                closure.search(state.closure, atlas, search, nodes, state.rng, allowance)
+        state.overspent = max(0, -allowance.left)
+        return affordable
 
     @contextlib.contextmanager
     def _watching(self, state: SaddlesState, atlas: Atlas) -> Iterator[None]:

@@ -4,8 +4,8 @@ Chains meet a basin about as often as it is large. These searches meet it as oft
 a known one, and so find small basins behind high passes, and passes far from any straight line.
 
 One visit to a minimum scans rays from it at every length, descends from each dip on them and from
-some points at random lengths, and starts two saddle searches. It also tries again the differences
-between known minima.
+some points at random lengths, and starts two saddle searches. It also tries the `echoes` of
+known moves.
 """
 
 import dataclasses
@@ -14,7 +14,7 @@ import numpy as np
 
 from jaxelm.engine.atlas import Atlas
 from jaxelm.engine.atlas.leads import Leads
-from jaxelm.engine.barriers import climbs
+from jaxelm.engine.barriers import climbs, echoes
 from jaxelm.engine.barriers.interface import Allowance
 from jaxelm.engine.barriers.saddles import SaddleSearch
 from jaxelm.engine.local import Local, rules
@@ -146,10 +146,10 @@ def _visit(
 
     visit, ray, step = _starts(local, site.energy, energy, rng)
     top = np.maximum.accumulate(energy, axis=-1)[visit, ray, step]
-    echoes = _echoes(atlas, x, rng)
-    starts = np.concatenate([points[visit, ray, step], echoes])
+    moved = echoes.of_minima(atlas, np.repeat(x, _ECHOES, axis=0), rng)
+    starts = np.concatenate([points[visit, ray, step], moved])
     visit = np.append(visit, np.repeat(np.arange(len(x)), _ECHOES))
-    top = np.append(top, local.program.evaluate(echoes))
+    top = np.append(top, local.program.evaluate(moved))
     reached = registry.label(starts)
     segments = np.stack([x[visit], starts], axis=1)
     leads = Leads(np.column_stack([nodes[visit], reached]), segments, top, halves[visit])
@@ -158,7 +158,11 @@ def _visit(
         leads = take(leads, leads.top < atlas.passes.barriers(leads.nodes))
     atlas.note_crossings(leads)
 
-    climbed = climbs.climb(saddles, atlas, nodes, halves, rng, _slopes(x, points, energy, rng))
+    slopes = _slopes(x, points, energy, rng)
+    rows, promising = echoes.of_passes(atlas, registry.roots(nodes), rng)
+    own = np.unique(nodes[rows], return_index=True)[1]  # Further visits keep their random slopes.
+    slopes[:, rows[own]] = promising[:, own]
+    climbed = climbs.climb(saddles, atlas, nodes, halves, rng, slopes)
     visit = np.append(visit, np.repeat(np.arange(len(climbed)) % len(nodes), 2))
     reached = registry.roots(np.append(reached, climbed))
 
@@ -211,20 +215,6 @@ def _starts(
     np.put_along_axis(chosen, dips, np.isfinite(np.take_along_axis(rank, dips, axis=1)), axis=1)
     np.put_along_axis(chosen, rng.integers(rank.shape[1], size=(count, _KICKS)), True, axis=1)
     return np.nonzero(chosen.reshape(dip.shape) & np.isfinite(energy))
-
-
-def _echoes(atlas: Atlas, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Each minimum moved by some differences between known ones, half of them away from one.
-
-    A change that leads from one minimum to another often does so elsewhere, or once more.
-    """
-    program = atlas.local.program
-    x = np.repeat(x, _ECHOES, axis=0)
-    a, b = atlas.registry.nodes.x[rng.choice(atlas.listed(), (2, len(x)))]
-    a[::2] = x[::2]
-    if program.hooks.symmetry is not None:
-        a = program.align(a, x)
-    return program.confine(x + a - program.align(b, a))[1]
 
 
 def _slopes(

@@ -94,6 +94,15 @@ def test_minima_whose_energies_differ_by_a_hundred_decades():
 
 
 @pytest.mark.slow
+def test_one_deep_well_among_ripples_that_its_rounding_would_hide():
+    """Easom's function. No level may be narrower than the lowest energy's last digit."""
+    problem = hard.boxed(lambda x: -jnp.cos(x).prod() * jnp.exp(-((x - np.pi) ** 2).sum()), 100, 2)
+    landscape = explore(problem, max_steps=20_000)
+    assert landscape.energies[0] == pytest.approx(-1)
+    assert landscape.report.up_to < np.inf
+
+
+@pytest.mark.slow
 def test_a_needle_is_not_ruled_out():
     landscape = explore(hard.case("needle 20").problem)
     assert landscape.report.steps > 50_000
@@ -101,7 +110,7 @@ def test_a_needle_is_not_ruled_out():
     assert "could still be missing" in str(landscape.report)
 
 
-@pytest.mark.parametrize("seed", slow_after(1, [49, 51, *range(6)]))
+@pytest.mark.parametrize("seed", slow_after(1, [49, 51, 236, *range(6)]))
 def test_generated_energies(seed):
     case = generated.generate(seed)
     landscape = explore(case.problem, max_steps=40_000 if seed > 6 else 200_000)

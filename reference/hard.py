@@ -19,6 +19,8 @@ class Hard(NamedTuple):
     energies: np.ndarray
     escapes: np.ndarray | None = None
     """Each higher minimum's barrier to the lowest, where that is known."""
+    hidden: float | None = None
+    """If the lowest minimum is a needle, the most that it takes of descents from uniform points."""
 
 
 def boxed(energy, half, dim, data=None, **hooks):
@@ -111,7 +113,7 @@ def needle(dim):
     def energy(x):
         return -logsumexp(logs - ((x - centres) ** 2).sum(1) / (2 * widths**2))
 
-    return Hard(boxed(energy, 10, dim), np.sort(-logs))
+    return Hard(boxed(energy, 10, dim), np.sort(-logs), hidden=2e-6)
 
 
 def kinked_valley():

@@ -104,9 +104,10 @@ def test_one_deep_well_among_ripples_that_its_rounding_would_hide():
 
 @pytest.mark.slow
 def test_a_needle_is_not_ruled_out():
-    landscape = explore(hard.case("needle 20").problem)
+    case = hard.case("needle 20")
+    landscape = explore(case.problem)
     assert landscape.report.steps > 50_000
-    assert 2e-6 < landscape.report.unseen_share < 2e-3
+    assert case.hidden < landscape.report.unseen_share < 2e-3
     assert "could still be missing" in str(landscape.report)
 
 

@@ -3,7 +3,6 @@
 python -m benchmarks.networks small | large [SECONDS]
 """
 
-import itertools
 import sys
 
 import numpy as np
@@ -11,6 +10,7 @@ import numpy as np
 import jaxelm
 from benchmarks import problems
 from benchmarks.timing import peak_megabytes
+from jaxelm.engine import observe
 
 SAME = 1e-9
 
@@ -27,14 +27,28 @@ def beaten_by(first, other):
     return gaps.max(initial=0)
 
 
-def small(seconds=300):
-    network = problems.network(12, weight_decay=0.03)  # The default leaves fewer than ten minima.
+def maps_on_the_way(problem, seed, seconds):
+    """The map at each check that vouches for something, and then the final one."""
     maps = []
+
+    def keep(epoch):
+        if epoch.ended and (found := epoch.landscape()).report.up_to > -np.inf:
+            maps.append(found)
+
+    last = observe(problem, keep, seed=seed, max_time=seconds)
+    return [*maps, last]
+
+
+def small(seconds=480):
+    """Every verdict on the way counts, since a smaller budget would have ended with it."""
+    network = problems.network(12, weight_decay=0.03)  # The default leaves fewer than ten minima.
+    runs = []
     for seed in range(5):
-        maps.append(jaxelm.explore(network, seed=seed, max_time=seconds, progress=False))
-        print(f"Seed {seed}: {len(maps[-1])} minima. {maps[-1].report.notes[0]}", flush=True)
-    worst = max(itertools.starmap(beaten_by, itertools.permutations(maps, 2)))
-    print(f"The most by which one run beats what another vouches for: {worst:.1e}")
+        runs.append(maps_on_the_way(network, seed, seconds))
+        vouched = [int(np.sum(found.energies <= found.report.up_to)) for found in runs[-1]]
+        print(f"Seed {seed}: {len(runs[-1][-1])} minima, vouched for {vouched}", flush=True)
+    worst = max(beaten_by(found, other[-1]) for run in runs for found in run for other in runs)
+    print(f"The most by which a final map beats what any run vouched for: {worst:.1e}")
 
 
 def large(seconds=120):

@@ -159,7 +159,8 @@ class WangLandau:
         top = max(typical, base + scale / 4, base + 100 * self._local.window_at(base))
         if atlas.max_energy > base + self._local.window:
             top = min(top, atlas.max_energy)
-        width = max(self._habits.first_width(scale, top - base), self._local.noise_at(base))
+        rounding = float(self._local.noise_at(base))
+        width = max(self._habits.first_width(scale, top - base), rounding)
         return make_ladder(base, top, float(width))
 
     def _plan(

@@ -5,7 +5,7 @@ a known one, and so find small basins behind high passes, and passes far from an
 
 One visit to a minimum scans rays from it at every length, descends from each dip on them and from
 some points at random lengths, and starts two saddle searches. It also tries the `echoes` of
-known moves.
+known moves, and a first visit checks the `chords`.
 """
 
 import dataclasses
@@ -14,7 +14,7 @@ import numpy as np
 
 from jaxelm.engine.atlas import Atlas
 from jaxelm.engine.atlas.leads import Leads
-from jaxelm.engine.barriers import climbs, echoes
+from jaxelm.engine.barriers import chords, climbs, echoes
 from jaxelm.engine.barriers.interface import Allowance
 from jaxelm.engine.barriers.saddles import SaddleSearch
 from jaxelm.engine.local import Local, rules
@@ -137,6 +137,8 @@ def _visit(
 ) -> None:
     local, registry = atlas.local, atlas.registry
     known, barriers = len(registry.nodes.x), atlas.passes.escapes()
+    state.grow(atlas)
+    chords.check(atlas, saddles, nodes[state.quiet[nodes] == 0])
     groups = rng.integers(GROUPS, size=len(nodes))
     halves = 1 + groups % 2
     x = registry.nodes.x[nodes]

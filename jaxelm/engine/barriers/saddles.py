@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxelm.engine.atlas import Atlas
-from jaxelm.engine.atlas.leads import Leads
+from jaxelm.engine.atlas.leads import BOTH, Leads
 from jaxelm.engine.atlas.nodes import in_windows, kd_tree
 from jaxelm.engine.atlas.transitions import Transitions
 from jaxelm.engine.local import lines
@@ -81,6 +81,18 @@ class SaddleSearch:
         self._add(tops[lower], strings[rows], verified[lower], leads.halves[rows])
         reached = np.maximum(energy.max(axis=1), passes.barriers(leads.nodes))
         passes.credit(leads.nodes, reached, leads.halves)
+
+    def undercut(self, pairs: np.ndarray, segments: np.ndarray) -> None:
+        """Add the saddles near the tops of the segments that lie below the tree, or else those
+        segments as bounds."""
+        passes, window = self._atlas.passes, self._local.window
+        tops, around = lines.polyline_tops(self._local, segments)
+        rows = passes.improving(pairs, tops + window)
+        halves = np.full(len(rows), BOTH)
+        level = self.seek(around[:, rows], halves).energy
+        verified = np.abs(level - tops[rows]) <= self._local.window_at(tops[rows])
+        lower = tops[rows] < passes.barriers(pairs[rows]) - window
+        self._add(tops[rows[lower]], segments[rows[lower]], verified[lower], halves[lower])
 
     def seek(self, around: np.ndarray, halves: np.ndarray) -> Outcome:
         """Add the saddles near some tops as passes."""

@@ -111,7 +111,9 @@ def test_a_needle_is_not_ruled_out():
     assert "could still be missing" in str(landscape.report)
 
 
-@pytest.mark.parametrize("seed", slow_after(1, [49, 51, 236, 1085, 1119, 1200, *range(6)]))
+@pytest.mark.parametrize(
+    "seed", slow_after(1, [49, 51, 236, 1081, 1085, 1119, 1147, 1200, *range(6)])
+)
 def test_generated_energies(seed):
     case = generated.generate(seed)
     landscape = explore(case.problem, max_steps=40_000 if seed > 6 else 200_000)

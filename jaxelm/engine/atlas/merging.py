@@ -5,11 +5,14 @@ import numpy as np
 from jaxelm.engine.atlas.leads import pair_keys
 from jaxelm.engine.atlas.nodes import Nodes, in_windows
 from jaxelm.engine.local import Local
+from jaxelm.engine.local.lines import segment_tops
 from jaxelm.engine.runtime.rows import chunks
 from jaxelm.landscape.internal import FLAT, POOL, STRICT
 
 _NEXT_IN_ENERGY = 8
-"""Minima that each is compared with, for being its image."""
+"""Minima that each is compared with, for being its image or its twin."""
+_CLOSE = 0.05
+"""Zoomed: the greatest distance between two ends of one strict minimum."""
 _ROUNDS = 8
 _DISTANCES = 2**20
 """That are held at once."""
@@ -24,16 +27,31 @@ def unite_images(local: Local, nodes: Nodes, start: int) -> None:
     """
     if local.program.hooks.symmetry is None:
         return
-    order = np.argsort(nodes.energy, kind="stable")
-    gaps = range(1, _NEXT_IN_ENERGY + 1)
-    pairs = np.concatenate([np.column_stack([order[:-gap], order[gap:]]) for gap in gaps])
-    level = np.ptp(in_windows(local.rule, nodes.energy)[pairs], axis=1) <= 1
-    pairs = pairs[level & (pairs.max(axis=1) >= start)]
+    pairs = _level_pairs(local, nodes, start)
     if len(pairs):
         a, b = pairs.T
         for first, second in pairs[
             local.program.distance(nodes.x[a], nodes.x[b]) <= nodes.radius[a]
         ]:
+            nodes.unite(first, second, local.rule)
+
+
+def unite_twins(local: Local, nodes: Nodes, start: int) -> None:
+    """Merge strict minima of one energy that lie close, with no climb between them.
+
+    In a long narrow well, rounding leaves polished points further apart along it than its radius,
+    which the narrow direction limits. Nodes from `start` on are new.
+    """
+    if local.geometry.discrete:
+        return
+    pairs = _level_pairs(local, nodes, start)
+    apart = np.linalg.norm(np.subtract(*nodes.features[pairs.T]), axis=1)
+    pairs = pairs[(apart < _CLOSE * local.rule.zoom) & (nodes.shape[pairs] == STRICT).all(axis=1)]
+    if len(pairs):
+        a, b = nodes.x[pairs.T]
+        tops = segment_tops(local, a, local.program.align(b, a))[0]
+        floor = nodes.energy[pairs].min(axis=1)
+        for first, second in pairs[tops <= floor + local.window_at(floor)]:
             nodes.unite(first, second, local.rule)
 
 
@@ -96,6 +114,15 @@ def nearest_on_level_ground(
         gaps[rows] = apart.min(axis=1)
         nearest[rows] = np.where(np.isfinite(gaps[rows]), flat[apart.argmin(axis=1)], POOL)
     return nearest, gaps
+
+
+def _level_pairs(local: Local, nodes: Nodes, start: int) -> np.ndarray:
+    """Nodes that are next in energy and count as equal in it, of which one at least is new."""
+    order = np.argsort(nodes.energy, kind="stable")
+    gaps = range(1, _NEXT_IN_ENERGY + 1)
+    pairs = np.concatenate([np.column_stack([order[:-gap], order[gap:]]) for gap in gaps])
+    level = np.ptp(in_windows(local.rule, nodes.energy)[pairs], axis=1) <= 1
+    return pairs[level & (pairs.max(axis=1) >= start)]
 
 
 def _neighbours_below(local: Local, nodes: Nodes, loose: np.ndarray) -> np.ndarray:

@@ -148,6 +148,7 @@ class Registry:
         added = Nodes(x, minima.energy, features, minima.shape, minima.radius, found_at, labels)
         nodes = concatenate([self.nodes, take(added, kept)])
         merging.unite_images(local, nodes, start)
+        merging.unite_twins(local, nodes, start)
         state.apart = merging.unite_level_ground(local, nodes, state.apart, self.capacity)
         self.replace(nodes)
         return labels

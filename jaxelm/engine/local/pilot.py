@@ -12,7 +12,7 @@ from jaxelm.engine.local.descents import Descender, Ends
 from jaxelm.engine.local.rules import limited, make_rule, spread
 from jaxelm.engine.runtime.program import Program
 from jaxelm.engine.runtime.rows import put, take
-from jaxelm.kernels.descent import CONVERGED, RUNNING, STALLED, Rule
+from jaxelm.kernels.descent import CAPPED, CONVERGED, RUNNING, STALLED, Rule
 from jaxelm.problem import flat_batch
 
 _DESCENTS = (8, 128)
@@ -24,8 +24,9 @@ _GLANCE, _PATIENCE = 300, 1000
 that need more."""
 _PASSES = 12
 """Of descents to the limit of rounding, each for the size of energy that the last one reached."""
-_SETTLED = 100
-"""That size stands once a pass changes it by less than this factor."""
+_SETTLED, _STUCK = 100, 1.1
+"""That size stands once a pass changes it by less than the first factor; or than the second, if the
+lowest end is no minimum yet and there is time."""
 _EXACT, _FINEST = 1e-6, 1e-5
 """The share of that size that is given as their scale, and the zoom of the last pass."""
 _MEASURED, _LANES_PER_WELL = 8, 16
@@ -92,11 +93,15 @@ def survey(program: Program, seconds: float = np.inf) -> Pilot:
         low = _lowest(ends.energy, count)
         put(ends, low, local_for(program, rule).finish(take(ends, low)))
         former, size = size, abs(ends.energy.min()) or size
-        if former / _SETTLED < size and size / _SETTLED < former:
+        arrived = ends.status[np.argmin(ends.energy)] == CONVERGED
+        factor = _SETTLED if arrived or seconds <= 0 else _STUCK
+        if former / factor < size and size / factor < former:
             break
     finest = local_for(program, make_rule(_EXACT * size, size, program.epsilon, _FINEST))
     put(ends, low, finest.finish(take(ends, low)))
     found = wells.measure(finest, ends.x[low[_lowest(ends.energy[low], count)]])
+    if CAPPED in ends.status:  # Ends on a slope show no ridges between the minima below them.
+        ends = descend(rule._replace(metric=found.metric), ends, _PATIENCE)
     near = _ridges(finest, ends, found.rounding)
 
     base = ends.energy.min()

@@ -111,8 +111,17 @@ def test_a_needle_is_not_ruled_out():
     assert "could still be missing" in str(landscape.report)
 
 
+@pytest.mark.slow
+def test_descents_arrive_along_a_curved_valley_that_is_long_and_narrow():
+    """Fifty dimensions with a condition number of 1e8, in a box 1e4 times too wide."""
+    case = generated.generate(2164)
+    landscape = explore(case.problem, max_steps=1000)
+    assert case.identify(np.asarray(landscape.minima)).min() >= 0
+    assert not generated.faults(case, landscape)
+
+
 @pytest.mark.parametrize(
-    "seed", slow_after(1, [49, 51, 236, 1081, 1085, 1119, 1147, 1200, *range(6)])
+    "seed", slow_after(1, [49, 51, 236, 1081, 1085, 1119, 1147, 1200, 2271, *range(6)])
 )
 def test_generated_energies(seed):
     case = generated.generate(seed)

@@ -6,13 +6,12 @@ from jaxelm.engine.atlas.leads import pair_keys
 from jaxelm.engine.atlas.nodes import Nodes, in_windows
 from jaxelm.engine.local import Local
 from jaxelm.engine.local.lines import segment_tops
+from jaxelm.engine.local.polishing import RADII
 from jaxelm.engine.runtime.rows import chunks
 from jaxelm.landscape.internal import FLAT, POOL, STRICT
 
 _NEXT_IN_ENERGY = 8
 """Minima that each is compared with, for being its image or its twin."""
-_CLOSE = 0.05
-"""Zoomed: the greatest distance between two ends of one strict minimum."""
 _ROUNDS = 8
 _DISTANCES = 2**20
 """That are held at once."""
@@ -46,7 +45,8 @@ def unite_twins(local: Local, nodes: Nodes, start: int) -> None:
         return
     pairs = _level_pairs(local, nodes, start)
     apart = np.linalg.norm(np.subtract(*nodes.features[pairs.T]), axis=1)
-    pairs = pairs[(apart < _CLOSE * local.rule.zoom) & (nodes.shape[pairs] == STRICT).all(axis=1)]
+    close = apart < max(RADII) * local.rule.zoom
+    pairs = pairs[close & (nodes.shape[pairs] == STRICT).all(axis=1)]
     if len(pairs):
         a, b = nodes.x[pairs.T]
         tops = segment_tops(local, a, local.program.align(b, a))[0]

@@ -5,7 +5,7 @@ a known one, and so find small basins behind high passes, and passes far from an
 
 One visit to a minimum scans rays from it at every length, descends from each dip on them and from
 some points at random lengths, and starts two saddle searches. It also tries the `echoes` of
-known moves, and a first visit checks the `chords`.
+known moves. The `chords` are checked at first, and again after each visit that bore fruit.
 """
 
 import dataclasses

@@ -74,25 +74,16 @@ class SaddleSearch:
 
         # A string that still lies below the tree is a bound, and its exact top one more lead.
         rows, tops, around = self.lowering(leads.nodes, strings, energy.max(axis=1))
-        level = self.seek(around, leads.halves[rows]).energy
-        lower = tops < passes.barriers(leads.nodes[rows]) - self._local.window
-        verified = np.abs(level - tops) <= self._local.window_at(tops)
-        rows = rows[lower]
-        self._add(tops[lower], strings[rows], verified[lower], leads.halves[rows])
+        self._bound(leads.nodes[rows], strings[rows], tops, around, leads.halves[rows])
         reached = np.maximum(energy.max(axis=1), passes.barriers(leads.nodes))
         passes.credit(leads.nodes, reached, leads.halves)
 
     def undercut(self, pairs: np.ndarray, segments: np.ndarray) -> None:
-        """Add the saddles near the tops of the segments that lie below the tree, or else those
-        segments as bounds."""
-        passes, window = self._atlas.passes, self._local.window
+        """Lower the tree by those of some segments that lie below it."""
         tops, around = lines.polyline_tops(self._local, segments)
-        rows = passes.improving(pairs, tops + window)
+        rows = self._atlas.passes.improving(pairs, tops + self._local.window)
         halves = np.full(len(rows), BOTH)
-        level = self.seek(around[:, rows], halves).energy
-        verified = np.abs(level - tops[rows]) <= self._local.window_at(tops[rows])
-        lower = tops[rows] < passes.barriers(pairs[rows]) - window
-        self._add(tops[rows[lower]], segments[rows[lower]], verified[lower], halves[lower])
+        self._bound(pairs[rows], segments[rows], tops[rows], around[:, rows], halves)
 
     def seek(self, around: np.ndarray, halves: np.ndarray) -> Outcome:
         """Add the saddles near some tops as passes."""
@@ -147,6 +138,20 @@ class SaddleSearch:
         tops, around = lines.polyline_tops(self._local, routes[rows])
         lower = tops < passes.barriers(pairs[rows]) - self._local.window
         return rows[lower], tops[lower], around[:, lower]
+
+    def _bound(
+        self,
+        pairs: np.ndarray,
+        routes: np.ndarray,
+        tops: np.ndarray,
+        around: np.ndarray,
+        halves: np.ndarray,
+    ) -> None:
+        """Add the saddles near the tops of some routes, and then each route that is still lower."""
+        level = self.seek(around, halves).energy
+        verified = np.abs(level - tops) <= self._local.window_at(tops)
+        lower = tops < self._atlas.passes.barriers(pairs) - self._local.window
+        self._add(tops[lower], routes[lower], verified[lower], halves[lower])
 
     def _credit(self, rows: np.ndarray, halves: np.ndarray) -> None:
         seen = self._state.seen

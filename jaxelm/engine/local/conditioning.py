@@ -9,7 +9,7 @@ import numpy as np
 from jaxelm.engine.local.descents import metric_size
 from jaxelm.engine.local.interface import Local
 from jaxelm.engine.local.rules import NO_METRIC
-from jaxelm.engine.local.stationary import flat_curvature, place
+from jaxelm.engine.local.stationary import expansion, flat_curvature, place
 from jaxelm.engine.runtime.rows import take
 from jaxelm.kernels import batches
 from jaxelm.kernels.newton import Site
@@ -28,7 +28,7 @@ def metric(local: Local, site: Site) -> np.ndarray:
     """From the expansions at some minima, lowest first. It is empty if none would help."""
     if not metric_size(local.program):
         return NO_METRIC
-    site = take(site, site.curvatures[:, 0] > flat_curvature(local, site)[:, 0])
+    site = take(site, (site.curvatures > flat_curvature(local, site)).all(axis=1))
     ends = site.coords[:, None, None] + _STEP * np.stack([site.axes, -site.axes], axis=1)
     points = place(local.program, ends).reshape(-1, local.geometry.size)
     flow = local.program.map(batches.coordinates, points)[2]
@@ -46,3 +46,12 @@ def metric(local: Local, site: Site) -> np.ndarray:
         return NO_METRIC
     inverse = factors[0] @ factors[0].T
     return inverse / np.trace(inverse)
+
+
+def on_slopes(local: Local, x: np.ndarray) -> np.ndarray:
+    """The `metric` for descents that creep along a valley, where curvatures have either sign."""
+    if not metric_size(local.program):
+        return NO_METRIC
+    site = expansion(local, x)
+    sizes = np.abs(site.curvatures) + 2 * flat_curvature(local, site)
+    return metric(local, site._replace(curvatures=sizes))

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxelm.engine.local import Local, local_for, ridges, wells
+from jaxelm.engine.local import Local, conditioning, local_for, ridges, wells
 from jaxelm.engine.local.descents import Descender, Ends
-from jaxelm.engine.local.rules import limited, make_rule, spread
+from jaxelm.engine.local.rules import NO_METRIC, limited, make_rule, spread
 from jaxelm.engine.runtime.program import Program
 from jaxelm.engine.runtime.rows import put, take
 from jaxelm.kernels.descent import CAPPED, CONVERGED, RUNNING, STALLED, Rule
@@ -87,16 +87,20 @@ def survey(program: Program, seconds: float = np.inf) -> Pilot:
     ends = Ends(starts.copy(), energies.copy(), np.full(len(starts), RUNNING))
     size = abs(energies.min()) or _spread(energies)
     count = int(np.clip(program.lanes // _LANES_PER_WELL, 1, _MEASURED))
+    metric = NO_METRIC
     for _ in range(_PASSES):
-        rule = make_rule(_EXACT * size, size, program.epsilon)
+        rule = make_rule(_EXACT * size, size, program.epsilon)._replace(metric=metric)
+        local = local_for(program, rule)
         ends = descend(rule, ends, _GLANCE)
         low = _lowest(ends.energy, count)
-        put(ends, low, local_for(program, rule).finish(take(ends, low)))
+        put(ends, low, local.finish(take(ends, low)))
         former, size = size, abs(ends.energy.min()) or size
         arrived = ends.status[np.argmin(ends.energy)] == CONVERGED
         factor = _SETTLED if arrived or seconds <= 0 else _STUCK
         if former / factor < size and size / factor < former:
             break
+        if not arrived:
+            metric = conditioning.on_slopes(local, ends.x[low])
     finest = local_for(program, make_rule(_EXACT * size, size, program.epsilon, _FINEST))
     put(ends, low, finest.finish(take(ends, low)))
     found = wells.measure(finest, ends.x[low[_lowest(ends.energy[low], count)]])

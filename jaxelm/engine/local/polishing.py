@@ -18,7 +18,7 @@ terms is noisier than its size suggests, and passes only at the greater."""
 _LOOSE, _APART = 3, 50
 """A radius in the lengths over which the energy rises by a window: along the softest axis, and at
 most along the stiffest, where the next minimum may be as near."""
-_RADII = (1e-6, 0.05)
+RADII = (1e-6, 0.05)
 """Limits on a strict minimum's radius, zoomed."""
 _HEADWAY = 0.1
 """Newton's method is not held up by a kink if it gains this share of what it still promises."""
@@ -91,7 +91,7 @@ def _polish_once(
     stiffest = np.where(strict, site.curvatures[:, -1], 1)
     radius = np.minimum(_LOOSE / np.sqrt(softest), _APART / np.sqrt(stiffest))
     radius *= np.sqrt(2 * local.window_at(site.energy))
-    radius = np.clip(radius, *np.multiply(_RADII, local.rule.zoom))
+    radius = np.clip(radius, *np.multiply(RADII, local.rule.zoom))
     found = probing.Bottoms(np.select([strict, familiar], [STRICT, KINK], FAILED), radius, x.copy())
     rest = np.flatnonzero(resolved & ~strict & ~familiar & (done | settled))
     for part in chunks(len(rest), _PROBED_AT_ONCE):

@@ -89,6 +89,7 @@ def first_look(program: Program, settings: Settings) -> tuple[Pilot, Atlas]:
             f"None of {len(pilot.starts)} descents reached a minimum; the lowest ended at "
             f"energy {pilot.ends.energy.min():.7g}. The energy may fall without limit, or "
             "towards a place where it jumps or is not finite: bound the space short of that, "
-            "or use a penalty that grows smoothly."
+            "or use a penalty that grows smoothly. If it does neither, its valleys were too long "
+            "to follow: narrow the bounds, rescale the parameters, or raise max_time."
         )
     return pilot, atlas

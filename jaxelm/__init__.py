@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from jaxelm.analysis import (
         descend,
         distance,
+        draw,
         embed,
         evaluate,
         extend,
@@ -29,6 +30,7 @@ __all__ = [
     "aog",
     "descend",
     "distance",
+    "draw",
     "embed",
     "evaluate",
     "exact",

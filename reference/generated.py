@@ -15,7 +15,7 @@ from scipy import optimize, stats
 
 import jaxelm
 from jaxelm import spaces
-from reference import oracles
+from reference import exact_draws, oracles
 
 KINDS = ("wells", "mixture", "torus", "bits")
 _DIMENSIONS = (1, 2, 2, 3, 3, 4, 5, 6, 8, 10, 14, 20, 30, 50)
@@ -33,21 +33,27 @@ class Generated(NamedTuple):
     identify: Callable
     """The number of the true minimum at each of a batch of points, or -1."""
     traits: dict
+    law: Callable
+    """From a generator and a count, `exact_draws.Drawn` at a temperature of one `unit`."""
 
 
-def generate(seed):
-    """One energy. All its traits are drawn from the seed."""
+def generate(seed, dim=None):
+    """One energy. Its traits are drawn from the seed; a continuous one may be given a dimension."""
     rng = np.random.default_rng(seed)
     kind = rng.choice(KINDS, p=[0.45, 0.25, 0.18, 0.12])
     offset = float(rng.choice([0, 0, 1e3, -1e6]))
     unit = float(10.0 ** rng.choice([0, 0, -4, 5]))
     make = {"torus": _torus, "bits": _bits}.get(kind, _boxed)
-    energy, space, energies, barriers, identify, traits = make(rng, kind)
+    energy, space, energies, barriers, identify, traits, law = make(rng, kind, dim)
     problem = jaxelm.Problem(lambda x: unit * (energy(x) + offset), space)
     traits = {"kind": str(kind), "minima": len(energies), "offset": offset, "unit": unit} | traits
-    return Generated(
-        problem, unit * (energies + offset), unit * (barriers + offset), identify, traits
-    )
+
+    def shifted(rng, count):
+        x, logs = law(rng, count)
+        return exact_draws.Drawn(x, logs - offset)
+
+    heights = (unit * (values + offset) for values in (energies, barriers))
+    return Generated(problem, *heights, identify, traits, shifted)
 
 
 def faults(generated, landscape):
@@ -166,8 +172,8 @@ def _nearest(points, found, period=np.inf):
     return np.where(gaps.min(axis=1) < 0.02, gaps.argmin(axis=1), -1)
 
 
-def _boxed(rng, kind):
-    dim = int(rng.choice(_DIMENSIONS))
+def _boxed(rng, kind, dim):
+    dim = dim or int(rng.choice(_DIMENSIONS))
     shapes = [_gaussians] if kind == "mixture" else [_polynomial, _ripples]
     functions = [shapes[rng.integers(len(shapes))](rng, count) for count in _counts(rng, dim)]
     points, energies, barriers = _tree(functions, -_REACH, _REACH, False)
@@ -213,8 +219,21 @@ def _boxed(rng, kind):
             return jnp.where(value < roof, value, 1e200)
         return value + (wall == "steep") * 1e10 * jnp.maximum(value - roof, 0) ** 2
 
+    def law(rng, count):
+        """Under a wall, the draws are colder and then reweighted."""
+        every = functions + [lambda y, xp, c=c: y**2 + c * y**4 for c in quartic]
+        reach = 2 * _REACH
+        beta = 1.0 if wall == "none" else exact_draws.beta_below(every, -reach, reach, roof)
+        y, value, log_z = exact_draws.sample(every, -reach, reach, count, rng, beta)
+        for earlier, later in itertools.pairwise(order):
+            y[:, later] -= warp * np.tanh(y[:, earlier])
+        x = centre + np.linalg.solve(matrix, y.T).T
+        logs = log_z - np.log(stretch).sum() + (beta - 1) * value
+        inside = np.all((x >= centre - half - shift) & (x <= centre + 1.3 * half - shift), axis=1)
+        return x, np.where(inside & ((wall == "none") | (value < roof)), logs, -np.inf)
+
     traits = {"dim": dim, "condition": condition, "width": width, "warp": warp, "wall": wall}
-    return energy, space, energies, barriers, lambda x: _nearest(points, inner(x, np)), traits
+    return energy, space, energies, barriers, lambda x: _nearest(points, inner(x, np)), traits, law
 
 
 def _outward(functions, dim, warp):
@@ -230,8 +249,8 @@ def _outward(functions, dim, warp):
     return np.array([np.abs(y[rise <= debt]).max() for rise in rises])
 
 
-def _torus(rng, kind):
-    dim = int(rng.choice(_DIMENSIONS[:-2]))
+def _torus(rng, kind, dim):
+    dim = dim or int(rng.choice(_DIMENSIONS[:-2]))
     functions = [_waves(rng, count) for count in _counts(rng, dim)]
     low = 0.0123
     points, energies, barriers = _tree(functions, low, low + 2 * np.pi + 2e-4, True)
@@ -250,11 +269,16 @@ def _torus(rng, kind):
     def identify(x):
         return _nearest(points, x @ matrix.T, 2 * np.pi)
 
+    def law(rng, count):
+        every = functions + [lambda y, xp: 1 - xp.cos(y)] * (dim - len(functions))
+        y, _, log_z = exact_draws.sample(every, 0, 2 * np.pi, count, rng)
+        return np.linalg.solve(matrix, y.T).T % (2 * np.pi), np.full(count, log_z)
+
     space = spaces.Torus(np.zeros(dim), 2 * np.pi)
-    return energy, space, energies, barriers, identify, {"dim": dim}
+    return energy, space, energies, barriers, identify, {"dim": dim}, law
 
 
-def _bits(rng, kind):
+def _bits(rng, kind, _):
     """A glass, whose energies may be rounded into plateaus, and its highest states forbidden."""
     count = int(rng.integers(4, 13))
     spins = 2 * oracles.all_bits(count) - 1
@@ -274,6 +298,12 @@ def _bits(rng, kind):
     def energy(bits):
         return jnp.asarray(table)[bits.astype(int) @ powers]
 
+    def law(*_):
+        return oracles.all_bits(count), count * np.log(2) - table
+
+    def identify(bits):
+        return which[bits @ powers]
+
     traits = {"dim": count, "rounded": rounded, "wall": wall}
     space = spaces.Bits(count)
-    return energy, space, np.diag(barriers), barriers, lambda bits: which[bits @ powers], traits
+    return energy, space, np.diag(barriers), barriers, identify, traits, law

@@ -1,6 +1,7 @@
 """Questions put to a problem and its finished map."""
 
 from jaxelm.analysis._combine import distance, merge
+from jaxelm.analysis._draw import draw
 from jaxelm.analysis._embed import embed
 from jaxelm.analysis._extend import extend
 from jaxelm.analysis._hybrid import hybrid
@@ -15,6 +16,7 @@ __all__ = [
     "Tracks",
     "descend",
     "distance",
+    "draw",
     "embed",
     "evaluate",
     "extend",

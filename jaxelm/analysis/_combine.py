@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterable
+from typing import Any
 
 import jax
 import numpy as np
@@ -10,7 +11,16 @@ from jaxelm.analysis._embed import Metric, unbatched
 from jaxelm.analysis._standing import stands
 from jaxelm.engine.session import Session
 from jaxelm.landscape import Landscape, Report
-from jaxelm.landscape.internal import Census, Record, map_distance, unite, unseen_share, view
+from jaxelm.landscape.internal import (
+    Census,
+    Record,
+    Thermal,
+    judged,
+    map_distance,
+    unite,
+    unseen_share,
+    view,
+)
 from jaxelm.problem import Problem
 
 
@@ -47,8 +57,8 @@ def distance(
 def merge(problem: Problem | None, landscapes: Iterable[Landscape]) -> Landscape:
     """One map from independent runs on the same problem, made with different seeds.
 
-    It has all their minima and the lowest of their barriers, and pools their samples for mass
-    and volume. Mass is at the first map's temperature. It lists every minimum that all the runs
+    It has all their minima and the lowest of their barriers, and pools their samples for mass,
+    volume and log Z, at the first map's temperature. It lists every minimum that all the runs
     would have listed, whatever `lowest` or `simplify` have hidden.
 
     With None for the problem, minima are matched by what the maps have stored. That serves unless
@@ -83,11 +93,14 @@ def merge(problem: Problem | None, landscapes: Iterable[Landscape]) -> Landscape
 
     cutoff = min(record.cutoff for record in records)
     listed = network.energies <= cutoff + window
+    relabelled = [records[k].relabel(numbers[k]) for k in runs]
+    weighed = [record.thermal for record in relabelled if record.thermal is not None]
     merged = records[0]._replace(
         network=network,
         owner=np.where(listed, np.arange(len(listed)), -1),
         census=Census.join(censuses),
-        uniform=Census.join([records[k].uniform.relabel(numbers[k]) for k in runs]),
+        uniform=Census.join([record.uniform for record in relabelled]),
+        thermal=Thermal.pooled(weighed, records[0].temperature),
         cutoff=cutoff,
     )
     whole = Landscape(merged)
@@ -97,7 +110,9 @@ def merge(problem: Problem | None, landscapes: Iterable[Landscape]) -> Landscape
     if report.unseen_share != 0:
         share = unseen_share(merged.uniform, np.flatnonzero(listed))
         report = dataclasses.replace(report, unseen_share=share)
-    return Landscape(merged._replace(report=report))
+    if merged.thermal is not None and len(standing) < len(reports):
+        merged = merged._replace(thermal=merged.thermal._replace(mixed=False))
+    return Landscape(judged(merged._replace(report=report)))
 
 
 def _common_window(records: list[Record]) -> float:
@@ -130,7 +145,9 @@ def _joint_report(reports: list[Report], standing: list[Report], cutoff: float) 
         reach = "every listed minimum" if up_to == np.inf else f"up to energy {up_to:.7g}"
         verdict = f"Converged: {reach}, as one run found and no other contradicts."
     counts = ("steps", "descents", "evaluations", "nonfinite", "seconds")
-    totals = {name: sum(getattr(report, name) for report in reports) for name in counts}
+    totals: dict[str, Any] = {
+        name: sum(getattr(report, name) for report in reports) for name in counts
+    }
     note = f"Merged from {len(reports)} distinct runs; the checks are those of the best one."
     return dataclasses.replace(
         best, converged=bool(up_to > -np.inf), up_to=up_to, notes=(verdict, note), **totals

@@ -10,7 +10,7 @@ from jaxelm.analysis._points import basins
 from jaxelm.analysis._standing import stands
 from jaxelm.engine.session import Session
 from jaxelm.landscape import Landscape
-from jaxelm.landscape.internal import POOL, view
+from jaxelm.landscape.internal import POOL, judged, view
 from jaxelm.problem import Problem
 
 _WORK = 100_000
@@ -20,8 +20,9 @@ _WORK = 100_000
 def extend(problem: Problem, landscape: Landscape, points: Any) -> Landscape:
     """The map with the basin of every point in a batch listed, and joined to the tree.
 
-    Minima are numbered anew, so `locate` again. A basin that the chains never sampled has no mass
-    or volume. If something new turns up where the map had converged, the verdict is withdrawn.
+    Minima are numbered anew, so `locate` again. A basin that no sample met has only a bound on its
+    mass and volume. If something new turns up where the map had converged, the verdicts are
+    withdrawn.
     """
     with jax.enable_x64(True):
         session = Session(problem)
@@ -37,12 +38,7 @@ def extend(problem: Problem, landscape: Landscape, points: Any) -> Landscape:
     owner = np.where(network.energies <= landscape.energies[-1], nodes, -1)
     owner[number] = np.append(number, -1)[record.owner]
     owner[final[reached]] = np.where(owner < 0, nodes, owner)[final[reached]]
-    record = record._replace(
-        network=network,
-        owner=owner,
-        census=record.census.relabel(number),
-        uniform=record.uniform.relabel(number),
-    )
+    record = record.relabel(number)._replace(network=network, owner=owner)
     report, added = record.report, Landscape(record)
     note = f"Minima added after the run: {len(added) - len(landscape):,}."
     if stands(landscape, number, added, atlas.local.window):
@@ -53,4 +49,7 @@ def extend(problem: Problem, landscape: Landscape, points: Any) -> Landscape:
             "the run had vouched for. Explore again with such points as starts."
         )
         report = dataclasses.replace(report, converged=False, up_to=-np.inf, notes=(verdict, note))
+        if record.thermal is not None:
+            doubted = record.thermal._replace(mixed=False)
+            return Landscape(judged(record._replace(report=report, thermal=doubted)))
     return Landscape(record._replace(report=report))

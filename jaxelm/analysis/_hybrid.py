@@ -44,6 +44,7 @@ def hybrid(problem: Problem, grid: Problem, **options: Any) -> Landscape:
         ours = session.evaluate(session.confined(lift(some), "The grid's points"))
         if not np.allclose(ours, pilot.energies[:4]):
             raise ValueError("The two problems differ in energy. Build both from the same data.")
+        options["weigh"] = False
         walked = view(explore(grid, **options)).record
         began, old = time.monotonic(), walked.network
         atlas = Atlas(session.local())
@@ -90,11 +91,9 @@ def _assemble(
         seconds=walked.report.seconds + seconds,
         notes=notes,
     )
-    record = walked._replace(
+    record = walked.relabel(number)._replace(
         network=network,
         owner=np.arange(len(network.energies)),
-        census=walked.census.relabel(number),
-        uniform=walked.uniform.relabel(number),
         trace=walked.trace._replace(samples=lift(walked.trace.samples)),
         report=report,
         layout=atlas.local.geometry.layout(),

@@ -16,6 +16,7 @@ _FLAGS = {
     "decimal=','": "--decimal ,",
     "delimiter=','": "--delimiter ,",
     "Give explore a larger max_time or max_steps": "Give a larger --max-time",
+    "Explore with weigh=True": "Leave out --no-weigh",
     "Give the problem": "Give --problem FILE.py:NAME",
     "ask to overwrite it": "give --force",
     "a max_length": "--max-length",

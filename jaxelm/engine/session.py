@@ -11,6 +11,7 @@ from jaxelm.engine.run import sequel
 from jaxelm.engine.run.mixing import gelman_rubin
 from jaxelm.engine.runtime.program import Kernel, Program
 from jaxelm.engine.runtime.rows import chunks, concatenate, put, take
+from jaxelm.engine.weighing import draw_points
 from jaxelm.kernels.descent import Rule
 from jaxelm.kernels.newton import Search
 from jaxelm.landscape import Landscape
@@ -23,6 +24,7 @@ __all__ = [
     "Search",
     "Session",
     "concatenate",
+    "draw_points",
     "gelman_rubin",
     "put",
     "take",

@@ -1,5 +1,6 @@
 """Other people's file formats."""
 
+from jaxelm.formats._arviz import to_arviz
 from jaxelm.formats._corpus import read_corpus
 from jaxelm.formats._databases import (
     read_barriers,
@@ -17,6 +18,7 @@ __all__ = [
     "read_pathsample",
     "read_table",
     "read_topsearch",
+    "to_arviz",
     "to_csv",
     "to_json",
     "to_networkx",

@@ -12,6 +12,10 @@ import numpy as np
 from jaxelm.landscape import Landscape
 from jaxelm.landscape.internal import checked_labels, columns, named_parts, plain, view
 
+_TOTALS = [
+    name + suffix for name in ("log_z", "mean_energy", "heat_capacity") for suffix in ("", "_error")
+]
+
 
 def to_newick(landscape: Landscape, *, labels: Any = None) -> str:
     """The tree, with differences of energy as branch lengths. Leaves are numbered by default.
@@ -64,8 +68,8 @@ def _inert(cell: Any) -> Any:
 
 
 def to_json(landscape: Landscape, *, labels: Any = None) -> str:
-    """Strict JSON with the `report`, the `temperature`, and `minima` that have the fields of
-    `to_csv` and a `point`. What is infinite or not known is null."""
+    """Strict JSON with the `report`, the `temperature`, `log_z` and its derivatives, and `minima`
+    that have the fields of `to_csv` and a `point`. What is infinite or not known is null."""
     return json.dumps(as_dict(landscape, labels), allow_nan=False) + "\n"
 
 
@@ -77,9 +81,12 @@ def as_dict(landscape: Landscape, labels: Any = None) -> dict[str, Any]:
     ]
     table["point"] = points
     report = {name: plain(value) for name, value in dataclasses.asdict(landscape.report).items()}
+    coldest, hottest = landscape.temperature_range
+    covered = coldest <= landscape.temperature <= hottest
     return {
         "report": report | {"whole": bool(landscape.report.up_to == np.inf)},
         "temperature": plain(landscape.temperature),
+        **{name: plain(getattr(landscape, name)) if covered else None for name in _TOTALS},
         "minima": [dict(zip(table, row, strict=True)) for row in zip(*table.values(), strict=True)],
     }
 

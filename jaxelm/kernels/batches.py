@@ -69,6 +69,11 @@ def coordinates(objective: Objective, x: Array) -> tuple[Array, ...]:
     return tuple(jax.vmap(c.coords)(x) for c in (charts.smooth, charts.sampling, charts.flow))
 
 
+def free_coordinates(objective: Objective, x: Array, reference: Array) -> Array:
+    """Coordinates in the free chart, of the image of each point nearest to its reference."""
+    return jax.vmap(objective.geometry.charts().free.coords)(align(objective, x, reference))
+
+
 def changes(objective: Objective, x: Array) -> tuple[Array, Array]:
     """Discrete states' energies, and what each move does to them."""
     energy = jax.vmap(objective.energy)(x)

@@ -17,6 +17,7 @@ from jaxelm.landscape._census import Census
 from jaxelm.landscape._network import Network
 from jaxelm.landscape._record import Record, Trace, layout_size, unflatten
 from jaxelm.landscape._report import Report
+from jaxelm.landscape._thermal import Thermal
 
 FORMAT, VERSION = "jaxelm landscape", 2
 MOST_UNPACKED = 2**33
@@ -26,6 +27,7 @@ _REMEDIES = {
 }
 _TABLES: dict[str, Any] = {"network": Network, "census": Census, "uniform": Census, "trace": Trace}
 _SETTINGS = ("layout", "descent", "temperature", "max_energy", "cutoff")
+_THERMAL = ("coldest", "hottest", "log_size", "mixed", "exact")
 _DAMAGE = (
     *(ValueError, KeyError, TypeError, IndexError, EOFError, OSError, RuntimeError, MemoryError),
     *(zipfile.BadZipFile, zlib.error, tokenize.TokenError),
@@ -39,6 +41,10 @@ def write(record: Record, path: str | os.PathLike[str]) -> None:
     arrays: dict[str, Any] = {"owner": record.owner}
     for table in _TABLES:
         arrays |= {f"{table}.{k}": v for k, v in getattr(record, table)._asdict().items()}
+    if (thermal := record.thermal) is not None:
+        header["thermal"] = {name: getattr(thermal, name) for name in _THERMAL}
+        arrays |= {f"thermal.{k}": v for k, v in thermal.cells._asdict().items()}
+        arrays["thermal.groups"] = thermal.groups
     write_archive(path, header, arrays, True)
 
 
@@ -132,9 +138,15 @@ def _record(header: dict[str, Any], archive: Any) -> Record:
         table: kind(*(archive[f"{table}.{name}"] for name in kind._fields))
         for table, kind in _TABLES.items()
     }
-    report = Report(**header["report"] | {"notes": tuple(header["report"]["notes"])})
+    thermal = None
+    if "thermal" in header:
+        cells = Census(*(archive[f"thermal.{name}"] for name in Census._fields))
+        thermal = Thermal(cells, archive["thermal.groups"], **header["thermal"])
+    notes = tuple(header["report"]["notes"])
+    enumerated = {"mass_converged": any(note.startswith("Exact:") for note in notes)}
+    report = Report(**enumerated | header["report"] | {"notes": notes})
     settings = {name: header[name] for name in _SETTINGS}
-    record = Record(owner=archive["owner"], report=report, **tables, **settings)
+    record = Record(owner=archive["owner"], report=report, thermal=thermal, **tables, **settings)
     network, nodes = record.network, len(record.owner)
     edges, width = len(network.heights), layout_size(record.layout)
 
@@ -160,8 +172,9 @@ def _record(header: dict[str, Any], archive: Any) -> Record:
             len({column.shape for column in census}) == 1
             and indices(census.node, -1, nodes)
             and indices(census.group, 0, 2**16)
-            for census in (record.census, record.uniform)
+            for census in (record.census, record.uniform, *(thermal or ())[:1])
         )
+        and (thermal is None or indices(thermal.cells.group, 0, len(thermal.groups)))
         and np.any(record.owner == np.arange(nodes))
         and np.all(np.diff(network.energies) >= 0)
         and np.all(np.diff(network.heights) >= 0)

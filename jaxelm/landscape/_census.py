@@ -7,6 +7,12 @@ import numpy as np
 POOL = -1
 RESOLVED_CELLS = 10
 """A mass that fewer cells carry is unreliable."""
+WORST_ERROR = 0.5
+"""Of a share about which nothing is known."""
+_CONTRADICTION = 4
+"""In standard errors."""
+_UNRESOLVED = 0.3
+"""A volume with this relative error is known only to be too small for a count to have shown it."""
 
 
 class Estimate(NamedTuple):
@@ -16,6 +22,23 @@ class Estimate(NamedTuple):
     error: np.ndarray
     cells: float
     """How many cells carry the estimate, in effect."""
+
+    def bounded(self) -> "Estimate":
+        """Where no sample fell, the error is the share of one that carries the estimate."""
+        bound = min(1 / max(self.cells, 1), WORST_ERROR)
+        unmet = (self.error == 0) & ((self.share == 0) | (len(self.share) > 2))
+        return self._replace(error=np.where(unmet, bound, self.error))
+
+    def united(self, labels: np.ndarray) -> "Estimate":
+        """With entry `i` added to entry `labels[i]`, or for -1 to the pool."""
+        size = labels.max() + 2
+        place = np.append(labels, POOL) % size
+        inside = np.bincount(place, self.error**2, size)
+        # Shares sum to 1, so a sum of many is as well known as all the others are.
+        outside = np.maximum(inside.sum() - inside, 0)
+        several = np.bincount(place, minlength=size) > 1
+        error = np.sqrt(np.where(several, np.minimum(inside, outside), inside))
+        return Estimate(np.bincount(place, self.share, size), error, self.cells)
 
 
 class Census(NamedTuple):
@@ -68,14 +91,19 @@ class Census(NamedTuple):
         chains = self._estimate(size, np.where(self.energy <= ceiling, self.log_volume, -np.inf))
         hits = np.exp(uniform.log_volume) * (uniform.energy <= ceiling)
         hits = np.bincount(uniform.node % (size + 1), hits, size + 1)
-        if not hits.sum() or np.isnan(chains.error).any():
+        if not hits.sum() or np.isnan(chains.share).any():
             return chains
         draws = hits.sum()
         expected = (hits + draws * chains.share) / 2
         trust = expected / (expected + 10) * draws / (draws + 300)
+        # In many dimensions the chains can be far off. A count cannot.
+        doubt = np.hypot(draws * chains.error, np.sqrt(np.maximum(hits, 1)))
+        trust[np.abs(hits - draws * chains.share) > _CONTRADICTION * doubt] = 1
         share = trust * hits / draws + (1 - trust) * chains.share
         share /= share.sum()
         counted, weighed = trust * np.sqrt(share * (1 - share) / draws), (1 - trust) * chains.error
+        unresolved = (chains.error >= _UNRESOLVED * chains.share) | (hits == 0) & (trust == 1)
+        counted = np.maximum(counted, unresolved / draws)
         # The two share the uniform points that chains accepted; allow for a correlation of 1/2.
         return Estimate(share, np.sqrt(counted**2 + counted * weighed + weighed**2), chains.cells)
 
@@ -93,5 +121,5 @@ class Census(NamedTuple):
         totals = others.sum(axis=1, keepdims=True)
         cells = float(weights.sum() ** 2 / np.sum(weights**2))
         if (totals == 0).any():
-            return Estimate(share, np.full(size + 1, np.nan), cells)
+            return Estimate(share, np.full(size + 1, WORST_ERROR), cells)
         return Estimate(share, np.sqrt((groups - 1) * np.var(others / totals, axis=0)), cells)

@@ -9,11 +9,13 @@ from numpy.typing import ArrayLike
 
 from jaxelm.arguments import checked_temperature
 from jaxelm.landscape import _archive, _summary
+from jaxelm.landscape._density import density_of_states
 from jaxelm.landscape._difficulty import Difficulty
 from jaxelm.landscape._record import Record, unflatten
 from jaxelm.landscape._report import Report
 from jaxelm.landscape._tree import Forest
 from jaxelm.landscape._view import View
+from jaxelm.landscape._weighed import judged
 
 _LARGEST_MATRIX = 20_000
 
@@ -94,6 +96,45 @@ class Landscape:
         return float(self._view.volume.share[-1])
 
     @property
+    def log_z(self) -> float:
+        """The log of the integral or sum of `exp(-E / temperature)` over the whole space.
+
+        Symmetric copies count. It is NaN if the map was not weighed.
+        """
+        return self._view.totals.log_z.value
+
+    @property
+    def log_z_error(self) -> float:
+        """The standard error of `log_z`."""
+        return self._view.totals.log_z.error
+
+    @property
+    def mean_energy(self) -> float:
+        """The mean of the energy at the map's temperature."""
+        return self._view.totals.mean_energy.value
+
+    @property
+    def mean_energy_error(self) -> float:
+        """The standard error of `mean_energy`."""
+        return self._view.totals.mean_energy.error
+
+    @property
+    def heat_capacity(self) -> float:
+        """The variance of the energy, over the square of the temperature."""
+        return self._view.totals.heat_capacity.value
+
+    @property
+    def heat_capacity_error(self) -> float:
+        """The standard error of `heat_capacity`."""
+        return self._view.totals.heat_capacity.error
+
+    @property
+    def temperature_range(self) -> tuple[float, float]:
+        """The lowest and the highest temperature that the samples cover; NaN if not weighed."""
+        thermal = self._record.thermal
+        return (np.nan, np.nan) if thermal is None else (thermal.coldest, thermal.hottest)
+
+    @property
     def samples(self) -> Any:
         """Some points that the chains visited last. They are spread over all energies."""
         return unflatten(self._record.layout, self._record.trace.samples)
@@ -142,25 +183,23 @@ class Landscape:
         return self._view.tree.restrict(np.arange(k)).matrix(self.energies[:k])
 
     def at_temperature(self, temperature: float) -> "Landscape":
-        """The same map with `mass` reweighted to another temperature."""
-        return Landscape(self._record._replace(temperature=checked_temperature(temperature)))
+        """The same map at another temperature, with `report.mass_converged` judged there.
 
-    def density_of_states(self, bins: int | ArrayLike = 50) -> tuple[np.ndarray, np.ndarray]:
+        Outside `temperature_range`, masses are rough and `log_z` and its derivatives are refused.
+        """
+        record = self._record._replace(temperature=checked_temperature(temperature))
+        return Landscape(record if record.thermal is None else judged(record))
+
+    def density_of_states(
+        self, bins: int | ArrayLike | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Bin edges, and the log of the share of the space per unit of energy in each bin.
 
-        `bins` is ascending edges, or a number of equal bins from the lowest minimum up to the
-        energy below which 99% of the space lies. A bin without samples has `-inf`.
+        Bins reach from the lowest minimum up to the energy below which 99% of the space lies. By
+        default they are narrow where the mass is, and widen above that. `bins` may be a number of
+        equal bins, or ascending edges. A bin without samples has `-inf`.
         """
-        census = self._record.census
-        if not len(census.energy):
-            raise ValueError("This map has no samples. Run explore with a larger budget.")
-        logs = census.log_volume - np.logaddexp.reduce(census.log_volume)
-        top = np.quantile(census.energy, 0.99, weights=np.exp(logs), method="inverted_cdf")
-        span = (self.energies[0], max(top, self.energies[0]))
-        edges = np.histogram_bin_edges([], bins, span)
-        totals = np.full(len(edges) + 1, -np.inf)
-        np.logaddexp.at(totals, np.searchsorted(edges, census.energy, side="right"), logs)
-        return edges, totals[1:-1] - np.log(np.diff(edges))
+        return density_of_states(self._record, bins)
 
     def lowest(self, k: int) -> "Landscape":
         """The map of the `k` lowest minima. The other basins join the pool."""

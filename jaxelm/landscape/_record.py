@@ -8,6 +8,7 @@ import numpy as np
 from jaxelm.landscape._census import Census
 from jaxelm.landscape._network import Network
 from jaxelm.landscape._report import Report
+from jaxelm.landscape._thermal import Thermal
 
 
 class Trace(NamedTuple):
@@ -50,6 +51,16 @@ class Record(NamedTuple):
     max_energy: float
     cutoff: float
     """Minima above this energy were left in the pool even if they were seen."""
+    thermal: Thermal | None = None
+    """The tempered samples, if the basins were weighed."""
+
+    def relabel(self, numbers: np.ndarray) -> "Record":
+        """With node `i` of all its samples renamed `numbers[i]`."""
+        return self._replace(
+            census=self.census.relabel(numbers),
+            uniform=self.uniform.relabel(numbers),
+            thermal=self.thermal and self.thermal.relabel(numbers),
+        )
 
 
 def layout_size(layout: dict[str, Any]) -> int:

@@ -26,6 +26,8 @@ class Report:
         notes: the verdict, its reasons and any advice, one sentence or two each.
         unseen_share: with 95% confidence, no basin that the run did not list takes more than this
             share of descents from uniform points. It is 0 after a proof, and NaN if unknown.
+        mass_converged: whether `mass` and `log_z` can be trusted within their errors, at the map's
+            temperature. It says nothing of a basin that no search or sample has met.
     """
 
     converged: bool
@@ -42,6 +44,7 @@ class Report:
     seconds: float
     notes: tuple[str, ...]
     unseen_share: float = field(default=math.nan, compare=False)
+    mass_converged: bool = field(default=False, compare=False)
 
     def __repr__(self) -> str:
         checks = (

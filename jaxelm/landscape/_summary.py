@@ -44,7 +44,8 @@ def _contents(landscape: "Landscape", shown: int) -> tuple[str, list[list[str]],
     decimals = min(max(4, 3 - math.floor(math.log10(span))), 16) if span < 1 else 4
     # A few samples that all miss the lowest basin say nothing, whatever their errors are.
     astray = landscape._view.mass.cells < RESOLVED_CELLS and landscape.mass[0] < 0.01
-    rows = [["", "energy", "joins", "at barrier", "mass", "volume"]]
+    heading = "mass" if landscape.report.mass_converged else "unsettled mass"
+    rows = [["", "energy", "joins", "at barrier", heading, "volume"]]
     for i in range(shown):
         join = ["", ""]
         if i:
@@ -61,6 +62,8 @@ def _contents(landscape: "Landscape", shown: int) -> tuple[str, list[list[str]],
             f"Unlisted basins hold {landscape.pool_mass:.3g} of the mass "
             f"and {landscape.pool_volume:.3g} of the volume."
         )
+    if landscape.report.mass_converged and np.isfinite(landscape.log_z):
+        footer.append(f"log Z = {_share(landscape.log_z, landscape.log_z_error)}")
     noun = "minimum" if count == 1 else "minima"
     title = f"Landscape with {count:,} {noun}"
     if not landscape._record.descent and np.isnan(landscape.mass).all():  # Imported.

@@ -5,9 +5,15 @@ from functools import cached_property
 
 import numpy as np
 
-from jaxelm.landscape._census import Estimate
+from jaxelm.landscape._census import POOL, Estimate
+from jaxelm.landscape._density import reach
 from jaxelm.landscape._record import Record, frozen
+from jaxelm.landscape._thermal import UNKNOWN, Totals
 from jaxelm.landscape._tree import Tree
+from jaxelm.landscape._weighed import out_of_range
+
+_CONSISTENT = 3
+"""In standard errors."""
 
 
 class View:
@@ -67,15 +73,62 @@ class View:
     @cached_property
     def mass(self) -> Estimate:
         """At the record's temperature."""
-        census = self.record.census.relabel(self.labels)
-        return _read_only(census.mass(len(self.nodes), self.record.temperature))
+        record = self.record
+        if record.thermal is not None and self._tempered:
+            return _read_only(record.thermal.mass(self.labels, record.temperature))
+        mass = record.census.relabel(self.labels).mass(len(self.nodes), record.temperature)
+        return _read_only(self._bounded(mass))
 
     @cached_property
     def volume(self) -> Estimate:
-        """Below the record's `max_energy`."""
-        census = self.record.census.relabel(self.labels)
-        uniform = self.record.uniform.relabel(self.labels)
-        return _read_only(census.volume(len(self.nodes), self.record.max_energy, uniform))
+        """Below the record's `max_energy`. It is worked out for the basins that the run listed, so
+        that hiding some changes no other."""
+        record = self.record
+        basins = np.flatnonzero((record.network.energies <= record.cutoff) | (record.owner >= 0))
+        numbers = np.full(len(record.owner), POOL)
+        numbers[basins] = np.arange(len(basins))
+        census = record.census
+        if record.thermal is not None and record.max_energy < reach(record) < np.inf:
+            census = record.thermal.cells
+        uniform = record.uniform.relabel(numbers)
+        volume = census.relabel(numbers).volume(len(basins), record.max_energy, uniform)
+        return _read_only(self._bounded(volume).united(self.labels[basins]))
+
+    @cached_property
+    def totals(self) -> Totals:
+        """At the record's temperature, which the samples must cover."""
+        thermal, temperature = self.record.thermal, self.record.temperature
+        if thermal is None:
+            return UNKNOWN
+        if not thermal.covers(temperature):
+            raise ValueError(
+                f"Nothing is known at temperature {temperature:g}: {out_of_range(self.record)}"
+            )
+        return thermal.totals(temperature)
+
+    @property
+    def _tempered(self) -> bool:
+        """Whether masses come from the tempered samples, and not from the search's chains.
+
+        Short of a verdict, the chains serve in a discrete space, where they jump between minima,
+        and wherever they are more precise and not contradicted.
+        """
+        record = self.record
+        if record.thermal is None or not record.thermal.covers(record.temperature):
+            return False
+        if record.report.mass_converged or not len(record.census.node):
+            return True
+        if record.network.points.dtype.kind == "i":
+            return False
+        nodes = np.arange(len(record.owner))
+        ours = record.thermal.mass(nodes, record.temperature)
+        theirs = record.census.mass(len(nodes), record.temperature)
+        apart = np.abs(ours.share - theirs.share) > _CONSISTENT * np.hypot(ours.error, theirs.error)
+        return bool(apart.any() or not 0 < theirs.error.max() < ours.error.max())
+
+    def _bounded(self, estimate: Estimate) -> Estimate:
+        """An enumeration has no checks in its trace, and no error."""
+        return estimate.bounded() if len(self.record.trace.steps) else estimate
 
 
 def _read_only(estimate: Estimate) -> Estimate:

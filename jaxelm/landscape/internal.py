@@ -1,7 +1,7 @@
 """What the rest of the package may know of a map beyond its public face."""
 
 from jaxelm.landscape._archive import check_target, open_archive, replacing, write_archive
-from jaxelm.landscape._census import POOL, RESOLVED_CELLS, Census
+from jaxelm.landscape._census import POOL, Census
 from jaxelm.landscape._compare import map_distance
 from jaxelm.landscape._describe import checked_labels, columns, named_parts, plain
 from jaxelm.landscape._imported import from_graph
@@ -9,20 +9,22 @@ from jaxelm.landscape._landscape import only, view
 from jaxelm.landscape._network import FLAT, KINK, SOFT, STRICT, Network, lowest_forest
 from jaxelm.landscape._record import Record, Trace
 from jaxelm.landscape._summary import as_text
+from jaxelm.landscape._thermal import Thermal
 from jaxelm.landscape._tree import Tree, spanning_edges
 from jaxelm.landscape._union import unite
 from jaxelm.landscape._unseen import blind_descents, unseen_in_words, unseen_share
+from jaxelm.landscape._weighed import judged
 
 __all__ = [
     "FLAT",
     "KINK",
     "POOL",
-    "RESOLVED_CELLS",
     "SOFT",
     "STRICT",
     "Census",
     "Network",
     "Record",
+    "Thermal",
     "Trace",
     "Tree",
     "as_text",
@@ -31,6 +33,7 @@ __all__ = [
     "checked_labels",
     "columns",
     "from_graph",
+    "judged",
     "lowest_forest",
     "map_distance",
     "named_parts",

@@ -8,6 +8,7 @@ from jaxelm.plot._mixture import mixture
 from jaxelm.plot._page import interactive
 from jaxelm.plot._surface import path, surface
 from jaxelm.plot._templates import template, templates
+from jaxelm.plot._thermodynamics import thermodynamics
 from jaxelm.plot._tracks import tracks
 from jaxelm.plot._tree import tree
 
@@ -23,6 +24,7 @@ __all__ = [
     "surface",
     "template",
     "templates",
+    "thermodynamics",
     "tracks",
     "tree",
 ]

@@ -60,12 +60,16 @@ def interactive(
         for k in range(min(len(landscape), _DESCRIBED))
     ]
     table["order"] = np.argsort(leaf_places(view(landscape).tree)).tolist()
-    contents = json.dumps(table, allow_nan=False, separators=(",", ":")).replace("<", "\\u003c")
+    settled = landscape.report.mass_converged
+    unsettled = ["Masses are unsettled."] * bool(not settled and np.isfinite(landscape.mass[0]))
+    contents = json.dumps(
+        table | {"settled": settled}, allow_nan=False, separators=(",", ":")
+    ).replace("<", "\\u003c")
     folder = resources.files(__package__)
     return Page(
         string.Template(folder.joinpath("tree.html").read_text("utf-8")).substitute(
             title=html.escape(str(title)),
-            verdict=html.escape(" ".join(landscape.report.notes[:1])),
+            verdict=html.escape(" ".join([*landscape.report.notes[:1], *unsettled])),
             contents=contents,
             script=folder.joinpath("tree.js").read_text("utf-8"),
         )

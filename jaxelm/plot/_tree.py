@@ -47,7 +47,8 @@ def tree(
             strings are groups, shown in a legend.
         color_label: the title of that bar or legend.
         palette: colours for some groups, so that they stay the same from tree to tree.
-        circles: draw each basin's mass or volume as the area of a circle.
+        circles: draw each basin's mass or volume as the area of a circle. The legend says if
+            the masses are unsettled.
     """
     if circles not in (None, "mass", "volume"):
         raise ValueError(f"circles must be 'mass', 'volume' or None, got {circles!r}.")
@@ -67,6 +68,7 @@ def tree(
     areas = np.zeros(len(shown))
     if circles is not None:
         areas = 900 * np.nan_to_num(getattr(shown, circles))
+        unsettled = circles == "mass" and not landscape.report.mass_converged
         fill = "tab:blue" if values is None else colors
         ax.scatter(places, shown.energies, areas, color=fill, alpha=0.35, lw=0, clip_on=False)
         legend.append(
@@ -79,7 +81,7 @@ def tree(
                 ms=90**0.5,
                 mew=0,
                 lw=0,
-                label=f"10% of the {circles}",
+                label=f"10% of the {circles}" + " (unsettled)" * unsettled,
             )
         )
     leaves = np.column_stack([places, shown.energies])

@@ -86,7 +86,8 @@ function describe(i) {
   const join = map.joins[i] === null ? (i ? "no known path to a lower one" : "the lowest")
     : `joins ${map.joins[i]} at ${map.verified[i] ? "" : "≤ "}${brief(map.barrier[i])}`;
   const lines = [`minimum ${i}`, map.label?.[i], `energy ${brief(map.energy[i], 9)}`, join];
-  return [...lines, share("mass"), share("volume"), map.point[i]].filter(Boolean).join("\n");
+  const mass = share("mass") + (map.settled || map.mass[i] === null ? "" : " (unsettled)");
+  return [...lines, mass, share("volume"), map.point[i]].filter(Boolean).join("\n");
 }
 
 function hide() {

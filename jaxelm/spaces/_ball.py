@@ -1,12 +1,14 @@
 """Balls and axis-aligned ellipsoids."""
 
+import math
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from numpy.typing import ArrayLike
 
-from jaxelm.spaces._base import Chart, Charts, Space, finite_array
+from jaxelm.spaces._base import REACH, Chart, Charts, Space, eased, finite_array, uneased
 
 
 class Ball(Space):
@@ -59,6 +61,33 @@ class Ball(Space):
         sphere = normal / jnp.linalg.norm(normal, axis=-1, keepdims=True)
         return self._point(sphere[..., 2:].ravel() / 2)
 
+    def _log_size(self) -> float:
+        n = self._shape[-1]
+        unit_ball = n / 2 * math.log(math.pi) - math.lgamma(n / 2 + 1)
+        return self._size // n * unit_ball + float(np.log(self._unit / 2).sum())
+
+    def _free(self) -> Chart:
+        """It eases the distance from the centre."""
+        n, step = self._shape[-1], self._unit / (2 * REACH)
+
+        def distance(u: Array) -> Array:
+            return jnp.sqrt(jnp.maximum(self._dot(u, u), 1))  # Nothing is eased so far in.
+
+        def coords(x: Array) -> Array:
+            v = (x - self._origin) / step
+            return v * uneased(distance(v)) / distance(v)
+
+        def log_volume(u: Array) -> Array:
+            radius, log_slope = eased(distance(u))
+            each = log_slope + (n - 1) * jnp.log(radius / distance(u))
+            return jnp.sum(each / n + jnp.log(step))
+
+        return Chart(
+            lambda u: self._origin + step * u * eased(distance(u))[0] / distance(u),
+            coords,
+            log_volume=log_volume,
+        )
+
     def _charts(self) -> Charts:
         def tangent(u: Array, gradient: Array) -> Array:
             radial = self._dot(u, gradient)
@@ -70,6 +99,5 @@ class Ball(Space):
             return 2 * u / (1 + jnp.sqrt(jnp.maximum(1 - 4 * self._dot(u, u), 0)))
 
         affine = Chart(self._point, self._embed, self._clip, tangent)
-        return Charts(
-            affine, affine, Chart(lambda v: self._point(v / (1 + self._dot(v, v))), unfold)
-        )
+        smooth = Chart(lambda v: self._point(v / (1 + self._dot(v, v))), unfold)
+        return Charts(affine, affine, smooth, self._free())

@@ -19,6 +19,8 @@ PyTree = Any
 
 SLACK = 1e-9
 """How far outside its space, in the space's units, rounding may leave a point."""
+REACH = 5.0
+"""From the middle of a box or a ball to its bound, in the units of the free chart."""
 
 
 class Chart(NamedTuple):
@@ -31,7 +33,8 @@ class Chart(NamedTuple):
     tangent: Callable[[Array, Array], Array] = lambda u, gradient: gradient
     """The gradient without the part that would push a descent through a bound."""
     log_volume: Callable[[Array], Array] = lambda u: jnp.zeros(())
-    """Log Jacobian of `point`, up to a constant. Only the sampling chart needs it."""
+    """Log Jacobian of `point`: exact in the free chart, and up to a constant in the sampling chart.
+    The others need none."""
 
 
 class Charts(NamedTuple):
@@ -43,6 +46,9 @@ class Charts(NamedTuple):
     """The metric of descent, which decides where one basin ends and the next begins."""
     smooth: Chart
     """Folded at the bounds: minima and passes on a bound become ordinary stationary points."""
+    free: Chart
+    """For Hamiltonian dynamics: one to one, with every bound moved to infinity. Its unit is the
+    scale on which it bends, and its periodic coordinates are angles."""
 
 
 class Space:
@@ -109,6 +115,14 @@ class Space:
 
     def _charts(self) -> Charts:
         raise NotImplementedError
+
+    def _log_size(self) -> float:
+        """The log of the space's volume, or of its number of states."""
+        return math.log(self._state_count())
+
+    def _angles(self) -> np.ndarray:
+        """Which coordinates of the free chart are periodic."""
+        return np.full(self._dim, self._periodic)
 
     # The next four are for discrete spaces.
 
@@ -182,6 +196,22 @@ class Space:
         angle = scaled / (radius + (radius == 0))
         first = xp.where(radius == 0, scaled, radius * xp.sin(angle))
         return xp.concatenate([first, radius * xp.cos(angle)], axis=-1)
+
+
+def eased(u: Array) -> tuple[Array, Array]:
+    """A map of all numbers onto (-REACH, REACH), and the log of its slope.
+
+    It changes nothing but the last unit at each end, so a narrow valley inside stays straight.
+    """
+    inner = jnp.clip(u, 1 - REACH, REACH - 1)
+    log_slope = -jnp.abs(u - inner)
+    return inner - jnp.sign(u) * jnp.expm1(log_slope), log_slope
+
+
+def uneased(v: Array) -> Array:
+    """The inverse of `eased`."""
+    inner = jnp.clip(v, 1 - REACH, REACH - 1)
+    return inner - jnp.sign(v) * jnp.log1p(-jnp.abs(v - inner))
 
 
 def finite_array(value: Any, name: str) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 from numpy.typing import ArrayLike
 
-from jaxelm.spaces._base import Chart, Charts, Space, finite_array
+from jaxelm.spaces._base import REACH, Chart, Charts, Space, eased, finite_array, uneased
 
 
 class _Ranges(Space):
@@ -41,6 +41,9 @@ class _Ranges(Space):
 
     def _sample(self, key: Array) -> Array:
         return jax.random.uniform(key, (self._size,), minval=self._origin, maxval=self._high)
+
+    def _log_size(self) -> float:
+        return float(np.log(self._high - self._origin).sum())
 
     def _affine(self) -> Chart:
         return Chart(
@@ -75,7 +78,13 @@ class Box(_Ranges):
             lambda u: inside(self._origin + width * jnp.sin(u) ** 2),
             lambda x: jnp.arcsin(jnp.sqrt(jnp.clip((x - self._origin) / width, 0, 1))),
         )
-        return Charts(affine, flow, smooth)
+        middle, step = self._origin + width / 2, width / (2 * REACH)
+        free = Chart(
+            lambda u: inside(middle + step * eased(u)[0]),
+            lambda x: uneased((x - middle) / step),
+            log_volume=lambda u: jnp.sum(eased(u)[1] + jnp.log(step)),
+        )
+        return Charts(affine, flow, smooth, free)
 
 
 class Torus(_Ranges):
@@ -92,4 +101,10 @@ class Torus(_Ranges):
 
     def _charts(self) -> Charts:
         affine = self._affine()
-        return Charts(affine, affine, affine)
+        radius = self._period / (2 * np.pi)
+        free = Chart(
+            lambda u: self._origin + radius * u,
+            lambda x: (x - self._origin) / radius,
+            log_volume=lambda u: jnp.log(radius).sum(),
+        )
+        return Charts(affine, affine, affine, free)

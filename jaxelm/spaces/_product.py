@@ -107,6 +107,12 @@ class Product(Space):
         keys = jax.random.split(key, len(self._parts))
         return jnp.concatenate([part._sample(keys[i]) for i, part in enumerate(self._parts)])
 
+    def _log_size(self) -> float:
+        return sum(part._log_size() for part in self._parts)
+
+    def _angles(self) -> np.ndarray:
+        return np.concatenate([part._angles() for part in self._parts])
+
     def _state_count(self) -> int:
         return math.prod(part._state_count() for part in self._parts)
 

@@ -1,5 +1,7 @@
 """Probability vectors."""
 
+import math
+
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -45,6 +47,10 @@ class Simplex(Space):
         gaps = jax.random.exponential(key, self._shape)
         return self._point(gaps / gaps.sum(axis=-1, keepdims=True))
 
+    def _log_size(self) -> float:
+        n = self._shape[-1]
+        return self._dim * math.log(self._unit[0]) - self._size // n * math.lgamma(n)
+
     def _charts(self) -> Charts:
         import scipy.linalg  # Slow to import.
 
@@ -66,5 +72,16 @@ class Simplex(Space):
             lambda u: self._point(1 / n + u.reshape(rows) @ basis),
             lambda x: (self._shares(x) @ basis.T).ravel(),
         )
+
+        # Isometric log ratios. Volume is that of all entries of a row but one.
+        def log_shares(u: Array) -> Array:
+            return jax.nn.log_softmax(u.reshape(rows) @ basis)
+
+        constant = rows[0] * math.log(n) / 2 + self._dim * jnp.log(self._unit[0])
+        free = Chart(
+            lambda u: self._point(jnp.exp(log_shares(u))),
+            lambda x: (jnp.log(self._shares(x)) @ basis.T).ravel(),
+            log_volume=lambda u: log_shares(u).sum() + constant,
+        )
         # No gradient leads off a fold, so a descent starts just beside it.
-        return Charts(linear, Chart(fold, lambda x: unfold(x, 1e-10)), Chart(fold, unfold))
+        return Charts(linear, Chart(fold, lambda x: unfold(x, 1e-10)), Chart(fold, unfold), free)

@@ -74,6 +74,18 @@ class SPD(Space):
         half = linalg.qr(normal)[0][..., : n + 1, :]
         return self._point(half.mT @ half)
 
+    def _log_unit(self) -> Array:
+        """The log volume of a unit cube of fractions. Only the lower triangles count."""
+        n = self._shape[-1]
+        return jnp.sum(jnp.log(self._unravel(self._unit) * (1 - self._low)) * np.tri(n))
+
+    def _log_size(self) -> float:
+        from scipy.special import multigammaln  # Slow to import.
+
+        n = self._shape[-1]
+        beta = 2 * multigammaln((n + 1) / 2, n) - multigammaln(n + 1, n)
+        return float(self._size // n**2 * beta + self._log_unit())
+
     def _charts(self) -> Charts:
         n = self._shape[-1]
         eye, (rows, columns) = np.eye(n), np.tril_indices(n)
@@ -87,20 +99,40 @@ class SPD(Space):
         def pack(matrices: Array) -> Array:
             return matrices[..., rows, columns].ravel()
 
-        def from_cholesky(u: Array) -> Array:
-            packed = _LOG_EXTENT * unpack(u)
+        def from_logs(u: Array) -> Array:
+            """Matrices from their log-Cholesky coordinates."""
+            packed = unpack(u)
             factor = (packed * np.tri(n, k=-1) + eye) * jnp.exp(linalg.diagonal(packed))[
                 ..., None, :
             ]
-            return linalg.matmul(factor, factor.mT).ravel() * self._unit
+            return linalg.matmul(factor, factor.mT)
 
-        def to_cholesky(x: Array) -> Array:
-            factor = linalg.cholesky(self._matrices(x))
+        def to_logs(matrices: Array) -> Array:
+            factor = linalg.cholesky(matrices)
             pivots = linalg.diagonal(factor)[..., None, :]
-            return pack(jnp.where(eye, jnp.log(pivots), factor / pivots)) / _LOG_EXTENT
+            return pack(jnp.where(eye, jnp.log(pivots), factor / pivots))
 
         def log_volume(u: Array) -> Array:
-            return 2 * _LOG_EXTENT * jnp.sum(linalg.diagonal(unpack(u)) * np.arange(n, 0, -1))
+            return jnp.sum(2 * linalg.diagonal(unpack(u)) * np.arange(n, 0, -1) + np.log(2))
+
+        sampling = Chart(
+            lambda u: from_logs(_LOG_EXTENT * u).ravel() * self._unit,
+            lambda x: to_logs(self._matrices(x)) / _LOG_EXTENT,
+            log_volume=lambda u: log_volume(_LOG_EXTENT * u),
+        )
+
+        # The free chart holds the odds F (I - F)^-1 of the fraction F, which have no upper bound.
+        def from_odds(u: Array) -> Array:
+            odds = from_logs(u)
+            return self._point(linalg.matmul(odds, linalg.inverse(eye + odds)[0]))
+
+        def to_odds(x: Array) -> Array:
+            fraction = (self._matrices(x) - self._low * eye) / (1 - self._low)
+            return to_logs(linalg.matmul(fraction, linalg.inverse(eye - fraction)[0]))
+
+        def odds_volume(u: Array) -> Array:
+            log_det = linalg.inverse(eye + from_logs(u))[1].sum()
+            return log_volume(u) - (n + 1) * log_det + self._log_unit()
 
         # An eigenvalue a of the coordinates becomes (2a / (1 + a^2))^2, which folds at 0 and 1.
         def fold(u: Array) -> Array:
@@ -117,7 +149,8 @@ class SPD(Space):
             return pack(linalg.spectral(root, self._matrices(x)) / isometry)
 
         return Charts(
-            Chart(from_cholesky, to_cholesky, log_volume=log_volume),
+            sampling,
             Chart(fold, lambda x: unfold(x, 1e-8)),  # No gradient leads off a fold itself.
             Chart(fold, unfold),
+            Chart(from_odds, to_odds, log_volume=odds_volume),
         )

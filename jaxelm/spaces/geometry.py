@@ -78,6 +78,10 @@ class Geometry:
         """A uniform point."""
         return self.space._sample(key)
 
+    def log_size(self) -> float:
+        """The log of the space's volume, or of its number of states."""
+        return self.space._log_size()
+
     # The metric. These serve NumPy batches as well as traced points.
 
     @property
@@ -110,6 +114,10 @@ class Geometry:
     def charts(self) -> Charts:
         """The coordinates that suit each job."""
         return self.space._charts()
+
+    def angles(self) -> np.ndarray:
+        """Which coordinates of the free chart are periodic."""
+        return self.space._angles()
 
     def ranges(self) -> tuple[np.ndarray, np.ndarray] | None:
         """The low and the high corner, if the space is a box or a torus."""

@@ -8,14 +8,19 @@ from jaxelm.engine.atlas import Atlas
 from jaxelm.engine.run import wording
 from jaxelm.engine.run.state import RunState, Stop
 from jaxelm.landscape import Landscape, Report
-from jaxelm.landscape.internal import Census, Record, Trace, unseen_share
+from jaxelm.landscape.internal import Census, Record, Thermal, Trace, judged, unseen_share
 
 _SAMPLE_ENTRIES = 2**16
 """Coordinates of the visited points that a map keeps."""
 
 
 def record(
-    state: RunState, atlas: Atlas, census: Census, uniform: Census, temperature: float
+    state: RunState,
+    atlas: Atlas,
+    census: Census,
+    uniform: Census,
+    thermal: Thermal | None,
+    temperature: float,
 ) -> Record:
     """The map so far, without notes. If no minimum is low enough, it lists the lowest."""
     verdict, effort, history = state.schedule.verdict, state.explorer.effort, state.history
@@ -60,11 +65,12 @@ def record(
         temperature=temperature,
         max_energy=atlas.max_energy,
         cutoff=atlas.cutoff(),
+        thermal=thermal and thermal.relabel(number),
     )
 
 
 def described(
-    record: Record, state: RunState, atlas: Atlas, creeping: bool, stop: Stop
+    record: Record, state: RunState, atlas: Atlas, creeping: bool, stop: Stop, weigh: bool
 ) -> Landscape:
     """The finished map, with its verdict in words."""
     if not len(atlas.listed()):
@@ -74,4 +80,5 @@ def described(
         )
     assert state.schedule.verdict is not None
     notes = wording.describe(state.schedule.verdict, stop, Landscape(record), atlas, creeping)
-    return Landscape(record._replace(report=dataclasses.replace(record.report, notes=notes)))
+    record = record._replace(report=dataclasses.replace(record.report, notes=notes))
+    return Landscape(judged(record, wording.LONGER if weigh else wording.NOT_WEIGHED))

@@ -36,19 +36,21 @@ def explore(
     progress: bool = True,
     stop_early: bool = True,
     start_from: Landscape | None = None,
+    weigh: bool = True,
 ) -> Landscape:
     """Map a problem's minima, barriers, masses and volumes.
 
-    The run ends when the whole map has converged or the budget is spent; `report` then says
-    what part has converged. With no budget it accepts a converged low part after 20 seconds,
-    and ends after 60. Ctrl-C ends it too, and returns the map so far.
+    The run searches until the whole tree has converged, and then weighs the basins, as far as the
+    budget allows; `report` says what has converged. With no budget it accepts a converged low
+    part after 20 seconds, weighs for up to 20, and ends after 60. Ctrl-C ends it too, and returns
+    the map so far.
 
     Args:
         problem: what to map.
         seed: the same seed and `max_steps` give the same map on one machine.
         chains: how many Wang-Landau chains run at once, rounded to suit the devices.
             The default suits them and the energy's cost.
-        temperature: defines `mass`. The search does not depend on it.
+        temperature: defines `mass` and `log_z`. The search does not depend on it.
         max_time: seconds for the whole call, compilation included.
         max_steps: proposals, over all chains.
         max_minima: the lowest this many minima are listed; one pool holds the other basins.
@@ -61,6 +63,8 @@ def explore(
         stop_early: with False the run spends its whole budget, or 60 seconds if it has none.
         start_from: an earlier map of this problem, to go on from. Its minima, passes and blind
             descents are kept; masses are sampled anew. The budget is for this call.
+        weigh: with False the run ends with the search. Masses are then those of its chains, which
+            are unsettled, and there is no `log_z`.
     """
     return observe(
         problem,
@@ -77,6 +81,7 @@ def explore(
         progress=progress,
         stop_early=stop_early,
         start_from=start_from,
+        weigh=weigh,
     )
 
 
@@ -93,6 +98,7 @@ def observe(problem: Problem, on_epoch: OnEpoch | None, **options: Any) -> Lands
         steps=math.inf if max_steps is None else whole_number(max_steps, "max_steps"),
         patience=DEFAULT_PATIENCE if unbudgeted else math.inf,
         stop_early=bool(options["stop_early"]),
+        weigh=bool(options["weigh"]),
     )
     clock = Clock(DEFAULT_LIMIT if unbudgeted else max_time or math.inf, jax.process_count() > 1)
     file = None if options["checkpoint"] is None else Checkpoint(options["checkpoint"])

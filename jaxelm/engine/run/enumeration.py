@@ -19,7 +19,7 @@ from jaxelm.engine.runtime.rows import chunks, hashes
 from jaxelm.kernels.descent import CONVERGED
 from jaxelm.kernels.neighbours import steepest
 from jaxelm.landscape import Landscape, Report
-from jaxelm.landscape.internal import Census, Record, Trace
+from jaxelm.landscape.internal import Census, Record, Thermal, Trace
 from jaxelm.problem import Problem
 from jaxelm.spaces.geometry import Geometry
 
@@ -75,11 +75,13 @@ def exact(problem: Problem, *, temperature: float = 1.0) -> Landscape:
         seconds=time.monotonic() - began,
         notes=tuple(notes),
         unseen_share=0.0,
+        mass_converged=True,
     )
+    census = _census(energy, nodes, temperature).relabel(atlas.passes.numbering())
     record = Record(
         network=network,
         owner=np.arange(len(network.energies)),
-        census=_census(energy, nodes, temperature).relabel(atlas.passes.numbering()),
+        census=census,
         uniform=Census.join([]),
         trace=Trace.empty(x),
         report=report,
@@ -88,6 +90,7 @@ def exact(problem: Problem, *, temperature: float = 1.0) -> Landscape:
         temperature=temperature,
         max_energy=np.inf,
         cutoff=np.inf,
+        thermal=Thermal.enumerated(census, geometry.log_size()),
     )
     return Landscape(record)
 

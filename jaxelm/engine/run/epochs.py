@@ -30,6 +30,8 @@ class Epoch(NamedTuple):
     """Bytes that came to the host."""
     landscape: Callable[[], Landscape]
     """Makes the map so far, without notes, once an epoch has ended."""
+    weighing: bool = False
+    """Whether the round was one of weighing, and not of the search."""
 
 
 class Decision(enum.Enum):

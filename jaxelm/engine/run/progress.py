@@ -33,7 +33,7 @@ def showing_progress(shown: bool, clock: Clock) -> Iterator[OnEpoch]:
 
         def show(epoch: Epoch) -> None:
             minima = f"{len(epoch.energies):,} minima, lowest {epoch.energies[0]:.7g}"
-            bar.set_description_str("Exploring", refresh=False)
+            bar.set_description_str("Weighing" if epoch.weighing else "Exploring", refresh=False)
             bar.set_postfix_str(f"{minima}, {epoch.steps:,} steps", refresh=False)
             bar.update(100 * epoch.spent - bar.n)
 

@@ -1,4 +1,4 @@
-"""One run: sample, refine and judge in epochs of growing length, then assemble the map."""
+"""One run: sample, refine and judge in epochs of growing length; weigh; and assemble the map."""
 
 import dataclasses
 import time
@@ -6,7 +6,7 @@ import time
 import numpy as np
 
 from jaxelm.engine.barriers import refiner_for
-from jaxelm.engine.run import assembly, checkpoint, preparation, sequel
+from jaxelm.engine.run import assembly, checkpoint, preparation, sequel, weighing
 from jaxelm.engine.run.checkpoint import Checkpoint
 from jaxelm.engine.run.epochs import Decision, Epoch, OnEpoch
 from jaxelm.engine.run.evidence import History, gather
@@ -19,7 +19,7 @@ from jaxelm.engine.runtime.program import Program
 from jaxelm.engine.sampling import Reweighting
 from jaxelm.engine.sampling.interface import Reach
 from jaxelm.landscape import Landscape
-from jaxelm.landscape.internal import blind_descents
+from jaxelm.landscape.internal import Thermal, blind_descents
 from jaxelm.problem import Problem
 
 _EPOCH_GROWTH = 1.42
@@ -34,10 +34,20 @@ _CLOSING, _CLOSING_OF_LEFT = 0.15, 0.45
 or the second of what is left."""
 _NEGLIGIBLE = 0.03
 """No epoch begins with less than this share of the time."""
-_MASS_ERROR, _VOLUME_ERROR = 0.016, 0.045
-"""Sampling goes on until the likely total variation of mass and volume is below these."""
-_MEASURED = 100
-"""Without a budget, that holds for so many basins, and for all the others as one."""
+_VOLUME_ERROR = 0.045
+"""Sampling goes on until the likely total variation of the volumes is below this."""
+_WITHHELD, _WITHHELD_IF_IDLE = 0.1, 0.6
+"""The search leaves this share of the time for weighing: the second once its tree has converged, or
+has too many unseen minima to."""
+_AFTER_WEIGHING = 0.04
+"""The share of the time that is left for joining the minima that weighing finds."""
+_WEIGHING_WORK, _LEAST_WEIGHING = 4.0, 3e6
+"""Under a budget of steps: evaluations for weighing, per evaluation that the chains may make; and
+the fewest with which it is worth beginning."""
+_JOINING = 20_000
+"""Evaluations for each such minimum."""
+_LEAST_OF_SETUP = 0.3
+"""Weighing begins only with this share of the time left that compiling the search took."""
 _BLIND_PER_DIMENSION = 500
 """Short of a proof, a run does not stop by itself before so many descents from uniform points."""
 _LONG_TAIL = 0.05
@@ -62,6 +72,10 @@ class Run:
         self._clock = clock
         self._file = file
         self._round_seconds = 0.0
+        self._decision: Decision | None = None
+        self._weighed: weighing.Weighing | None = None
+        self._weighed_at = 0
+        """The chains' steps then."""
         clock.reserve = _NEGLIGIBLE * clock.seconds if np.isfinite(clock.seconds) else 0.0
         with clock.allowing():
             self._program = program = Program(problem, clock, settings.float32)
@@ -102,18 +116,81 @@ class Run:
             self._explorer.resume(stored.explorer)
             program.meter.wasted = stored.schedule.wasted
         self._earlier = self._state.schedule.seconds
+        self._setup_seconds = clock.elapsed
 
     def go(self, on_epoch: OnEpoch) -> Landscape:
         """Work until done."""
-        decision = None
-        while (stop := self._reason_to_stop(decision)) is None:
+        stop = self._search(on_epoch)
+        while self._due_for_weighing() and self._weigh(on_epoch):
+            if self._decision is None:
+                stop = self._search(on_epoch)
+        if self._clock.interrupted and self._budget.weigh:
+            stop = Stop.INTERRUPTED
+        return self._landscape(stop)
+
+    def _search(self, on_epoch: OnEpoch) -> Stop:
+        """Epochs, until there is a reason to stop."""
+        self._withhold()
+        while (stop := self._reason_to_stop(self._decision)) is None:
             self._sample(on_epoch)
             self._refine()
-            self._judge(decision)
+            self._judge(self._decision)
+            self._withhold()
             self._save()
-            decision = on_epoch(self._epoch(ended=True))
-        self._save(always=True)
-        return self._landscape(stop)
+            self._decision = on_epoch(self._epoch(ended=True))
+        if self._weighed is None or self._state.explorer.effort.steps > self._weighed_at:
+            self._save(always=True)
+        return stop
+
+    def _weighing_work(self) -> float:
+        """The evaluations that weighing may take."""
+        effort, budget = self._state.explorer.effort, self._budget
+        work = _WEIGHING_WORK * budget.steps * max(effort.evaluations, 1) / max(effort.steps, 1)
+        return work if budget.weigh and work >= _LEAST_WEIGHING else 0.0
+
+    def _due_for_weighing(self) -> bool:
+        fresh = self._weighed is None or self._weighed.outdated(self._atlas)
+        return fresh and self._weighing_work() > 0
+
+    def _withhold(self) -> None:
+        """Keep time back from the search."""
+        clock, verdict = self._clock, self._state.schedule.verdict
+        clock.withheld = 0.0
+        if not (self._budget.weigh and np.isfinite(clock.seconds)):
+            return
+        if self._weighed is not None:
+            clock.withheld = self._weighed.outdated(self._atlas) * self._weighed.seconds
+        elif verdict is not None and self._weighing_work():
+            tail = verdict.unseen > max(1, _LONG_TAIL * len(self._atlas.listed()))
+            share = _WITHHELD_IF_IDLE if verdict.whole or tail else _WITHHELD
+            clock.withheld = min(share * clock.seconds, self._budget.patience)
+
+    def _weigh(self, on_epoch: OnEpoch) -> bool:
+        """Returns whether there was time to."""
+        state, clock, registry = self._state, self._clock, self._atlas.registry
+        clock.withheld = _AFTER_WEIGHING * clock.seconds if np.isfinite(clock.seconds) else 0.0
+        needed = (
+            self._weighed.seconds / 2 if self._weighed else _LEAST_OF_SETUP * self._setup_seconds
+        )
+        if clock.left <= needed:
+            return False
+        known = len(registry.nodes.x)
+        self._weighed_at = state.explorer.effort.steps
+        rng = np.random.default_rng([state.settings.seed, state.explorer.effort.evaluations])
+        with clock.limited(self._budget.patience):
+            self._weighed = weighing.weigh(
+                self._atlas,
+                self._budget,
+                self._weighing_work(),
+                rng,
+                lambda: on_epoch(self._epoch(ended=False)._replace(weighing=True)),
+            )
+        clock.withheld = 0.0
+        if len(registry.nodes.x) > known:
+            state.schedule.refined_at -= _JOINING * (len(registry.nodes.x) - known)
+            self._refine()
+            self._judge(self._decision)
+        return True
 
     def _sample(self, on_epoch: OnEpoch) -> None:
         state, clock, layout = self._state, self._clock, self._program.layout
@@ -175,27 +252,28 @@ class Run:
         return tries >= _BLIND_PER_DIMENSION * self._program.geometry.dim
 
     def _precise(self) -> bool:
-        """Whether mass and volume are."""
+        """Whether the chains' volumes are; and their masses, if the map may have to use those."""
         state, schedule = self._state, self._state.schedule
         mixing = self._explorer.mixing(state.explorer)
         listed = self._atlas.listed()
         if not mixing.burnt_in and len(listed) > 1:
             return False
-        measured = listed[:_MEASURED] if np.isfinite(self._budget.patience) else listed
-        labels = np.full(len(self._atlas.registry.nodes.x), -1)
-        labels[measured] = np.arange(len(measured))
-        labels = labels[self._atlas.registry.nodes.root]
+        labels = weighing.measured(self._atlas, self._budget)
+        count = labels.max() + 1
         cells, uniform = (part.relabel(labels) for part in self._estimator.census(state.estimator))
         temperature = self._budget.temperature
         frozen = temperature * self._program.geometry.dim / 2 < _FROZEN * mixing.resolution
         # Twice in a row, or runs would tend to stop just when their errors happen to look small.
-        small = _variation(cells.mass(len(measured), temperature).error) <= _MASS_ERROR
-        mass = frozen or (small and schedule.mass_was_precise)
+        small = weighing.variation(cells.mass(count, temperature).error) <= weighing.MASS_ERROR
+        unused = not self._budget.weigh or (
+            self._weighing_work() > 0 and not self._program.geometry.discrete
+        )
+        mass = unused or frozen or (small and schedule.mass_was_precise)
         schedule.mass_was_precise = small
         if not mass:
             return False
-        volume = cells.volume(len(measured), state.settings.max_energy, uniform)
-        return _variation(volume.error) <= _VOLUME_ERROR
+        volume = cells.volume(count, state.settings.max_energy, uniform)
+        return weighing.variation(volume.error[volume.share > 0]) <= _VOLUME_ERROR
 
     def _reason_to_stop(self, decision: Decision | None) -> Stop | None:
         schedule, clock = self._state.schedule, self._clock
@@ -248,15 +326,19 @@ class Run:
 
     def _landscape(self, stop: Stop | None = None) -> Landscape:
         state = self._state
+        state.schedule.seconds = self._earlier + float(self._clock.elapsed)
         with self._clock.allowing():
             censuses = self._estimator.census(state.estimator)
-            record = assembly.record(state, self._atlas, *censuses, self._budget.temperature)
+            record = assembly.record(
+                state, self._atlas, *censuses, self._thermal(), self._budget.temperature
+            )
         if stop is None:
             return Landscape(record)
         creeping = self._explorer.mixing(state.explorer).creeping
-        return assembly.described(record, state, self._atlas, creeping, stop)
+        return assembly.described(record, state, self._atlas, creeping, stop, self._budget.weigh)
 
-
-def _variation(error: np.ndarray) -> float:
-    """The total variation that errors of this size stay below, nearly always."""
-    return float(0.4 * error.sum() + 1.2 * np.linalg.norm(error))
+    def _thermal(self) -> Thermal | None:
+        if self._weighed is None or self._weighed.thermal is None:
+            return None
+        thermal = self._weighed.thermal
+        return thermal._replace(mixed=thermal.mixed and not self._weighed.outdated(self._atlas))

@@ -30,3 +30,4 @@ class Budget(NamedTuple):
     patience: float = math.inf
     """Seconds after which a converged low part is enough."""
     stop_early: bool = True
+    weigh: bool = True

@@ -3,22 +3,12 @@
 import numpy as np
 
 from jaxelm.engine.atlas import Atlas
-from jaxelm.engine.run.judge import FLAT_ENOUGH, Obstacle, Verdict
+from jaxelm.engine.run.judge import Obstacle, Verdict
 from jaxelm.engine.run.state import Stop
 from jaxelm.kernels.newton import DENSE
 from jaxelm.landscape import Landscape
-from jaxelm.landscape.internal import (
-    FLAT,
-    KINK,
-    RESOLVED_CELLS,
-    SOFT,
-    blind_descents,
-    unseen_in_words,
-    view,
-)
+from jaxelm.landscape.internal import FLAT, KINK, SOFT, blind_descents, unseen_in_words, view
 
-_ROUGH_MASS = 0.03
-"""A standard error above this is itself unreliable."""
 _PASSES_TRIED = 4
 """Unverified passes that are looked at for a kink."""
 _STOPS = {
@@ -26,7 +16,8 @@ _STOPS = {
     Stop.PATIENCE: "The default budget ran out. Give explore a max_time to go on.",
     Stop.INTERRUPTED: "The run was interrupted.",
 }
-_LONGER = "Give explore a larger max_time or max_steps."
+LONGER = "Give explore a larger max_time or max_steps."
+NOT_WEIGHED = "Explore with weigh=True to settle them."
 _OBSTACLES = {
     Obstacle.SHORT: "too few descents have been made to judge by.",
     Obstacle.UNSCANNED: "the check of every state for a minimum has not finished.",
@@ -55,14 +46,19 @@ def describe(
     verdict: Verdict, stop: Stop, landscape: Landscape, atlas: Atlas, creeping: bool
 ) -> tuple[str, ...]:
     """The notes of a report. Only a run that was cut short advises a longer one."""
-    longer = _LONGER if stop in (Stop.BUDGET, Stop.SPENT, Stop.INTERRUPTED) else ""
+    longer = LONGER if stop in (Stop.BUDGET, Stop.SPENT, Stop.INTERRUPTED) else ""
     obstacle = _OBSTACLES.get(verdict.obstacle, "")
     obstacle = f"{obstacle} {_remedy(verdict.obstacle, atlas) or longer}"
     notes = _verdict(verdict, obstacle, landscape)
     if stop in _STOPS:
         notes.append(_STOPS[stop])
     notes += _unseen(verdict, landscape) + _doubts(landscape, atlas)
-    return tuple(note.strip() for note in notes + _masses(landscape, creeping, longer))
+    if creeping:
+        notes.append(
+            "Chains climb the energy range only slowly, so the density of states is rough at high "
+            "energies."
+        )
+    return tuple(note.strip() for note in notes)
 
 
 def _remedy(obstacle: Obstacle, atlas: Atlas) -> str:
@@ -145,26 +141,6 @@ def _doubts(landscape: Landscape, atlas: Atlas) -> list[str]:
             f"{registry.lost:,} descents reached no minimum and count towards the pool "
             f"({registry.blocked:,} were stopped by non-finite energies or a jump); the lowest "
             f"ended at {registry.lowest_lost:.7g}."
-        )
-    return notes
-
-
-def _masses(landscape: Landscape, creeping: bool, longer: str) -> list[str]:
-    inside, count = view(landscape), len(landscape)
-    notes = []
-    if len(inside.record.census.node) and inside.mass.cells < RESOLVED_CELLS:
-        notes.append(
-            f"Few samples carry the mass at temperature {landscape.temperature:g}, so it and its "
-            f"error are rough. A temperature nearer to the barriers' size has more. {longer}"
-        )
-    elif landscape.mass_error.max() > _ROUGH_MASS:
-        notes.append(f"Masses are rough, and errors this large may be understated. {longer}")
-    if landscape.converged and count > 1 and not landscape.report.flatness >= FLAT_ENOUGH:
-        notes.append(f"The chains visit the basins unevenly, so masses are rough. {longer}")
-    if creeping:
-        notes.append(
-            "Chains climb the energy range only slowly, so the density of states is rough"
-            + (", and masses may be further off than their errors say." if count > 1 else ".")
         )
     return notes
 

@@ -32,6 +32,8 @@ class Clock:
         self.seconds = seconds
         self.reserve = 0.0
         """Seconds kept back for finishing the map."""
+        self.withheld = 0.0
+        """Seconds kept back for a later stage of the run."""
         self._started = time.monotonic()
         self.calling = False
         """Whether a kernel has been called, and has not yet returned."""
@@ -64,7 +66,9 @@ class Clock:
         """Seconds still free for work."""
         if self._deadline is not None:
             return self._deadline - self.elapsed
-        return 0.0 if self.interrupted else self.seconds - self.reserve - self.elapsed
+        return (
+            0.0 if self.interrupted else self.seconds - self.reserve - self.withheld - self.elapsed
+        )
 
     def check(self, needed: float = 0.0) -> None:
         """Raise `OutOfTime` unless more than so many seconds are left.
@@ -84,6 +88,16 @@ class Clock:
             yield
         finally:
             self._deadline = outer
+
+    @contextlib.contextmanager
+    def limited(self, seconds: float) -> Iterator[None]:
+        """Allow no more than so many seconds from now."""
+        outer = self.withheld
+        self.withheld += self.left - seconds if self.left > seconds else 0.0
+        try:
+            yield
+        finally:
+            self.withheld = outer
 
     @contextlib.contextmanager
     def overtime(self) -> Iterator[None]:

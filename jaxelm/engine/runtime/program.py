@@ -35,6 +35,7 @@ _GEOMETRIC = {
     batches.confine,
     batches.coordinates,
     batches.draw,
+    batches.free_coordinates,
     batches.place,
     chains.relabel,
     tallies.conclude,

@@ -1,0 +1,56 @@
+"""Points from the Boltzmann density of a map."""
+
+import warnings
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxelm.arguments import whole_number
+from jaxelm.engine.session import Session, draw_points
+from jaxelm.landscape import Landscape
+from jaxelm.landscape.internal import view
+from jaxelm.problem import Problem
+
+_MOST_ENTRIES = 2**28
+"""Coordinates in all the draws of one call."""
+
+
+def draw(
+    problem: Problem, landscape: Landscape, count: int, *, basin: int | None = None, seed: int = 0
+) -> Any:
+    """A batch of equally weighted points from `exp(-E / T)`, at the map's temperature.
+
+    They are sampled afresh from the map's minima, by the chains that weigh basins, and are nearly
+    independent. Any temperature serves, through `at_temperature`. There is a warning if the chains
+    did not settle.
+
+    With `basin`, all lie in that minimum's basin, and under a finite symmetry in the image nearest
+    to the minimum. Without, they are spread over all images.
+    """
+    count, seed = whole_number(count, "count"), whole_number(seed, "seed", 0)
+    with jax.enable_x64(True):
+        session = Session(problem)
+        if count * session.geometry.size > _MOST_ENTRIES:
+            raise ValueError(
+                f"{count:,} draws are more than one call makes of these points, which is "
+                f"{_MOST_ENTRIES // session.geometry.size:,}. Make several, with different seeds."
+            )
+        atlas, (number,) = session.restore([landscape], passes=False)
+        inside = view(landscape)
+        atlas.max_energy = inside.record.network.energies[-1]
+        nodes = None
+        if basin is not None:
+            basin = inside.index(basin)
+            nodes = atlas.registry.roots(number[inside.labels == basin])
+        rng = np.random.default_rng(seed)
+        x, settled = draw_points(atlas, landscape.temperature, count, nodes, rng)
+        if basin is not None and not session.hooks.loose:
+            x = session.align(x, inside.points[basin])
+        if not settled:
+            warnings.warn(
+                f"The chains did not settle at temperature {landscape.temperature:g}, so the draws "
+                "may favour some places. Compare them with those of another seed.",
+                stacklevel=2,
+            )
+        return session.geometry.unravel(session.geometry.wrap(x))

@@ -1,0 +1,120 @@
+"""Equally weighted points from the Boltzmann density, in the whole space or in some basins."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from jaxelm.engine.atlas import Atlas
+from jaxelm.engine.weighing import moves
+from jaxelm.engine.weighing.hamiltonian import Hamiltonian
+from jaxelm.engine.weighing.moves import Lattice, Mover, Rungs
+from jaxelm.engine.weighing.partition import frames_at
+from jaxelm.engine.weighing.weigher import Weigher, label
+
+_SHARE_ERROR = 0.004
+"""Of each cell's mass, before draws are shared out among the cells."""
+_MOST_WORK = 2e7
+"""Evaluations for getting there."""
+_MOST_THINNING = 8
+"""Sweeps between draws, which are otherwise about twice those in which a new state arrives."""
+_LONGEST_ROUND = 400
+_COMMON = 0.05
+"""A basin with this share of a cell is drawn by leaving out the cell's other samples."""
+_MOSTLY = 0.99
+_CONFINED_CHAINS = 256
+_CONFINED_BURN_IN, _CONFINED_THINNING = 60, 10
+_CONFINED_STEPS = 3
+"""In a discrete space. More would nearly always end outside a small basin."""
+_CONFINED_LEAPFROGS = 4
+_LENIENCY = 0.2
+"""Steps aim at an acceptance that is lower by this, since the basin's edge refuses many."""
+
+Wanted = Callable[[np.ndarray], np.ndarray]
+"""Whether points with these nodes are to be drawn."""
+
+
+def draw_points(
+    atlas: Atlas, temperature: float, count: int, nodes: np.ndarray | None, rng: np.random.Generator
+) -> tuple[np.ndarray, bool]:
+    """Points in the basins of some nodes, or anywhere; and whether the sampler had settled."""
+    program = atlas.local.program
+    weigher, first = Weigher(atlas, temperature, rng), program.meter.work
+    while True:
+        weigher.step()
+        thermal, shares = weigher.result(), weigher.shares()
+        settled = thermal is not None and thermal.settled(temperature)
+        precise = shares.std(axis=1).max() <= _SHARE_ERROR * np.sqrt(shares.shape[1])
+        if (settled and precise) or program.meter.work - first > _MOST_WORK:
+            break
+
+    def wanted(found: np.ndarray) -> np.ndarray:
+        everywhere = np.ones(found.shape, bool)
+        return everywhere if nodes is None else np.isin(atlas.registry.roots(found), nodes)
+
+    inside = np.array([wanted(ledger.nodes_at_target()).mean() for ledger in weigher.ledgers])
+    odds = shares.mean(axis=1) * inside
+    common = odds * (inside >= _COMMON)
+    if nodes is not None and common.sum() <= _MOSTLY * odds.sum():
+        # Where a basin is in several pieces, its samples say how many chains each should get.
+        met = [_from_cell(weigher, k, 1, wanted) for k in np.flatnonzero(odds).tolist()]
+        chances = [np.full(len(x), p / len(x)) for x, p in zip(met, odds[odds > 0], strict=True)]
+        starts = atlas.registry.nodes.x[nodes[:1]]
+        if met:
+            starts = rng.choice(np.vstack(met), _CONFINED_CHAINS, p=np.hstack(chances) / odds.sum())
+        with np.errstate(all="ignore"):
+            return _confined(atlas, starts, 1 / temperature, count, wanted, rng), settled
+    counts = rng.multinomial(count, common / common.sum())
+    parts = [_from_cell(weigher, k, n, wanted)[:n] for k, n in enumerate(counts) if n]
+    x = rng.permutation(np.vstack(parts))
+    if nodes is None and weigher.partition.copies > 1:
+        x = program.align(x, program.draw(rng, count)[0])
+    return x, settled
+
+
+def _from_cell(weigher: Weigher, cell: int, count: int, wanted: Wanted) -> np.ndarray:
+    """At least so many of a cell's states at the target, some sweeps apart."""
+    ledger, width = weigher.ledgers[cell], weigher.partition.mover.width
+    thinning = int(min(np.ceil(2 * ledger.sweeps / max(ledger.trips.mean(), 1)), _MOST_THINNING))
+    share = wanted(ledger.nodes_at_target()).mean()
+    parts: list[np.ndarray] = []
+    while (lacking := count - sum(map(len, parts))) > 0:
+        sweeps = thinning * int(min(np.ceil(lacking / (share * width)), _LONGEST_ROUND))
+        ((x, found),) = weigher.sample([ledger], sweeps, thinning)
+        parts.append(x[wanted(found)])
+    return np.vstack(parts)
+
+
+def _confined(
+    atlas: Atlas,
+    starts: np.ndarray,
+    beta: float,
+    count: int,
+    wanted: Wanted,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """For a basin that the ladders seldom visit: chains that refuse every move out of it."""
+    program = atlas.local.program
+    mover: Mover
+    if program.geometry.discrete:
+        mover = Lattice(program, _CONFINED_STEPS)
+    else:
+        mover = Hamiltonian(program)
+        starts = mover.inside(starts)
+        bottom = mover.inside(atlas.local.descend(starts[:1]).x)
+        mover.use(frames_at(mover, bottom, float(atlas.local.rule.zoom), beta))
+    rows = _CONFINED_CHAINS // mover.width
+    rungs = Rungs(np.zeros(rows, int), np.zeros(rows), np.full(rows, beta), np.full(rows, 0.3))
+    chains = mover.at(rungs.cell, np.resize(starts, (rows, mover.width, starts.shape[1])))
+    kept = []
+    for sweep in range(_CONFINED_BURN_IN + _CONFINED_THINNING * -(-count // _CONFINED_CHAINS)):
+        new, _ = mover.move(rungs, chains, rng, _CONFINED_LEAPFROGS)
+        stayed = np.any(new.x != chains.x, axis=-1)
+        stayed[stayed] = wanted(label(atlas, new.x[stayed]))
+        chains = moves.chosen(stayed, new, chains)
+        if sweep < _CONFINED_BURN_IN / 2:
+            rungs = rungs._replace(
+                step=moves.adapted(rungs.step, stayed.mean(axis=1) + _LENIENCY, 1)
+            )
+        if sweep >= _CONFINED_BURN_IN and (sweep + 1) % _CONFINED_THINNING == 0:
+            kept.append(chains.x.reshape(_CONFINED_CHAINS, -1))
+    return rng.permutation(np.vstack(kept))[:count]

@@ -1,0 +1,199 @@
+"""Hamiltonian Monte Carlo in the cells of a continuous space.
+
+Cells are soft: each frame owns the share of a point that it claims. Under a symmetry, a cell holds
+only the images that are nearest to its centre.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from jaxelm.engine.runtime.program import Program
+from jaxelm.engine.weighing import moves
+from jaxelm.engine.weighing.frames import MOST_DENSE, Frame, squares, wrapped
+from jaxelm.engine.weighing.moves import Chains, Rungs
+from jaxelm.kernels import batches
+from jaxelm.kernels.tempering import Phase, Potential, leapfrog
+
+_TRAJECTORY = 1.5
+"""In a frame's deviations. A quarter of a Gaussian's period forgets the start."""
+_LEAPFROGS = (3, 24)
+_JITTER = (0.4, 1.4)
+"""Each chain's step is the rung's times a factor between these, for narrow and wide places."""
+_SAME_IMAGE = 1e-6
+"""In the free chart."""
+_EDGE, _NUDGE = 20.0, 1e-9
+"""A start further out in the free chart is on a bound, and moves this share of the way in."""
+
+
+class Hamiltonian:
+    """The `Mover` of a continuous space. Give it frames before anything else."""
+
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self.width = moves.width_for(program)
+        self.uniform = False
+        self.angles = program.geometry.angles()
+        self.frames: list[Frame] = []
+        self.confined = False
+        """Whether chains keep to their cells. Otherwise a frame is only their metric."""
+        self._claimants: tuple[Frame, ...] = ()
+        """The frames that define the cells. A `refit` leaves those alone."""
+        self._centres = np.zeros((0, program.geometry.size))
+        self._rows = max(1, program.lanes // (2 * self.width))
+        """Rungs in one call."""
+        self._log_size = program.geometry.log_size()
+
+    def prepare(self) -> None:
+        """Begin to compile."""
+        program, dim = self.program, self.program.geometry.dim
+        u, real = np.zeros((1, self.width, dim)), np.zeros(1)
+        axes = np.zeros((1, dim) if dim > MOST_DENSE else (1, dim, dim))
+        batch = (Potential(axes, real, real), Phase(u, u, u), u[..., 0])
+        program.prepare(leapfrog, *batch, shared=(np.int32(0),), lanes=self._rows)
+        program.prepare(batches.free_coordinates, *[program.reference[None]] * 2)
+
+    def use(self, frames: list[Frame]) -> None:
+        """Take these frames, one for each cell."""
+        self.frames = frames
+        self._claimants = tuple(frames)
+        if self._mirrored:
+            centres = np.array([frame.centre for frame in frames])
+            self._centres = self.read(np.repeat(centres[:, None], self.width, axis=1)).x[:, 0]
+
+    def refit(self, cell: int, u: np.ndarray) -> None:
+        """Fit a cell's reference to samples, whose last axis but one is the ladder."""
+        # Pairs of ladders, so that each half has both kinds of start.
+        half = np.broadcast_to(np.arange(self.width) % 4 < 2, u.shape[:-1])
+        self.frames[cell] = self.frames[cell].fitted(u.reshape(half.size, -1), half.ravel())
+
+    def unit_axes(self) -> np.ndarray:
+        """Those of the free chart."""
+        dim = len(self.angles)
+        return np.ones(dim) if dim > MOST_DENSE else np.eye(dim)
+
+    def coordinates(self, x: np.ndarray, reference: np.ndarray | None = None) -> np.ndarray:
+        """Of points with any leading axes, or of their images nearest to a reference."""
+        flat = x.reshape(-1, x.shape[-1])
+        near = flat if reference is None else np.broadcast_to(reference, x.shape)
+        u = self.program.map(batches.free_coordinates, flat, near.reshape(flat.shape))
+        return u.reshape(*x.shape[:-1], -1)
+
+    def inside(self, x: np.ndarray) -> np.ndarray:
+        """The points, with any that lie on a bound moved just off it. Every space is convex."""
+        edge = ~(np.abs(self.coordinates(x)) < _EDGE).all(axis=-1, keepdims=True)
+        return x + edge * _NUDGE * (self.program.reference - x)
+
+    def images(self, x: np.ndarray, u: np.ndarray) -> list[np.ndarray]:
+        """For each cell, the coordinates of the points' images nearest to it."""
+        if not self._mirrored:
+            return [u] * len(self.frames)
+        centres = self._centres.reshape(len(self.frames), *[1] * (x.ndim - 1), -1)
+        return list(self.coordinates(np.broadcast_to(x, (len(centres), *x.shape)), centres))
+
+    def claims(self, images: list[np.ndarray]) -> np.ndarray:
+        """By cell, and then like the points."""
+        return np.array([frame.claim(u) for frame, u in zip(self._claimants, images, strict=True)])
+
+    def read(self, u: np.ndarray, beta: float = 0.0) -> Any:
+        """The `Reading` at rows of coordinates. Its force is the energy's, in the free chart."""
+        rows = len(u)
+        axes = np.array([self.unit_axes()] * rows)
+        potential = Potential(axes, np.ones(rows), np.full(rows, beta))
+        return self._integrate(0, potential, Phase(u, u, u), np.zeros(u.shape[:2]))[1]
+
+    def at(self, cell: np.ndarray, x: np.ndarray) -> Chains:
+        """Chains at some points, with a cell for each row."""
+        u = self.coordinates(x, self._centres[cell, None] if self._mirrored else None)
+        return self._chains(cell, u, self.read(u))
+
+    def fresh(self, cell: np.ndarray, rng: np.random.Generator) -> Chains:
+        """A row of draws from the reference of each cell."""
+        if self.uniform:
+            return self.at(cell, moves.uniform_points(self, len(cell), rng))
+        z = rng.standard_normal((len(cell), self.width, len(self.angles)))
+        u = np.array([self.frames[k].placed(row) for k, row in zip(cell, z, strict=True)])
+        chains = self._chains(cell, u, self.read(u))
+        chains.energy[self._round_the_back(cell, u)] = np.inf
+        return chains
+
+    def move(
+        self, rungs: Rungs, chains: Chains, rng: np.random.Generator, leapfrogs: int = 0
+    ) -> tuple[Chains, np.ndarray]:
+        """The chains after one trajectory, and the share of each rung that accepted it."""
+        pull = rungs.pull * (not self.uniform)
+        axes = np.array([self.frames[k].axes for k in rungs.cell])
+        u, z = self._in_frames(rungs.cell, chains.u)
+        momentum = rng.standard_normal(u.shape)
+        step = rungs.step[:, None] * np.exp(rng.uniform(*np.log(_JITTER), chains.energy.shape))
+        end, reading = self._integrate(
+            leapfrogs or self._leapfrogs(rungs),
+            Potential(axes, pull, rungs.beta),
+            Phase(u, z, momentum),
+            step,
+        )
+        new = self._chains(rungs.cell, end.u, reading)
+        # The pull was not periodic, so such a trajectory cannot be reversed.
+        new.energy[self._round_the_back(rungs.cell, end.u) & (pull[:, None] > 0)] = np.inf
+        gain = moves.log_density(rungs, new) - moves.log_density(rungs, chains)
+        taken = moves.accepted(gain + (squares(momentum) - squares(end.momentum)) / 2, rng)
+        return moves.chosen(taken, new, chains), taken.mean(axis=1)
+
+    @property
+    def _mirrored(self) -> bool:
+        return self.program.hooks.symmetry is not None and not self.uniform
+
+    def _leapfrogs(self, rungs: Rungs) -> int:
+        if self.uniform:
+            return _LEAPFROGS[1]
+        return int(np.clip(np.ceil(_TRAJECTORY / np.median(rungs.step)), *_LEAPFROGS))
+
+    def _integrate(
+        self, count: int, potential: Potential, start: Phase, step: np.ndarray
+    ) -> tuple[Any, Any]:
+        """The `Phase` and the `Reading` at the end, as NumPy arrays."""
+        return self.program.map(
+            leapfrog,
+            potential,
+            start,
+            step,
+            shared=(np.int32(count),),
+            lanes=self._rows,
+            work=(count + 1) * self.width,
+        )
+
+    def _in_frames(self, cell: np.ndarray, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The coordinates within half a turn of each row's centre, and their `z`."""
+        near, z = np.empty_like(u), np.empty_like(u)
+        for k in np.unique(cell):
+            frame, rows = self.frames[k], cell == k
+            near[rows] = frame.centre + frame.offset(u[rows]) if self.angles.any() else u[rows]
+            z[rows] = frame.standardised(u[rows])
+        return near, z
+
+    def _round_the_back(self, cell: np.ndarray, u: np.ndarray) -> np.ndarray:
+        """Whether an angle is more than half a turn from its row's centre."""
+        centres = np.array([self.frames[k].centre for k in cell])[:, None, self.angles]
+        return (np.abs(u[..., self.angles] - centres) > np.pi).any(axis=-1)
+
+    def _chains(self, cell: np.ndarray, u: np.ndarray, reading: Any) -> Chains:
+        valid = np.isfinite(reading.energy) & np.isfinite(reading.log_jacobian)
+        log_measure = reading.log_jacobian.copy()
+        if self.uniform:
+            log_reference = reading.log_jacobian - self._log_size
+        else:
+            volumes = np.array([frame.log_volume for frame in self.frames])[cell, None]
+            distance = squares(self._in_frames(cell, u)[1])
+            log_reference = -(distance + u.shape[-1] * np.log(2 * np.pi)) / 2 - volumes
+        if self.confined:
+            images = self.images(reading.x, u)
+            if self._mirrored:
+                own = np.array([images[k][row] for row, k in enumerate(cell)])
+                valid &= np.abs(wrapped(own - u, self.angles)).max(axis=-1) < _SAME_IMAGE
+            if len(images) > 1:
+                claims = self.claims(images)
+                claims -= claims.max(axis=0)
+                total = np.log(np.exp(claims).sum(axis=0))
+                log_measure += claims[cell, np.arange(len(cell))] - total
+        energy = np.where(valid, reading.energy, np.inf)
+        return Chains(reading.x, u, energy, reading.log_jacobian, log_reference, log_measure)

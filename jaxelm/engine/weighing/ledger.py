@@ -1,0 +1,123 @@
+"""What the ladders of one cell have measured, round by round."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxelm.engine.runtime.rows import concatenate
+from jaxelm.engine.weighing.ladders import Edges, Ladders
+from jaxelm.landscape.internal import Census
+
+_BURN_IN = 0.3
+"""Rounds that end within this share of a cell's sweeps are dropped."""
+_LEAST_SWAPS = 0.05
+"""A branch ends where fewer of the swaps succeed."""
+_TRIPS = 3
+"""New states that reach the target, for each ladder on average, before a cell counts as mixed."""
+_TINY = 1e-300
+
+
+class Labelled(NamedTuple):
+    """Samples of Boltzmann densities, by sample and ladder."""
+
+    rung: np.ndarray
+    energy: np.ndarray
+    node: np.ndarray
+
+
+class Round(NamedTuple):
+    """Some sweeps of one cell."""
+
+    sweeps: int
+    end: int
+    """The cell's sweeps so far."""
+    edges: Edges
+    trips: np.ndarray
+    """New states that reached the target, by ladder."""
+    samples: Labelled
+
+
+class Ledger:
+    """The rounds since burn-in."""
+
+    def __init__(self, ladders: Ladders, uniform: bool, log_size: float) -> None:
+        self.ladders = ladders
+        self.rounds: list[Round] = []
+        rungs = ladders.rungs
+        self.thermal = np.flatnonzero(uniform | (rungs.pull == 0))
+        """The rungs that are Boltzmann densities."""
+        self._offset = uniform * rungs.pull * log_size
+
+    def add(self, latest: Round) -> None:
+        """Take in a round."""
+        self.rounds = [r for r in (*self.rounds, latest) if r.end > _BURN_IN * latest.end]
+
+    @property
+    def sweeps(self) -> int:
+        """In the rounds that are kept."""
+        return sum(r.sweeps for r in self.rounds)
+
+    @property
+    def trips(self) -> np.ndarray:
+        """New states that reached the target in them, by ladder."""
+        return np.sum([r.trips for r in self.rounds], axis=0)
+
+    @property
+    def mixed(self) -> bool:
+        """Whether states travel along the bridge. One that is stuck at the target blocks it."""
+        return bool(self.trips.min() >= 1 and self.trips.mean() >= _TRIPS)
+
+    def nodes_at_target(self) -> np.ndarray:
+        """Of the samples there."""
+        samples = concatenate([r.samples for r in self.rounds])
+        return samples.node[samples.rung == self.ladders.target].ravel()
+
+    def log_integrals(self) -> np.ndarray:
+        """Of each rung's density, by rung and ladder. The ladders' mean is the estimate.
+
+        Their deviations are those of a linear fit to the pooled sums, which short runs do not bias.
+        """
+        up, down, _ = self._edges()
+        mean_up, mean_down = (sums.mean(axis=1, keepdims=True) + _TINY for sums in (up, down))
+        pooled = self.ladders.guess[:, None] + np.log(mean_up) - np.log(mean_down)
+        deviation = up / mean_up - down / mean_down
+        pooled[0] = deviation[0] = 0
+        for rung, parent in enumerate(self.ladders.parent):
+            pooled[rung] += pooled[parent]
+            deviation[rung] += deviation[parent]
+        return pooled + deviation - np.log(np.exp(deviation).mean(axis=1, keepdims=True))
+
+    def betas(self) -> tuple[float, float]:
+        """The least and the greatest of the rungs that swaps join to the target."""
+        ladders = self.ladders
+        joined = self._edges().swaps.mean(axis=1) >= _LEAST_SWAPS * self.sweeps
+        reached = np.arange(len(joined)) == ladders.target
+        for rung in range(ladders.target, 0, -1):
+            reached[rung - 1] = reached[rung] and joined[rung]
+        for rung in range(ladders.target + 1, len(joined)):
+            reached[rung] = reached[ladders.parent[rung]] and joined[rung]
+        betas = ladders.rungs.beta[self.thermal[reached[self.thermal]]]
+        return float(betas.min()), float(betas.max())
+
+    def census(self) -> Census:
+        """The samples, each with the volume that it stands for; a group for each ladder.
+
+        They are weighed as draws from the mixture of all rungs, and then scaled to the bridge's
+        integral at the target, which rests on far more states than were labelled.
+        """
+        samples = concatenate([r.samples for r in self.rounds])
+        beta, target = self.ladders.rungs.beta, self.ladders.target
+        integrals = self.log_integrals() + self._offset[:, None]
+        density = np.full(samples.energy.shape, -np.inf)
+        for rung, count in zip(*np.unique(samples.rung, return_counts=True), strict=True):
+            own = np.log(count) - beta[rung] * samples.energy - integrals[rung]
+            density = np.logaddexp(density, own)
+        valid = np.isfinite(samples.energy)
+        weights = np.where(valid, -density - beta[target] * samples.energy, -np.inf)
+        scale = integrals[target] - np.logaddexp.reduce(weights) - np.log(len(density[0]))
+        group = np.nonzero(valid)[1].astype(np.int32)
+        node = samples.node[valid].astype(np.int32)
+        return Census(group, node, samples.energy[valid], (scale - density)[valid])
+
+    def _edges(self) -> Edges:
+        return Edges(*np.sum([r.edges for r in self.rounds], axis=0))

@@ -1,0 +1,98 @@
+"""Before any sample counts: the steps, the spacing of the bridges, and a guess at each integral."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from jaxelm.engine.runtime import processes
+from jaxelm.engine.weighing.hamiltonian import Hamiltonian
+from jaxelm.engine.weighing.ladders import Ladders, advance, logistic
+from jaxelm.engine.weighing.moves import Mover
+
+_WARMING = 6
+"""Sweeps without swaps, in which chains leave the very minima."""
+_SPACING, _UNIFORM_SPACING = (6, 6, 9), (9, 9, 12, 18, 24)
+"""Sweeps before each new spacing of a bridge."""
+_GUESSING = 9
+"""Sweeps on the final rungs, from which their integrals are guessed."""
+_RATE = 1.5
+_LONG_BRIDGE = 6
+"""Rungs. The reference of such a bridge is fitted again, to the ladders' own samples."""
+_REFITTING = 6
+"""Sweeps for that, for each rung of the longest."""
+_LIGHT = 8.0
+"""A cell whose log integral is so far below the greatest is not worth it."""
+
+
+def tuned(mover: Mover, every: list[Ladders], rng: np.random.Generator) -> list[Ladders]:
+    """The ladders of all cells, ready for sampling."""
+    _adapt(mover, every, _WARMING, lambda ladders: ladders.renewed, rng)
+    every = _spaced(mover, every, rng)
+    guesses = np.array([ladders.guess[1 : ladders.target + 1].sum() for ladders in every])
+    heavy = np.flatnonzero(guesses > guesses.max() - _LIGHT)
+    long = [k for k in heavy if every[k].target >= _LONG_BRIDGE]
+    if long and isinstance(mover, Hamiltonian) and not mover.uniform:
+        refitted = _refitted(mover, [every[k] for k in long], rng)
+        for k, ladders in zip(long, refitted, strict=True):
+            every[k] = ladders
+    return every
+
+
+def _spaced(mover: Mover, every: list[Ladders], rng: np.random.Generator) -> list[Ladders]:
+    for sweeps in _UNIFORM_SPACING if mover.uniform else _SPACING:
+        swaps = _adapt(mover, every, sweeps, lambda ladders: ladders.exchange(rng)[0], rng)
+        rejections = (1 - made.mean(axis=(0, 2)) for made in swaps)
+        every = list(map(Ladders.respaced, every, rejections))
+
+    def compared(ladders: Ladders) -> np.ndarray:
+        ratios = np.array(ladders.ratios())
+        ladders.exchange(rng)
+        return ratios
+
+    for ladders, ratios in zip(every, _adapt(mover, every, _GUESSING, compared, rng), strict=True):
+        ladders.guess = _balanced(*np.concatenate(ratios, axis=-1))
+    return every
+
+
+def _refitted(mover: Hamiltonian, every: list[Ladders], rng: np.random.Generator) -> list[Ladders]:
+    """The first fit was to chains that could not cross the barriers inside their cell."""
+
+    def position(ladders: Ladders) -> np.ndarray:
+        ladders.exchange(rng)
+        return ladders.chains.u[ladders.target - 1 : ladders.target + 1].copy()
+
+    sweeps = _REFITTING * min(max(ladders.target for ladders in every), 3 * _LONG_BRIDGE)
+    for ladders, u in zip(every, _adapt(mover, every, sweeps, position, rng), strict=True):
+        mover.refit(ladders.rungs.cell[0], u)
+        ladders.chains = mover.at(ladders.rungs.cell, ladders.chains.x)
+    return _spaced(mover, every, rng)
+
+
+def _adapt(
+    mover: Mover,
+    every: list[Ladders],
+    sweeps: int,
+    after: Callable[[Ladders], np.ndarray],
+    rng: np.random.Generator,
+) -> list[np.ndarray]:
+    """Sweeps in which the steps adapt. Returns what `after` all but the first few gave, by cell."""
+    seen = []
+    for _ in range(sweeps):
+        advance(mover, every, _RATE, rng)
+        seen.append(list(map(after, every)))
+    processes.meet((), mover.program.clock)
+    return list(map(np.array, zip(*seen[sweeps // 3 :], strict=True)))
+
+
+def _balanced(up: np.ndarray, down: np.ndarray) -> np.ndarray:
+    """For each rung, the guess at which Bennett's sums agree. Ratios are by rung and sample."""
+    finite = np.where(np.isfinite(both := np.hstack([up, down])), both, np.nan)
+    low, high = np.fmin.reduce(finite, axis=1, initial=0), np.fmax.reduce(finite, axis=1, initial=0)
+    # Halving in asinh reaches ordinary numbers from those of a penalty wall.
+    low, high = np.arcsinh(low - 30), np.arcsinh(high + 30)
+    for _ in range(48):
+        middle = (low + high) / 2
+        guess = np.sinh(middle)[:, None]
+        short = logistic(up - guess).sum(axis=1) > logistic(guess - down).sum(axis=1)
+        low, high = np.where(short, middle, low), np.where(short, high, middle)
+    return np.sinh(low)

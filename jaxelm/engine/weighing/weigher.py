@@ -1,0 +1,203 @@
+"""Sample the ladders in rounds wherever the errors are greatest."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxelm.engine.atlas import Atlas
+from jaxelm.engine.runtime import processes
+from jaxelm.engine.runtime.rows import take
+from jaxelm.engine.weighing import ladders as tempering
+from jaxelm.engine.weighing.ladders import Edges
+from jaxelm.engine.weighing.ledger import Labelled, Ledger, Round
+from jaxelm.engine.weighing.partition import divide
+from jaxelm.engine.weighing.tuning import tuned
+from jaxelm.landscape.internal import POOL, Census, Thermal
+
+_SHORTEST_ROUND, _ROUND_GROWTH = 18, 0.3
+"""A round is so many sweeps, or that share of those so far."""
+_ROUND_OF_TIME = 0.6
+"""The most that a round may take of the time that is left."""
+_LABELLING, _SPARSE_LABELLING = 0.7, 0.15
+"""Evaluations for descents, per evaluation of the ladders: the second while the bridges are what
+limits the precision."""
+_BRIDGE_VARIANCE = 10
+"""They are, if the variance of log Z is this many times that of a mean of the samples."""
+_FIRST_THINNING = 3
+_SAMPLES = 100_000
+"""Beyond so many, samples are taken more and more sparsely."""
+_ROUND_ENTRIES = 2**24
+"""Coordinates of the samples that wait for their labels."""
+_MATTERS = 1e-3
+"""A cell that may hold this share of the mass has to be mixed."""
+_URGENT = 0.25
+"""A round takes the cells where a sweep gains this share of the most that it gains anywhere."""
+
+
+class Taken(NamedTuple):
+    """A sample from each of a cell's ladders."""
+
+    rung: int
+    x: np.ndarray
+    energy: np.ndarray
+
+
+def label(atlas: Atlas, x: np.ndarray) -> np.ndarray:
+    """The node below each point. New minima are admitted, unless they are too high to list."""
+    local = atlas.local
+    ends = local.descend(local.geometry.wrap(x))
+    nodes = atlas.registry.recognise(ends)
+    new = (nodes == POOL) & (ends.energy <= atlas.cutoff() + local.window)
+    if new.any():
+        nodes[new] = atlas.registry.identify(take(ends, new))
+    return nodes
+
+
+class Weigher:
+    """Weighs an atlas's basins at one temperature, and at some around it.
+
+    Making one takes a while. If the time runs out in a `step`, the earlier steps still count.
+    """
+
+    def __init__(self, atlas: Atlas, temperature: float, rng: np.random.Generator) -> None:
+        self._atlas = atlas
+        self._program = program = atlas.local.program
+        self._rng = rng
+        self._temperature = temperature
+        self._label_work = 0.0
+        self._move_work = 1.0
+        """With `_label_work`: evaluations for a sweep of one ladder, and for a descent."""
+        self._pace = 0.0
+        """Seconds for a sweep of one rung, in the last round."""
+        beta, registry = 1 / temperature, atlas.registry
+        hottest = tempering.branches(beta, program.geometry.dim)[0][-1]
+        minima = registry.nodes.x[registry.ranked]
+        with np.errstate(all="ignore"):  # Trajectories may diverge, and are then rejected.
+            self.partition = cells = divide(
+                program, minima, float(atlas.local.rule.zoom), (beta, hottest), rng
+            )
+            every = [
+                tempering.begin(cells.mover, k, starts, beta, cells.steps[k], rng)
+                for k, starts in enumerate(cells.starts)
+            ]
+            every = tuned(cells.mover, every, rng)
+        log_size = program.geometry.log_size()
+        self.ledgers = [Ledger(ladders, cells.mover.uniform, log_size) for ladders in every]
+
+    def step(self, work: float = np.inf) -> None:
+        """One round of about so many evaluations at most."""
+        clock = self._program.clock
+        began = clock.elapsed
+        ledgers = self._urgent()
+        rungs = sum(len(ledger.ladders.parent) for ledger in ledgers)
+        sweeps = max(_SHORTEST_ROUND, _ROUND_GROWTH * min(ledger.sweeps for ledger in ledgers))
+        chains = len(ledgers) * self.partition.mover.width
+        limits = [
+            _ROUND_OF_TIME * clock.left / max(self._pace * rungs, 1e-9),
+            work / (chains * self._move_work * (1 + _LABELLING)),
+            _ROUND_ENTRIES / (2 * chains * self._program.geometry.size),
+        ]
+        sweeps = int(max(min(sweeps, *limits), 3))
+        self.sample(ledgers, sweeps, self._thinning())
+        processes.meet((), clock)
+        self._pace = (clock.elapsed - began) / (sweeps * rungs)
+
+    def sample(
+        self, ledgers: list[Ledger], sweeps: int, thinning: int
+    ) -> list[tuple[np.ndarray, np.ndarray]]:
+        """A round in some cells. Returns each one's samples at the target, and their nodes."""
+        every = [ledger.ladders for ledger in ledgers]
+        sums = [np.zeros((3, *ladders.renewed.shape)) for ladders in every]
+        trips = np.zeros((len(every), self.partition.mover.width), int)
+        taken: list[list[Taken]] = [[] for _ in every]
+        spent = self._program.meter.work
+        with np.errstate(all="ignore"):
+            for sweep in range(sweeps):
+                tempering.advance(self.partition.mover, every, 0.0, self._rng)
+                for k, ladders in enumerate(every):
+                    up, down = np.array(ladders.ratios()) - ladders.guess[:, None]
+                    if (sweeps - 1 - sweep) % thinning == 0:
+                        taken[k] += self._taken(ledgers[k])
+                    swapped, arrived = ladders.exchange(self._rng)
+                    sums[k] += [tempering.logistic(up), tempering.logistic(-down), swapped]
+                    trips[k] += arrived
+        self._move_work = (self._program.meter.work - spent) / (sweeps * trips.size)
+        labelled = self._labelled(taken)
+        for k, ledger in enumerate(ledgers):
+            ledger.add(Round(sweeps, every[k].sweeps, Edges(*sums[k]), trips[k], labelled[k]))
+        points = (np.array([one.x for one in part[::2]]) for part in taken)
+        return [(x, part.node[::2]) for x, part in zip(points, labelled, strict=True)]
+
+    def shares(self) -> np.ndarray:
+        """Of the mass, by cell and ladder. They sum to 1 in the mean ladder."""
+        logs = np.array([ledger.log_integrals()[ledger.ladders.target] for ledger in self.ledgers])
+        weights = np.exp(logs - logs.max())
+        return weights / weights.mean(axis=1).sum()
+
+    def result(self) -> Thermal | None:
+        """The samples so far by the atlas's nodes, if there has been a round."""
+        if not self.ledgers[0].rounds:
+            return None
+        with np.errstate(all="ignore"):
+            cells = Census.join([ledger.census() for ledger in self.ledgers])
+        cells = cells._replace(log_volume=cells.log_volume + np.log(self.partition.copies))
+        lows, highs = np.array([ledger.betas() for ledger in self.ledgers]).T
+        heavy = self.shares().max(axis=1) >= _MATTERS
+        low, high = float(lows[heavy].max()), float(highs[heavy].min())
+        width = self.partition.mover.width
+        return Thermal(
+            cells=cells,
+            groups=np.full(width, 1 / width),
+            coldest=min(1 / high, self._temperature),
+            hottest=max(1 / low, self._temperature) if low else np.inf,
+            log_size=self._program.geometry.log_size(),
+            mixed=not self._unmixed().any(),
+        )
+
+    def _unmixed(self) -> np.ndarray:
+        mixed = np.array([ledger.mixed for ledger in self.ledgers])
+        return ~mixed & (self.shares().max(axis=1) >= _MATTERS)
+
+    def _urgent(self) -> list[Ledger]:
+        if not self.ledgers[0].rounds:
+            return self.ledgers
+        shares = self.shares()
+        variance = shares.var(axis=1) / shares.shape[1]
+        for k, ledger in enumerate(self.ledgers):
+            nodes = ledger.nodes_at_target()
+            kinds = np.bincount(nodes - POOL) / len(nodes)
+            variance[k] += shares[k].mean() ** 2 * np.sqrt(kinds * (1 - kinds)).sum() / len(nodes)
+        costs = [ledger.sweeps * len(ledger.ladders.parent) for ledger in self.ledgers]
+        gain = np.sqrt(variance) / costs
+        wanted = (gain >= _URGENT * gain.max()) | self._unmixed()
+        return [self.ledgers[k] for k in np.flatnonzero(wanted)]
+
+    def _thinning(self) -> int:
+        """Sweeps between samples, so that labelling keeps to its share of work and memory."""
+        stored = sum(r.samples.node.size for ledger in self.ledgers for r in ledger.rounds)
+        if not stored:
+            return _FIRST_THINNING
+        totals = self.shares().sum(axis=0)
+        bridges_limit = totals.var() / len(totals) > _BRIDGE_VARIANCE / stored
+        share = _SPARSE_LABELLING if bridges_limit else _LABELLING
+        by_work = 2 * self._label_work / (share * self._move_work)
+        return int(max(1, round(by_work), (stored / _SAMPLES) ** 2))
+
+    def _taken(self, ledger: Ledger) -> list[Taken]:
+        """At the target, and on one other rung."""
+        ladders = ledger.ladders
+        other = self._rng.choice(ledger.thermal[ledger.thermal != ladders.target])
+        chains = ladders.chains
+        return [
+            Taken(r, chains.x[r].copy(), chains.energy[r].copy()) for r in (ladders.target, other)
+        ]
+
+    def _labelled(self, taken: list[list[Taken]]) -> list[Labelled]:
+        rung, x, energy = map(np.array, zip(*(one for part in taken for one in part), strict=True))
+        spent = self._program.meter.work
+        node = np.full(energy.shape, POOL)
+        valid = np.isfinite(energy)
+        node[valid] = label(self._atlas, x[valid])
+        self._label_work = (self._program.meter.work - spent) / node.size
+        parts = (np.split(column, len(taken)) for column in (rung, energy, node))
+        return list(map(Labelled, *parts))

@@ -1,0 +1,113 @@
+"""Moves at fixed temperatures. A batch has a row for each rung of a ladder, with a few chains each.
+
+The host draws the momenta and makes the Metropolis tests, since those need the ladder's cells.
+"""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxelm.kernels.objective import Objective
+from jaxelm.kernels.randomness import make_key
+
+
+class Potential(NamedTuple):
+    """For each rung: `pull |z|^2 / 2 + beta E - (1 - pull) log J`.
+
+    `z` is the position along the axes, and `J` the Jacobian of the free chart.
+    """
+
+    axes: Any
+    """One a row, in the free chart; or only their lengths, if they are the coordinates' own."""
+    pull: Any
+    beta: Any
+
+
+class Phase(NamedTuple):
+    """Chains in motion, by rung and chain."""
+
+    u: Any
+    z: Any
+    momentum: Any
+    """Along the axes."""
+
+
+class Reading(NamedTuple):
+    """What holds at some free coordinates."""
+
+    x: Array
+    energy: Array
+    log_jacobian: Array
+    force: Array
+    """Along the axes, and without the pull."""
+
+
+def leapfrog(
+    objective: Objective, count: Array, potential: Potential, start: Phase, step: Array
+) -> tuple[Phase, Reading]:
+    """Hamiltonian dynamics for `count` steps, of each chain's own length. With none, a reading."""
+    chart = objective.geometry.charts().free
+    axes, pull = potential.axes, potential.pull[:, None, None]
+    chains = step.shape
+    step = step[..., None]
+
+    def along(vectors: Array, subscripts: str) -> Array:
+        return vectors * axes[:, None] if axes.ndim == 2 else jnp.einsum(subscripts, vectors, axes)
+
+    def height(u: Array, pull: Array, beta: Array) -> tuple[Array, tuple[Array, Array, Array]]:
+        x = chart.point(u)
+        energy, log_jacobian = objective.raw_energy(x), chart.log_volume(u)
+        return beta * energy - (1 - pull) * log_jacobian, (x, energy, log_jacobian)
+
+    def read(u: Array) -> Reading:
+        each = (jnp.repeat(column, chains[1]) for column in (potential.pull, potential.beta))
+        flat = jax.vmap(jax.grad(height, has_aux=True))(u.reshape(-1, u.shape[-1]), *each)
+        gradient, values = jax.tree.map(lambda a: a.reshape(*chains, *a.shape[1:]), flat)
+        return Reading(*values, -along(gradient, "rcu,rzu->rcz"))
+
+    # The first turn only reads, so that the energy is compiled once.
+    def turn(k: Array, carry: tuple[Phase, Reading]) -> tuple[Phase, Reading]:
+        phase = carry[0]
+        drift = (k > 0) * step * phase.momentum
+        u = phase.u + along(drift, "rcz,rzu->rcu")
+        z = phase.z + drift
+        reading = read(u)
+        share = 1 - ((k == 0) + 0.0 + (k == count)) / 2
+        return Phase(u, z, phase.momentum + share * step * (reading.force - pull * z)), reading
+
+    points = jnp.zeros((*chains, objective.geometry.size))
+    blank = Reading(points, jnp.zeros(chains), jnp.zeros(chains), jnp.zeros_like(start.u))
+    return jax.lax.fori_loop(0, count + 1, turn, (start, blank))
+
+
+def own_proposals(
+    objective: Objective, which: Array, seeds: Array, x: Array
+) -> tuple[Array, Array]:
+    """One of the problem's proposals from each point, and its log Hastings ratio."""
+    count = len(objective.hooks.proposals)
+    moves = [jax.vmap(partial(objective.propose, k)) for k in range(count)]
+    y, log_ratio = jax.lax.switch(which, moves, make_key(seeds), x)
+    return y, jnp.where(jax.vmap(objective.geometry.contains)(y), log_ratio, -jnp.inf)
+
+
+def metropolis(
+    objective: Objective, count: Array, seeds: Array, beta: Array, x: Array, energy: Array
+) -> tuple[Array, Array]:
+    """So many steps from each discrete state, by moves drawn evenly. Returns the energies too."""
+    lattice = objective.geometry.lattice
+    keys = make_key(seeds)
+
+    def step(k: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        x, energy = carry
+        dice = jax.vmap(lambda key: jax.random.uniform(jax.random.fold_in(key, k), (2,)))(keys)
+        # One draw in so many stays put, or hot chains would change parity at every step.
+        move = (dice[:, 0] * (len(lattice.sites) + 1)).astype(jnp.int32)
+        y = jax.vmap(lattice.apply)(x, move)
+        after = jax.vmap(objective.energy)(y)
+        taken = (move < len(lattice.sites)) & (jnp.log(dice[:, 1]) < beta * (energy - after))
+        return jnp.where(taken[:, None], y, x), jnp.where(taken, after, energy)
+
+    return jax.lax.fori_loop(0, count, step, (x, energy))

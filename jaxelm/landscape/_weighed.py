@@ -1,0 +1,38 @@
+"""The verdict on a map's masses, at its temperature."""
+
+import dataclasses
+
+from jaxelm.landscape._record import Record
+
+_SUBJECT = "Masses"
+"""Begins the one note of a report that is about them."""
+
+
+def judged(record: Record, advice: str = "") -> Record:
+    """The record with `mass_converged` and its note. `advice` says how to get more samples."""
+    thermal, temperature = record.thermal, record.temperature
+    settled = thermal is not None and thermal.settled(temperature)
+    if thermal is None:
+        note = "are unsettled: they come from the search's chains alone, and may be far off."
+    elif thermal.exact:
+        note = "and log Z are exact."
+    elif settled:
+        note = "and log Z are settled: the estimates from above and from below agree."
+    elif not thermal.covers(temperature):
+        note = f"are unsettled: {out_of_range(record)}"
+    else:
+        note = "and log Z are unsettled, and may be further off than their errors say."
+    note = f"{_SUBJECT} {note} {'' if settled else advice}".strip()
+    others = (other for other in record.report.notes if not other.startswith(_SUBJECT))
+    report = dataclasses.replace(record.report, mass_converged=settled, notes=(*others, note))
+    return record._replace(report=report)
+
+
+def out_of_range(record: Record) -> str:
+    """Why nothing is known at the record's temperature, and what to do."""
+    assert record.thermal is not None
+    return (
+        f"the samples cover temperatures from {record.thermal.coldest:.4g} to "
+        f"{record.thermal.hottest:.4g}. Explore with temperature={record.temperature:g}, and "
+        "this map as start_from."
+    )

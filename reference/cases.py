@@ -45,12 +45,14 @@ def case(name):
 
 def explore(problem, **options):
     """A quiet run on a budget of steps, so that no test depends on the clock."""
-    return jaxelm.explore(problem, **{"progress": False, "max_steps": 2_000_000} | options)
+    return jaxelm.explore(
+        problem, **{"progress": False, "max_steps": 2_000_000, "weigh": False} | options
+    )
 
 
 @functools.cache
 def mapped(name):
-    return explore(case(name).problem, temperature=case(name).temperature)
+    return explore(case(name).problem, temperature=case(name).temperature, weigh=True)
 
 
 def errors(truth, landscape, up_to=np.inf, points=None):

@@ -24,6 +24,19 @@ RADIUS, CEILING = 1.1 * REACH, 1.1 * REACH**2
 SQUARES = (Y[:, :, None] * Y[:, None]).reshape(len(Y), -1)
 CHAINS, BURN_IN, LABELLED = 256, 0.2, 60_000
 
+MASSES = {
+    203.449: (0.0364, 0.0007),
+    209.899: (0.0292, 0.0007),
+    209.981: (0.0948, 0.0012),
+    211.153: (0.0770, 0.0010),
+    211.420: (0.0264, 0.0007),
+    212.126: (0.5891, 0.0020),
+    214.318: (0.0285, 0.0007),
+    222.734: (0.0387, 0.0008),
+}
+"""What the default run prints, in a quarter of an hour, for the masses above 0.02: by the minimum's
+energy, with the standard error. Its mean energy is 253.20 +- 0.02."""
+
 
 def memberships(rng, weights, means, covariances):
     precisions = np.linalg.inv(covariances)

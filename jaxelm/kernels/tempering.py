@@ -66,7 +66,8 @@ def leapfrog(
         each = (jnp.repeat(column, chains[1]) for column in (potential.pull, potential.beta))
         flat = jax.vmap(jax.grad(height, has_aux=True))(u.reshape(-1, u.shape[-1]), *each)
         gradient, values = jax.tree.map(lambda a: a.reshape(*chains, *a.shape[1:]), flat)
-        return Reading(*values, -along(gradient, "rcu,rzu->rcz"))
+        x, energy, log_jacobian = values
+        return Reading(x, energy, log_jacobian, -along(gradient, "rcu,rzu->rcz"))
 
     # The first turn only reads, so that the energy is compiled once.
     def turn(k: Array, carry: tuple[Phase, Reading]) -> tuple[Phase, Reading]:

@@ -52,6 +52,32 @@ def test_charts_invert_and_the_sampling_chart_knows_its_jacobian(space):
     assert np.ptp(log_volumes - jax.vmap(chart.log_volume)(u)) < 1e-7
 
 
+@each_space
+def test_the_free_chart_knows_its_jacobian(space):
+    """Volume is that of a largest set of coordinates that can vary on their own."""
+    chart, rng = space._charts().free, np.random.default_rng(0)
+    u = rng.normal(0, 2.5, (20, space._dim))
+    assert jax.vmap(lambda u: space._contains(chart.point(u), 1e-9))(u).all()
+    jacobians = np.asarray(jax.jit(jax.vmap(jax.jacfwd(chart.point)))(u))
+    own = []
+    for row in range(space._size):
+        own += [row] * bool(np.linalg.matrix_rank(jacobians[0, [*own, row]]) > len(own))
+    logs = np.linalg.slogdet(jacobians[:, own])[1]
+    np.testing.assert_allclose(jax.vmap(chart.log_volume)(u), logs, atol=1e-5)
+
+
+def test_sizes_agree_with_the_share_of_a_cube_that_lies_inside():
+    cube = np.random.default_rng(0).uniform(-1, 1, (400_000, 6))
+    values = np.linalg.eigvalsh(cube[:, [[0, 1, 2], [1, 3, 4], [2, 4, 5]]] / (2 - np.eye(3)))
+    inside = {
+        SPD(3, 0.05, 1): (8, (values[:, 0] > 0.05) & (values[:, -1] < 1)),
+        Ball([0, 0, 0], [1, 0.5, 1]): (8, np.sum((cube[:, :3] * [1, 2, 1]) ** 2, axis=1) < 1),
+        Simplex(3, floor=0.1): (4, (cube[:, :2] > 0.1).all(axis=1) & (cube[:, :2].sum(1) < 0.9)),
+    }
+    for space, (volume, hits) in inside.items():
+        assert space._log_size() == pytest.approx(np.log(volume * hits.mean()), abs=0.06)
+
+
 def test_simplex_projection_is_the_nearest_point():
     np.testing.assert_allclose(
         Simplex(3).project(np.array([0.8, 0.6, 0.1])), [0.6, 0.4, 0], atol=1e-12

@@ -19,7 +19,7 @@ from jaxelm.engine.runtime.program import Program
 from jaxelm.engine.sampling import Reweighting
 from jaxelm.engine.sampling.interface import Reach
 from jaxelm.landscape import Landscape
-from jaxelm.landscape.internal import Thermal, blind_descents
+from jaxelm.landscape.internal import blind_descents
 from jaxelm.problem import Problem
 
 _EPOCH_GROWTH = 1.42
@@ -36,22 +36,10 @@ _NEGLIGIBLE = 0.03
 """No epoch begins with less than this share of the time."""
 _VOLUME_ERROR = 0.045
 """Sampling goes on until the likely total variation of the volumes is below this."""
-_WITHHELD, _WITHHELD_IF_IDLE = 0.1, 0.6
-"""The search leaves this share of the time for weighing: the second once its tree has converged, or
-has too many unseen minima to."""
-_AFTER_WEIGHING = 0.04
-"""The share of the time that is left for joining the minima that weighing finds."""
-_WEIGHING_WORK, _LEAST_WEIGHING = 4.0, 3e6
-"""Under a budget of steps: evaluations for weighing, per evaluation that the chains may make; and
-the fewest with which it is worth beginning."""
 _JOINING = 20_000
-"""Evaluations for each such minimum."""
-_LEAST_OF_SETUP = 0.3
-"""Weighing begins only with this share of the time left that compiling the search took."""
+"""Evaluations for joining each minimum that weighing finds."""
 _BLIND_PER_DIMENSION = 500
 """Short of a proof, a run does not stop by itself before so many descents from uniform points."""
-_LONG_TAIL = 0.05
-"""Unseen minima, as a share of those listed, that are a reason to settle for the low part."""
 _FROZEN = 1 / 50
 """At a thermal energy below this share of the chains' resolution, more sampling hardly helps."""
 
@@ -73,9 +61,6 @@ class Run:
         self._file = file
         self._round_seconds = 0.0
         self._decision: Decision | None = None
-        self._weighed: weighing.Weighing | None = None
-        self._weighed_at = 0
-        """The chains' steps then."""
         clock.reserve = _NEGLIGIBLE * clock.seconds if np.isfinite(clock.seconds) else 0.0
         with clock.allowing():
             self._program = program = Program(problem, clock, settings.float32)
@@ -116,78 +101,49 @@ class Run:
             self._explorer.resume(stored.explorer)
             program.meter.wasted = stored.schedule.wasted
         self._earlier = self._state.schedule.seconds
-        self._setup_seconds = clock.elapsed
+        self._weighing = weighing.Weighing(self._atlas, budget, seed)
 
     def go(self, on_epoch: OnEpoch) -> Landscape:
         """Work until done."""
         stop = self._search(on_epoch)
-        while self._due_for_weighing() and self._weigh(on_epoch):
-            if self._decision is None:
-                stop = self._search(on_epoch)
+        self._save(always=True)
+        while self._weigh(stop, on_epoch):
+            steps = self._state.explorer.effort.steps
+            stop = self._search(on_epoch)
+            # Only a search is stored, so that a run resumes as if it had never been weighed.
+            if self._state.explorer.effort.steps > steps:
+                self._save(always=True)
         if self._clock.interrupted and self._budget.weigh:
             stop = Stop.INTERRUPTED
         return self._landscape(stop)
 
     def _search(self, on_epoch: OnEpoch) -> Stop:
         """Epochs, until there is a reason to stop."""
-        self._withhold()
-        while (stop := self._reason_to_stop(self._decision)) is None:
+        state = self._state
+        while True:
+            withheld = self._weighing.withheld(state.schedule.verdict, state.explorer.effort)
+            self._clock.withheld = withheld
+            if (stop := self._reason_to_stop(self._decision)) is not None:
+                return stop
             self._sample(on_epoch)
             self._refine()
             self._judge(self._decision)
-            self._withhold()
             self._save()
             self._decision = on_epoch(self._epoch(ended=True))
-        if self._weighed is None or self._state.explorer.effort.steps > self._weighed_at:
-            self._save(always=True)
-        return stop
 
-    def _weighing_work(self) -> float:
-        """The evaluations that weighing may take."""
-        effort, budget = self._state.explorer.effort, self._budget
-        work = _WEIGHING_WORK * budget.steps * max(effort.evaluations, 1) / max(effort.steps, 1)
-        return work if budget.weigh and work >= _LEAST_WEIGHING else 0.0
-
-    def _due_for_weighing(self) -> bool:
-        fresh = self._weighed is None or self._weighed.outdated(self._atlas)
-        return fresh and self._weighing_work() > 0
-
-    def _withhold(self) -> None:
-        """Keep time back from the search."""
-        clock, verdict = self._clock, self._state.schedule.verdict
-        clock.withheld = 0.0
-        if not (self._budget.weigh and np.isfinite(clock.seconds)):
-            return
-        if self._weighed is not None:
-            clock.withheld = self._weighed.outdated(self._atlas) * self._weighed.seconds
-        elif verdict is not None and self._weighing_work():
-            tail = verdict.unseen > max(1, _LONG_TAIL * len(self._atlas.listed()))
-            share = _WITHHELD_IF_IDLE if verdict.whole or tail else _WITHHELD
-            clock.withheld = min(share * clock.seconds, self._budget.patience)
-
-    def _weigh(self, on_epoch: OnEpoch) -> bool:
-        """Returns whether there was time to."""
-        state, clock, registry = self._state, self._clock, self._atlas.registry
-        clock.withheld = _AFTER_WEIGHING * clock.seconds if np.isfinite(clock.seconds) else 0.0
-        needed = (
-            self._weighed.seconds / 2 if self._weighed else _LEAST_OF_SETUP * self._setup_seconds
-        )
-        if clock.left <= needed:
+    def _weigh(self, stop: Stop, on_epoch: OnEpoch) -> bool:
+        """Returns whether it did. Minima that the samples reveal are joined and judged."""
+        state, nodes = self._state, len(self._atlas.registry.nodes.x)
+        assert state.schedule.verdict is not None
+        if not self._weighing.weigh(
+            state.schedule.verdict,
+            state.explorer.effort,
+            stop is Stop.BUDGET and self._has_steps(),
+            lambda: on_epoch(self._epoch(ended=False)._replace(weighing=True)),
+        ):
             return False
-        known = len(registry.nodes.x)
-        self._weighed_at = state.explorer.effort.steps
-        rng = np.random.default_rng([state.settings.seed, state.explorer.effort.evaluations])
-        with clock.limited(self._budget.patience):
-            self._weighed = weighing.weigh(
-                self._atlas,
-                self._budget,
-                self._weighing_work(),
-                rng,
-                lambda: on_epoch(self._epoch(ended=False)._replace(weighing=True)),
-            )
-        clock.withheld = 0.0
-        if len(registry.nodes.x) > known:
-            state.schedule.refined_at -= _JOINING * (len(registry.nodes.x) - known)
+        if new := len(self._atlas.registry.nodes.x) - nodes:
+            state.schedule.refined_at -= _JOINING * new
             self._refine()
             self._judge(self._decision)
         return True
@@ -264,9 +220,9 @@ class Run:
         temperature = self._budget.temperature
         frozen = temperature * self._program.geometry.dim / 2 < _FROZEN * mixing.resolution
         # Twice in a row, or runs would tend to stop just when their errors happen to look small.
-        small = weighing.variation(cells.mass(count, temperature).error) <= weighing.MASS_ERROR
+        small = weighing.variation(cells.mass(count, temperature).error) <= weighing.MASS_VARIATION
         unused = not self._budget.weigh or (
-            self._weighing_work() > 0 and not self._program.geometry.discrete
+            self._weighing.work(state.explorer.effort) > 0 and not self._program.geometry.discrete
         )
         mass = unused or frozen or (small and schedule.mass_was_precise)
         schedule.mass_was_precise = small
@@ -280,7 +236,7 @@ class Run:
         verdict = schedule.verdict
         if verdict is None or schedule.goal is not None:
             return None
-        tail = verdict.vouched and verdict.unseen > _LONG_TAIL * len(self._atlas.listed())
+        tail = verdict.vouched and verdict.unseen > weighing.LONG_TAIL * len(self._atlas.listed())
         whole = verdict.whole and (verdict.proof or self._searched())
         settled = clock.elapsed > self._budget.patience and (whole or tail)
         free = decision is None and self._budget.stop_early
@@ -330,15 +286,9 @@ class Run:
         with self._clock.allowing():
             censuses = self._estimator.census(state.estimator)
             record = assembly.record(
-                state, self._atlas, *censuses, self._thermal(), self._budget.temperature
+                state, self._atlas, *censuses, self._weighing.result(), self._budget.temperature
             )
         if stop is None:
             return Landscape(record)
         creeping = self._explorer.mixing(state.explorer).creeping
         return assembly.described(record, state, self._atlas, creeping, stop, self._budget.weigh)
-
-    def _thermal(self) -> Thermal | None:
-        if self._weighed is None or self._weighed.thermal is None:
-            return None
-        thermal = self._weighed.thermal
-        return thermal._replace(mixed=thermal.mixed and not self._weighed.outdated(self._atlas))

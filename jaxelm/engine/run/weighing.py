@@ -1,4 +1,4 @@
-"""A run's weighing: when it is precise enough, and when a later find outdates it."""
+"""A run's weighing: its share of the budget, when it is precise enough, and when it is outdated."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -6,68 +6,154 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxelm.engine.atlas import Atlas
+from jaxelm.engine.run.judge import Verdict
 from jaxelm.engine.run.settings import Budget
 from jaxelm.engine.runtime.clock import OutOfTime
+from jaxelm.engine.sampling.interface import Effort
 from jaxelm.engine.weighing import Weigher, seed_count
 from jaxelm.landscape.internal import Thermal
 
-MASS_ERROR = 0.016
+MASS_VARIATION = 0.016
 """Sampling goes on until the likely total variation of the masses is below this."""
-_LOG_Z_ERROR = 0.012
-MEASURED = 100
+LONG_TAIL = 0.05
+"""Unseen minima, as a share of those listed, at which the whole tree is out of reach."""
+_MEASURED = 100
 """Without a budget, that holds for so many basins, and for all the others as one."""
+_WITHHELD, _WITHHELD_IF_IDLE = 0.4, 0.6
+"""The search leaves this share of the time for weighing: the second once its tree has converged, or
+is out of reach."""
+_AFTERWARDS = 0.03
+"""The share of the time that is left for joining the minima that weighing finds."""
+_WORK, _LEAST_WORK = 4.0, 3e6
+"""Under a budget of steps: evaluations for weighing, per evaluation that the chains may make; and
+the fewest with which it is worth beginning."""
+_LEAST_OF_SETUP = 0.3
+"""Weighing begins only with this share of the time left that setting the search up took."""
 _CHECKING = 1.15
 """Errors are looked at whenever the work has grown by this factor."""
 
 
-class Weighing(NamedTuple):
-    """What came of one."""
+class Goal(NamedTuple):
+    """What a settled weighing has to reach."""
 
-    thermal: Thermal | None
-    """By the atlas's nodes."""
-    nodes: int
-    """That the atlas had at its end."""
-    seconds: float
+    variation: float
+    log_z_error: float
 
-    def outdated(self, atlas: Atlas) -> bool:
+
+_PRECISE = Goal(MASS_VARIATION, 0.012)
+_ROUGH = Goal(np.inf, 0.03)
+"""For a weighing that keeps a search waiting."""
+
+
+class Weighing:
+    """Make it once the search is set up. It is not part of a checkpoint."""
+
+    def __init__(self, atlas: Atlas, budget: Budget, seed: int) -> None:
+        self._atlas = atlas
+        self._budget = budget
+        self._seed = seed
+        self._clock = atlas.local.program.clock
+        self._weigher: Weigher | None = None
+        self._goal: Goal | None = None
+        """Of the last weighing."""
+        self._nodes = 0
+        """That the atlas had at its end."""
+        self._seconds = _LEAST_OF_SETUP * self._clock.elapsed
+        """That another needs."""
+
+    @property
+    def begun(self) -> bool:
+        """Whether there has been one."""
+        return self._goal is not None
+
+    def work(self, effort: Effort) -> float:
+        """The evaluations that it may take; 0 if there is to be none."""
+        work = _WORK * self._budget.steps * max(effort.evaluations, 1) / max(effort.steps, 1)
+        return work if self._budget.weigh and work >= _LEAST_WORK else 0.0
+
+    def withheld(self, verdict: Verdict | None, effort: Effort) -> float:
+        """The seconds that the search has to leave."""
+        seconds = self._clock.seconds
+        if verdict is None or np.isinf(seconds) or not self._due(effort):
+            return 0.0
+        if self._outdated:
+            return 2 * self._seconds
+        if self._idle(verdict):
+            return min(_WITHHELD_IF_IDLE * seconds, self._budget.patience)
+        return 0.0 if self.begun else min(_WITHHELD * seconds, self._budget.patience)
+
+    def weigh(
+        self, verdict: Verdict, effort: Effort, waiting: bool, on_round: Callable[[], object]
+    ) -> bool:
+        """If it is due and there is time. `waiting` says that the search was cut short for it."""
+        clock = self._clock
+        clock.withheld = _AFTERWARDS * clock.seconds if np.isfinite(clock.seconds) else 0.0
+        if not self._due(effort) or clock.left <= self._seconds:
+            return False
+        rough = waiting and not (self.begun or self._idle(verdict))
+        self._goal = _ROUGH if rough else _PRECISE
+        began = clock.elapsed
+        try:
+            with clock.limited(self._budget.patience):
+                if self._weigher is None or self._outdated:
+                    rng = np.random.default_rng([self._seed, effort.evaluations])
+                    self._weigher = None
+                    self._weigher = Weigher(self._atlas, self._budget.temperature, rng)
+                    self._seconds = 2 * (clock.elapsed - began)
+                self._sample(self._weigher, self._goal, self.work(effort), on_round)
+        except OutOfTime:
+            self._goal = _PRECISE
+        self._nodes = len(self._atlas.registry.nodes.x)
+        clock.withheld = 0.0
+        return True
+
+    def result(self) -> Thermal | None:
+        """By the atlas's nodes."""
+        thermal = self._weigher.result() if self._weigher else None
+        return thermal and thermal._replace(mixed=thermal.mixed and not self._outdated)
+
+    @property
+    def _outdated(self) -> bool:
         """Whether a minimum has turned up since, that would have had a cell of its own."""
-        seeds = atlas.registry.ranked[: seed_count(atlas.local.program)]
-        return bool(np.any(seeds >= self.nodes))
+        seeds = self._atlas.registry.ranked[: seed_count(self._atlas.local.program)]
+        return self._weigher is not None and bool(np.any(seeds >= self._nodes))
 
+    def _due(self, effort: Effort) -> bool:
+        return self.work(effort) > 0 and (self._goal != _PRECISE or self._outdated)
 
-def weigh(
-    atlas: Atlas,
-    budget: Budget,
-    work: float,
-    rng: np.random.Generator,
-    on_round: Callable[[], object],
-) -> Weighing:
-    """Until the figures are settled and precise, or the time or so many evaluations are spent."""
-    program = atlas.local.program
-    clock, meter = program.clock, program.meter
-    began, first = clock.elapsed, meter.work
-    weigher, checked = None, 0.0
-    try:
-        weigher = Weigher(atlas, budget.temperature, rng)
-        while True:
-            weigher.step(first + work - meter.work)
-            on_round()
-            if (spent := meter.work - first) >= work:
-                break
-            if spent >= _CHECKING * checked:
+    def _idle(self, verdict: Verdict) -> bool:
+        return verdict.whole or verdict.unseen > max(1, LONG_TAIL * len(self._atlas.listed()))
+
+    def _sample(
+        self, weigher: Weigher, goal: Goal, work: float, on_round: Callable[[], object]
+    ) -> None:
+        meter = self._atlas.local.program.meter
+        first, checked = meter.work, 0.0
+        while (spent := meter.work - first) < work:
+            if spent > _CHECKING * checked and (self._budget.stop_early or goal == _ROUGH):
                 checked = spent
-                if _precise(weigher, atlas, budget):
-                    break
-    except OutOfTime:
-        pass
-    thermal = weigher.result() if weigher else None
-    return Weighing(thermal, len(atlas.registry.nodes.x), clock.elapsed - began)
+                if self._reached(weigher, goal):
+                    return
+            weigher.step(work - spent)
+            on_round()
+
+    def _reached(self, weigher: Weigher, goal: Goal) -> bool:
+        thermal, temperature = weigher.result(), self._budget.temperature
+        if thermal is None:
+            return False
+        thermal = thermal.relabel(self._atlas.registry.nodes.root)
+        mass = thermal.mass(measured(self._atlas, self._budget), temperature)
+        return (
+            variation(mass.error[mass.share > 0]) <= goal.variation
+            and thermal.totals(temperature).log_z.error <= goal.log_z_error
+            and thermal.settled(temperature)
+        )
 
 
 def measured(atlas: Atlas, budget: Budget) -> np.ndarray:
     """For each node, its number among the basins that have to be precise, or -1."""
     listed = atlas.listed()
-    listed = listed[:MEASURED] if np.isfinite(budget.patience) else listed
+    listed = listed[:_MEASURED] if np.isfinite(budget.patience) else listed
     labels = np.full(len(atlas.registry.nodes.x), -1)
     labels[listed] = np.arange(len(listed))
     return labels[atlas.registry.nodes.root]
@@ -76,16 +162,3 @@ def measured(atlas: Atlas, budget: Budget) -> np.ndarray:
 def variation(error: np.ndarray) -> float:
     """The total variation that errors of this size stay below, nearly always."""
     return float(0.4 * error.sum() + 1.2 * np.linalg.norm(error))
-
-
-def _precise(weigher: Weigher, atlas: Atlas, budget: Budget) -> bool:
-    thermal, temperature = weigher.result(), budget.temperature
-    if thermal is None or not budget.stop_early:
-        return False
-    thermal = thermal.relabel(atlas.registry.nodes.root)
-    mass = thermal.mass(measured(atlas, budget), temperature)
-    return (
-        variation(mass.error[mass.share > 0]) <= MASS_ERROR
-        and thermal.totals(temperature).log_z.error <= _LOG_Z_ERROR
-        and thermal.settled(temperature)
-    )

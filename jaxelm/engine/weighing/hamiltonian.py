@@ -18,8 +18,8 @@ from jaxelm.kernels.tempering import Phase, Potential, leapfrog
 _TRAJECTORY = 1.5
 """In a frame's deviations. A quarter of a Gaussian's period forgets the start."""
 _LEAPFROGS = (3, 24)
-_JITTER = (0.4, 1.4)
-"""Each chain's step is the rung's times a factor between these, for narrow and wide places."""
+_JITTER = (-0.9, 0.35)
+"""Limits on the log of a chain's step over its rung's. That serves narrow and wide places."""
 _SAME_IMAGE = 1e-6
 """In the free chart."""
 _EDGE, _NUDGE = 20.0, 1e-9
@@ -125,7 +125,7 @@ class Hamiltonian:
         axes = np.array([self.frames[k].axes for k in rungs.cell])
         u, z = self._in_frames(rungs.cell, chains.u)
         momentum = rng.standard_normal(u.shape)
-        step = rungs.step[:, None] * np.exp(rng.uniform(*np.log(_JITTER), chains.energy.shape))
+        step = rungs.step[:, None] * np.exp(rng.uniform(*_JITTER, chains.energy.shape))
         end, reading = self._integrate(
             leapfrogs or self._leapfrogs(rungs),
             Potential(axes, pull, rungs.beta),

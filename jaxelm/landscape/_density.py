@@ -52,7 +52,7 @@ def reach(record: Record) -> float:
     if thermal is None or np.isinf(thermal.hottest):
         return -np.inf if thermal is None else np.inf
     energy = thermal.cells.energy
-    return _quantile(energy, thermal.cells.log_volume - energy / thermal.hottest, 0.9)
+    return _quantile(energy, thermal.cells.log_volume - energy / thermal.hottest, 0.5)
 
 
 def _default_edges(cells: Census, bottom: float, top: float, temperature: float) -> np.ndarray:

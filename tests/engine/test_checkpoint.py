@@ -15,7 +15,7 @@ from reference import cases, oracles
 from reference.cases import contents, explore
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "camel_checkpoint_v1.npz"
-MADE_WITH = {"chains": 16, "max_minima": 16}
+MADE_WITH = {"chains": 16, "max_minima": 16, "weigh": False}
 GLASS = np.triu(np.random.default_rng(0).normal(size=(24, 24)), 1)
 PROBLEMS = {
     "continuous": (models.camel, 6000),

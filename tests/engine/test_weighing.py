@@ -215,6 +215,19 @@ def test_iris_against_a_gibbs_sampler():
     assert found.mass_error.max() < 0.03
 
 
+def test_minima_on_bounds_far_above_the_temperature_do_no_harm():
+    """Chains that fall against a bound reach points that are rounded onto it."""
+    problem = hard.boxed(lambda x: jnp.sum(2e3 * x**2 * (1.3 - x**2)), 1, 2)
+    found = cases.explore(problem, weigh=True)
+    assert len(found) == 9
+    assert found.report.mass_converged
+    assert near(found.log_z, found.log_z_error, np.log(np.pi / 2600), 1e-3)
+    # The bound is at 600, and the energy falls towards it with a slope of 2,800.
+    edge = np.exp(-600) / 2800 / np.sqrt(np.pi / 2600)
+    assert near(found.mass[1:5], found.mass_error[1:5], edge)
+    np.testing.assert_allclose(np.log(found.mass[1:5]), np.log(edge), atol=2)
+
+
 def test_secants_find_the_axes_of_a_long_narrow_well():
     rotation = stats.ortho_group.rvs(5, random_state=0)
     hessian = rotation * np.geomspace(1, 1e12, 5) @ rotation.T

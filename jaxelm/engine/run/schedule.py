@@ -101,7 +101,7 @@ class Run:
             self._explorer.resume(stored.explorer)
             program.meter.wasted = stored.schedule.wasted
         self._earlier = self._state.schedule.seconds
-        self._weighing = weighing.Weighing(self._atlas, budget, seed)
+        self._weighing = weighing.Weighing(self._atlas, budget, seed, self._state.explorer.effort)
 
     def go(self, on_epoch: OnEpoch) -> Landscape:
         """Work until done."""

@@ -29,6 +29,10 @@ _WORK, _LEAST_WORK = 4.0, 3e6
 the fewest with which it is worth beginning."""
 _LEAST_OF_SETUP = 0.3
 """Weighing begins only with this share of the time left that setting the search up took."""
+_STARTING_WORK = 5e5
+"""Evaluations before a first estimate. Time that cannot hold them is left to the search."""
+_SLOWEST = 1e9
+"""Array elements a second. A search that seems slower is held up by the host."""
 _CHECKING = 1.15
 """Errors are looked at whenever the work has grown by this factor."""
 
@@ -48,7 +52,7 @@ _ROUGH = Goal(np.inf, 0.03)
 class Weighing:
     """Make it once the search is set up. It is not part of a checkpoint."""
 
-    def __init__(self, atlas: Atlas, budget: Budget, seed: int) -> None:
+    def __init__(self, atlas: Atlas, budget: Budget, seed: int, effort: Effort) -> None:
         self._atlas = atlas
         self._budget = budget
         self._seed = seed
@@ -59,12 +63,8 @@ class Weighing:
         self._nodes = 0
         """That the atlas had at its end."""
         self._seconds = _LEAST_OF_SETUP * self._clock.elapsed
-        """That another needs."""
-
-    @property
-    def begun(self) -> bool:
-        """Whether there has been one."""
-        return self._goal is not None
+        """That one needs, whatever the energy costs."""
+        self._start = (self._clock.elapsed, self._evaluations(effort))
 
     def work(self, effort: Effort) -> float:
         """The evaluations that it may take; 0 if there is to be none."""
@@ -78,9 +78,9 @@ class Weighing:
             return 0.0
         if self._outdated:
             return 2 * self._seconds
-        if self._idle(verdict):
-            return min(_WITHHELD_IF_IDLE * seconds, self._budget.patience)
-        return 0.0 if self.begun else min(_WITHHELD * seconds, self._budget.patience)
+        share = _WITHHELD_IF_IDLE if self._idle(verdict) else _WITHHELD * (self._goal is None)
+        seconds = min(share * seconds, self._budget.patience)
+        return seconds if seconds > self._needed(effort) else 0.0
 
     def weigh(
         self, verdict: Verdict, effort: Effort, waiting: bool, on_round: Callable[[], object]
@@ -88,9 +88,9 @@ class Weighing:
         """If it is due and there is time. `waiting` says that the search was cut short for it."""
         clock = self._clock
         clock.withheld = _AFTERWARDS * clock.seconds if np.isfinite(clock.seconds) else 0.0
-        if not self._due(effort) or clock.left <= self._seconds:
+        if not self._due(effort) or min(clock.left, self._budget.patience) <= self._needed(effort):
             return False
-        rough = waiting and not (self.begun or self._idle(verdict))
+        rough = waiting and self._goal is None and not self._idle(verdict)
         self._goal = _ROUGH if rough else _PRECISE
         began = clock.elapsed
         try:
@@ -117,6 +117,16 @@ class Weighing:
         """Whether a minimum has turned up since, that would have had a cell of its own."""
         seeds = self._atlas.registry.ranked[: seed_count(self._atlas.local.program)]
         return self._weigher is not None and bool(np.any(seeds >= self._nodes))
+
+    def _evaluations(self, effort: Effort) -> float:
+        return effort.evaluations + self._atlas.local.program.meter.work
+
+    def _needed(self, effort: Effort) -> float:
+        """The fewest seconds that are of any use, at the speed that the search has shown."""
+        seconds, evaluations = self._start
+        each = (self._clock.elapsed - seconds) / max(self._evaluations(effort) - evaluations, 1)
+        each = min(each, self._atlas.local.program.hooks.cost / _SLOWEST)
+        return max(self._seconds, _STARTING_WORK * each)
 
     def _due(self, effort: Effort) -> bool:
         return self.work(effort) > 0 and (self._goal != _PRECISE or self._outdated)

@@ -64,6 +64,10 @@ class Frame(NamedTuple):
         Each half gives the directions in which the other's variance is taken (Lam, 2016). That
         keeps true correlations, and averages away those that noise makes in many dimensions.
         """
+        finite = np.isfinite(u).all(axis=1)
+        if not finite.any():
+            return self
+        u, half = u[finite], half[finite]
         moved = self._replace(centre=self.centre + self.offset(u).mean(axis=0))
         z = moved.standardised(u)
         if half.all() or not half.any():

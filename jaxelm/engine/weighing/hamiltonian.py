@@ -75,14 +75,19 @@ class Hamiltonian:
     def coordinates(self, x: np.ndarray, reference: np.ndarray | None = None) -> np.ndarray:
         """Of points with any leading axes, or of their images nearest to a reference."""
         flat = x.reshape(-1, x.shape[-1])
-        near = flat if reference is None else np.broadcast_to(reference, x.shape)
-        u = self.program.map(batches.free_coordinates, flat, near.reshape(flat.shape))
+        near = np.broadcast_to(x if reference is None else reference, x.shape).reshape(flat.shape)
+        u = self.program.map(batches.free_coordinates, flat, near)
+        # A chain far out in the chart has a point that is rounded onto the bound.
+        if (edge := ~np.isfinite(u).all(axis=1)).any():
+            u[edge] = self.program.map(
+                batches.free_coordinates, self._nudged(flat[edge]), near[edge]
+            )
         return u.reshape(*x.shape[:-1], -1)
 
     def inside(self, x: np.ndarray) -> np.ndarray:
-        """The points, with any that lie on a bound moved just off it. Every space is convex."""
+        """The points, with any that lie on a bound moved just off it."""
         edge = ~(np.abs(self.coordinates(x)) < _EDGE).all(axis=-1, keepdims=True)
-        return x + edge * _NUDGE * (self.program.reference - x)
+        return np.where(edge, self._nudged(x), x)
 
     def images(self, x: np.ndarray, u: np.ndarray) -> list[np.ndarray]:
         """For each cell, the coordinates of the points' images nearest to it."""
@@ -142,6 +147,10 @@ class Hamiltonian:
     @property
     def _mirrored(self) -> bool:
         return self.program.hooks.symmetry is not None and not self.uniform
+
+    def _nudged(self, x: np.ndarray) -> np.ndarray:
+        """Every space is convex, so any other point lies inwards."""
+        return x + _NUDGE * (self.program.reference - x)
 
     def _leapfrogs(self, rungs: Rungs) -> int:
         if self.uniform:

@@ -10,8 +10,8 @@ from jaxelm.landscape.internal import Census
 
 _BURN_IN = 0.3
 """Rounds that end within this share of a cell's sweeps are dropped."""
-_LEAST_SWAPS = 0.05
-"""A branch ends where fewer of the swaps succeed."""
+_LEAST_SWAPS = 0.02
+"""Where fewer of the swaps succeed, an edge says nothing."""
 _TRIPS = 3
 """New states that reach the target, for each ladder on average, before a cell counts as mixed."""
 _TINY = 1e-300
@@ -47,9 +47,12 @@ class Ledger:
         self.thermal = np.flatnonzero(uniform | (rungs.pull == 0))
         """The rungs that are Boltzmann densities."""
         self._offset = uniform * rungs.pull * log_size
+        self._log_size = log_size
+        self._lowest = np.inf
 
     def add(self, latest: Round) -> None:
         """Take in a round."""
+        self._lowest = min(self._lowest, self.ladders.chains.energy.min())
         self.rounds = [r for r in (*self.rounds, latest) if r.end > _BURN_IN * latest.end]
 
     @property
@@ -65,7 +68,8 @@ class Ledger:
     @property
     def mixed(self) -> bool:
         """Whether states travel along the bridge. One that is stuck at the target blocks it."""
-        return bool(self.trips.min() >= 1 and self.trips.mean() >= _TRIPS)
+        travel = self.trips.min() >= 1 and self.trips.mean() >= _TRIPS
+        return bool(travel and self.joined()[self.ladders.target])
 
     def nodes_at_target(self) -> np.ndarray:
         """Of the samples there."""
@@ -85,19 +89,24 @@ class Ledger:
         for rung, parent in enumerate(self.ladders.parent):
             pooled[rung] += pooled[parent]
             deviation[rung] += deviation[parent]
+        # Where neighbours do not overlap, the estimate is arbitrary.
+        pooled = np.where(
+            self.joined()[:, None], pooled, np.minimum(pooled, self._bounds()[:, None])
+        )
         return pooled + deviation - np.log(np.exp(deviation).mean(axis=1, keepdims=True))
 
-    def betas(self) -> tuple[float, float]:
-        """The least and the greatest of the rungs that swaps join to the target."""
-        ladders = self.ladders
+    def log_ceilings(self) -> np.ndarray:
+        """For each rung, the most that its integral may be: by the estimate if swaps join it to
+        the reference, and otherwise by the size of the space."""
+        return np.where(self.joined(), self.log_integrals().max(axis=1), self._bounds())
+
+    def joined(self) -> np.ndarray:
+        """Whether swaps succeed on every edge between each rung and the reference."""
         joined = self._edges().swaps.mean(axis=1) >= _LEAST_SWAPS * self.sweeps
-        reached = np.arange(len(joined)) == ladders.target
-        for rung in range(ladders.target, 0, -1):
-            reached[rung - 1] = reached[rung] and joined[rung]
-        for rung in range(ladders.target + 1, len(joined)):
-            reached[rung] = reached[ladders.parent[rung]] and joined[rung]
-        betas = ladders.rungs.beta[self.thermal[reached[self.thermal]]]
-        return float(betas.min()), float(betas.max())
+        joined[0] = True
+        for rung, parent in enumerate(self.ladders.parent):
+            joined[rung] &= joined[parent]
+        return joined
 
     def census(self) -> Census:
         """The samples, each with the volume that it stands for; a group for each ladder.
@@ -118,6 +127,12 @@ class Ledger:
         group = np.nonzero(valid)[1].astype(np.int32)
         node = samples.node[valid].astype(np.int32)
         return Census(group, node, samples.energy[valid], (scale - density)[valid])
+
+    def _bounds(self) -> np.ndarray:
+        """Each thermal rung's log integral, if all the space were at the lowest energy seen."""
+        rungs = self.ladders.rungs
+        bounds = self._log_size - rungs.beta * self._lowest - self._offset
+        return np.where(np.isin(np.arange(len(bounds)), self.thermal), bounds, np.inf)
 
     def _edges(self) -> Edges:
         return Edges(*np.sum([r.edges for r in self.rounds], axis=0))

@@ -141,9 +141,14 @@ class Weigher:
         with np.errstate(all="ignore"):
             cells = Census.join([ledger.census() for ledger in self.ledgers])
         cells = cells._replace(log_volume=cells.log_volume + np.log(self.partition.copies))
-        lows, highs = np.array([ledger.betas() for ledger in self.ledgers]).T
-        heavy = self.shares().max(axis=1) >= _MATTERS
-        low, high = float(lows[heavy].max()), float(highs[heavy].min())
+        betas, doubtful = self._doubts()
+        beta, doubtful = 1 / self._temperature, betas[doubtful.any(axis=0)]
+        above, below = (
+            doubtful[doubtful < beta].max(initial=-1),
+            doubtful[doubtful > beta].min(initial=np.inf),
+        )
+        covered = betas[(betas > above) & (betas < below)]
+        low, high = float(covered.min()), float(covered.max())
         width = self.partition.mover.width
         return Thermal(
             cells=cells,
@@ -155,8 +160,26 @@ class Weigher:
         )
 
     def _unmixed(self) -> np.ndarray:
-        mixed = np.array([ledger.mixed for ledger in self.ledgers])
-        return ~mixed & (self.shares().max(axis=1) >= _MATTERS)
+        """For each cell, whether it is in doubt at the map's temperature."""
+        betas, doubtful = self._doubts()
+        return doubtful[:, np.argmin(np.abs(betas - 1 / self._temperature))]
+
+    def _doubts(self) -> tuple[np.ndarray, np.ndarray]:
+        """The betas of the thermal rungs, which all cells share; and by cell and such rung, whether
+        the cell may matter there and is not well measured."""
+        estimates, ceilings, sound = np.array(
+            [
+                [
+                    ledger.log_integrals().mean(axis=1)[ledger.thermal],
+                    ledger.log_ceilings()[ledger.thermal],
+                    ledger.joined()[ledger.thermal] & ledger.mixed,
+                ]
+                for ledger in self.ledgers
+            ]
+        ).swapaxes(0, 1)
+        matters = ceilings >= np.logaddexp.reduce(estimates) + np.log(_MATTERS)
+        first = self.ledgers[0]
+        return first.ladders.rungs.beta[first.thermal], matters & (sound == 0)
 
     def _urgent(self) -> list[Ledger]:
         if not self.ledgers[0].rounds:

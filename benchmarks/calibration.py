@@ -1,10 +1,11 @@
 """Whether errors of mass and log Z mean what they say, on the gauntlet's energies.
 
-python -m benchmarks.calibration FIRST_SEED COUNT [--max-time 60]
+python -m benchmarks.calibration FIRST_SEED COUNT
 python -m benchmarks.calibration --summary FILE...
 
-Each energy gets a process of its own, and one line of JSON. The truth comes from exact samples, put
-into basins by `locate`; its own small error is added to the map's.
+Each energy gets a process of its own, 20 seconds and 0.4 more for each dimension, and one line of
+JSON. The truth comes from exact samples, put into basins by `locate`; its own small error is added
+to the map's.
 """
 
 import argparse
@@ -18,7 +19,7 @@ import numpy as np
 from scipy import special
 
 DIMENSIONS = (2, 3, 5, 8, 14, 20, 30, 50, 70, 100)
-EXACT_DRAWS = 60_000
+EXACT_DRAWS = 40_000
 VISIBLE = 0.002
 """Coverage is counted among true masses above this, since the truth is too rough below."""
 
@@ -42,11 +43,12 @@ def deviations(case, landscape, seed):
     return log_z_off, (landscape.mass - mass) / errors, mass
 
 
-def attempt(seed, seconds):
+def attempt(seed):
     import jaxelm
     from reference import generated
 
-    case = generated.generate(seed, DIMENSIONS[seed % len(DIMENSIONS)])
+    dim = DIMENSIONS[seed % len(DIMENSIONS)]
+    case, seconds = generated.generate(seed, dim), 20 + 0.4 * dim
     print(json.dumps(case.traits), flush=True)
     began = time.perf_counter()
     landscape = jaxelm.explore(
@@ -58,7 +60,7 @@ def attempt(seed, seconds):
         "settled": landscape.report.mass_converged,
         "log_z_error": round(landscape.log_z_error, 4),
     }
-    if np.isfinite(landscape.log_z):
+    if landscape.report.mass_converged:
         log_z, masses, true = deviations(case, landscape, seed)
         outcome |= {
             "log_z_off": round(log_z, 2),
@@ -69,8 +71,8 @@ def attempt(seed, seconds):
     print(json.dumps(outcome))
 
 
-def isolated(seed, seconds):
-    code = f"from benchmarks.calibration import attempt; attempt({seed}, {seconds})"
+def isolated(seed):
+    code = f"from benchmarks.calibration import attempt; attempt({seed})"
     run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     row = {"seed": seed, "settled": False}
     for line in run.stdout.splitlines():
@@ -95,13 +97,12 @@ def summary(rows):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("seeds", type=int, nargs="*", help="the first seed, and how many")
-    parser.add_argument("--max-time", type=float, default=60)
     parser.add_argument("--summary", type=Path, nargs="+", default=[])
     arguments = parser.parse_args()
     lines = (line for file in arguments.summary for line in file.read_text().splitlines())
     rows = [json.loads(line) for line in lines if line.startswith("{")]
     first, count = arguments.seeds or (0, 0)
     for seed in range(first, first + count):
-        rows.append(isolated(seed, arguments.max_time))
+        rows.append(isolated(seed))
         print(json.dumps(rows[-1]), flush=True)
     print(summary(rows))

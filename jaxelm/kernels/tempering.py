@@ -13,6 +13,10 @@ from jax import Array
 from jaxelm.kernels.objective import Objective
 from jaxelm.kernels.randomness import make_key
 
+OWN_STEPS = 24
+"""In one move by a problem's own proposal. A change of phase may take many, and the ladder's swaps
+would carry off a state that has only begun one."""
+
 
 class Potential(NamedTuple):
     """For each rung: `pull |z|^2 / 2 + beta E - (1 - pull) log J`.
@@ -84,14 +88,24 @@ def leapfrog(
     return jax.lax.fori_loop(0, count + 1, turn, (start, blank))
 
 
-def own_proposals(
-    objective: Objective, which: Array, seeds: Array, x: Array
+def own_steps(
+    objective: Objective, which: Array, seeds: Array, beta: Array, x: Array, energy: Array
 ) -> tuple[Array, Array]:
-    """One of the problem's proposals from each point, and its log Hastings ratio."""
+    """Metropolis steps by one of the problem's proposals. Returns the points and their energies."""
     count = len(objective.hooks.proposals)
     moves = [jax.vmap(partial(objective.propose, k)) for k in range(count)]
-    y, log_ratio = jax.lax.switch(which, moves, make_key(seeds), x)
-    return y, jnp.where(jax.vmap(objective.geometry.contains)(y), log_ratio, -jnp.inf)
+    keys = make_key(seeds)
+
+    def step(k: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        x, energy = carry
+        own, dice = jax.vmap(lambda key: jax.random.split(jax.random.fold_in(key, k)), 0, 1)(keys)
+        y, log_ratio = jax.lax.switch(which, moves, own, x)
+        after = jax.vmap(objective.energy)(y)
+        taken = jnp.log(jax.vmap(jax.random.uniform)(dice)) < beta * (energy - after) + log_ratio
+        taken &= jax.vmap(objective.geometry.contains)(y) & jnp.isfinite(after)
+        return jnp.where(taken[:, None], y, x), jnp.where(taken, after, energy)
+
+    return jax.lax.fori_loop(0, OWN_STEPS, step, (x, energy))
 
 
 def metropolis(

@@ -110,21 +110,21 @@ class View:
     def _tempered(self) -> bool:
         """Whether masses come from the tempered samples, and not from the search's chains.
 
-        Short of a verdict, the chains serve in a discrete space, where they jump between minima,
-        and wherever they are more precise and not contradicted.
+        Short of a verdict, the more precise serve. If the two contradict each other, the chains
+        serve only in a discrete space, where they alone jump between minima.
         """
         record = self.record
         if record.thermal is None or not record.thermal.covers(record.temperature):
             return False
         if record.report.mass_converged or not len(record.census.node):
             return True
-        if record.network.points.dtype.kind == "i":
-            return False
         nodes = np.arange(len(record.owner))
         ours = record.thermal.mass(nodes, record.temperature)
         theirs = record.census.mass(len(nodes), record.temperature)
         apart = np.abs(ours.share - theirs.share) > _CONSISTENT * np.hypot(ours.error, theirs.error)
-        return bool(apart.any() or not 0 < theirs.error.max() < ours.error.max())
+        if apart.any():
+            return record.network.points.dtype.kind != "i"
+        return bool(not 0 < theirs.error.max() < ours.error.max())
 
     def _bounded(self, estimate: Estimate) -> Estimate:
         """An enumeration has no checks in its trace, and no error."""

@@ -17,7 +17,7 @@ def judged(record: Record, advice: str = "") -> Record:
     elif thermal.exact:
         note = "and log Z are exact."
     elif settled:
-        note = "and log Z are settled: the estimates from above and from below agree."
+        note = "and log Z are settled, for the basins that were met: two estimates agree."
     elif not thermal.covers(temperature):
         note = f"are unsettled: {out_of_range(record)}"
     else:

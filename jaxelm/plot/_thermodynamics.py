@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.ticker import LogLocator
 from numpy.typing import ArrayLike
 
 from jaxelm.arguments import whole_number
@@ -13,6 +14,8 @@ from jaxelm.plot._style import INK, axes, distinct_colors
 _POINTS = 40
 _WIDEST = 10.0
 """By default temperatures lie within this factor of the map's."""
+_NARROW = 6
+"""A range of this ratio gets more ticks."""
 
 
 def thermodynamics(
@@ -63,8 +66,10 @@ def thermodynamics(
         panels[1].plot([], [], ":", color=INK, label="unsettled")
     panels[0].set(xscale="log", ylabel="Heat capacity", ylim=(0, None))
     panels[1].set(xscale="log", xlabel="Temperature", ylabel="Mass", ylim=(0, None))
-    panels[1].xaxis.set_major_formatter("{x:g}")
-    if grid[-1] < _WIDEST**1.5 * grid[0]:
-        panels[1].xaxis.set_minor_formatter(lambda x, _: f"{x:g}" if f"{x:e}"[0] in "235" else "")
+    for panel in panels:
+        steps = (1, 2, 5) if grid[-1] > _NARROW * grid[0] else range(1, 10)
+        panel.xaxis.set_major_locator(LogLocator(subs=steps))
+        panel.xaxis.set_major_formatter("{x:g}")
+        panel.xaxis.set_minor_formatter("")
     panels[1].legend(frameon=False, fontsize=8, loc="center left", bbox_to_anchor=(1, 0.5))
     return panels

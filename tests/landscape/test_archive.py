@@ -30,6 +30,8 @@ def test_version_1_opens_whole():
     np.testing.assert_allclose(landscape.mass, truth.mass, atol=0.05)
     np.testing.assert_allclose(landscape.volume, truth.volume, atol=0.05)
     assert landscape.converged
+    assert np.isnan([landscape.log_z, landscape.heat_capacity_error]).all()
+    assert not landscape.report.mass_converged
     assert jaxelm.locate(models.muller_brown(), landscape, truth.points).tolist() == [0, 1, 2]
 
 
@@ -39,6 +41,20 @@ def test_version_2_opens_whole():
     assert landscape.converged
     assert 0 < landscape.report.unseen_share < 0.01
     assert jaxelm.locate(case.problem, landscape, [[-0.1, 3], [0.2, 0]]).tolist() == [0, 1]
+
+
+def test_a_weighed_map_of_version_2_opens_whole():
+    landscape = jaxelm.load(FIXTURE.with_name("far_wells_v2.npz"))
+    assert landscape.report.mass_converged
+    np.testing.assert_allclose(landscape.mass, [0.7, 0.3], atol=0.01)
+    assert landscape.log_z == pytest.approx(0, abs=0.02)
+    assert landscape.at_temperature(2).heat_capacity == pytest.approx(1, abs=0.3)
+
+
+def test_hiding_basins_of_a_released_map_leaves_the_other_volumes_alone():
+    landscape = jaxelm.load(FIXTURE.with_name("rastrigin_v1.npz"))
+    np.testing.assert_array_equal(landscape.lowest(5).volume, landscape.volume[:5])
+    np.testing.assert_array_equal(landscape.lowest(5).volume_error, landscape.volume_error[:5])
 
 
 def test_round_trip(tmp_path):

@@ -107,7 +107,7 @@ class Run:
         """Work until done."""
         stop = self._search(on_epoch)
         self._save(always=True)
-        while self._weigh(stop, on_epoch):
+        while self._decision is not Decision.STOP and self._weigh(stop, on_epoch):
             steps = self._state.explorer.effort.steps
             stop = self._search(on_epoch)
             # Only a search is stored, so that a run resumes as if it had never been weighed.

@@ -13,8 +13,8 @@ from jaxelm.engine.weighing.weigher import Weigher, label
 
 _SHARE_ERROR = 0.004
 """Of each cell's mass, before draws are shared out among the cells."""
-_MOST_WORK = 2e7
-"""Evaluations for getting there."""
+_MOST_WORK, _MOST_ELEMENTS = 2e7, 1e11
+"""Evaluations for getting there, and array elements in them."""
 _MOST_THINNING = 8
 """Sweeps between draws, which are otherwise about twice those in which a new state arrives."""
 _LONGEST_ROUND = 400
@@ -39,12 +39,15 @@ def draw_points(
     """Points in the basins of some nodes, or anywhere; and whether the sampler had settled."""
     program = atlas.local.program
     weigher, first = Weigher(atlas, temperature, rng), program.meter.work
+    work = min(_MOST_WORK, _MOST_ELEMENTS / program.hooks.cost)
     while True:
         weigher.step()
         thermal, shares = weigher.result(), weigher.shares()
         settled = thermal is not None and thermal.settled(temperature)
-        precise = shares.std(axis=1).max() <= _SHARE_ERROR * np.sqrt(shares.shape[1])
-        if (settled and precise) or program.meter.work - first > _MOST_WORK:
+        precise = (shares / shares.sum(axis=0)).std(axis=1).max() <= _SHARE_ERROR * np.sqrt(
+            shares.shape[1]
+        )
+        if (settled and precise) or program.meter.work - first > work:
             break
 
     def wanted(found: np.ndarray) -> np.ndarray:

@@ -22,6 +22,8 @@ _JITTER = (-0.9, 0.35)
 """Limits on the log of a chain's step over its rung's. That serves narrow and wide places."""
 _SAME_IMAGE = 1e-6
 """In the free chart."""
+_GATHERINGS = 10
+"""Rounds of aligning points with their mean. One leaves a cloud of several images."""
 _EDGE, _NUDGE = 20.0, 1e-9
 """A start further out in the free chart is on a bound, and moves this share of the way in."""
 
@@ -60,6 +62,13 @@ class Hamiltonian:
         if self._mirrored:
             centres = np.array([frame.centre for frame in frames])
             self._centres = self.read(np.repeat(centres[:, None], self.width, axis=1)).x[:, 0]
+
+    def gathered(self, frame: Frame, x: np.ndarray, u: np.ndarray) -> np.ndarray:
+        """The coordinates of those images of some points that lie nearest to their own mean."""
+        for _ in range(_GATHERINGS if self._mirrored else 0):
+            mean = frame.centre + frame.offset(u).mean(axis=0)
+            u = self.coordinates(x, self.read(np.tile(mean, (1, self.width, 1))).x[0, 0])
+        return u
 
     def refit(self, cell: int, u: np.ndarray) -> None:
         """Fit a cell's reference to samples, whose last axis but one is the ladder."""

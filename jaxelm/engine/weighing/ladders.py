@@ -29,8 +29,6 @@ _BEYOND = 3.0
 """How far the ends of the bridge count as lying beyond their neighbours, in log odds."""
 _BRANCH_PERIOD = 3
 """The branches move once in so many sweeps."""
-_NEAR = 0.3
-"""The problem's own proposals are made on rungs whose beta is within this share of the target's."""
 
 
 class Edges(NamedTuple):
@@ -184,7 +182,7 @@ def advance(mover: Mover, every: list[Ladders], rate: float, rng: np.random.Gene
     chains, acceptance = mover.move(rungs, chains, rng)
     if mover.program.hooks.proposals:
         beta = every[0].rungs.beta[every[0].target]
-        near = np.flatnonzero(np.abs(rungs.beta / beta - 1) < _NEAR)
+        near = np.flatnonzero((rungs.beta == beta) & (rungs.pull == 0))
         put(chains, near, moves.by_own_proposal(mover, *take((rungs, chains), near), rng))
     fresh = mover.fresh(np.array([ladders.rungs.cell[0] for ladders in every]), rng)
     step = moves.adapted(rungs.step, acceptance, rate)

@@ -91,17 +91,22 @@ def uniform_points(mover: Mover, rows: int, rng: np.random.Generator) -> np.ndar
 
 
 def by_own_proposal(mover: Mover, rungs: Rungs, chains: Chains, rng: np.random.Generator) -> Chains:
-    """The chains after a step by one of the problem's proposals."""
-    program = mover.program
-    which = np.int32(rng.integers(len(program.hooks.proposals)))
-    flat = chains.x.reshape(chains.energy.size, -1)
-    y, log_ratio = program.map(
-        tempering.own_proposals, _seeds(len(flat), rng), flat, shared=(which,), work=2
+    """The chains after some steps by one of the problem's proposals. No rung may have a pull."""
+    program, count = mover.program, chains.energy.size
+    y, _ = program.map(
+        tempering.own_steps,
+        _seeds(count, rng),
+        np.repeat(rungs.beta, mover.width),
+        chains.x.reshape(count, -1),
+        chains.energy.ravel(),
+        shared=(np.int32(rng.integers(len(program.hooks.proposals))),),
+        lanes=mover.width,
+        work=2 * tempering.OWN_STEPS,
     )
     new = mover.at(rungs.cell, y.reshape(chains.x.shape))
-    # The proposal's ratio is that of densities in the point's own coordinates.
-    after, before = (log_density(rungs, c) - c.log_jacobian for c in (new, chains))
-    return chosen(accepted(after - before + log_ratio.reshape(after.shape), rng), new, chains)
+    # Those steps keep the Boltzmann density, so only the cell's share is left to test.
+    after, before = (c.log_measure - c.log_jacobian for c in (new, chains))
+    return chosen(accepted(after - before, rng) & np.isfinite(new.energy), new, chains)
 
 
 def adapted(step: np.ndarray, acceptance: np.ndarray, rate: float) -> np.ndarray:

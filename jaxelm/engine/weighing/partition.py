@@ -23,6 +23,8 @@ _CELL_CHAINS = 64
 """In each cell at least, and one for each dimension up to twice that."""
 _FITS = (8, 10, 12, 16)
 """Moves before each fit."""
+_OWN_PERIOD = 8
+"""Moves for each by the problem's own proposals."""
 _QUENCH = 12
 """Moves from above at the hottest temperature, and again at the map's."""
 _FIRST_AXIS, _FIRST_STEP = 1e-3, 0.5
@@ -173,10 +175,10 @@ def _run(
 ) -> tuple[list[Chains], np.ndarray]:
     """The chains after each of so many moves, and the steps that they have come to."""
     history = []
-    for _ in range(count):
+    for move in range(count):
         chains, acceptance = mover.move(rungs, chains, rng)
         rungs = rungs._replace(step=moves.adapted(rungs.step, acceptance, 2.0))
-        if mover.program.hooks.proposals:
+        if mover.program.hooks.proposals and move % _OWN_PERIOD == 0:
             chains = moves.by_own_proposal(mover, rungs, chains, rng)
         history.append(chains)
     return history, rungs.step
@@ -241,8 +243,12 @@ def _regrouped(
     owner = heir[owner]
     half = np.broadcast_to(np.arange(mover.width) % 2 == 0, owner.shape)
     cells = np.unique(owner[-1])
-    mover.use([mover.frames[k].fitted(images[k][owner == k], half[owner == k]) for k in cells])
-    return [samples.x[owner == k] for k in cells], steps[cells]
+    pools, frames = [samples.x[owner == k] for k in cells], []
+    for k, pool in zip(cells, pools, strict=True):
+        u = mover.gathered(mover.frames[k], pool, images[k][owner == k])
+        frames.append(mover.frames[k].fitted(u, half[owner == k]))
+    mover.use(frames)
+    return pools, steps[cells]
 
 
 def _with_loose(

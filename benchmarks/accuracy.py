@@ -22,7 +22,9 @@ def surface(name, seeds):
     inside = {"mass": [], "volume": []}
     for seed in range(seeds):
         for budget in [*BUDGETS, AMPLE]:
-            found = cases.explore(problem, seed=seed, temperature=temperature, max_steps=budget)
+            found = cases.explore(
+                problem, seed=seed, temperature=temperature, max_steps=budget, weigh=True
+            )
             if found.converged:
                 wrong, error = cases.errors(truth, found, found.report.up_to)
                 claims += 1

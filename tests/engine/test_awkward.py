@@ -167,7 +167,7 @@ def test_a_symmetry_makes_images_one_minimum():
     problem = jaxelm.Problem(
         camel.energy, camel.space, symmetry=lambda x, y: jnp.where(x @ y < 0, -x, x)
     )
-    landscape = explore(problem)
+    landscape = explore(problem, weigh=True)
     np.testing.assert_allclose(landscape.barriers()[0], [-1.031628, 0.543719, 2.229357], atol=1e-5)
     np.testing.assert_allclose(landscape.mass, [0.793, 0.1892, 0.0178], atol=0.02)
     assert dense_top(problem, jaxelm.path(problem, landscape, 1, 2)) < 2.22936

@@ -33,7 +33,7 @@ def test_glasses_by_sampling_alone(seed, ties, monkeypatch):
     monkeypatch.setattr(discrete, "MOST_STATES", 0)
     couplings, field = oracles.glass(16, seed, ties), 0.1 * seed * (not ties)
     problem, energies = models.ising(couplings, field), oracles.glass_energies(couplings, field)
-    sampled, exact = explore(problem), jaxelm.exact(problem)
+    sampled, exact = explore(problem, weigh=True), jaxelm.exact(problem)
     for landscape in (sampled, exact):
         assert bit_errors(energies, landscape, landscape.minima > 0)[0]
         assert landscape.report.up_to == np.inf

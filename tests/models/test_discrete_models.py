@@ -96,7 +96,7 @@ def test_a_small_bernoulli_map_equals_the_exact_one():
     templates = [[1, 1, 1, 0, 0, 0], [0, 0, 1, 1, 1, 0], [1, 0, 0, 0, 1, 1], [0, 1, 0, 1, 0, 1]]
     samples = np.repeat(templates, [5, 4, 4, 3], axis=0)
     problem = models.bernoulli_mixture(samples, 2, noise=0.1)
-    sampled, exact = explore(problem), jaxelm.exact(problem)
+    sampled, exact = explore(problem, weigh=True), jaxelm.exact(problem)
     assert len(exact) > 1
     np.testing.assert_allclose(sampled.barriers(), exact.barriers())
     assert np.abs(sampled.mass - exact.mass).sum() / 2 < 0.02

@@ -116,7 +116,7 @@ def test_full_labels_leave_one_minimum_with_its_numbering():
 @pytest.mark.slow
 def test_masses_with_augmentation_and_jumps_match_quadrature():
     problem = models.gaussian_mixture(THREE_CLUMPS, 2)
-    landscape = explore(problem, max_steps=400_000)
+    landscape = explore(problem, max_steps=400_000, weigh=True)
     reach = 1.1 * np.abs(THREE_CLUMPS - THREE_CLUMPS.mean()).max()
     ends = oracles.two_gaussians_by_quadrature(
         THREE_CLUMPS, reach, problem.data["bounds"] * THREE_CLUMPS.var()

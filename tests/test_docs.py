@@ -52,7 +52,8 @@ def test_a_pages_examples_run(page, tmp_path):
         f"import sys, jaxelm.cli; sys.argv = {shlex.split(c)}; jaxelm.cli.main()"
         for c in commands(page)
     ]
-    code = "\n".join([_SMALL, blocks(page, "python"), *calls])
+    small = "" if page.stem == "masses" else _SMALL  # Its examples need a weighed map.
+    code = "\n".join([small, blocks(page, "python"), *calls])
     done = subprocess.run(
         [sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True
     )

@@ -92,15 +92,12 @@ class Weighing:
             return False
         rough = waiting and self._goal is None and not self._idle(verdict)
         self._goal = _ROUGH if rough else _PRECISE
-        began = clock.elapsed
         try:
             with clock.limited(self._budget.patience):
                 if self._weigher is None or self._outdated:
-                    rng = np.random.default_rng([self._seed, effort.evaluations])
                     self._weigher = None
-                    self._weigher = Weigher(self._atlas, self._budget.temperature, rng)
-                    self._seconds = 2 * (clock.elapsed - began)
-                self._sample(self._weigher, self._goal, self.work(effort), on_round)
+                    self._begin(effort)
+                self._sample(self._goal, effort, on_round)
         except OutOfTime:
             self._goal = _PRECISE
         self._nodes = len(self._atlas.registry.nodes.x)
@@ -114,9 +111,24 @@ class Weighing:
 
     @property
     def _outdated(self) -> bool:
-        """Whether a minimum has turned up since, that would have had a cell of its own."""
-        seeds = self._atlas.registry.ranked[: seed_count(self._atlas.local.program)]
-        return self._weigher is not None and bool(np.any(seeds >= self._nodes))
+        return self._weigher is not None and self._overlooked(self._nodes)
+
+    def _overlooked(self, nodes: int) -> bool:
+        """Whether a node from this number on would have had a cell, and not just by a tie."""
+        registry, local = self._atlas.registry, self._atlas.local
+        seeds, others = np.split(registry.ranked, [seed_count(local.program)])
+        energy = registry.nodes.energy
+        return bool(
+            np.any(
+                energy[seeds[seeds >= nodes]] < energy[others].min(initial=np.inf) - local.window
+            )
+        )
+
+    def _begin(self, effort: Effort) -> None:
+        began = self._clock.elapsed
+        rng = np.random.default_rng([self._seed, effort.evaluations])
+        self._weigher = Weigher(self._atlas, self._budget.temperature, rng)
+        self._seconds = 2 * (self._clock.elapsed - began)
 
     def _evaluations(self, effort: Effort) -> float:
         return effort.evaluations + self._atlas.local.program.meter.work
@@ -134,12 +146,19 @@ class Weighing:
     def _idle(self, verdict: Verdict) -> bool:
         return verdict.whole or verdict.unseen > max(1, LONG_TAIL * len(self._atlas.listed()))
 
-    def _sample(
-        self, weigher: Weigher, goal: Goal, work: float, on_round: Callable[[], object]
-    ) -> None:
-        meter = self._atlas.local.program.meter
+    def _sample(self, goal: Goal, effort: Effort, on_round: Callable[[], object]) -> None:
+        """If the first samples reveal a low minimum, it begins once more to give that a cell."""
+        meter, work = self._atlas.local.program.meter, self.work(effort)
         first, checked = meter.work, 0.0
+        known, began = len(self._atlas.registry.nodes.x), self._clock.elapsed
+        again = False
         while (spent := meter.work - first) < work:
+            early = self._clock.left > self._seconds + self._clock.elapsed - began
+            if early and spent < work / 2 and not again and self._overlooked(known):
+                again = True
+                self._begin(effort)
+            weigher = self._weigher
+            assert weigher is not None
             if spent > _CHECKING * checked and (self._budget.stop_early or goal == _ROUGH):
                 checked = spent
                 if self._reached(weigher, goal):

@@ -144,6 +144,14 @@ def test_the_heat_capacity_of_an_ising_torus():
         assert at.heat_capacity_error < 0.08 * heat
 
 
+def test_level_ground_treats_mirror_images_alike():
+    problem = weighed.ising_ring(16).problem
+    found = cases.explore(problem, max_steps=2000)
+    spins = np.random.default_rng(0).choice([-1, 1], (500, 16))
+    assert len(found) == 2
+    assert (jaxelm.locate(problem, found, spins) + jaxelm.locate(problem, found, -spins) == 1).all()
+
+
 def test_an_enumeration_has_exact_totals():
     problem, totals = weighed.ising_torus(3)
     found = jaxelm.exact(problem).at_temperature(2.5)

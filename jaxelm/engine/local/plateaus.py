@@ -2,7 +2,8 @@
 
 A connected flat bottom is one minimum, and the state with the least hash stands for it. A shelf
 belongs to the basin below the lowest of its nearest exits, so that few of its states need be seen.
-For a map of release 1.0 it is the lowest exit of all.
+Of equal exits, the one that the earliest moves reach counts, which treats a state and its mirror
+image alike. For a map of release 1.0 it is the lowest exit of all.
 """
 
 from typing import NamedTuple
@@ -122,11 +123,12 @@ def _search(local: Local, x: np.ndarray) -> _Found:
         layer = _Ground(layer.owner[rows], reached, first + rows, hashes(reached))
         new, old = (part.key + part.owner.astype(np.uint64) for part in (layer, ground))
         distinct, rows = np.unique(new, return_index=True)
-        layer = take(layer, rows[~np.isin(distinct, old)])
+        layer = take(layer, np.sort(rows[~np.isin(distinct, old)]))
         ground = concatenate([ground, layer])
 
     drop = np.concatenate(drops)
-    order = np.lexsort((ground.key, drop, ground.owner))
+    # The sort is stable, and the ground is in the order of the moves that reach it.
+    order = np.lexsort((ground.key * ~(hasty & np.isfinite(drop)), drop, ground.owner))
     goal = order[np.searchsorted(ground.owner[order], np.arange(count))]
     shelf = np.isfinite(drop[goal])
     beyond = states.moved(local.geometry, ground.x[goal], np.concatenate(exits)[goal])

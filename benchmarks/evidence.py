@@ -1,12 +1,14 @@
 """Masses and log Z on the cases of `reference/weighed.py`, and beside BlackJAX.
 
-python -m benchmarks.evidence [--seed 0] [--max-time 60] [--peers] [CASE ...]
+python -m benchmarks.evidence [--seeds 3] [--max-time 58] [--peers] [CASE ...]
 
-Every run is a new process, which compiles for itself. With --peers, which needs `blackjax`, jaxelm
-spends its whole time. Each peer then gets the population that untimed trials say will fill as much.
+Every run is a new process, which compiles for itself. With --peers, which needs `blackjax`, each
+peer gets the population that fills as much time as jaxelm took. Runs that fall short are repeated
+with a larger one, and only the last counts.
 """
 
 import argparse
+import collections
 import json
 import time
 
@@ -15,8 +17,11 @@ import numpy as np
 from benchmarks import evidence
 from benchmarks.timing import isolated
 
-_TRIAL = 400
-"""The population of the first trial."""
+_FIRST_PACE = {"nested": 10, "tempered": 40}
+"""Population for each second, in the first attempt."""
+_START_UP = 3.0
+"""Seconds that a peer needs for compiling."""
+_ATTEMPTS, _FILLED = 4, 0.9
 _LEAST_POPULATION = 50
 _LOST = 0.1
 """A mode is lost if it gets less than this share of its mass."""
@@ -36,13 +41,13 @@ def _scored(case, log_z, points, weights, began):
     }
 
 
-def ours(name, seed, seconds, stop_early):
+def ours(name, seed, seconds):
     import jaxelm
     from reference import weighed
 
     case = weighed.case(name)
     began = time.perf_counter()
-    options = {"max_time": seconds, "stop_early": stop_early, "progress": False}
+    options = {"max_time": seconds, "progress": False}
     found = jaxelm.explore(case.problem, seed=seed, temperature=case.temperature, **options)
     verdict = {"error": round(found.log_z_error, 4), "settled": found.report.mass_converged}
     return _scored(case, found.log_z, found.minima, found.mass, began) | verdict
@@ -63,19 +68,49 @@ def peer(method, name, seed, seconds, population):
     return _scored(case, *result, began) | {"population": population}
 
 
-def filling(method, name, seed, seconds):
-    """A peer's run that takes about so long. Time is taken to be linear in the population."""
-    small = isolated(evidence.peer, method, name, seed, seconds, _LEAST_POPULATION)
-    if small["seconds"] > 0.8 * seconds:
-        return small
-    population, row = _TRIAL, small
-    for _ in range(4):
+def filling(method, name, seed, seconds, pace):
+    """A peer's run that takes at least about so long, and its population per second."""
+    for _ in range(_ATTEMPTS):
+        population = max(int(pace * (seconds - _START_UP)), _LEAST_POPULATION)
         row = isolated(evidence.peer, method, name, seed, seconds, population)
-        if row["seconds"] > 0.8 * seconds:
-            break
-        spent = max(row["seconds"] - small["seconds"], 0.5)
-        population = int(population * (seconds - small["seconds"]) / spent)
-    return row
+        if "unfinished" in row:
+            pace /= 4
+            if population == _LEAST_POPULATION:
+                break
+        else:
+            pace = population / max(row["seconds"] - _START_UP, 1)
+            if row["seconds"] >= _FILLED * seconds:
+                break
+    return row, pace
+
+
+def runs(name, seeds, max_time, peers):
+    paces = dict(_FIRST_PACE) if peers and "Ising" not in name else {}
+    for seed in range(seeds):
+        own = isolated(evidence.ours, name, seed, max_time)
+        yield {"case": name, "method": "jaxelm", "seed": seed} | own
+        for method, pace in paces.items():
+            row, paces[method] = filling(method, name, seed, own["seconds"], pace)
+            yield {"case": name, "method": method, "seed": seed} | row
+
+
+def summary(rows):
+    """Of one method on one case: the root mean square error of log Z, and the worst of the rest."""
+    done = [row for row in rows if "unfinished" not in row]
+    line = f"{rows[0]['case']}, {rows[0]['method']}: {len(done)} of {len(rows)} runs ended"
+    if not done:
+        return line
+    seconds, off, variation, lost = np.array(
+        [
+            [row[key] for row in done]
+            for key in ("seconds", "log Z off by", "variation", "modes lost")
+        ]
+    )
+    return (
+        f"{line}, in {seconds.min():.0f}-{seconds.max():.0f} s; log Z off by "
+        f"{np.sqrt(np.mean(off**2)):.3f}; variation up to {variation.max():.3f}; "
+        f"up to {lost.max():.0f} modes lost"
+    )
 
 
 if __name__ == "__main__":
@@ -83,13 +118,13 @@ if __name__ == "__main__":
 
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", default=list(CASES))
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--max-time", type=float, default=60)
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--max-time", type=float, default=58)
     parser.add_argument("--peers", action="store_true")
     given = parser.parse_args()
     for name in given.cases:
-        row = isolated(evidence.ours, name, given.seed, given.max_time, not given.peers)
-        print(json.dumps({"case": name, "method": "jaxelm"} | row), flush=True)
-        for method in ("nested", "tempered") if given.peers and "Ising" not in name else ():
-            row = filling(method, name, given.seed, given.max_time)
-            print(json.dumps({"case": name, "method": method} | row), flush=True)
+        by_method = collections.defaultdict(list)
+        for row in runs(name, given.seeds, given.max_time, given.peers):
+            print(json.dumps(row), flush=True)
+            by_method[row["method"]].append(row)
+        print(*map(summary, by_method.values()), sep="\n", flush=True)

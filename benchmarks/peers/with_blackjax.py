@@ -17,12 +17,16 @@ from jaxelm.spaces.geometry import Geometry
 
 _LEFT_OVER = -5
 """Nested sampling ends when the log of the live points' share of Z is below this."""
-_TARGET_ESS, _MOVES, _LEAPFROGS, _ACCEPTANCE = 0.8, 3, 10, 0.7
+_TARGET_ESS, _MOVES, _LEAPFROGS, _ACCEPTANCE = 0.8, 15, 10, 0.7
+"""With 3 moves a stage and five times the particles, log Z comes out too low."""
 
 
-def _model(weighed, count, key):
+def nested(weighed, count, seed, deadline):
+    """Half of the live points are replaced in a step, by 2 d slices each, as its manual advises."""
+    key = jax.random.key(seed)
     low, high = Geometry(weighed.problem.space).ranges()
     start = jax.random.uniform(key, (count, len(low)), minval=low, maxval=high)
+    log_size = np.log(high - low).sum()
 
     def prior(x):
         return jnp.where(jnp.all((x >= low) & (x <= high)), 0.0, -jnp.inf)
@@ -30,13 +34,6 @@ def _model(weighed, count, key):
     def likelihood(x):
         return -weighed.problem.energy(x) / weighed.temperature
 
-    return start, prior, likelihood, np.log(high - low).sum()
-
-
-def nested(weighed, count, seed, deadline):
-    """Half of the live points are replaced in a step, by 2 d slices each, as its manual advises."""
-    key = jax.random.key(seed)
-    start, prior, likelihood, log_size = _model(weighed, count, key)
     sampler = blackjax.nss(prior, likelihood, max(5, 2 * start.shape[1]), count // 2)
     state, step, dead = sampler.init(start), jax.jit(sampler.step), []
     while not dead or state.integrator.logZ_live - state.integrator.logZ > _LEFT_OVER:
@@ -51,9 +48,22 @@ def nested(weighed, count, seed, deadline):
 
 
 def tempered(weighed, count, seed, deadline):
-    """At every stage the mass matrix follows the particles, and the step their acceptance."""
+    """At every stage the mass matrix follows the particles, and the step their acceptance.
+
+    It moves in logits, so that no trajectory is lost at a bound.
+    """
     key = jax.random.key(seed)
-    start, prior, likelihood, log_size = _model(weighed, count, key)
+    low, high = Geometry(weighed.problem.space).ranges()
+    start, log_size = jax.random.logistic(key, (count, len(low))), np.log(high - low).sum()
+
+    def point(u):
+        return low + (high - low) * jax.nn.sigmoid(u)
+
+    def prior(u):
+        return jax.scipy.stats.logistic.logpdf(u).sum()
+
+    def likelihood(u):
+        return -weighed.problem.energy(point(u)) / weighed.temperature
 
     def sampler(step, variance):
         shared = {"step_size": step, "inverse_mass_matrix": variance}
@@ -81,7 +91,7 @@ def tempered(weighed, count, seed, deadline):
             info.log_likelihood_increment,
         )
 
-    step = jnp.asarray(0.1 / start.shape[1])
+    step = jnp.asarray(0.3)
     state, log_z, stages = sampler(step, start.var(axis=0)).init(start), log_size, 0
     while state.tempering_param < 1:
         if time.perf_counter() > deadline:
@@ -89,4 +99,4 @@ def tempered(weighed, count, seed, deadline):
         stages += 1
         state, step, gain = stage(jax.random.fold_in(key, stages), state, step)
         log_z += float(gain)
-    return log_z, np.asarray(state.particles), np.asarray(state.weights)
+    return log_z, np.asarray(point(state.particles)), np.asarray(state.weights)

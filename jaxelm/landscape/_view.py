@@ -8,7 +8,7 @@ import numpy as np
 from jaxelm.landscape._census import POOL, Estimate
 from jaxelm.landscape._density import reach
 from jaxelm.landscape._record import Record, frozen
-from jaxelm.landscape._thermal import UNKNOWN, Totals
+from jaxelm.landscape._thermal import UNKNOWN, Thermal, Totals
 from jaxelm.landscape._tree import Tree
 from jaxelm.landscape._weighed import out_of_range
 
@@ -74,7 +74,7 @@ class View:
     def mass(self) -> Estimate:
         """At the record's temperature."""
         record = self.record
-        if record.thermal is not None and self._tempered:
+        if record.thermal is not None and self._prefers_tempered(record.thermal):
             return _read_only(record.thermal.mass(self.labels, record.temperature))
         mass = record.census.relabel(self.labels).mass(len(self.nodes), record.temperature)
         return _read_only(self._bounded(mass))
@@ -106,20 +106,19 @@ class View:
             )
         return thermal.totals(temperature)
 
-    @property
-    def _tempered(self) -> bool:
+    def _prefers_tempered(self, thermal: Thermal) -> bool:
         """Whether masses come from the tempered samples, and not from the search's chains.
 
         Short of a verdict, the more precise serve. If the two contradict each other, the chains
         serve only in a discrete space, where they alone jump between minima.
         """
         record = self.record
-        if record.thermal is None or not record.thermal.covers(record.temperature):
+        if not thermal.covers(record.temperature):
             return False
         if record.report.mass_converged or not len(record.census.node):
             return True
         nodes = np.arange(len(record.owner))
-        ours = record.thermal.mass(nodes, record.temperature)
+        ours = thermal.mass(nodes, record.temperature)
         theirs = record.census.mass(len(nodes), record.temperature)
         apart = np.abs(ours.share - theirs.share) > _CONSISTENT * np.hypot(ours.error, theirs.error)
         if apart.any():

@@ -10,6 +10,9 @@ from scipy import special, stats
 
 import jaxelm
 from jaxelm import formats, models, spaces
+from jaxelm.engine.run.weighing import Weighing
+from jaxelm.engine.runtime.clock import Clock
+from jaxelm.engine.weighing import Weigher
 from jaxelm.engine.weighing.frames import Frame, by_curvature
 from reference import cases, exact_draws, hard, iris, weighed
 
@@ -77,6 +80,24 @@ def test_without_weighing_the_tree_is_the_same_and_the_masses_unsettled():
     assert not found.report.mass_converged
     assert np.isnan(found.log_z)
     assert "weigh=True" in str(found.report)
+
+
+def test_samples_outlive_a_fresh_start_that_runs_out_of_time(monkeypatch):
+    begin = Weighing._begin
+
+    def only_once(weighing, effort):
+        if weighing._weigher is not None:
+            monkeypatch.setattr(Weigher, "step", lambda *_: Clock(0).check())
+        begin(weighing, effort)
+
+    monkeypatch.setattr(Weighing, "_begin", only_once)
+    monkeypatch.setattr(
+        Weighing, "_overlooked", lambda weighing, _: bool(weighing._weigher.result())
+    )
+    case = weighed.case("far wells")
+    found = cases.explore(case.problem, max_steps=400_000, weigh=True)
+    assert near(found.log_z, found.log_z_error, case.log_z)
+    assert not found.report.mass_converged
 
 
 def test_draws_follow_the_masses():

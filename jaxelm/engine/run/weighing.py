@@ -18,7 +18,7 @@ MASS_VARIATION = 0.016
 LONG_TAIL = 0.05
 """Unseen minima, as a share of those listed, at which the whole tree is out of reach."""
 _MEASURED = 100
-"""Without a budget, that holds for so many basins, and for all the others as one."""
+"""Without a budget, so many basins have to be precise, and all the others as one."""
 _WITHHELD, _WITHHELD_IF_IDLE = 0.4, 0.6
 """The search leaves this share of the time for weighing: the second once its tree has converged, or
 is out of reach."""
@@ -58,8 +58,11 @@ class Weighing:
         self._seed = seed
         self._clock = atlas.local.program.clock
         self._weigher: Weigher | None = None
-        self._goal: Goal | None = None
-        """Of the last weighing."""
+        self._superseded: Thermal | None = None
+        """What the weigher before this one had found. It serves until there is something newer."""
+        self._begun = False
+        self._done = False
+        """Whether a weighing has been precise, or has had all the time that there was for it."""
         self._nodes = 0
         """That the atlas had at its end."""
         self._seconds = _LEAST_OF_SETUP * self._clock.elapsed
@@ -78,7 +81,7 @@ class Weighing:
             return 0.0
         if self._outdated:
             return 2 * self._seconds
-        share = _WITHHELD_IF_IDLE if self._idle(verdict) else _WITHHELD * (self._goal is None)
+        share = _WITHHELD_IF_IDLE if self._idle(verdict) else _WITHHELD * (not self._begun)
         seconds = min(share * seconds, self._budget.patience)
         return seconds if seconds > self._needed(effort) else 0.0
 
@@ -90,16 +93,16 @@ class Weighing:
         clock.withheld = _AFTERWARDS * clock.seconds if np.isfinite(clock.seconds) else 0.0
         if not self._due(effort) or min(clock.left, self._budget.patience) <= self._needed(effort):
             return False
-        rough = waiting and self._goal is None and not self._idle(verdict)
-        self._goal = _ROUGH if rough else _PRECISE
+        rough = waiting and not self._begun and not self._idle(verdict)
+        self._begun = True
+        self._done = not rough
         try:
             with clock.limited(self._budget.patience):
                 if self._weigher is None or self._outdated:
-                    self._weigher = None
                     self._begin(effort)
-                self._sample(self._goal, effort, on_round)
+                self._sample(_ROUGH if rough else _PRECISE, effort, on_round)
         except OutOfTime:
-            self._goal = _PRECISE
+            self._done = True
         self._nodes = len(self._atlas.registry.nodes.x)
         clock.withheld = 0.0
         return True
@@ -107,7 +110,9 @@ class Weighing:
     def result(self) -> Thermal | None:
         """By the atlas's nodes."""
         thermal = self._weigher.result() if self._weigher else None
-        return thermal and thermal._replace(mixed=thermal.mixed and not self._outdated)
+        if thermal is None:
+            return self._superseded and self._superseded._replace(mixed=False)
+        return thermal._replace(mixed=thermal.mixed and not self._outdated)
 
     @property
     def _outdated(self) -> bool:
@@ -126,6 +131,8 @@ class Weighing:
 
     def _begin(self, effort: Effort) -> None:
         began = self._clock.elapsed
+        self._superseded = self.result()
+        self._weigher = None
         rng = np.random.default_rng([self._seed, effort.evaluations])
         self._weigher = Weigher(self._atlas, self._budget.temperature, rng)
         self._seconds = 2 * (self._clock.elapsed - began)
@@ -141,7 +148,7 @@ class Weighing:
         return max(self._seconds, _STARTING_WORK * each)
 
     def _due(self, effort: Effort) -> bool:
-        return self.work(effort) > 0 and (self._goal != _PRECISE or self._outdated)
+        return self.work(effort) > 0 and (not self._done or self._outdated)
 
     def _idle(self, verdict: Verdict) -> bool:
         return verdict.whole or verdict.unseen > max(1, LONG_TAIL * len(self._atlas.listed()))

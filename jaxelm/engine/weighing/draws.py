@@ -7,7 +7,7 @@ import numpy as np
 from jaxelm.engine.atlas import Atlas
 from jaxelm.engine.weighing import moves
 from jaxelm.engine.weighing.hamiltonian import Hamiltonian
-from jaxelm.engine.weighing.moves import Lattice, Mover, Rungs
+from jaxelm.engine.weighing.moves import Metropolis, Mover, Rungs
 from jaxelm.engine.weighing.partition import frames_at
 from jaxelm.engine.weighing.weigher import Weigher, label
 
@@ -99,9 +99,9 @@ def _confined(
     program = atlas.local.program
     mover: Mover
     if program.geometry.discrete:
-        mover = Lattice(program, _CONFINED_STEPS)
+        mover = Metropolis(program, _CONFINED_STEPS)
     else:
-        mover = Hamiltonian(program)
+        mover = Hamiltonian(program, _CONFINED_LEAPFROGS)
         starts = mover.inside(starts)
         bottom = mover.inside(atlas.local.descend(starts[:1]).x)
         mover.use(frames_at(mover, bottom, float(atlas.local.rule.zoom), beta))
@@ -110,7 +110,7 @@ def _confined(
     chains = mover.at(rungs.cell, np.resize(starts, (rows, mover.width, starts.shape[1])))
     kept = []
     for sweep in range(_CONFINED_BURN_IN + _CONFINED_THINNING * -(-count // _CONFINED_CHAINS)):
-        new, _ = mover.move(rungs, chains, rng, _CONFINED_LEAPFROGS)
+        new, _ = mover.move(rungs, chains, rng)
         stayed = np.any(new.x != chains.x, axis=-1)
         stayed[stayed] = wanted(label(atlas, new.x[stayed]))
         chains = moves.chosen(stayed, new, chains)

@@ -31,7 +31,8 @@ _EDGE, _NUDGE = 20.0, 1e-9
 class Hamiltonian:
     """The `Mover` of a continuous space. Give it frames before anything else."""
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, leapfrogs: int = 0) -> None:
+        """`leapfrogs` in each move; by default they follow the length of the steps."""
         self.program = program
         self.width = moves.width_for(program)
         self.uniform = False
@@ -39,6 +40,7 @@ class Hamiltonian:
         self.frames: list[Frame] = []
         self.confined = False
         """Whether chains keep to their cells. Otherwise a frame is only their metric."""
+        self._fixed_leapfrogs = leapfrogs
         self._claimants: tuple[Frame, ...] = ()
         """The frames that define the cells. A `refit` leaves those alone."""
         self._centres = np.zeros((0, program.geometry.size))
@@ -132,7 +134,7 @@ class Hamiltonian:
         return chains
 
     def move(
-        self, rungs: Rungs, chains: Chains, rng: np.random.Generator, leapfrogs: int = 0
+        self, rungs: Rungs, chains: Chains, rng: np.random.Generator
     ) -> tuple[Chains, np.ndarray]:
         """The chains after one trajectory, and the share of each rung that accepted it."""
         pull = rungs.pull * (not self.uniform)
@@ -141,7 +143,7 @@ class Hamiltonian:
         momentum = rng.standard_normal(u.shape)
         step = rungs.step[:, None] * np.exp(rng.uniform(*_JITTER, chains.energy.shape))
         end, reading = self._integrate(
-            leapfrogs or self._leapfrogs(rungs),
+            self._fixed_leapfrogs or self._leapfrogs(rungs),
             Potential(axes, pull, rungs.beta),
             Phase(u, z, momentum),
             step,

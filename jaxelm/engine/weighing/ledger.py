@@ -46,6 +46,10 @@ class Ledger:
         rungs = ladders.rungs
         self.thermal = np.flatnonzero(uniform | (rungs.pull == 0))
         """The rungs that are Boltzmann densities."""
+        self.joined = np.zeros(len(ladders.parent), bool)
+        """Whether swaps succeed on every edge between each rung and the reference."""
+        self.log_integrals = np.full(ladders.renewed.shape, np.nan)
+        """Of each rung's density, by rung and ladder. The ladders' mean is the estimate."""
         self._offset = uniform * rungs.pull * log_size
         self._log_size = log_size
         self._lowest = np.inf
@@ -54,6 +58,9 @@ class Ledger:
         """Take in a round."""
         self._lowest = min(self._lowest, self.ladders.chains.energy.min())
         self.rounds = [r for r in (*self.rounds, latest) if r.end > _BURN_IN * latest.end]
+        edges = Edges(*np.sum([r.edges for r in self.rounds], axis=0))
+        self.joined = self._joined(edges)
+        self.log_integrals = self._log_integrals(edges)
 
     @property
     def sweeps(self) -> int:
@@ -69,44 +76,17 @@ class Ledger:
     def mixed(self) -> bool:
         """Whether states travel along the bridge. One that is stuck at the target blocks it."""
         travel = self.trips.min() >= 1 and self.trips.mean() >= _TRIPS
-        return bool(travel and self.joined()[self.ladders.target])
+        return bool(travel and self.joined[self.ladders.target])
 
     def nodes_at_target(self) -> np.ndarray:
         """Of the samples there."""
         samples = concatenate([r.samples for r in self.rounds])
         return samples.node[samples.rung == self.ladders.target].ravel()
 
-    def log_integrals(self) -> np.ndarray:
-        """Of each rung's density, by rung and ladder. The ladders' mean is the estimate.
-
-        Their deviations are those of a linear fit to the pooled sums, which short runs do not bias.
-        """
-        up, down, _ = self._edges()
-        mean_up, mean_down = (sums.mean(axis=1, keepdims=True) + _TINY for sums in (up, down))
-        pooled = self.ladders.guess[:, None] + np.log(mean_up) - np.log(mean_down)
-        deviation = up / mean_up - down / mean_down
-        pooled[0] = deviation[0] = 0
-        for rung, parent in enumerate(self.ladders.parent):
-            pooled[rung] += pooled[parent]
-            deviation[rung] += deviation[parent]
-        # Where neighbours do not overlap, the estimate is arbitrary.
-        pooled = np.where(
-            self.joined()[:, None], pooled, np.minimum(pooled, self._bounds()[:, None])
-        )
-        return pooled + deviation - np.log(np.exp(deviation).mean(axis=1, keepdims=True))
-
     def log_ceilings(self) -> np.ndarray:
         """For each rung, the most that its integral may be: by the estimate if swaps join it to
         the reference, and otherwise by the size of the space."""
-        return np.where(self.joined(), self.log_integrals().max(axis=1), self._bounds())
-
-    def joined(self) -> np.ndarray:
-        """Whether swaps succeed on every edge between each rung and the reference."""
-        joined = self._edges().swaps.mean(axis=1) >= _LEAST_SWAPS * self.sweeps
-        joined[0] = True
-        for rung, parent in enumerate(self.ladders.parent):
-            joined[rung] &= joined[parent]
-        return joined
+        return np.where(self.joined, self.log_integrals.max(axis=1), self._bounds())
 
     def census(self) -> Census:
         """The samples, each with the volume that it stands for; a group for each ladder.
@@ -116,7 +96,7 @@ class Ledger:
         """
         samples = concatenate([r.samples for r in self.rounds])
         beta, target = self.ladders.rungs.beta, self.ladders.target
-        integrals = self.log_integrals() + self._offset[:, None]
+        integrals = self.log_integrals + self._offset[:, None]
         density = np.full(samples.energy.shape, -np.inf)
         for rung, count in zip(*np.unique(samples.rung, return_counts=True), strict=True):
             own = np.log(count) - beta[rung] * samples.energy - integrals[rung]
@@ -134,5 +114,23 @@ class Ledger:
         bounds = self._log_size - rungs.beta * self._lowest - self._offset
         return np.where(np.isin(np.arange(len(bounds)), self.thermal), bounds, np.inf)
 
-    def _edges(self) -> Edges:
-        return Edges(*np.sum([r.edges for r in self.rounds], axis=0))
+    def _joined(self, edges: Edges) -> np.ndarray:
+        joined = edges.swaps.mean(axis=1) >= _LEAST_SWAPS * self.sweeps
+        joined[0] = True
+        for rung, parent in enumerate(self.ladders.parent):
+            joined[rung] &= joined[parent]
+        return joined
+
+    def _log_integrals(self, edges: Edges) -> np.ndarray:
+        """Deviations are those of a linear fit to the pooled sums, unbiased in short runs too."""
+        up, down, _ = edges
+        mean_up, mean_down = (sums.mean(axis=1, keepdims=True) + _TINY for sums in (up, down))
+        pooled = self.ladders.guess[:, None] + np.log(mean_up) - np.log(mean_down)
+        deviation = up / mean_up - down / mean_down
+        pooled[0] = deviation[0] = 0
+        for rung, parent in enumerate(self.ladders.parent):
+            pooled[rung] += pooled[parent]
+            deviation[rung] += deviation[parent]
+        # Where neighbours do not overlap, the estimate is arbitrary.
+        pooled = np.where(self.joined[:, None], pooled, np.minimum(pooled, self._bounds()[:, None]))
+        return pooled + deviation - np.log(np.exp(deviation).mean(axis=1, keepdims=True))

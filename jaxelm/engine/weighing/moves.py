@@ -56,7 +56,7 @@ class Mover(Protocol):
         """A row of draws from the reference of each cell."""
 
     def move(
-        self, rungs: Rungs, chains: Chains, rng: np.random.Generator, leapfrogs: int = 0
+        self, rungs: Rungs, chains: Chains, rng: np.random.Generator
     ) -> tuple[Chains, np.ndarray]:
         """The chains after a move, and the share of each rung that says how well its step suits."""
 
@@ -114,12 +114,13 @@ def adapted(step: np.ndarray, acceptance: np.ndarray, rate: float) -> np.ndarray
     return np.minimum(step * np.exp(rate * np.nan_to_num(acceptance - _ACCEPTANCE)), _LONGEST_STEP)
 
 
-class Lattice:
-    """The `Mover` of a discrete space: Metropolis steps, with the uniform law as the reference."""
+class Metropolis:
+    """The `Mover` of a discrete space, with the uniform law as the reference."""
 
     uniform = True
 
     def __init__(self, program: Program, steps: int = 0) -> None:
+        """`steps` in each move; by default they follow the size of the space."""
         self.program = program
         self.width = width_for(program)
         self._steps = np.int32(steps or np.clip(program.geometry.size, *_LATTICE_STEPS))
@@ -134,7 +135,7 @@ class Lattice:
         return self.at(cell, uniform_points(self, len(cell), rng))
 
     def move(
-        self, rungs: Rungs, chains: Chains, rng: np.random.Generator, leapfrogs: int = 0
+        self, rungs: Rungs, chains: Chains, rng: np.random.Generator
     ) -> tuple[Chains, np.ndarray]:
         """There is no step to suit."""
         x, energy = self.program.map(

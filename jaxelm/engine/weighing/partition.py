@@ -13,7 +13,7 @@ from jaxelm.engine.runtime.rows import hashes
 from jaxelm.engine.weighing import moves
 from jaxelm.engine.weighing.frames import Frame, by_curvature, squares
 from jaxelm.engine.weighing.hamiltonian import Hamiltonian
-from jaxelm.engine.weighing.moves import Chains, Lattice, Mover, Rungs
+from jaxelm.engine.weighing.moves import Chains, Metropolis, Mover, Rungs
 
 _SEEDS, _SEED_ELEMENTS = (6, 24), 1e5
 """Limits on the minima that start with a cell of their own, and what they may cost together."""
@@ -72,7 +72,7 @@ def divide(
 ) -> Partition:
     """For minima from the lowest up. `betas` are those of the map and of the hottest rung."""
     if program.geometry.discrete:
-        return _whole(Lattice(program), minima)
+        return _whole(Metropolis(program), minima)
     mover = Hamiltonian(program)
     mover.prepare()
     minima = mover.inside(minima)

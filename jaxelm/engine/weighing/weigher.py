@@ -130,7 +130,7 @@ class Weigher:
 
     def shares(self) -> np.ndarray:
         """Of the mass, by cell and ladder. They sum to 1 in the mean ladder."""
-        logs = np.array([ledger.log_integrals()[ledger.ladders.target] for ledger in self.ledgers])
+        logs = np.array([ledger.log_integrals[ledger.ladders.target] for ledger in self.ledgers])
         weights = np.exp(logs - logs.max())
         return weights / weights.mean(axis=1).sum()
 
@@ -170,9 +170,9 @@ class Weigher:
         estimates, ceilings, sound = np.array(
             [
                 [
-                    ledger.log_integrals().mean(axis=1)[ledger.thermal],
+                    ledger.log_integrals.mean(axis=1)[ledger.thermal],
                     ledger.log_ceilings()[ledger.thermal],
-                    ledger.joined()[ledger.thermal] & ledger.mixed,
+                    ledger.joined[ledger.thermal] & ledger.mixed,
                 ]
                 for ledger in self.ledgers
             ]

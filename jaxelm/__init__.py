@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from jaxelm import aog, formats, learners, models, plot, spaces
     from jaxelm.analysis import (
+        connect,
         descend,
         distance,
         draw,
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
         hybrid,
         locate,
         merge,
+        normal_modes,
         path,
         sensitivity,
         sweep,
@@ -28,6 +30,7 @@ __all__ = [
     "Landscape",
     "Problem",
     "aog",
+    "connect",
     "descend",
     "distance",
     "draw",
@@ -43,6 +46,7 @@ __all__ = [
     "locate",
     "merge",
     "models",
+    "normal_modes",
     "path",
     "plot",
     "sensitivity",

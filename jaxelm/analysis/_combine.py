@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxelm.analysis._embed import Metric, unbatched
+from jaxelm.analysis._embed import Metric
 from jaxelm.analysis._standing import stands
 from jaxelm.engine.session import Session
 from jaxelm.landscape import Landscape, Report
@@ -49,7 +49,7 @@ def distance(
             others = view(b).points
             gaps = np.array([session.distance(point, others) for point in view(a).points])
         else:
-            ours, theirs = unbatched(a.minima, len(a)), unbatched(b.minima, len(b))
+            ours, theirs = ([one.minimum(k) for k in range(len(one))] for one in (a, b))
             gaps = np.array([[metric(p, q) for q in theirs] for p in ours], float)
     return map_distance(gaps, a.barriers(), b.barriers(), weights)
 
@@ -74,7 +74,8 @@ def merge(problem: Problem | None, landscapes: Iterable[Landscape]) -> Landscape
     else:
         with jax.enable_x64(True):
             atlas, nodes = Session(problem).restore(maps)
-        network, window = atlas.passes.network(), atlas.local.window
+            network = atlas.local.with_tops(atlas.passes.network())
+        window = atlas.local.window
         numbers = [atlas.passes.numbering()[node] for node in nodes]
     if len({record.max_energy for record in records}) > 1:
         raise ValueError("The maps differ in max_energy, which defines volume. Use one value.")
@@ -121,6 +122,12 @@ def _common_window(records: list[Record]) -> float:
     for k, record in enumerate(records):
         if not record.descent:
             raise ValueError(f"Map {k} was imported, so its minima cannot be matched to others.")
+        if record.layout == first.layout and record.descent.get("region") != first.descent.get(
+            "region"
+        ):
+            raise ValueError(
+                f"Maps 0 and {k} cover different regions, so merge needs their problem."
+            )
         ours, theirs = first.descent["marks"], record.descent["marks"]
         if record.layout != first.layout or not np.allclose(ours, theirs, 1e-9, 1e-12):
             raise ValueError(

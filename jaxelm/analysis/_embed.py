@@ -9,7 +9,7 @@ import numpy as np
 from scipy.spatial.distance import squareform
 
 from jaxelm.arguments import whole_number
-from jaxelm.engine.session import Session, gelman_rubin, take
+from jaxelm.engine.session import Session, gelman_rubin
 from jaxelm.landscape import Landscape
 from jaxelm.landscape.internal import view
 from jaxelm.problem import Problem
@@ -51,7 +51,7 @@ def embed(
         if metric is None:
             gaps = session.distance(*(x[rows] for rows in np.triu_indices(len(x), 1)))
         else:
-            pairs = itertools.combinations(unbatched(landscape.samples, len(x)), 2)
+            pairs = itertools.combinations(map(session.geometry.unravel, x), 2)
             gaps = np.array([metric(a, b) for a, b in pairs], float)
     squares = squareform(gaps**2)
     squares -= squares.mean(axis=0)
@@ -59,8 +59,3 @@ def embed(
     kept = np.flatnonzero(values > 1e-12 * values[-1])[::-1][:3]
     coordinates = vectors[:, kept] * np.sqrt(values[kept])
     return Embedding(coordinates, halves, gelman_rubin(coordinates, halves))
-
-
-def unbatched(points: Any, count: int) -> list[Any]:
-    """The first points of a batch, one by one."""
-    return [take(points, row) for row in range(count)]

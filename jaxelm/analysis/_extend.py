@@ -33,7 +33,7 @@ def extend(problem: Problem, landscape: Landscape, points: Any) -> Landscape:
         if np.isin(reached, number[view(landscape).labels >= 0]).all():
             return landscape
         session.attach(atlas, known, _WORK * (len(atlas.registry.nodes.x) - known))
-    network, final = atlas.passes.network(), atlas.passes.numbering()
+        network, final = atlas.local.with_tops(atlas.passes.network()), atlas.passes.numbering()
     record, number, nodes = view(landscape).record, final[number], np.arange(len(network.energies))
     owner = np.where(network.energies <= landscape.energies[-1], nodes, -1)
     owner[number] = np.append(number, -1)[record.owner]

@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxelm.engine.session import Atlas, Session
 from jaxelm.landscape import Landscape
-from jaxelm.landscape.internal import view
+from jaxelm.landscape.internal import POOL, view
 from jaxelm.problem import Problem, flat_batch
 
 
@@ -53,7 +53,7 @@ def locate(problem: Problem, landscape: Landscape, points: Any) -> np.ndarray:
 
 
 def basins(session: Session, atlas: Atlas, points: Any) -> np.ndarray:
-    """The atlas's node below each of a user's points. New minima are admitted."""
+    """The atlas's node below each of a user's points. New minima in the region are admitted."""
     x = flat_batch(session.problem.space, points)
     if session.hooks.zero_modes is not None:  # An image of a point outside may lie inside.
         images = session.align(x, session.reference)
@@ -62,4 +62,7 @@ def basins(session: Session, atlas: Atlas, points: Any) -> np.ndarray:
     if not session.hooks.loose:
         # Ties and rounding could send two images of a point different ways, so use one for all.
         x = session.geometry.wrap(session.align(x, session.reference))
-    return atlas.registry.label(x)
+    x, beyond = session.entered(x)
+    nodes = np.full(len(x), POOL)
+    nodes[~beyond] = atlas.registry.label(x[~beyond])
+    return nodes

@@ -119,7 +119,7 @@ class _Tracker:
         """Follow whatever a map has that no branch has yet."""
         session, network = self.session(self.grid[place]), view(landscape).record.network
         local = session.local(landscape)
-        self._rule = local.rule
+        self._rule, self._landscape = local.rule, landscape
         edges = [edge for edge in view(landscape).tree.gaps.tolist() if edge < len(network.ends)]
         tops = [pass_top(local, network, edge) for edge in edges]
         x = np.concatenate([view(landscape).points, *(top for top, saddle in tops if saddle)])
@@ -164,6 +164,7 @@ class _Tracker:
     def _step(self, heads: _Heads, value: float) -> tuple[_Heads, np.ndarray]:
         """The stationary points at a new value, and whether each is near and of the same kind."""
         session, new = self.session(value), take(heads, np.arange(len(heads.branch)))
+        session.cover(self._landscape)
         fine = np.zeros(len(new.branch), bool)
         for climb in set(heads.saddle.tolist()):
             rows = np.flatnonzero(heads.saddle == climb)

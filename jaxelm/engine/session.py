@@ -1,5 +1,6 @@
 """The one door to the engine for the analyses and the learners: a problem, compiled."""
 
+import jax
 import numpy as np
 
 from jaxelm.engine.atlas import Atlas
@@ -7,8 +8,10 @@ from jaxelm.engine.barriers import meshes, refiner_for
 from jaxelm.engine.local import Local, local_for, rules, stationary
 from jaxelm.engine.local.interface import FAILED
 from jaxelm.engine.local.pilot import Pilot, survey
-from jaxelm.engine.run import sequel
+from jaxelm.engine.routes import find_route
+from jaxelm.engine.run import regions, sequel
 from jaxelm.engine.run.mixing import gelman_rubin
+from jaxelm.engine.runtime.clock import Clock
 from jaxelm.engine.runtime.program import Kernel, Program
 from jaxelm.engine.runtime.rows import chunks, concatenate, put, take
 from jaxelm.engine.weighing import draw_points
@@ -19,12 +22,14 @@ from jaxelm.landscape.internal import view
 
 __all__ = [
     "Atlas",
+    "Clock",
     "Kernel",
     "Local",
     "Search",
     "Session",
     "concatenate",
     "draw_points",
+    "find_route",
     "gelman_rubin",
     "put",
     "take",
@@ -40,26 +45,65 @@ class Session(Program):
     """
 
     def pilot(self) -> Pilot:
-        """The problem's scales."""
+        """The problem's scales, in the region that a run would search."""
+        if self.geometry.unbounded:
+            regions.fit(self)
         return survey(self)
+
+    def cover(self, landscape: Landscape) -> None:
+        """Move to the region that a map was made in."""
+        if "region" in (descent := view(landscape).record.descent):
+            self.move_to(self.geometry.within(np.array(descent["region"])))
+
+    def include(self, x: np.ndarray) -> None:
+        """Widen the region, if there is one, so that some points lie well inside."""
+        if self.geometry.unbounded and regions.on_edge(self.geometry, x).any():
+            self.move_to(regions.around(self.geometry, x))
+
+    def entered(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Some points, with those beyond the region let down; and which of them stay beyond."""
+        region = self.geometry
+        if not region.unbounded:
+            return x, np.zeros(len(x), bool)
+        beyond = regions.on_edge(region, x)
+        if beyond.any():
+            x = x.copy()
+            self.include(x)
+            x[beyond] = local_for(self, survey(self).rule).descend(x[beyond]).x
+            self.move_to(region)
+        return x, regions.on_edge(region, x)
 
     def local(self, landscape: Landscape | None = None) -> Local:
         """With the descent that defined a map's basins, or else the one that a run would use."""
         if landscape is None:
             return local_for(self, self.pilot().rule)
         self.check(landscape)
+        self.cover(landscape)
         return local_for(self, rules.rule_from(view(landscape).record.descent))
 
     def check(self, landscape: Landscape) -> None:
         """Refuse a map of another problem."""
         sequel.check(self, landscape)
 
+    def tangents(self) -> np.ndarray | None:
+        """Orthonormal columns that keep the sums and symmetries of the space, if it has any."""
+        if self.geometry.dim == self.geometry.size:
+            return None
+        chart = self.objective.geometry.charts().sampling
+        jacobian = jax.jit(lambda x: jax.jacfwd(chart.point)(chart.coords(x)))(self.reference)
+        return np.linalg.qr(np.asarray(jacobian))[0]
+
     def minima_below(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The polished end of the descent from each point, and whether it is a minimum."""
         local = self.local()
+        x, beyond = self.entered(x)
+        if beyond.any():
+            self.include(x)
+            local = local_for(self, survey(self).rule)
         ends = local.descend(x).x
         minima = concatenate([local.polish(ends[r])[0] for r in chunks(len(x), _POLISHED_AT_ONCE)])
-        return minima.x, minima.shape != FAILED
+        inside = ~regions.on_edge(self.geometry, minima.x)
+        return minima.x, (minima.shape != FAILED) & inside
 
     def stationary(
         self, rule: Rule, search: Search, climb: bool
@@ -68,6 +112,7 @@ class Session(Program):
 
         Returns the points with their softest axes, their energies, and which converged.
         """
+        self.include(search.x)
         x, site, done = stationary.newton_search(local_for(self, rule), search, climb)
         return Search(x, site.axes[:, 0], search.radius), site.energy, done
 

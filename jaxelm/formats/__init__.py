@@ -8,7 +8,7 @@ from jaxelm.formats._databases import (
     read_topsearch,
     write_pathsample,
 )
-from jaxelm.formats._export import to_csv, to_json, to_networkx, to_newick
+from jaxelm.formats._export import to_csv, to_frame, to_json, to_networkx, to_newick
 from jaxelm.formats._table import Table, read_table
 
 __all__ = [
@@ -20,6 +20,7 @@ __all__ = [
     "read_topsearch",
     "to_arviz",
     "to_csv",
+    "to_frame",
     "to_json",
     "to_networkx",
     "to_newick",

@@ -1,4 +1,4 @@
-"""A map as Newick, CSV, JSON or a NetworkX graph. `labels` is one text for each minimum."""
+"""A map as Newick, CSV, JSON, a data frame or a graph. `labels` is one text for each minimum."""
 
 import csv
 import dataclasses
@@ -51,15 +51,34 @@ def to_csv(landscape: Landscape, *, labels: Any = None) -> str:
 
     What is not known is left empty. Text that a spreadsheet would run gets an apostrophe before it.
     """
-    table = columns(landscape, labels)
-    for name, part in named_parts(landscape.minima).items():
-        for place in np.ndindex(part.shape[1:]):
-            title = f"{name}{list(place) if place else ''}"
-            table[f"point.{title}" if title in table else title] = plain(part[:, *place])
+    table = _with_coordinates(landscape, labels)
     text = io.StringIO()
     rows = [table, *zip(*table.values(), strict=True)]
     csv.writer(text).writerows([map(_inert, row) for row in rows])
     return text.getvalue()
+
+
+def to_frame(landscape: Landscape, *, labels: Any = None) -> Any:
+    """A `pandas.DataFrame` with the columns of `to_csv`, and the minimum's number as its index.
+
+    What is not known is missing. It needs the `pandas` extra.
+    """
+    try:
+        import pandas
+    except ImportError:
+        raise ImportError("This needs pandas. Install it, or jaxelm's `pandas` extra.") from None
+    reals = ("energy", "barrier", "mass", "mass_error", "volume", "volume_error")
+    kinds = dict.fromkeys(reals, "float64") | {"joins": "Int64", "verified": "boolean"}
+    return pandas.DataFrame(_with_coordinates(landscape, labels)).astype(kinds).set_index("minimum")
+
+
+def _with_coordinates(landscape: Landscape, labels: Any) -> dict[str, list[Any]]:
+    table = columns(landscape, labels)
+    for name, part in named_parts(view(landscape).parts).items():
+        for place in np.ndindex(part.shape[1:]):
+            title = f"{name}{list(place) if place else ''}"
+            table[f"point.{title}" if title in table else title] = plain(part[:, *place])
+    return table
 
 
 def _inert(cell: Any) -> Any:
@@ -75,7 +94,7 @@ def to_json(landscape: Landscape, *, labels: Any = None) -> str:
 
 def as_dict(landscape: Landscape, labels: Any = None) -> dict[str, Any]:
     """What `to_json` writes."""
-    table, parts = columns(landscape, labels), named_parts(landscape.minima)
+    table, parts = columns(landscape, labels), named_parts(view(landscape).parts)
     points = [
         dict(zip(parts, row, strict=True)) for row in zip(*map(plain, parts.values()), strict=True)
     ]

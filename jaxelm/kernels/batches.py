@@ -38,7 +38,7 @@ def improve(objective: Objective, x: Array) -> Array:
 def confine(objective: Objective, x: Array) -> tuple[Array, Array]:
     """Whether each point lies in the space, and the nearest point that does."""
     geometry = objective.geometry
-    inside = jax.vmap(lambda x: geometry.contains(x, _SLACK))(x)
+    inside = jax.vmap(lambda x: geometry.admits(x, _SLACK))(x)
     return inside, geometry.stored(jax.vmap(geometry.project)(x))
 
 

@@ -27,6 +27,8 @@ _REMEDIES = {
 }
 _TABLES: dict[str, Any] = {"network": Network, "census": Census, "uniform": Census, "trace": Trace}
 _SETTINGS = ("layout", "descent", "temperature", "max_energy", "cutoff")
+_UNBOUNDED = ("critical", "finite_volume")
+"""Settings that a file may lack."""
 _THERMAL = ("coldest", "hottest", "log_size", "mixed", "exact")
 _DAMAGE = (
     *(ValueError, KeyError, TypeError, IndexError, EOFError, OSError, RuntimeError, MemoryError),
@@ -37,7 +39,7 @@ _DAMAGE = (
 def write(record: Record, path: str | os.PathLike[str]) -> None:
     """Save a map."""
     header = {"format": FORMAT, "version": VERSION, "report": dataclasses.asdict(record.report)}
-    header |= {name: getattr(record, name) for name in _SETTINGS}
+    header |= {name: getattr(record, name) for name in _SETTINGS + _UNBOUNDED}
     arrays: dict[str, Any] = {"owner": record.owner}
     for table in _TABLES:
         arrays |= {f"{table}.{k}": v for k, v in getattr(record, table)._asdict().items()}
@@ -135,7 +137,9 @@ def _header(archive: Any) -> dict[str, Any]:
 
 def _record(header: dict[str, Any], archive: Any) -> Record:
     tables = {
-        table: kind(*(archive[f"{table}.{name}"] for name in kind._fields))
+        table: kind(
+            **{n: archive[f"{table}.{n}"] for n in kind._fields if f"{table}.{n}" in archive}
+        )
         for table, kind in _TABLES.items()
     }
     thermal = None
@@ -146,6 +150,7 @@ def _record(header: dict[str, Any], archive: Any) -> Record:
     enumerated = {"mass_converged": any(note.startswith("Exact:") for note in notes)}
     report = Report(**enumerated | header["report"] | {"notes": notes})
     settings = {name: header[name] for name in _SETTINGS}
+    settings |= {name: header[name] for name in _UNBOUNDED if name in header}
     record = Record(owner=archive["owner"], report=report, thermal=thermal, **tables, **settings)
     network, nodes = record.network, len(record.owner)
     edges, width = len(network.heights), layout_size(record.layout)
@@ -166,6 +171,7 @@ def _record(header: dict[str, Any], archive: Any) -> Record:
         and network.verified.shape == (edges,)
         and network.offsets.shape == (edges + 1,)
         and network.waypoints.shape == (network.offsets[-1], width)
+        and (not len(network.tops) or network.tops.shape == (edges, width))
         and indices(network.ends, 0, nodes)
         and indices(record.owner, -1, nodes)
         and all(

@@ -29,7 +29,7 @@ def from_graph(
     )
     heights, zeros = np.maximum(heights, floors), np.zeros(count, int)
     edges = spanning_edges(count, ends, heights)
-    routes = np.zeros((len(edges), points.shape[1])) if saddles is None else saddles[edges]
+    routes = np.full((len(edges), points.shape[1]), np.nan) if saddles is None else saddles[edges]
     minima = (energies[order], points[order], np.zeros((count, 0)), zeros, zeros * 0.0)
     passes = (ends[edges], heights[edges], np.ones(len(edges), bool), np.arange(len(edges) + 1))
     notes = [
@@ -43,5 +43,5 @@ def from_graph(
     report = Report(False, -np.inf, np.nan, np.nan, np.nan, np.nan, 0, 0, 0, 0, 0, 0, tuple(notes))
     tables = (np.arange(count), Census.join([]), Census.join([]), Trace.empty(points), report)
     return Landscape(
-        Record(Network._make([*minima, *passes, routes]), *tables, layout, {}, 1.0, np.inf, np.inf)
+        Record(Network(*minima, *passes, routes), *tables, layout, {}, 1.0, np.inf, np.inf)
     )

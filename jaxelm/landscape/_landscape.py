@@ -11,8 +11,10 @@ from jaxelm.arguments import checked_temperature
 from jaxelm.landscape import _archive, _summary
 from jaxelm.landscape._density import density_of_states
 from jaxelm.landscape._difficulty import Difficulty
-from jaxelm.landscape._record import Record, unflatten
+from jaxelm.landscape._network import UNVERIFIED
+from jaxelm.landscape._record import Record, as_points
 from jaxelm.landscape._report import Report
+from jaxelm.landscape._saddle import saddle_of
 from jaxelm.landscape._tree import Forest
 from jaxelm.landscape._view import View
 from jaxelm.landscape._weighed import judged
@@ -48,7 +50,7 @@ class Landscape:
     @property
     def minima(self) -> Any:
         """The minima, as the point pytree with a leading axis."""
-        return unflatten(self._record.layout, self._view.points)
+        return as_points(self._record.layout, self._view.points)
 
     @property
     def report(self) -> Report:
@@ -77,7 +79,8 @@ class Landscape:
 
     @property
     def volume(self) -> np.ndarray:
-        """Each basin's share of the space, or of the part below `max_energy`."""
+        """Each basin's share of the space, or of the part below `max_energy`; NaN if that is
+        infinite."""
         return self._view.volume.share[:-1]
 
     @property
@@ -99,7 +102,7 @@ class Landscape:
     def log_z(self) -> float:
         """The log of the integral or sum of `exp(-E / temperature)` over the whole space.
 
-        Symmetric copies count. It is NaN if the map was not weighed.
+        Symmetric copies count. It is NaN if the map was not weighed, and `inf` if the integral is.
         """
         return self._view.totals.log_z.value
 
@@ -137,7 +140,7 @@ class Landscape:
     @property
     def samples(self) -> Any:
         """Some points that the chains visited last. They are spread over all energies."""
-        return unflatten(self._record.layout, self._record.trace.samples)
+        return as_points(self._record.layout, self._record.trace.samples)
 
     @property
     def difficulty(self) -> Difficulty:
@@ -157,6 +160,21 @@ class Landscape:
             trap_verified=deepest is None or bool(self._view.verified[edges[deepest]]),
         )
 
+    def minimum(self, i: int) -> Any:
+        """One minimum, as the energy takes it."""
+        return as_points(self._record.layout, self._view.points[self._view.index(i)])
+
+    def saddle(self, i: int, j: int) -> Any:
+        """The point that sets `barrier(i, j)`: the top of the lowest known path between two minima.
+
+        Under a symmetry it is any one image. In a continuous space, a barrier that is only a bound
+        has none, and raises a `ValueError`.
+        """
+        i, j = self._view.index(i), self._view.index(j)
+        if i == j:
+            return self.minimum(i)
+        return as_points(self._record.layout, saddle_of(self._view, i, j))
+
     def barrier(self, i: int, j: int) -> float:
         """The lowest known top of a path between two minima, as an absolute energy.
 
@@ -168,9 +186,14 @@ class Landscape:
         )
 
     def verified(self, i: int, j: int) -> bool:
-        """Whether `barrier(i, j)` is the energy of a verified saddle, and not only a bound."""
+        """Whether `barrier(i, j)` is the energy of a verified saddle, and not only a bound.
+
+        For `i == j`, whether that minimum is verified, and not only the end of a descent.
+        """
         i, j = self._view.index(i), self._view.index(j)
-        return i == j or bool(self._view.verified[self._view.tree.edge(i, j)])
+        if i == j:
+            return bool(self._record.network.shapes[self._view.nodes[i]] != UNVERIFIED)
+        return bool(self._view.verified[self._view.tree.edge(i, j)])
 
     def barriers(self, k: int | None = None) -> np.ndarray:
         """The dense matrix of barriers between the lowest `k` minima, or between all."""
@@ -188,7 +211,7 @@ class Landscape:
         Outside `temperature_range`, masses are rough and `log_z` and its derivatives are refused.
         """
         record = self._record._replace(temperature=checked_temperature(temperature))
-        return Landscape(record if record.thermal is None else judged(record))
+        return Landscape(judged(record) if record.thermal or record.critical < np.inf else record)
 
     def density_of_states(
         self, bins: int | ArrayLike | None = None

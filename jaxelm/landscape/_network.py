@@ -6,9 +6,10 @@ import numpy as np
 
 from jaxelm.landscape._tree import Tree, spanning_edges
 
-STRICT, FLAT, KINK, SOFT = range(4)
+STRICT, FLAT, KINK, SOFT, UNVERIFIED = range(5)
 """How a minimum was verified: by positive curvature, or else by probing. A SOFT bottom is smooth
-and a single point, like that of x**4, but has no curvature to show it."""
+and a single point, like that of x**4, but has no curvature to show it. An UNVERIFIED point is
+only the end of a descent."""
 
 
 class Network(NamedTuple):
@@ -29,6 +30,8 @@ class Network(NamedTuple):
     verified: np.ndarray
     offsets: np.ndarray
     waypoints: np.ndarray
+    tops: np.ndarray = np.zeros((0, 0))
+    """In a discrete space, the highest state of each pass. It may be empty."""
 
     def route(self, edge: int) -> np.ndarray:
         """A polyline over the pass, whose two ends descend to the edge's two nodes.

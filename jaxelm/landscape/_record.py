@@ -9,6 +9,7 @@ from jaxelm.landscape._census import Census
 from jaxelm.landscape._network import Network
 from jaxelm.landscape._report import Report
 from jaxelm.landscape._thermal import Thermal
+from jaxelm.links import link_from
 
 
 class Trace(NamedTuple):
@@ -53,6 +54,10 @@ class Record(NamedTuple):
     """Minima above this energy were left in the pool even if they were seen."""
     thermal: Thermal | None = None
     """The tempered samples, if the basins were weighed."""
+    critical: float = math.inf
+    """In an unbounded space, the temperature from which the mass is infinite."""
+    finite_volume: bool = True
+    """Whether the space below `max_energy` is."""
 
     def relabel(self, numbers: np.ndarray) -> "Record":
         """With node `i` of all its samples renamed `numbers[i]`."""
@@ -70,6 +75,21 @@ def layout_size(layout: dict[str, Any]) -> int:
     return math.prod(layout["shape"])
 
 
+def as_points(layout: dict[str, Any], flat: np.ndarray) -> Any:
+    """One flat point or a matrix of them, as the problem takes them if the layout knows how."""
+    if rebuild := getattr(layout, "rebuild", None):
+        return rebuild(frozen(flat.copy()))
+    return unflatten(layout, flat) if flat.ndim == 2 else _first(unflatten(layout, flat[None]))
+
+
+def _first(points: Any) -> Any:
+    if isinstance(points, np.ndarray):
+        return points[0]
+    if isinstance(points, dict):
+        return {name: _first(part) for name, part in points.items()}
+    return type(points)(map(_first, points))
+
+
 def unflatten(layout: dict[str, Any], flat: np.ndarray) -> Any:
     """A matrix of flat points as a read-only pytree with a leading axis."""
     if layout.get("dtype") == "text":
@@ -77,6 +97,7 @@ def unflatten(layout: dict[str, Any], flat: np.ndarray) -> Any:
     if "parts" not in layout:
         array = flat.reshape(len(flat), *layout["shape"]).astype(layout["dtype"])
         array = array[..., 0] if layout.get("paired") else array
+        array = link_from(layout["link"]).value(array) if "link" in layout else array
         return frozen(array / layout["divisor"] if "divisor" in layout else array)
     ends = np.cumsum([layout_size(part) for part in layout["parts"]])
     members = map(unflatten, layout["parts"], np.split(flat, ends[:-1], axis=1))

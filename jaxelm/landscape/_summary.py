@@ -57,16 +57,19 @@ def _contents(landscape: "Landscape", shown: int) -> tuple[str, list[list[str]],
         volume = _share(landscape.volume[i], landscape.volume_error[i])
         rows.append([str(i), f"{landscape.energies[i]:.{decimals}f}", *join, mass, volume])
     footer = [f"... and {count - shown:,} more."] if count > shown else []
-    if landscape.pool_mass > 0 or landscape.pool_volume > 0:
-        footer.append(
-            f"Unlisted basins hold {landscape.pool_mass:.3g} of the mass "
-            f"and {landscape.pool_volume:.3g} of the volume."
-        )
+    pool = {"mass": landscape.pool_mass, "volume": landscape.pool_volume}
+    if any(share > 0 for share in pool.values()):
+        shares = (f"{share:.3g} of the {name}" for name, share in pool.items() if share >= 0)
+        footer.append(f"Unlisted basins hold {' and '.join(shares)}.")
     if landscape.report.mass_converged and np.isfinite(landscape.log_z):
         footer.append(f"log Z = {_share(landscape.log_z, landscape.log_z_error)}")
     noun = "minimum" if count == 1 else "minima"
     title = f"Landscape with {count:,} {noun}"
-    if not landscape._record.descent and np.isnan(landscape.mass).all():  # Imported.
+    if not landscape.verified(0, 0):
+        title = f"Landscape with {count:,} unverified {'end' if count == 1 else 'ends'} of descents"
+    if not landscape._record.finite_volume:
+        rows = [row[:-1] for row in rows]
+    elif not landscape.report.steps and np.isnan(landscape.mass).all():  # No chains made it.
         return title, [row[:-2] for row in rows], footer
     return f"{title} (mass at temperature {landscape.temperature:g})", rows, footer
 

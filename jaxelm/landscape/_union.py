@@ -15,7 +15,8 @@ def unite(records: list[Record], window: float) -> tuple[Network, list[np.ndarra
     from scipy.spatial import cKDTree
 
     parts = [record.network for record in records]
-    every = Network(*(np.concatenate(column) for column in zip(*parts, strict=True)))
+    columns = zip(*(part._replace(tops=part.points[:0]) for part in parts), strict=True)
+    every = Network._make(map(np.concatenate, columns))
     if np.any(every.shapes != STRICT):
         raise ValueError(
             "Some minima have flat or sharp bottoms, which only their energy can tell apart. "
@@ -43,6 +44,7 @@ def unite(records: list[Record], window: float) -> tuple[Network, list[np.ndarra
             *(ends[edges], heights, every.verified[edges]),
             np.cumsum([0] + [len(routes[edge]) for edge in edges]),
             np.concatenate([every.points[:0], *(routes[edge] for edge in edges)]),
+            every.tops,
         ]
     )
     return network, np.split(number, starts[1:-1])

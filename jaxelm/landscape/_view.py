@@ -2,15 +2,16 @@
 
 import operator
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from jaxelm.landscape._census import POOL, Estimate
 from jaxelm.landscape._density import reach
-from jaxelm.landscape._record import Record, frozen
-from jaxelm.landscape._thermal import UNKNOWN, Thermal, Totals
+from jaxelm.landscape._record import Record, frozen, unflatten
+from jaxelm.landscape._thermal import UNKNOWN, Figure, Thermal, Totals
 from jaxelm.landscape._tree import Tree
-from jaxelm.landscape._weighed import out_of_range
+from jaxelm.landscape._weighed import is_infinite, out_of_range
 
 _CONSISTENT = 3
 """In standard errors."""
@@ -54,6 +55,11 @@ class View:
         """The listed minima as flat points."""
         return self.record.network.points[self.nodes]
 
+    @property
+    def parts(self) -> Any:
+        """The listed minima as plain dicts, lists and tuples of arrays."""
+        return unflatten(self.record.layout, self.points)
+
     @cached_property
     def labels(self) -> np.ndarray:
         """For each node of the network, the number of the minimum listed for it, or -1."""
@@ -74,6 +80,8 @@ class View:
     def mass(self) -> Estimate:
         """At the record's temperature."""
         record = self.record
+        if is_infinite(record.temperature, record.critical):
+            return self._undefined()
         if record.thermal is not None and self._prefers_tempered(record.thermal):
             return _read_only(record.thermal.mass(self.labels, record.temperature))
         mass = record.census.relabel(self.labels).mass(len(self.nodes), record.temperature)
@@ -84,6 +92,8 @@ class View:
         """Below the record's `max_energy`. It is worked out for the basins that the run listed, so
         that hiding some changes no other."""
         record = self.record
+        if not record.finite_volume:
+            return self._undefined()
         basins = np.flatnonzero((record.network.energies <= record.cutoff) | (record.owner >= 0))
         numbers = np.full(len(record.owner), POOL)
         numbers[basins] = np.arange(len(basins))
@@ -98,6 +108,8 @@ class View:
     def totals(self) -> Totals:
         """At the record's temperature, which the samples must cover."""
         thermal, temperature = self.record.thermal, self.record.temperature
+        if is_infinite(temperature, self.record.critical):
+            return UNKNOWN._replace(log_z=Figure(np.inf, np.nan))
         if thermal is None:
             return UNKNOWN
         if not thermal.covers(temperature):
@@ -124,6 +136,10 @@ class View:
         if apart.any():
             return record.network.points.dtype.kind != "i"
         return bool(not 0 < theirs.error.max() < ours.error.max())
+
+    def _undefined(self) -> Estimate:
+        unknown = frozen(np.full(len(self.nodes) + 1, np.nan))
+        return Estimate(unknown, unknown, np.inf)
 
     def _bounded(self, estimate: Estimate) -> Estimate:
         """An enumeration has no checks in its trace, and no error."""

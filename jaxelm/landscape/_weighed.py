@@ -6,13 +6,27 @@ from jaxelm.landscape._record import Record
 
 _SUBJECT = "Masses"
 """Begins the one note of a report that is about them."""
+_NEARLY = 0.99
+"""The mass is infinite at the critical temperature itself, which is only known roughly."""
+
+
+def is_infinite(temperature: float, critical: float) -> bool:
+    """Whether the mass is, given the temperature from which it seemed so."""
+    return temperature >= _NEARLY * critical
 
 
 def judged(record: Record, advice: str = "") -> Record:
     """The record with `mass_converged` and its note. `advice` says how to get more samples."""
     thermal, temperature = record.thermal, record.temperature
     settled = thermal is not None and thermal.settled(temperature)
-    if thermal is None:
+    if is_infinite(temperature, record.critical):
+        settled, advice = False, ""
+        note = (
+            f"are undefined: at temperature {temperature:g} the total mass is infinite, since far "
+            "from the minima the energy grows too slowly or not at all. Add a prior or a penalty "
+            "that grows with every parameter, or map a spaces.Box."
+        )
+    elif thermal is None:
         note = "are unsettled: they come from the search's chains alone, and may be far off."
     elif thermal.exact:
         note = "and log Z are exact."

@@ -6,14 +6,14 @@ from jaxelm.landscape._compare import map_distance
 from jaxelm.landscape._describe import checked_labels, columns, named_parts, plain
 from jaxelm.landscape._imported import from_graph
 from jaxelm.landscape._landscape import only, view
-from jaxelm.landscape._network import FLAT, KINK, SOFT, STRICT, Network, lowest_forest
-from jaxelm.landscape._record import Record, Trace
+from jaxelm.landscape._network import FLAT, KINK, SOFT, STRICT, UNVERIFIED, Network, lowest_forest
+from jaxelm.landscape._record import Record, Trace, layout_size, unflatten
 from jaxelm.landscape._summary import as_text
 from jaxelm.landscape._thermal import Thermal
 from jaxelm.landscape._tree import Tree, spanning_edges
 from jaxelm.landscape._union import unite
 from jaxelm.landscape._unseen import blind_descents, unseen_in_words, unseen_share
-from jaxelm.landscape._weighed import judged
+from jaxelm.landscape._weighed import is_infinite, judged
 
 __all__ = [
     "FLAT",
@@ -21,6 +21,7 @@ __all__ = [
     "POOL",
     "SOFT",
     "STRICT",
+    "UNVERIFIED",
     "Census",
     "Network",
     "Record",
@@ -33,7 +34,9 @@ __all__ = [
     "checked_labels",
     "columns",
     "from_graph",
+    "is_infinite",
     "judged",
+    "layout_size",
     "lowest_forest",
     "map_distance",
     "named_parts",
@@ -42,6 +45,7 @@ __all__ = [
     "plain",
     "replacing",
     "spanning_edges",
+    "unflatten",
     "unite",
     "unseen_in_words",
     "unseen_share",

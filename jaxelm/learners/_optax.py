@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,10 +13,14 @@ from jaxelm.arguments import whole_number
 from jaxelm.engine.session import Session
 from jaxelm.kernels.objective import Objective
 from jaxelm.kernels.randomness import make_key
+from jaxelm.learners._optimizer import Optimizer, Params
 from jaxelm.learners._runs import given, run, seeds_of
 from jaxelm.problem import Problem
+from jaxelm.spaces.geometry import Geometry
 
 _DRAWS = 256
+_TRIAL, _ROUNDING = 1e-7, 1e-14
+"""In the space's units: a step that tests for bounds, and what projection does to inner points."""
 
 
 def optimize(
@@ -32,26 +36,25 @@ def optimize(
     """Run an optax optimiser on the point's own pytree, and return where each run ends.
 
     Every step is projected onto the space. One that would reach a non-finite energy is not
-    taken, and the next is halved.
+    taken, and the next is halved. A line search follows the bounds that it meets. The result is
+    what optax says to use: the slow parameters of `lookahead`, the evaluation parameters of a
+    schedule-free optimiser, and for `sam` those of its last whole update.
 
     Args:
         problem: on a continuous space.
         optimizer: such as `optax.adam(0.01)` or `optax.lbfgs()`.
         runs: how many runs, from the problem's `starts` function or else from uniform points.
-        seed: of the starts and the minibatches.
+        seed: of the starts, the minibatches and an optimiser's own noise, which differs by run.
         starts: a batch of points to start from instead, one run each.
         steps: updates per run.
         minibatch: `minibatch(key, data)` returns the data for one step's gradient.
     """
-    import optax  # Slow to import.
-
-    if not isinstance(optimizer, optax.GradientTransformation):
-        raise TypeError(f"optimizer must be like optax.adam(0.01), got {optimizer!r:.60}.")
-    optimizer, limit = optax.with_extra_args_support(optimizer), whole_number(steps, "steps", 0)
+    limit = whole_number(steps, "steps", 0)
     with jax.enable_x64(True):
         session = Session(problem)
         if session.geometry.discrete:
             raise ValueError("optimize needs gradients, so a continuous space. Use jaxelm.descend.")
+        optimizer = Optimizer(optimizer, session.geometry.directions(session.reference))
         x = _draw(session, seeds_of(runs, seed)) if starts is None else given(session, starts)
 
         def train(objective: Objective, free: Array | None, x: Array, seeds: Array) -> Array:
@@ -61,7 +64,9 @@ def optimize(
             return jax.vmap(one)(x, make_key(seeds))
 
         seeds = seeds_of(len(x) + 1, seed + 1)[: len(x)]
-        return session.geometry.unravel(run(session, train, x, seeds, shared=(_free(session),)))
+        # An optimiser that rescales each coordinate would be swamped by the rest of the gradient.
+        free = session.tangents()
+        return session.geometry.unravel(run(session, train, x, seeds, shared=(free,)))
 
 
 def _draw(session: Session, seeds: np.ndarray) -> np.ndarray:
@@ -75,21 +80,18 @@ def _draw(session: Session, seeds: np.ndarray) -> np.ndarray:
     raise ValueError("The energy is finite at too few random points. Give starts.")
 
 
-def _free(session: Session) -> np.ndarray | None:
-    """A basis of the directions that keep sums and symmetries, where the space has any.
-
-    An optimiser that rescales each coordinate would be swamped by the rest of the gradient.
-    """
-    if session.geometry.dim == session.geometry.size:
-        return None
-    chart = session.objective.geometry.charts().sampling
-    jacobian = jax.jit(lambda x: jax.jacfwd(chart.point)(chart.coords(x)))(session.reference)
-    return np.linalg.qr(np.asarray(jacobian))[0]
+class _Run(NamedTuple):
+    params: Params
+    state: Any
+    stride: Array
+    """The share of the next update that is taken."""
+    blocked: Array
+    """The coordinates in which a bound held the last step back."""
 
 
 def _train(
     objective: Objective,
-    optimizer: Any,
+    optimizer: Optimizer,
     minibatch: Callable[[Array, Any], Any] | None,
     free: Array | None,
     steps: int,
@@ -97,26 +99,69 @@ def _train(
     key: Array,
 ) -> Array:
     geometry = objective.geometry
+    number = jax.random.bits(key, dtype=jnp.uint32)
 
-    def step(i: Array, carry: tuple[Array, Any, Array]) -> tuple[Array, Any, Array]:
-        x, state, stride = carry
+    def projected(point: Params) -> Params:
+        return geometry.directions(geometry.project(_flat(point)))
+
+    def step(i: Array, run: _Run) -> _Run:
         energy: Callable[[Array], Array] = objective.raw_energy
         if minibatch is not None:
             part = minibatch(jax.random.fold_in(key, i), objective.data)
             energy = partial(objective.energy_on, part)
+
+        def loss(point: Params) -> Array:
+            return energy(_flat(point))
+
+        x, state, blocked = _flat(optimizer.moving(run.params)), run.state, run.blocked
         value, gradient = jax.value_and_grad(energy)(x)
         gradient = jnp.where(jnp.isfinite(gradient), gradient, 0)
-        gradient = geometry.unravel(gradient if free is None else free @ (gradient @ free))
+        gradient = gradient if free is None else free @ (gradient @ free)
+        if optimizer.searches:
+            # What it has learnt of the curvature holds only while the same bounds are met.
+            gradient, blocked = _along_bounds(geometry, x, gradient)
+            fresh = _like(optimizer.init(run.params, number), state)
+            state = _chosen(jnp.any(blocked != run.blocked), fresh, state)
         update, state = optimizer.update(
-            gradient,
+            geometry.directions(gradient),
             state,
-            geometry.unravel(x),
-            value=value,
-            grad=gradient,
-            value_fn=lambda point: energy(geometry.ravel(point)),
+            run.params,
+            value,
+            loss,
+            lambda p: loss(projected(p)),
         )
-        y = geometry.project(x + stride * geometry.ravel(update))
-        fine = jnp.isfinite(energy(y))
-        return jnp.where(fine, y, x), state, jnp.where(fine, 1.0, stride / 2)
+        moved = jax.tree.map(lambda a, change: a + run.stride * change, run.params, update)
+        moved = optimizer.each(projected, moved)
+        fine = jnp.isfinite(loss(optimizer.moving(moved)))
+        return _Run(
+            _chosen(fine, moved, run.params), state, jnp.where(fine, 1.0, run.stride / 2), blocked
+        )
 
-    return jax.lax.fori_loop(0, steps, step, (x, optimizer.init(geometry.unravel(x)), 1.0))[0]
+    params = optimizer.begin(geometry.directions(x))
+    run = _Run(params, optimizer.init(params, number), jnp.ones(()), jnp.zeros(x.shape, bool))
+    # Some first states are in float32, and widen in their first update.
+    run = _like(run, jax.eval_shape(step, 0, run))
+    run = jax.lax.fori_loop(0, steps, step, run)
+    return geometry.project(_flat(optimizer.result(run.params, run.state)))
+
+
+def _along_bounds(geometry: Geometry, x: Array, gradient: Array) -> tuple[Array, Array]:
+    """The gradient without what pushes through a bound, and the coordinates that this changes."""
+    time = _TRIAL / (geometry.length(gradient) + 1e-100)
+    trial = x - time * gradient
+    held = geometry.project(trial) - trial
+    blocked = jnp.abs(held) > _ROUNDING * geometry.unit
+    return gradient - jnp.where(blocked, held / time, 0), blocked
+
+
+def _flat(point: Params) -> Array:
+    return jnp.concatenate([leaf.ravel() for leaf in jax.tree.leaves(point)])
+
+
+def _chosen(first: Array, a: Any, b: Any) -> Any:
+    return jax.tree.map(lambda a, b: jax.lax.select(first, a, b), a, b)
+
+
+def _like(tree: Any, other: Any) -> Any:
+    """With the types of another's leaves."""
+    return jax.tree.map(lambda leaf, like: jnp.asarray(leaf).astype(like.dtype), tree, other)

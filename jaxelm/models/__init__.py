@@ -12,6 +12,7 @@ from jaxelm.models._gaussian_mixture import gaussian_mixture
 from jaxelm.models._grammar import Grammar, attachment_accuracy
 from jaxelm.models._ising import ising
 from jaxelm.models._network import network_outputs, neural_network
+from jaxelm.models._numpyro import from_numpyro
 from jaxelm.models._planted import bicluster_kinds, bicluster_regime, sample_biclusters
 from jaxelm.models._surfaces import camel, muller_brown, rastrigin, schwefel, two_means
 
@@ -26,6 +27,7 @@ __all__ = [
     "bicluster_regime",
     "camel",
     "dependency_grammar",
+    "from_numpyro",
     "gabor_bits",
     "gaussian_mixture",
     "iris",

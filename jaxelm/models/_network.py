@@ -1,7 +1,8 @@
 """The training loss of a small multilayer perceptron."""
 
+import functools
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -18,6 +19,11 @@ from jaxelm.spaces import Box, Product
 
 Layers = list[dict[str, Any]]
 Data = dict[str, Any]
+Activation = Callable[[Array], Array]
+
+_ACTIVATIONS: dict[str, Activation] = {
+    name: getattr(jax.nn, name) for name in ("tanh", "relu", "sigmoid", "softplus", "gelu", "silu")
+}
 
 
 def neural_network(
@@ -27,12 +33,14 @@ def neural_network(
     *,
     weight_decay: float = 0.1,
     loss: str = "squared",
+    activation: str | Activation = "tanh",
 ) -> Problem:
-    """The loss of a network of tanh units, summed over rows, plus `weight_decay / 2 * |w|^2`.
+    """The loss of a multilayer perceptron, summed over rows, plus `weight_decay / 2 * |w|^2`.
 
     A point is a list with `{"weights", "biases"}` for each layer; `weights` is [input, output].
-    Renumbering hidden units, or flipping the signs into and out of one, gives the same minimum.
-    The space holds every network that has less energy than all zeros.
+    Renumbering the units of any hidden layer gives the same minimum. With an odd activation, such
+    as tanh, so does flipping the signs into and out of a unit. The space holds every network
+    that has less energy than all zeros.
 
     Args:
         inputs: one row per example; a vector is one column.
@@ -40,6 +48,8 @@ def neural_network(
         hidden: the units in the hidden layer, or in each of several.
         weight_decay: on weights and biases alike. It must be positive, or minima run off.
         loss: "squared", which is half the squared error, or "cross-entropy".
+        activation: "tanh", "relu", "sigmoid", "softplus", "gelu", "silu", or a JAX function that
+            acts on each entry. The minima of a ReLU network lie on kinks, and may stay unverified.
     """
     x, y = (
         _columns(numbers(a, name), name) for a, name in ((inputs, "inputs"), (targets, "targets"))
@@ -50,6 +60,7 @@ def neural_network(
         raise ValueError(f"weight_decay must be positive and finite, got {weight_decay}.")
     if loss not in _ENERGIES:
         raise ValueError(f"loss must be one of {list(_ENERGIES)}, got {loss!r}.")
+    activate = _activation(activation)
     at_zero = np.sum(y**2) / 2
     if loss == "cross-entropy":
         wrong = (y != y.round()) | (y < 0) | (y >= max(len(y), 2)) | (y.shape[1] > 1)
@@ -70,15 +81,39 @@ def neural_network(
         "blanks": [np.zeros(shape, bool) for shape in shapes],
         "bound": bound,
     }
-    return Problem(_ENERGIES[loss], Product(layers), data, symmetry=_align, starts=_start)
+    energy = functools.update_wrapper(functools.partial(_ENERGIES[loss], activate), _ENERGIES[loss])
+    symmetry = functools.partial(_align, _is_odd(activate))
+    return Problem(energy, Product(layers), data, symmetry=symmetry, starts=_start)
 
 
-def network_outputs(points: Layers, inputs: ArrayLike) -> np.ndarray:
-    """What a batch of networks make of some inputs: [network, row, output]; logits for classes."""
+def network_outputs(
+    points: Layers, inputs: ArrayLike, *, activation: str | Activation = "tanh"
+) -> np.ndarray:
+    """What a batch of networks make of some inputs: [network, row, output]; logits for classes.
+
+    Give the `activation` that the problem was made with.
+    """
     x = _columns(numbers(inputs, "inputs"), "inputs")
     if x.shape[1] != (wanted := np.shape(points[0]["weights"])[-2]):
         raise ValueError(f"The networks take {wanted} columns, but inputs has {x.shape[1]}.")
-    return _forward(points, x, np)
+    with jax.enable_x64(True):
+        return np.asarray(_forward(_activation(activation), points, x))
+
+
+def _activation(given: str | Activation) -> Activation:
+    if callable(given):
+        return given
+    if given not in _ACTIVATIONS:
+        raise ValueError(
+            f"activation must be a function or one of {list(_ACTIVATIONS)}, got {given!r}."
+        )
+    return _ACTIVATIONS[given]
+
+
+def _is_odd(activate: Activation) -> bool:
+    x = np.geomspace(1e-3, 1e3, 25)
+    with jax.enable_x64(True):
+        return bool(np.allclose(activate(jnp.asarray(-x)), -activate(jnp.asarray(x)), 1e-12, 0))
 
 
 def _columns(array: np.ndarray, name: str) -> np.ndarray:
@@ -87,10 +122,10 @@ def _columns(array: np.ndarray, name: str) -> np.ndarray:
     return array.reshape(len(array), -1)
 
 
-def _forward(layers: Layers, x: Any, xp: Any) -> Any:
+def _forward(activate: Activation, layers: Layers, x: Any) -> Any:
     x = x.T  # With rows last, the long axis is the one that is vectorised.
     for k, layer in enumerate(layers):
-        x = layer["weights"].mT @ (xp.tanh(x) if k else x) + layer["biases"][..., None]
+        x = layer["weights"].mT @ (activate(x) if k else x) + layer["biases"][..., None]
     return x.mT
 
 
@@ -98,20 +133,20 @@ def _decay(layers: Layers, data: Data) -> Array:
     return data["weight_decay"] / 2 * sum(jnp.sum(leaf**2) for leaf in jax.tree.leaves(layers))
 
 
-def _squared(layers: Layers, data: Data) -> Array:
-    errors = _forward(layers, data["inputs"], jnp) - data["targets"]
+def _squared(activate: Activation, layers: Layers, data: Data) -> Array:
+    errors = _forward(activate, layers, data["inputs"]) - data["targets"]
     return jnp.sum(errors**2) / 2 + _decay(layers, data)
 
 
-def _cross_entropy(layers: Layers, data: Data) -> Array:
-    logs = jax.nn.log_softmax(_forward(layers, data["inputs"], jnp).T, axis=0)
+def _cross_entropy(activate: Activation, layers: Layers, data: Data) -> Array:
+    logs = jax.nn.log_softmax(_forward(activate, layers, data["inputs"]).T, axis=0)
     return _decay(layers, data) - jnp.sum(data["targets"].T * logs)
 
 
 _ENERGIES = {"squared": _squared, "cross-entropy": _cross_entropy}
 
 
-def _align(layers: Layers, reference: Layers, data: Data) -> Layers:
+def _align(odd: bool, layers: Layers, reference: Layers, data: Data) -> Layers:
     """Match units layer by layer. What leaves a unit counts only where nothing after it moves."""
     layers = list(layers)
     for k in range(len(layers) - 1):
@@ -120,8 +155,8 @@ def _align(layers: Layers, reference: Layers, data: Data) -> Layers:
             for n in (layers, reference)
         )
         overlaps = theirs.T @ ours
-        order = best_order(-jnp.abs(overlaps))
-        signs = jnp.where(overlaps[np.arange(len(order)), order] < 0, -1.0, 1.0)
+        order = best_order(-jnp.abs(overlaps) if odd else -overlaps)
+        signs = jnp.where(odd & (overlaps[np.arange(len(order)), order] < 0), -1.0, 1.0)
         layers[k] = {name: part[..., order] * signs for name, part in layers[k].items()}
         layers[k + 1] = layers[k + 1] | {
             "weights": layers[k + 1]["weights"][order] * signs[:, None]

@@ -47,7 +47,7 @@ def interactive(
 
     `labels` is a text for each minimum, or a dict from some minima's numbers to theirs.
     """
-    table, parts = columns(landscape, labels), named_parts(landscape.minima)
+    table, parts = columns(landscape, labels), named_parts(view(landscape).parts)
     shown = list(parts.items())[:12]
     options: dict[str, Any] = {
         "precision": 4,

@@ -32,9 +32,22 @@ class Ball(Space):
         self._measure(center.shape, center.size, center, 2 * radius)
 
     def __repr__(self) -> str:
-        radius = self._unravel(self._unit / 2)
+        radius = self.radius
         shown = radius.flat[0] if np.ptp(radius) == 0 else radius.tolist()
-        return f"Ball({self._unravel(self._origin).tolist()}, {shown})"
+        return f"Ball({self.center.tolist()}, {shown})"
+
+    @property
+    def center(self) -> np.ndarray:
+        """Shaped like a point."""
+        return self._unravel(self._origin.copy())
+
+    @property
+    def radius(self) -> np.ndarray:
+        """Along each coordinate, shaped like a point."""
+        return self._unravel(self._unit / 2)
+
+    def _bounds(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.center - self.radius, self.center + self.radius
 
     def _dot(self, a: Array, b: Array) -> Array:
         """Each ball's inner product, repeated for each of its coordinates."""

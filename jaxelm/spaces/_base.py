@@ -91,6 +91,21 @@ class Space:
             for value in (origin, unit, period)
         )
 
+    @property
+    def shape(self) -> Any:
+        """Of a point. That of a `Product` has the structure of its parts."""
+        return self._shape
+
+    @property
+    def low(self) -> PyTree:
+        """The least value of each entry, shaped like a point."""
+        return self._bounds()[0]
+
+    @property
+    def high(self) -> PyTree:
+        """The greatest value of each entry, shaped like a point."""
+        return self._bounds()[1]
+
     def project(self, point: PyTree) -> PyTree:
         """The nearest point of the space. Works under `jit` and `vmap`."""
         return self._unravel(self._stored(self._project(self._ravel(point))))
@@ -98,17 +113,28 @@ class Space:
     def contains(self, point: PyTree) -> Array:
         """Whether the point lies in the space, up to rounding. Works under `jit` and `vmap`."""
         x = self._ravel(point)
-        return self._contains(x, max(SLACK, 32 * float(jnp.finfo(x.dtype).eps)))
+        return self._admits(x, max(SLACK, 32 * float(jnp.finfo(x.dtype).eps)))
 
     def sample(self, key: Array) -> PyTree:
-        """A point drawn uniformly. Works under `jit` and `vmap`."""
+        """A point drawn uniformly; without bounds, from where a search starts.
+
+        Works under `jit` and `vmap`.
+        """
         return self._unravel(self._sample(key))
+
+    def _bounds(self) -> tuple[PyTree, PyTree]:
+        raise NotImplementedError
 
     def _project(self, x: Array) -> Array:
         raise NotImplementedError
 
     def _contains(self, x: Array, slack: float) -> Array:
+        """Whether a point lies in the region, which is all of a bounded space."""
         raise NotImplementedError
+
+    def _admits(self, x: Array, slack: float) -> Array:
+        """Whether a point lies in the space."""
+        return self._contains(x, slack)
 
     def _sample(self, key: Array) -> Array:
         raise NotImplementedError
@@ -117,12 +143,30 @@ class Space:
         raise NotImplementedError
 
     def _log_size(self) -> float:
-        """The log of the space's volume, or of its number of states."""
+        """The log of the region's volume, or of the number of states."""
         return math.log(self._state_count())
 
     def _angles(self) -> np.ndarray:
         """Which coordinates of the free chart are periodic."""
         return np.full(self._dim, self._periodic)
+
+    # The next four are for unbounded spaces. Arrays have a row for the low side and the high one.
+
+    def _open_sides(self) -> np.ndarray:
+        """Where the space goes on beyond its region."""
+        return np.zeros((2, self._size), bool)
+
+    def _corners(self) -> np.ndarray:
+        """Of the region. Coordinates without an open side are ignored."""
+        return np.zeros((2, self._size))
+
+    def _limits(self) -> np.ndarray:
+        """The corners of the largest region."""
+        return self._corners()
+
+    def _within(self, corners: np.ndarray) -> "Space":
+        """With another region."""
+        return self
 
     # The next four are for discrete spaces.
 
@@ -166,6 +210,10 @@ class Space:
 
     def _unravel(self, x: Any) -> PyTree:
         return x.reshape(x.shape[:-1] + self._shape)
+
+    def _directions(self, v: Any) -> PyTree:
+        """Flat displacements as the user sees them. Unlike `_unravel`, it is always linear."""
+        return self._unravel(v)
 
     def _count(self, points: PyTree) -> int:
         """Length of the leading axis of a batch."""
@@ -224,7 +272,7 @@ def finite_array(value: Any, name: str) -> np.ndarray:
         raise ValueError(f"{name} is empty; give at least one coordinate.")
     if not np.isfinite(array).all():
         raise ValueError(
-            f"{name} must be finite, got {array}. A map needs a bounded space: "
-            "choose finite bounds that enclose the region of interest."
+            f"{name} must be finite, got {array}. For a coordinate without bounds, use "
+            "spaces.Real or spaces.Positive."
         )
     return array

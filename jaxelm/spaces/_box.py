@@ -8,7 +8,7 @@ import numpy as np
 from jax import Array
 from numpy.typing import ArrayLike
 
-from jaxelm.spaces._base import REACH, Chart, Charts, Space, eased, finite_array, uneased
+from jaxelm.spaces._base import REACH, Chart, Charts, PyTree, Space, eased, finite_array, uneased
 
 
 class _Ranges(Space):
@@ -39,6 +39,9 @@ class _Ranges(Space):
         low, high = (self._unravel(bound).tolist() for bound in (self._origin, self._high))
         return f"{type(self).__name__}({low}, {high})"
 
+    def _bounds(self) -> tuple[PyTree, PyTree]:
+        return self._unravel(self._origin.copy()), self._unravel(self._high.copy())
+
     def _sample(self, key: Array) -> Array:
         return jax.random.uniform(key, (self._size,), minval=self._origin, maxval=self._high)
 
@@ -66,7 +69,7 @@ class Box(_Ranges):
         top = width / self._unit
 
         def inside(x: Array) -> Array:
-            return x + jax.lax.stop_gradient(self._project(x) - x)
+            return x + jax.lax.stop_gradient(Box._project(self, x) - x)
 
         def tangent(u: Array, gradient: Array) -> Array:
             return jnp.where(jnp.where(gradient > 0, u <= 0, u >= top), 0.0, gradient)

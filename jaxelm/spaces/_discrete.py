@@ -49,6 +49,10 @@ class _Sites(_Discrete):
 
     _first, _spacing = 0, 1
 
+    def _bounds(self) -> tuple[np.ndarray, np.ndarray]:
+        last = self._first + self._spacing * (self._levels - 1)
+        return np.full(self._shape, self._first), np.full(self._shape, last)
+
     def _project(self, x: Array) -> Array:
         steps = jnp.floor((x - self._first) / self._spacing + 0.5).clip(0, self._levels - 1)
         return self._first + self._spacing * steps
@@ -123,6 +127,9 @@ class SimplexGrid(_Discrete):
     def __repr__(self) -> str:
         return f"SimplexGrid({self._shape[-1]}, {self._levels - 1}, shape={self._shape[:-1]})"
 
+    def _bounds(self) -> tuple[np.ndarray, np.ndarray]:
+        return np.zeros(self.shape), np.ones(self.shape)
+
     def _layout(self) -> dict[str, Any]:
         return Space._layout(self) | {"divisor": self._levels - 1}
 
@@ -180,6 +187,11 @@ class Grid(SimplexGrid):
 
     def __repr__(self) -> str:
         return f"Grid({self._levels - 1}, shape={self._shape[:-1]})"
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Of a point."""
+        return self._shape[:-1]
 
     def _layout(self) -> dict[str, Any]:
         return super()._layout() | {"paired": True}

@@ -61,6 +61,20 @@ class Product(Space):
     def __repr__(self) -> str:
         return f"Product({self._assemble(self._parts)})"
 
+    @property
+    def parts(self) -> Any:
+        """The spaces, in the dict, list or tuple that they came in."""
+        return self._assemble(list(self._parts))
+
+    @property
+    def shape(self) -> Any:
+        """Of each part."""
+        return self._assemble([part.shape for part in self._parts])
+
+    def _bounds(self) -> tuple[PyTree, PyTree]:
+        low, high = zip(*(part._bounds() for part in self._parts), strict=True)
+        return self._assemble(list(low)), self._assemble(list(high))
+
     def _assemble(self, members: list[Any]) -> PyTree:
         if self._container == "dict":
             return dict(zip(self._names, members, strict=True))
@@ -94,6 +108,9 @@ class Product(Space):
     def _unravel(self, x: Any) -> PyTree:
         return self._assemble([part._unravel(piece) for part, piece in self._pieces(x)])
 
+    def _directions(self, v: Any) -> PyTree:
+        return self._assemble([part._directions(piece) for part, piece in self._pieces(v)])
+
     def _count(self, points: PyTree) -> int:
         return self._parts[0]._count(self._members(points)[0])
 
@@ -102,6 +119,22 @@ class Product(Space):
 
     def _contains(self, x: Array, slack: float) -> Array:
         return jnp.stack([part._contains(piece, slack) for part, piece in self._pieces(x)]).all()
+
+    def _admits(self, x: Array, slack: float) -> Array:
+        return jnp.stack([part._admits(piece, slack) for part, piece in self._pieces(x)]).all()
+
+    def _open_sides(self) -> np.ndarray:
+        return np.hstack([part._open_sides() for part in self._parts])
+
+    def _corners(self) -> np.ndarray:
+        return np.hstack([part._corners() for part in self._parts])
+
+    def _limits(self) -> np.ndarray:
+        return np.hstack([part._limits() for part in self._parts])
+
+    def _within(self, corners: np.ndarray) -> Space:
+        pieces = self._pieces(corners)
+        return Product(self._assemble([part._within(piece) for part, piece in pieces]))
 
     def _sample(self, key: Array) -> Array:
         keys = jax.random.split(key, len(self._parts))

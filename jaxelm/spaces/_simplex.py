@@ -4,6 +4,7 @@ import math
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxelm.arguments import batch_shape, whole_number
@@ -25,6 +26,9 @@ class Simplex(Space):
 
     def __repr__(self) -> str:
         return f"Simplex({self._shape[-1]}, floor={self._origin[0]}, shape={self._shape[:-1]})"
+
+    def _bounds(self) -> tuple[np.ndarray, np.ndarray]:
+        return self._unravel(self._origin.copy()), self._unravel(self._origin + self._unit)
 
     def _shares(self, x: Array) -> Array:
         """Rows on the standard simplex, which has no floor."""

@@ -48,6 +48,11 @@ class SPD(Space):
     def __repr__(self) -> str:
         return f"<SPD of shape {self._shape}, condition number up to {1 / self._low:.3g}>"
 
+    def _bounds(self) -> tuple[np.ndarray, np.ndarray]:
+        diagonal, unit = np.eye(self._shape[-1], dtype=bool), self._unravel(self._unit)
+        beside = (1 - self._low) / 2
+        return unit * np.where(diagonal, self._low, -beside), unit * np.where(diagonal, 1, beside)
+
     def _matrices(self, x: Array) -> Array:
         """Unitless matrices, with eigenvalues from `_low` to 1."""
         return self._unravel(x / self._unit)

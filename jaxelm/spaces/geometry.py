@@ -1,7 +1,7 @@
 """What the rest of the package may know of a space. Internal.
 
 Inside the package a point is one flat vector: of floats in the user's own units, or of small
-integers if the space is discrete.
+integers if the space is discrete. The search keeps to a region, which is all of a bounded space.
 """
 
 from dataclasses import dataclass
@@ -15,8 +15,9 @@ from jax import Array
 from jaxelm.spaces._base import Chart, Charts, PyTree, Space
 from jaxelm.spaces._box import Box, Torus
 from jaxelm.spaces._lattice import Lattice
+from jaxelm.spaces._unbounded import Linked
 
-__all__ = ["Chart", "Charts", "Geometry", "Lattice"]
+__all__ = ["Chart", "Charts", "Geometry", "Lattice", "Linked"]
 
 
 @jax.tree_util.register_dataclass
@@ -58,6 +59,10 @@ class Geometry:
         """Flat points, with any leading axes, as the user sees them."""
         return self.space._unravel(x)
 
+    def directions(self, v: Any) -> PyTree:
+        """Flat displacements, likewise. Where a point has a link, they are in its coordinates."""
+        return self.space._directions(v)
+
     def count(self, points: PyTree) -> int:
         """The length of a user's batch."""
         return self.space._count(points)
@@ -71,15 +76,19 @@ class Geometry:
         return self.space._project(x)
 
     def contains(self, x: Array, slack: float = 0.0) -> Array:
-        """Whether a point lies in the space, give or take `slack` of its units."""
+        """Whether a point lies in the region, give or take `slack` of its units."""
         return self.space._contains(x, slack)
 
+    def admits(self, x: Array, slack: float = 0.0) -> Array:
+        """Whether a point lies in the space, likewise."""
+        return self.space._admits(x, slack)
+
     def sample(self, key: Array) -> Array:
-        """A uniform point."""
+        """A uniform point of the region."""
         return self.space._sample(key)
 
     def log_size(self) -> float:
-        """The log of the space's volume, or of its number of states."""
+        """The log of the region's volume, or of the number of states."""
         return self.space._log_size()
 
     # The metric. These serve NumPy batches as well as traced points.
@@ -120,10 +129,30 @@ class Geometry:
         return self.space._angles()
 
     def ranges(self) -> tuple[np.ndarray, np.ndarray] | None:
-        """The low and the high corner, if the space is a box or a torus."""
+        """The low and the high corner, if the region is a box or a torus."""
         if not isinstance(self.space, Box | Torus):
             return None
         return self.space._origin, self.space._high
+
+    # An unbounded space. Arrays have a row for the low side and one for the high side.
+
+    @property
+    def unbounded(self) -> bool:
+        """Whether any side is open."""
+        return bool(self.open_sides().any())
+
+    def open_sides(self) -> np.ndarray:
+        """Where the space goes on beyond its region."""
+        return self.space._open_sides()
+
+    def corners(self) -> np.ndarray:
+        """Of the region. They are zero for coordinates without an open side."""
+        return self.space._corners()
+
+    def within(self, corners: np.ndarray) -> "Geometry":
+        """With a region that reaches to these corners on its open sides, as far as it may."""
+        wanted = np.where(self.open_sides(), corners, self.corners())
+        return Geometry(self.space._within(np.clip(wanted, *self.space._limits())))
 
     # A discrete space.
 

@@ -7,6 +7,8 @@ from sklearn.metrics import log_loss
 
 import jaxelm
 from jaxelm import models
+from jaxelm.engine.local import polishing
+from jaxelm.engine.local.interface import FAILED
 from reference.cases import dense_top, explore
 
 RNG = np.random.default_rng(0)
@@ -94,9 +96,48 @@ def test_equivalent_networks_are_one_minimum():
     assert jaxelm.locate(problem, found, images).tolist() == list(range(len(found)))
 
 
+def test_a_deep_relu_network_is_aligned_by_renumbering_alone():
+    problem = models.neural_network(INPUTS, INPUTS[:, 0], (4, 3), activation="relu")
+    rng = np.random.default_rng(0)
+    layers = [
+        {name: rng.normal(size=s) / 2 for name, s in one.items()} for one in problem.space.shape
+    ]
+    x = INPUTS
+    for k, layer in enumerate(layers):
+        x = (np.maximum(x, 0) if k else x) @ layer["weights"] + layer["biases"]
+    np.testing.assert_allclose(models.network_outputs(layers, INPUTS, activation="relu"), x)
+
+    image = [dict(layer) for layer in layers]
+    for k, order in enumerate(([2, 0, 3, 1], [1, 2, 0])):
+        image[k] = {name: part[..., order] for name, part in image[k].items()}
+        image[k + 1]["weights"] = image[k + 1]["weights"][order]
+    route = jaxelm.connect(problem, layers, image)
+    decay = 0.05 * sum(np.sum(part**2) for layer in layers for part in layer.values())
+    np.testing.assert_allclose(route.energies, np.sum((x[:, 0] - INPUTS[:, 0]) ** 2) / 2 + decay)
+    assert np.ptp(route.points[1]["weights"], axis=0).max() == 0
+
+
+def test_ends_that_are_no_minima_are_listed_as_unverified(monkeypatch, tmp_path):
+    polish = polishing.polish
+
+    def failing(*arguments):
+        minima, site = polish(*arguments)
+        return minima._replace(shape=0 * minima.shape + FAILED), site
+
+    monkeypatch.setattr(polishing, "polish", failing)
+    explore(models.camel()).save(tmp_path / "map.npz")
+    found = jaxelm.load(tmp_path / "map.npz")
+    assert not found.converged
+    assert not found.verified(0, 0)
+    assert "unverified" in str(found).splitlines()[0]
+    assert found.energies[0] == pytest.approx(-1.031628, abs=1e-5)
+    assert found.plot()
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
+        ({"activation": "step"}, "activation must be"),
         ({"targets": np.zeros(3)}, "30 rows and targets has 3"),
         ({"weight_decay": 0}, "must be positive"),
         ({"loss": "cross-entropy"}, "Number the classes"),

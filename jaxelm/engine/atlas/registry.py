@@ -166,7 +166,10 @@ class Registry:
         local, program = self.local, self.local.program
         x = program.reference[None]
         marks = [*program.evaluate(x, work=0), *self.shadow.sketch(program.fingerprint(x))[0]]
-        return rules.as_stored(local.rule) | {"window": local.window, "marks": [*map(float, marks)]}
+        kept: dict[str, Any] = {"window": local.window, "marks": [*map(float, marks)]}
+        if local.geometry.unbounded:
+            kept["region"] = local.geometry.corners().tolist()
+        return rules.as_stored(local.rule) | kept
 
     def _eligible(self, ends: Ends) -> np.ndarray:
         finished = np.isfinite(ends.energy) & (ends.status != RUNNING)

@@ -6,6 +6,7 @@ from jaxelm.engine.local import plateaus, states
 from jaxelm.engine.local.descents import Ends
 from jaxelm.engine.local.interface import Known, Local, Minima
 from jaxelm.kernels import batches
+from jaxelm.landscape.internal import Network
 
 _GLANCE = 8
 """States of a line that are looked at first, since most lines plainly rise."""
@@ -61,6 +62,18 @@ class Discrete(Local):
     def lowered(self, line: np.ndarray, barrier: float) -> tuple[np.ndarray, float]:
         """A barrier here is the top of just such a path."""
         return self.filled(line), barrier
+
+    def with_tops(self, network: Network) -> Network:
+        """Most tops are waypoints. The others lie on the way between two."""
+        if not len(network.ends):
+            return network
+        energy = self.program.evaluate(network.waypoints)
+        edge = np.repeat(np.arange(len(network.ends)), np.diff(network.offsets))
+        highest = np.lexsort((energy, edge))[network.offsets[1:] - 1]
+        tops = network.waypoints[highest]
+        for k in np.flatnonzero(energy[highest] < network.heights - self.window).tolist():
+            tops[k] = self.top_of(network.route(k))[0]
+        return network._replace(tops=tops)
 
     def saddle_in(self, route: np.ndarray) -> None:
         """There are no saddles."""

@@ -11,6 +11,7 @@ from jaxelm.engine.local import rules
 from jaxelm.engine.local.descents import Descender, Ends
 from jaxelm.engine.runtime.program import Program
 from jaxelm.kernels.descent import BLOCKED, Rule
+from jaxelm.landscape.internal import Network
 
 FAILED = -1
 """In place of a minimum's shape: the point is none."""
@@ -81,6 +82,10 @@ class Local(abc.ABC):
     def walled(self, ends: Ends) -> np.ndarray:
         """Whether a wall stopped each descent."""
         return ends.status == BLOCKED
+
+    def with_tops(self, network: Network) -> Network:
+        """A network that names the top of each pass, if its routes do not."""
+        return network
 
     @property
     @abc.abstractmethod

@@ -58,6 +58,13 @@ def segment_tops(local: Local, a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray
     return tops, shares
 
 
+def scanned(
+    program: Program, a: np.ndarray, b: np.ndarray, count: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """As `segment_tops`, from so many evenly spaced points on each segment."""
+    return _scan(program, a, b - a, np.full(len(a), count), np.full(len(a), 1e-6))
+
+
 def polyline_tops(local: Local, lines: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The highest energy on each polyline, and three points: its top, one ahead, one behind."""
     a, b = (part.reshape(-1, lines.shape[-1]) for part in (lines[:, :-1], lines[:, 1:]))

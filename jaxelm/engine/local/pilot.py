@@ -7,13 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxelm.engine.local import Local, conditioning, local_for, ridges, wells
+from jaxelm.engine.local import Local, conditioning, local_for, ridges, stationary, wells
 from jaxelm.engine.local.descents import Descender, Ends
 from jaxelm.engine.local.rules import NO_METRIC, limited, make_rule, spread
 from jaxelm.engine.runtime.program import Program
 from jaxelm.engine.runtime.rows import put, take
 from jaxelm.kernels.descent import CAPPED, CONVERGED, RUNNING, STALLED, Rule
 from jaxelm.problem import flat_batch
+from jaxelm.spaces.geometry import Geometry
 
 _DESCENTS = (8, 128)
 """Limits on the number of descents."""
@@ -45,6 +46,10 @@ _DISTINCT = 1e-6
 """In depths of a well: minima that differ by less are level."""
 _CLIFF = 1e4
 """A gap of this factor between sampled energies is a wall. What lies above it is not typical."""
+_DEAR_STEP, _LEAST_POLISHING = 5e7, 4.0
+"""In array elements, and in seconds."""
+_OFF_CENTRE = 1e-3
+"""The share of the way from an unbounded space's centre to a generic point."""
 
 
 class Pilot(NamedTuple):
@@ -63,12 +68,13 @@ class Pilot(NamedTuple):
     """Where they descend to."""
 
 
-def survey(program: Program, seconds: float = np.inf) -> Pilot:
+def survey(program: Program, seconds: float = np.inf, starts: np.ndarray | None = None) -> Pilot:
     """Sample the space, descend from a few points, and derive the descent's tolerances.
 
-    Descents that take more than so many `seconds` in all stay where they have got to.
+    Descents that take more than so many `seconds` in all stay where they have got to. `starts` of
+    finite energy take the place of the sample.
     """
-    starts, sampled = _starts(program)
+    starts, sampled = _starts(program) if starts is None else (starts, np.zeros(0))
     energies = program.evaluate(starts)
     descender = Descender(program)
     descender.prepare(make_rule(1, 1, 0)).ready()
@@ -83,6 +89,17 @@ def survey(program: Program, seconds: float = np.inf) -> Pilot:
         seconds = deadline - program.clock.elapsed
         return ends
 
+    finishing = polishing_time(program, seconds)
+
+    def finish(local: Local, ends: Ends, rows: np.ndarray) -> None:
+        nonlocal finishing
+        allowed, finishing = finishing, 0.0
+        if np.isfinite(allowed):
+            stationary.prepare(local).ready()
+        with program.clock.at_most(allowed):
+            put(ends, rows, local.finish(take(ends, rows)))
+            finishing = allowed
+
     # Bounds and walls can dwarf the landscape, so every scale is taken from the wells themselves.
     ends = Ends(starts.copy(), energies.copy(), np.full(len(starts), RUNNING))
     size = abs(energies.min()) or _spread(energies)
@@ -93,7 +110,7 @@ def survey(program: Program, seconds: float = np.inf) -> Pilot:
         local = local_for(program, rule)
         ends = descend(rule, ends, _GLANCE)
         low = _lowest(ends.energy, count)
-        put(ends, low, local.finish(take(ends, low)))
+        finish(local, ends, low)
         former, size = size, abs(ends.energy.min()) or size
         arrived = ends.status[np.argmin(ends.energy)] == CONVERGED
         factor = _SETTLED if arrived or seconds <= 0 else _STUCK
@@ -102,7 +119,7 @@ def survey(program: Program, seconds: float = np.inf) -> Pilot:
         if not arrived:
             metric = conditioning.on_slopes(local, ends.x[low])
     finest = local_for(program, make_rule(_EXACT * size, size, program.epsilon, _FINEST))
-    put(ends, low, finest.finish(take(ends, low)))
+    finish(finest, ends, low)
     found = wells.measure(finest, ends.x[low[_lowest(ends.energy[low], count)]])
     if CAPPED in ends.status:  # Ends on a slope show no ridges between the minima below them.
         ends = descend(rule._replace(metric=found.metric), ends, _PATIENCE)
@@ -122,6 +139,13 @@ def survey(program: Program, seconds: float = np.inf) -> Pilot:
     rule = fitted(ends)
     typical = _typical(sampled, base - spread(rule))
     return Pilot(rule, spread(rule), typical, starts, energies, ends)
+
+
+def polishing_time(program: Program, seconds: float) -> float:
+    """For a first minimum, given a share of a run's time. Only where a step of Newton's method is
+    dear is there a limit, so that other results do not depend on the clock."""
+    dear = stationary.newton_work(program) * program.hooks.cost > _DEAR_STEP
+    return max(seconds, _LEAST_POLISHING) if dear and not program.geometry.discrete else np.inf
 
 
 def _lowest(energies: np.ndarray, count: int) -> np.ndarray:
@@ -174,14 +198,21 @@ def _typical(energies: np.ndarray, floor: float) -> float:
     return float(lower[np.argmax(np.append(rises[1:] / _CLIFF > rises[:-1], True))])
 
 
-def _starts(program: Program) -> tuple[np.ndarray, np.ndarray]:
-    """The problem's given starts and some drawn ones; and the finite energies of uniform points."""
-    problem = program.problem
-    rng = np.random.default_rng(1)
-    starts = program.reference[None][:0]
+def given_starts(program: Program) -> np.ndarray:
+    """The problem's batch of starts, and an unbounded space's centre; if finite in energy."""
+    problem, starts = program.problem, program.reference[None][:0]
     if problem.starts is not None and not callable(problem.starts):
         starts = program.confined(flat_batch(problem.space, problem.starts), "starts")
-        starts = starts[np.isfinite(program.evaluate(starts))]
+    if (given := Geometry(problem.space)).unbounded:
+        centre = np.where(given.open_sides()[1], given.corners().mean(axis=0), program.reference)
+        starts = np.vstack([starts, centre + _OFF_CENTRE * (program.reference - centre)])
+    return starts[np.isfinite(program.evaluate(starts))] if len(starts) else starts
+
+
+def _starts(program: Program) -> tuple[np.ndarray, np.ndarray]:
+    """The problem's given starts and some drawn ones; and the finite energies of uniform points."""
+    rng = np.random.default_rng(1)
+    starts = given_starts(program)
     wanted = len(starts) + int(np.clip(program.lanes, *_DESCENTS))
     tried = 0
     sampled = []

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxelm.engine.local.interface import Local
-from jaxelm.engine.runtime.program import Program
+from jaxelm.engine.runtime.program import Code, Program
 from jaxelm.engine.runtime.rows import put, take
 from jaxelm.engine.runtime.sizes import power_of_two
 from jaxelm.kernels import batches, newton
@@ -48,17 +48,18 @@ def newton_work(program: Program) -> int:
     return 4 + 3 * min(program.geometry.dim, _PRODUCTS)
 
 
-def prepare(local: Local) -> None:
-    """Begin to compile Newton's step, and the changes of chart."""
+def prepare(local: Local) -> Code:
+    """Begin to compile Newton's step, which is returned, and the changes of chart."""
     program = local.program
     x = program.reference[None]
     u = np.empty((1, local.geometry.dim))
     shared = (local.plain_rule, np.bool_(False))
-    program.prepare(
+    step = program.prepare(
         newton.step, Search(x, u, np.empty(1)), shared=shared, lanes=newton_lanes(program)
     )
     program.prepare(batches.place, u, lanes=program.wide_lanes)
     program.prepare(batches.coordinates, x)
+    return step
 
 
 def coordinates(program: Program, x: np.ndarray) -> np.ndarray:

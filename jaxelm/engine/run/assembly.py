@@ -5,10 +5,11 @@ import dataclasses
 import numpy as np
 
 from jaxelm.engine.atlas import Atlas
-from jaxelm.engine.run import wording
+from jaxelm.engine.run import regions, wording
+from jaxelm.engine.run.judge import Obstacle, Verdict
 from jaxelm.engine.run.state import RunState, Stop
 from jaxelm.landscape import Landscape, Report
-from jaxelm.landscape.internal import Census, Record, Thermal, Trace, judged, unseen_share
+from jaxelm.landscape.internal import Census, Network, Record, Thermal, Trace, judged, unseen_share
 
 _SAMPLE_ENTRIES = 2**16
 """Coordinates of the visited points that a map keeps."""
@@ -23,9 +24,12 @@ def record(
     temperature: float,
 ) -> Record:
     """The map so far, without notes. If no minimum is low enough, it lists the lowest."""
-    verdict, effort, history = state.schedule.verdict, state.explorer.effort, state.history
-    assert verdict is not None
+    effort, history = state.explorer.effort, state.history
     network, number = atlas.passes.network(), atlas.passes.numbering()
+    verdict = _verdict(state, atlas, network)
+    region = state.region
+    if region is not None and thermal is not None:
+        thermal = thermal._replace(hottest=min(thermal.hottest, region.critical))
     listed = np.union1d(number[atlas.listed()], [0])
     owner = np.full(len(network.energies), -1)
     owner[listed] = listed
@@ -66,7 +70,24 @@ def record(
         max_energy=atlas.max_energy,
         cutoff=atlas.cutoff(),
         thermal=thermal and thermal.relabel(number),
+        critical=np.inf if region is None else region.critical,
+        finite_volume=region is None or region.encloses,
     )
+
+
+def _verdict(state: RunState, atlas: Atlas, network: Network) -> Verdict:
+    """The judge's, for no minimum above the lowest that the region's edge puts in doubt."""
+    verdict = state.schedule.verdict
+    assert verdict is not None
+    if state.region is None:
+        return verdict
+    energies = network.energies
+    doubted = regions.doubted(atlas.local.geometry, network).any(axis=(1, 2))
+    limit = energies[doubted].min(initial=state.region.beyond) - atlas.local.window
+    sure = int(np.sum(energies < limit))
+    if limit > atlas.cutoff() or np.isinf(limit) or verdict.vouched < sure:
+        return verdict
+    return verdict._replace(vouched=sure, whole=False, obstacle=Obstacle.EDGE)
 
 
 def described(
@@ -78,7 +99,11 @@ def described(
             f"No minimum was found below max_energy={atlas.max_energy:g}; the lowest is at "
             f"{record.network.energies[0]:.7g}. Raise max_energy."
         )
-    assert state.schedule.verdict is not None
-    notes = wording.describe(state.schedule.verdict, stop, Landscape(record), atlas, creeping)
-    record = record._replace(report=dataclasses.replace(record.report, notes=notes))
+    verdict = _verdict(state, atlas, record.network)
+    notes = wording.describe(verdict, stop, Landscape(record), atlas, creeping)
+    with atlas.local.program.clock.allowing():
+        network = atlas.local.with_tops(record.network)
+    record = record._replace(
+        network=network, report=dataclasses.replace(record.report, notes=notes)
+    )
     return Landscape(judged(record, wording.LONGER if weigh else wording.NOT_WEIGHED))

@@ -23,6 +23,7 @@ from jaxelm.engine.runtime.clock import Clock
 from jaxelm.engine.runtime.program import Program
 from jaxelm.landscape.internal import check_target, open_archive, write_archive
 from jaxelm.problem import HOOKS
+from jaxelm.spaces.geometry import Geometry
 
 FORMAT, VERSION = "jaxelm checkpoint", 3
 _LONGEST_WAIT = 60.0
@@ -130,7 +131,7 @@ class Checkpoint:
 
 def identity(program: Program) -> Identity:
     """Of a program's problem."""
-    hooks, geometry = program.hooks, program.geometry
+    hooks, geometry = program.hooks, Geometry(program.problem.space)
     names = [name for name in (*HOOKS, "starts") if getattr(hooks, name)]
     bounds = [np.ravel(leaf)[:_COMPARED_BOUNDS] for leaf in jax.tree.leaves(geometry)]
     described = json.dumps([geometry.layout(), names, len(hooks.proposals)])

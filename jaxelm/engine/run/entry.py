@@ -3,11 +3,13 @@
 import contextlib
 import math
 import os
+import warnings
 from typing import Any
 
 import jax
 
 from jaxelm.arguments import checked_temperature, whole_number
+from jaxelm.engine.run import unverified
 from jaxelm.engine.run.checkpoint import Checkpoint
 from jaxelm.engine.run.epochs import OnEpoch
 from jaxelm.engine.run.progress import showing_progress
@@ -15,6 +17,7 @@ from jaxelm.engine.run.schedule import Run
 from jaxelm.engine.run.settings import Budget, Settings
 from jaxelm.engine.runtime.clock import Clock
 from jaxelm.landscape import Landscape
+from jaxelm.landscape.internal import is_infinite, view
 from jaxelm.problem import Problem
 
 DEFAULT_PATIENCE, DEFAULT_LIMIT = 20.0, 60.0
@@ -110,9 +113,36 @@ def observe(problem: Problem, on_epoch: OnEpoch | None, **options: Any) -> Lands
         clock.catching_interrupts(),
         jax.enable_x64(True),
     ):
-        return Run(problem, settings, budget, clock, file, options["start_from"]).go(
-            on_epoch or show
+        landscape = _go(
+            problem, settings, budget, clock, file, options["start_from"], on_epoch or show
         )
+    if is_infinite(landscape.temperature, view(landscape).record.critical):
+        warnings.warn(landscape.report.notes[-1], stacklevel=3)
+    return landscape
+
+
+def _go(
+    problem: Problem,
+    settings: Settings,
+    budget: Budget,
+    clock: Clock,
+    file: Checkpoint | None,
+    earlier: Landscape | None,
+    on_epoch: OnEpoch,
+) -> Landscape:
+    """One run, and another for each time that its map outgrows the region."""
+    region = None
+    while True:
+        try:
+            run = Run(problem, settings, budget, clock, file, earlier, region)
+        except unverified.NoMinimum as failure:
+            atlas, ends = failure.args
+            return unverified.lowest_ends(atlas, ends, budget.temperature)
+        earlier = run.go(on_epoch)
+        if (region := run.wider) is None:
+            return earlier
+        steps = budget.steps - earlier.report.steps
+        budget = budget._replace(steps=steps, widenings=budget.widenings - 1)
 
 
 def _settings(

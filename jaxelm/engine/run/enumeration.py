@@ -55,7 +55,7 @@ def exact(problem: Problem, *, temperature: float = 1.0) -> Landscape:
         x = x[np.isfinite(program.evaluate(x))]
         energy, nodes = _map_states(atlas, x)
         signature = atlas.registry.signature()
-    network = atlas.passes.network()
+        network = atlas.local.with_tops(atlas.passes.network())
 
     notes = [f"Exact: all {count:,} states were visited."]
     if nonfinite := count - len(nodes):

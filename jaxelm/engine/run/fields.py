@@ -38,6 +38,7 @@ _CHAINS = """x=place.x energy=place.energy node=place.node slot=place.slot group
 FIELDS = {
     **_group("problem", "identity", "described bounds"),
     **_group("settings", "settings", "seed chains max_minima max_energy precision"),
+    **_group("region", "region", "corners beyond critical encloses"),
     **_group("descent", "pilot.rule", "tolerance noise cap limit zoom roof metric"),
     **_group("pilot", "pilot", "scale typical starts energies"),
     **_group("pilot_ends", "pilot.ends", "x energy status"),

@@ -42,6 +42,7 @@ class Obstacle(enum.Enum):
     FLATNESS = "flatness"
     MIXING = "mixing"
     HALVES = "halves"
+    EDGE = "edge"
 
 
 _MENDABLE = (Obstacle.NEW, Obstacle.RARE, Obstacle.UNREFINED, Obstacle.FALLING, Obstacle.OPEN)

@@ -5,8 +5,10 @@ import numpy as np
 from jaxelm.engine.atlas import Atlas, AtlasState
 from jaxelm.engine.barriers import refiner_for
 from jaxelm.engine.local import hooks, local_for
-from jaxelm.engine.local.pilot import Pilot, survey
+from jaxelm.engine.local.pilot import Pilot, polishing_time, survey
 from jaxelm.engine.local.rules import make_rule
+from jaxelm.engine.run import regions
+from jaxelm.engine.run.regions import Region
 from jaxelm.engine.run.settings import Settings
 from jaxelm.engine.runtime import limits
 from jaxelm.engine.runtime.program import Program
@@ -15,6 +17,8 @@ from jaxelm.engine.sampling import WangLandau
 from jaxelm.engine.sampling.tables import most_listed
 from jaxelm.kernels import batches
 from jaxelm.kernels.descent import CAPPED, RUNNING, Rule
+from jaxelm.landscape import Landscape
+from jaxelm.landscape.internal import view
 
 _CHAIN_POINTS, _CHAIN_BYTES = 12, 600
 """What a chain takes, with the copies of it that a checkpoint makes."""
@@ -24,6 +28,8 @@ _UNLISTED = 1000
 """Beyond twice the listed minima, so many more are kept, since low paths may lead through them."""
 _PILOT_SHARE, _PILOT_SECONDS = 0.25, 2.0
 """The pilot's descents get this share of the time that is left, and at least so long."""
+_REGION_SHARE = 0.04
+"""Of the time, for each step of fitting a region."""
 
 
 def require_memory(program: Program, settings: Settings) -> None:
@@ -65,15 +71,33 @@ def compile_ahead(program: Program, settings: Settings, rounds: bool) -> None:
         refiner_for(local, 1.0).prepare()
 
 
+def enter_region(
+    program: Program, settings: Settings, known: Region | None, earlier: Landscape | None
+) -> Region | None:
+    """Move the program to the region of an unbounded space: a known one, or else one that is fitted
+    and holds an earlier map's."""
+    if not program.geometry.unbounded:
+        return None
+    region = known
+    if region is None:
+        seconds = max(_REGION_SHARE * program.clock.seconds, _PILOT_SECONDS)
+        region = regions.fit(program, settings.max_energy, seconds)
+        if earlier is not None and "region" in (descent := view(earlier).record.descent):
+            both = regions.holding(program.geometry, np.array(descent["region"]))
+            region = region._replace(corners=both.corners())
+    program.move_to(program.geometry.within(region.corners))
+    return region
+
+
 def first_look(program: Program, settings: Settings) -> tuple[Pilot, Atlas]:
-    """The pilot, and an atlas of its minima. One minimum is found however short the time is."""
+    """The pilot, and an atlas of its minima. It tries for one however short the time is."""
     clock = program.clock
     seconds = max(_PILOT_SHARE * clock.left, _PILOT_SECONDS)
     with clock.allowing():
         pilot = survey(program, seconds)
         atlas = open_atlas(program, settings, pilot.rule)
         hooks.check(atlas.local, pilot)
-    registry = atlas.registry
+    registry, giving_up = atlas.registry, clock.elapsed + polishing_time(program, seconds)
     ends = take(pilot.ends, np.argsort(pilot.ends.energy, kind="stable"))
     # Newton's method finishes the descents that there was no time for.
     ends = ends._replace(status=np.where(ends.status == RUNNING, CAPPED, ends.status))
@@ -82,14 +106,6 @@ def first_look(program: Program, settings: Settings) -> tuple[Pilot, Atlas]:
             with clock.overtime():
                 registry.identify(take(ends, slice(rows.start, None)))
             break
-        with clock.allowing():
+        with clock.at_most(giving_up - clock.elapsed):
             registry.identify(take(ends, rows))
-    if not len(registry.ranked):
-        raise ValueError(
-            f"None of {len(pilot.starts)} descents reached a minimum; the lowest ended at "
-            f"energy {pilot.ends.energy.min():.7g}. The energy may fall without limit, or "
-            "towards a place where it jumps or is not finite: bound the space short of that, "
-            "or use a penalty that grows smoothly. If it does neither, its valleys were too long "
-            "to follow: narrow the bounds, rescale the parameters, or raise max_time."
-        )
     return pilot, atlas

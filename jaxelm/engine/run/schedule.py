@@ -6,11 +6,20 @@ import time
 import numpy as np
 
 from jaxelm.engine.barriers import refiner_for
-from jaxelm.engine.run import assembly, checkpoint, preparation, sequel, weighing
+from jaxelm.engine.run import (
+    assembly,
+    checkpoint,
+    preparation,
+    regions,
+    sequel,
+    unverified,
+    weighing,
+)
 from jaxelm.engine.run.checkpoint import Checkpoint
 from jaxelm.engine.run.epochs import Decision, Epoch, OnEpoch
 from jaxelm.engine.run.evidence import History, gather
 from jaxelm.engine.run.judge import Obstacle, judge
+from jaxelm.engine.run.regions import Region
 from jaxelm.engine.run.settings import Budget, Settings
 from jaxelm.engine.run.state import RunState, Schedule, Stop
 from jaxelm.engine.runtime import processes
@@ -19,7 +28,7 @@ from jaxelm.engine.runtime.program import Program
 from jaxelm.engine.sampling import Reweighting
 from jaxelm.engine.sampling.interface import Reach
 from jaxelm.landscape import Landscape
-from jaxelm.landscape.internal import blind_descents
+from jaxelm.landscape.internal import blind_descents, is_infinite
 from jaxelm.problem import Problem
 
 _EPOCH_GROWTH = 1.42
@@ -55,18 +64,22 @@ class Run:
         clock: Clock,
         file: Checkpoint | None,
         earlier: Landscape | None = None,
+        region: Region | None = None,
     ) -> None:
+        """With a `region`, it goes on from an `earlier` run of the same call, not from the file."""
         self._budget = budget
         self._clock = clock
         self._file = file
         self._round_seconds = 0.0
         self._decision: Decision | None = None
+        self.wider: Region | None = None
+        """Where to go on, if the run has ended for that."""
         clock.reserve = _NEGLIGIBLE * clock.seconds if np.isfinite(clock.seconds) else 0.0
         with clock.allowing():
             self._program = program = Program(problem, clock, settings.float32)
             program.layout = program.lay_out(settings.chains)
             preparation.require_memory(program, settings)
-            stored = file.read(program, settings) if file else None
+            stored = file.read(program, settings) if file and region is None else None
             seed = settings.seed
             if earlier is not None:
                 sequel.check(program, earlier)
@@ -75,8 +88,12 @@ class Run:
             preparation.compile_ahead(
                 program, settings, budget.steps - taken >= program.layout.turn
             )
+            known = stored.region if stored else region
+            region = preparation.enter_region(program, settings, known, earlier)
         if stored is None:
             pilot, self._atlas = preparation.first_look(program, settings)
+            if not len(self._atlas.registry.ranked):
+                raise unverified.NoMinimum(self._atlas, pilot.ends)
         else:
             pilot = stored.pilot
             self._atlas = preparation.open_atlas(program, settings, pilot.rule, stored.atlas)
@@ -94,6 +111,7 @@ class Run:
                 refiner=self._refiner.begin(self._atlas, seed),
                 history=History.empty(),
                 schedule=Schedule(),
+                region=region,
             )
             if earlier is not None and stored is None:
                 sequel.take_over(self._state, self._atlas, earlier)
@@ -101,13 +119,15 @@ class Run:
             self._explorer.resume(stored.explorer)
             program.meter.wasted = stored.schedule.wasted
         self._earlier = self._state.schedule.seconds
+        if region is not None and is_infinite(budget.temperature, region.critical):
+            self._budget = budget = budget._replace(weigh=False)
         self._weighing = weighing.Weighing(self._atlas, budget, seed, self._state.explorer.effort)
 
     def go(self, on_epoch: OnEpoch) -> Landscape:
         """Work until done."""
         stop = self._search(on_epoch)
         self._save(always=True)
-        while self._decision is not Decision.STOP and self._weigh(stop, on_epoch):
+        while not self._ended(stop) and self._weigh(stop, on_epoch):
             steps = self._state.explorer.effort.steps
             stop = self._search(on_epoch)
             # Only a search is stored, so that a run resumes as if it had never been weighed.
@@ -116,6 +136,21 @@ class Run:
         if self._clock.interrupted and self._budget.weigh:
             stop = Stop.INTERRUPTED
         return self._landscape(stop)
+
+    def _wider_region(self) -> Region | None:
+        """The region for another run, if this one's map meets the edge and there is time."""
+        region, geometry, clock = self._state.region, self._program.geometry, self._clock
+        spare = self._budget.widenings and self._has_steps() and clock.left > clock.elapsed / 2
+        if region is None or not spare:
+            return None
+        network = self._atlas.passes.network()
+        wanted = network.energies < min(region.beyond, self._atlas.cutoff())
+        sides = np.any(regions.doubted(geometry, network)[wanted], axis=0)
+        corners = regions.widened(geometry, sides).corners()
+        return region._replace(corners=corners) if (corners != region.corners).any() else None
+
+    def _ended(self, stop: Stop) -> bool:
+        return self._decision is Decision.STOP or stop is Stop.OUTGROWN
 
     def _search(self, on_epoch: OnEpoch) -> Stop:
         """Epochs, until there is a reason to stop."""
@@ -228,6 +263,8 @@ class Run:
         schedule.mass_was_precise = small
         if not mass:
             return False
+        if state.region is not None and not state.region.encloses:
+            return True
         volume = cells.volume(count, state.settings.max_energy, uniform)
         return weighing.variation(volume.error[volume.share > 0]) <= _VOLUME_ERROR
 
@@ -240,6 +277,9 @@ class Run:
         whole = verdict.whole and (verdict.proof or self._searched())
         settled = clock.elapsed > self._budget.patience and (whole or tail)
         free = decision is None and self._budget.stop_early
+        if decision is not Decision.STOP and (wider := self._wider_region()) is not None:
+            self.wider = wider
+            return Stop.OUTGROWN
         if decision is Decision.STOP or (free and schedule.finished):
             return Stop.FINISHED
         if free and settled:

@@ -31,3 +31,5 @@ class Budget(NamedTuple):
     """Seconds after which a converged low part is enough."""
     stop_early: bool = True
     weigh: bool = True
+    widenings: int = 2
+    """How often the search may begin again in a wider region."""

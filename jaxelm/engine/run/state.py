@@ -11,6 +11,7 @@ from jaxelm.engine.barriers import RefinerState
 from jaxelm.engine.local.pilot import Pilot
 from jaxelm.engine.run.evidence import History
 from jaxelm.engine.run.judge import Verdict
+from jaxelm.engine.run.regions import Region
 from jaxelm.engine.run.settings import Settings
 from jaxelm.engine.sampling.census import CensusState
 from jaxelm.engine.sampling.planning import WangLandauState
@@ -34,6 +35,8 @@ class Stop(enum.Enum):
     """The budget ran out on a converged map."""
     BUDGET = enum.auto()
     INTERRUPTED = enum.auto()
+    OUTGROWN = enum.auto()
+    """The map has met the edge of its region, and another run is to go on in a wider one."""
 
 
 @dataclasses.dataclass
@@ -66,3 +69,5 @@ class RunState:
     refiner: RefinerState
     history: History
     schedule: Schedule
+    region: Region | None = None
+    """Of an unbounded space."""

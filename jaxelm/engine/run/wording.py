@@ -34,6 +34,7 @@ _OBSTACLES = {
     Obstacle.FLATNESS: "the chains do not yet visit the basins and levels evenly.",
     Obstacle.MIXING: "the groups of chains still differ in where they go.",
     Obstacle.HALVES: "the two halves of the chains found different maps.",
+    Obstacle.EDGE: "minima or passes lie at or beyond the edge of the region that was searched.",
 }
 
 
@@ -63,6 +64,8 @@ def describe(
 
 def _remedy(obstacle: Obstacle, atlas: Atlas) -> str:
     """For an obstacle that more time would not remove."""
+    if obstacle is Obstacle.EDGE:
+        return "The energy may level off towards infinity. If not, give the space a larger scale."
     if obstacle is Obstacle.CROWDED:
         return "Raise max_minima."
     if obstacle is Obstacle.LOST and atlas.registry.state.blocked:

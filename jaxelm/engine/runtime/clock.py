@@ -100,6 +100,12 @@ class Clock:
             self.withheld = outer
 
     @contextlib.contextmanager
+    def at_most(self, seconds: float) -> Iterator[None]:
+        """Allow so many seconds from now, and end the block in silence when they are spent."""
+        with self.allowing(seconds), contextlib.suppress(OutOfTime):
+            yield
+
+    @contextlib.contextmanager
     def overtime(self) -> Iterator[None]:
         """Allow a little more than the time, for the work that a map can least do without.
 
@@ -108,7 +114,7 @@ class Clock:
         """
         left = max(self.left, 0)
         extra = min(_OVERTIME * (self.elapsed + left), _LONGEST_OVERTIME)
-        with self.allowing(left + extra), contextlib.suppress(OutOfTime):
+        with self.at_most(left + extra):
             yield
 
     @contextlib.contextmanager

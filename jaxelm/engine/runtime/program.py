@@ -107,6 +107,13 @@ class Program:
         drawn = self.draw(np.random.default_rng(0), _MEAN_OF if self.hooks.zero_modes else 1)[0]
         self._set_reference(drawn.mean(axis=0) if self.hooks.zero_modes else drawn[0])
 
+    def move_to(self, geometry: Geometry) -> None:
+        """Search another region of the space. No code is compiled again, but whatever holds the
+        old geometry or a `Code` must be made anew."""
+        self.geometry = geometry
+        self._parts = (geometry, self.problem.data)
+        self._placed = {}
+
     def lay_out(self, chains: int | None) -> sizes.Layout:
         """A layout for about so many chains."""
         return sizes.lay_out(chains, self.lanes, self.hooks.cost, self.devices)

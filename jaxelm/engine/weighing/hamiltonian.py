@@ -17,6 +17,8 @@ from jaxelm.kernels.tempering import Phase, Potential, leapfrog
 
 _TRAJECTORY = 1.5
 """In a frame's deviations. A quarter of a Gaussian's period forgets the start."""
+_UNIFORM_DEVIATION = 2.0
+"""In the free chart. A frame for the whole space is not fitted, and mass may be this wide."""
 _LEAPFROGS = (3, 24)
 _JITTER = (-0.9, 0.35)
 """Limits on the log of a chain's step over its rung's. That serves narrow and wide places."""
@@ -35,6 +37,7 @@ class Hamiltonian:
         """`leapfrogs` in each move; by default they follow the length of the steps."""
         self.program = program
         self.width = moves.width_for(program)
+        self.whole = False
         self.uniform = False
         self.angles = program.geometry.angles()
         self.frames: list[Frame] = []
@@ -157,16 +160,15 @@ class Hamiltonian:
 
     @property
     def _mirrored(self) -> bool:
-        return self.program.hooks.symmetry is not None and not self.uniform
+        return self.program.hooks.symmetry is not None and not self.whole
 
     def _nudged(self, x: np.ndarray) -> np.ndarray:
         """Every space is convex, so any other point lies inwards."""
         return x + _NUDGE * (self.program.reference - x)
 
     def _leapfrogs(self, rungs: Rungs) -> int:
-        if self.uniform:
-            return _LEAPFROGS[1]
-        return int(np.clip(np.ceil(_TRAJECTORY / np.median(rungs.step)), *_LEAPFROGS))
+        length = _TRAJECTORY * (_UNIFORM_DEVIATION if self.whole else 1)
+        return int(np.clip(np.ceil(length / np.median(rungs.step)), *_LEAPFROGS))
 
     def _integrate(
         self, count: int, potential: Potential, start: Phase, step: np.ndarray

@@ -139,6 +139,7 @@ def begin(
     energy = mover.program.evaluate(starts.cold) if len(starts.cold) else np.zeros(0)
     if mover.uniform:
         hot = hot[:0]
+    if mover.whole:
         rise = np.median(mover.fresh(np.full(1, cell), rng).energy) - energy[0]
         first = np.clip(np.nan_to_num(1 / (beta * rise)), 1e-12, 0.1)
         progress = np.append(0, np.geomspace(first, 1, 2 * _FIRST_BRIDGE))

@@ -46,8 +46,10 @@ class Mover(Protocol):
     program: Program
     width: int
     """Chains on a rung."""
+    whole: bool
+    """Whether there is one cell, with a reference as wide as the region."""
     uniform: bool
-    """Whether the reference is the uniform law. There is then one cell."""
+    """Whether that reference is the uniform law, as it is in a bounded space."""
 
     def at(self, cell: np.ndarray, x: np.ndarray) -> Chains:
         """Chains at some points, with a cell for each row."""
@@ -117,7 +119,7 @@ def adapted(step: np.ndarray, acceptance: np.ndarray, rate: float) -> np.ndarray
 class Metropolis:
     """The `Mover` of a discrete space, with the uniform law as the reference."""
 
-    uniform = True
+    whole = uniform = True
 
     def __init__(self, program: Program, steps: int = 0) -> None:
         """`steps` in each move; by default they follow the size of the space."""

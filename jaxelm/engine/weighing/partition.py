@@ -78,7 +78,8 @@ def divide(
     minima = mover.inside(minima)
     copies = count_images(program, rng)
     if copies is None:
-        mover.uniform = True
+        mover.whole = True
+        mover.uniform = not program.geometry.unbounded
         mover.use([Frame.of(np.zeros(len(mover.angles)), mover.unit_axes(), mover.angles)])
         return _whole(mover, minima)
     seeds = seed_count(program)
@@ -166,7 +167,7 @@ def sampled(
 
 
 def _whole(mover: Mover, minima: np.ndarray) -> Partition:
-    """One cell, for a ladder that begins at the uniform law."""
+    """One cell, for a ladder that begins at a wide reference."""
     return Partition(mover, [Starts(minima, minima[:0], minima)], np.array([_FIRST_AXIS]))
 
 

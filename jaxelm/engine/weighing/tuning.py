@@ -11,7 +11,7 @@ from jaxelm.engine.weighing.moves import Mover
 
 _WARMING = 6
 """Sweeps without swaps, in which chains leave the very minima."""
-_SPACING, _UNIFORM_SPACING = (6, 6, 9), (9, 9, 12, 18, 24)
+_SPACING, _WHOLE_SPACING = (6, 6, 9), (9, 9, 12, 18, 24)
 """Sweeps before each new spacing of a bridge."""
 _GUESSING = 9
 """Sweeps on the final rungs, from which their integrals are guessed."""
@@ -31,7 +31,7 @@ def tuned(mover: Mover, every: list[Ladders], rng: np.random.Generator) -> list[
     guesses = np.array([ladders.guess[1 : ladders.target + 1].sum() for ladders in every])
     heavy = np.flatnonzero(guesses > guesses.max() - _LIGHT)
     long = [k for k in heavy if every[k].target >= _LONG_BRIDGE]
-    if long and isinstance(mover, Hamiltonian) and not mover.uniform:
+    if long and isinstance(mover, Hamiltonian) and not mover.whole:
         refitted = _refitted(mover, [every[k] for k in long], rng)
         for k, ladders in zip(long, refitted, strict=True):
             every[k] = ladders
@@ -39,7 +39,7 @@ def tuned(mover: Mover, every: list[Ladders], rng: np.random.Generator) -> list[
 
 
 def _spaced(mover: Mover, every: list[Ladders], rng: np.random.Generator) -> list[Ladders]:
-    for sweeps in _UNIFORM_SPACING if mover.uniform else _SPACING:
+    for sweeps in _WHOLE_SPACING if mover.whole else _SPACING:
         swaps = _adapt(mover, every, sweeps, lambda ladders: ladders.exchange(rng)[0], rng)
         rejections = (1 - made.mean(axis=(0, 2)) for made in swaps)
         every = list(map(Ladders.respaced, every, rejections))

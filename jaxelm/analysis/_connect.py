@@ -1,0 +1,103 @@
+"""A low path between two points, without a map."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxelm.engine.session import Clock, Session, find_route
+from jaxelm.problem import Problem
+from jaxelm.spaces.geometry import Geometry
+
+DEFAULT_TIME = 60.0
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Route:
+    """A path of straight segments. `plot.path` draws it.
+
+    Attributes:
+        points: a batch, from `a` to the image of `b` that is nearest to `a`.
+        energies: theirs.
+        barrier: the highest energy on the path, between its points too. It is an absolute energy.
+        verified: whether the top is a verified saddle. Otherwise `barrier` is only an upper bound.
+            Either way, a lower path could run elsewhere.
+        minima: the numbers of the points that are minima.
+        saddles: the numbers of those that are saddles.
+        note: what is known, in words.
+    """
+
+    points: Any
+    energies: np.ndarray
+    barrier: float
+    verified: bool
+    minima: np.ndarray
+    saddles: np.ndarray
+    note: str
+
+    def __repr__(self) -> str:
+        return (
+            f"Route from energy {self.energies[0]:.7g} to {self.energies[-1]:.7g}, with its "
+            f"barrier at {self.barrier:.7g}. Points: {len(self.energies):,}; "
+            f"minima: {len(self.minima):,}; saddles: {len(self.saddles):,}.\n{self.note}"
+        )
+
+
+def connect(problem: Problem, a: Any, b: Any, *, max_time: float | None = None) -> Route:
+    """Find a low path between two points, and the minima and saddles on it.
+
+    It needs no map, and its memory is linear in the dimension. Where the energy has too many kinks
+    for saddles, as a ReLU network's has, it lowers the path until the time is up or an end is its
+    highest point. Ctrl-C returns the path so far.
+
+    Args:
+        problem: on a continuous space.
+        a: one point, not a batch, such as `landscape.minimum(0)` or a trained model.
+        b: another. Under the problem's symmetry, its image nearest to `a` is taken.
+        max_time: seconds at most; 60 by default. Compiling, and checking the path, may overrun it.
+    """
+    if max_time is not None and not max_time > 0:
+        raise ValueError(f"max_time must be a positive number of seconds, got {max_time}.")
+    clock = Clock(max_time or DEFAULT_TIME)
+    with jax.enable_x64(True), clock.catching_interrupts():
+        with clock.allowing():
+            session = Session(problem, clock)
+            if session.geometry.discrete:
+                raise ValueError(
+                    "connect needs a continuous space. In a discrete one, use explore and then "
+                    "jaxelm.path."
+                )
+            start, end = _end(session, a, "a"), _end(session, b, "b")
+            end = session.align(end, start)
+        found = find_route(session, start, end)
+    if found.verified:
+        note = "Its top is a verified saddle."
+    elif np.isinf(found.barrier):
+        note = "No way was found round the places where the energy is not finite."
+    elif found.at_an_end:
+        note = "Its top is one of its ends, so no path is lower."
+    else:
+        note = "Its top is only an upper bound, and no verified saddle."
+    if not found.finished and not found.at_an_end:
+        note += " The search was cut short, and a larger max_time may lower it."
+    points = session.geometry.unravel(found.x)
+    kinds = (np.flatnonzero(found.minima), np.flatnonzero(found.saddles))
+    return Route(points, found.energy, found.barrier, found.verified, *kinds, note)
+
+
+def _end(session: Session, point: Any, name: str) -> np.ndarray:
+    space = session.problem.space
+    try:
+        x = np.array(Geometry(space).ravel(point, (), np))[None]
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must be one point of {space!r}, not a batch: {error}.") from None
+    inside, projected = session.confine(x)
+    x = session.geometry.shift(projected, x)
+    if not inside[0]:
+        raise ValueError(
+            f"{name} lies outside {space!r}. Widen the space, or move it in with space.project."
+        )
+    if not np.isfinite(session.evaluate(x)[0]):
+        raise ValueError(f"The energy is NaN or infinite at {name}. Give a point where it is not.")
+    return x[0]

@@ -1,0 +1,177 @@
+"""Lower the peaks of a path, as conjugate peak refinement does (Fischer and Karplus, 1992).
+
+From a peak, go down in the plane across the path. What is reached leads to a saddle and its two
+minima, or to a minimum. Failing both it is a waypoint, which bends the path.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxelm.engine.routes import saddles
+from jaxelm.engine.routes.ground import Ground
+from jaxelm.engine.routes.valleys import across, lowered, unit
+from jaxelm.engine.routes.web import Kind, Node, Web
+from jaxelm.engine.runtime.rows import take
+
+_PATIENCE, _PATIENCE_ELEMENTS = (100, 1000), 5e7
+"""Limits on the evaluations of one search, and the array elements that they may compute."""
+_MOST_EFFORT = 64
+_KICKS = (1e-3, 0.03, 0.1, 0.3, 1.0)
+"""Shares of a peak's length. The first breaks symmetry, and the others leave a forbidden place."""
+_REACH = 0.75
+"""How far across a search may go, as such a share. Segments then get shorter as they are split."""
+_PUSH_OFF = 0.01
+"""From a saddle, likewise."""
+_NEAR = 0.05
+
+
+class Peak(NamedTuple):
+    """A point to go down from, on the way between two nodes."""
+
+    x: np.ndarray
+    energy: float
+    before: int
+    after: int
+    effort: int = 1
+
+
+class Lowering:
+    """Adds to a web what some peaks lead to."""
+
+    def __init__(self, ground: Ground, web: Web) -> None:
+        self._ground = ground
+        self._web = web
+        self._rng = np.random.default_rng(0)
+        self.patience = int(np.clip(_PATIENCE_ELEMENTS / ground.program.hooks.cost, *_PATIENCE))
+        self.axes: dict[int, tuple[np.ndarray, float]] = {}
+        """For each saddle: the way down, and the length at which it was sought."""
+
+    def lower(self, peaks: list[Peak]) -> None:
+        """Up to `ground.width` of them."""
+        ground, web = self._ground, self._web
+        before = web.points(peak.before for peak in peaks)
+        after = web.points(peak.after for peak in peaks)
+        x = np.array([peak.x for peak in peaks])
+        chord = ground.coordinates(after) - ground.coordinates(before)
+        length, normal = np.linalg.norm(chord, axis=1), unit(chord)
+        effort = max(peak.effort for peak in peaks)
+        patience = self.patience * effort
+        start = self._kicked(ground.coordinates(x), normal, length)
+        ends = lowered(ground, start, normal, length, patience, _REACH)
+        points, spans = ground.place(ends.u), ground.program.geometry.length(after - before)
+
+        settled = np.zeros(len(peaks), bool)
+        if len(smooth := np.flatnonzero(ends.converged)):
+            top = saddles.climbed(ground, *take((ends, normal, length), smooth), patience)
+            if len(rows := smooth[top.found]):
+                sizes = take((length, spans, points), rows)
+                own = [peaks[k] for k in rows]
+                settled[rows] = self._over_saddles(own, take(top, top.found), *sizes)
+            if len(rows := smooth[~top.found]):
+                own = [peaks[k] for k in rows]
+                settled[rows] = self._into_minima(own, *take((ends.u, length, spans), rows))
+        links = []
+        for k in np.flatnonzero(~settled & np.isfinite(ends.energy)):
+            peak = peaks[k]
+            if ends.energy[k] < peak.energy - ground.tolerance(ends.energy[k]):
+                more = min(2 * peak.effort, _MOST_EFFORT)
+                node = web.add(Node(points[k], float(ends.energy[k]), effort=more))
+                links += [(peak.before, node), (node, peak.after)]
+        web.join(links)
+
+    def descend(
+        self, tops: list[int], start: np.ndarray, length: np.ndarray, spans: np.ndarray
+    ) -> list[int]:
+        """Join some nodes to the bottoms below starts beside them. Returns the bottoms."""
+        ground, web = self._ground, self._web
+        trail = [start]
+        ends = lowered(ground, start, None, length, self.patience, trail=trail)
+        bottoms = self._bottoms(ends.u, ends.energy, ends.converged, spans)
+        # A leg is split at a point of its trail until no part of it bulges.
+        legs = [(k, tops[k], -1, bottoms[k], len(trail)) for k in range(len(tops))]
+        while legs := [leg for leg in legs if web.lacks(leg[1], leg[3])]:
+            segments, halves = web.scanned([(leg[1], leg[3]) for leg in legs]), []
+            for (k, upper, first, lower, last), segment in zip(legs, segments, strict=True):
+                if not segment.bulges or last - first < 2:
+                    web.segments[frozenset(segment.ends)] = segment
+                    continue
+                middle = (first + last) // 2
+                x = ground.place(trail[middle][k : k + 1])
+                node = web.add(Node(x[0], float(ground.program.evaluate(x)[0])))
+                halves += [(k, upper, first, node, middle), (k, node, middle, lower, last)]
+            legs = halves
+        return bottoms
+
+    def minima_below(self, u: np.ndarray, length: np.ndarray, spans: np.ndarray) -> list[int]:
+        """The nodes of the bottoms below some points."""
+        ends = lowered(self._ground, u, None, length, self.patience)
+        return self._bottoms(ends.u, ends.energy, ends.converged, spans)
+
+    def _bottoms(
+        self, u: np.ndarray, energy: np.ndarray, converged: np.ndarray, spans: np.ndarray
+    ) -> list[int]:
+        numbers = []
+        for x, own, done, span in zip(self._ground.place(u), energy, converged, spans, strict=True):
+            node = Node(x, float(own), Kind.MINIMUM if done else Kind.WAYPOINT)
+            known = self._web.twin(node, span) if done else None
+            numbers.append(self._web.add(node) if known is None else known)
+        return numbers
+
+    def _kicked(self, u: np.ndarray, normal: np.ndarray, length: np.ndarray) -> np.ndarray:
+        start, rows = u.copy(), np.arange(len(u))
+        for size in np.repeat(_KICKS, 2):
+            kick = unit(across(self._rng.normal(size=u[rows].shape), normal[rows]))
+            start[rows] = u[rows] + size * length[rows, None] * kick * (u.shape[1] > 1)
+            rows = rows[np.isinf(self._ground.slopes(start[rows])[0])]
+            if not len(rows):
+                break
+        return start
+
+    def _into_minima(
+        self, peaks: list[Peak], u: np.ndarray, length: np.ndarray, spans: np.ndarray
+    ) -> list[bool]:
+        """Returns whether each gives a new way."""
+        web = self._web
+        bottoms = self.minima_below(u, length, spans)
+        links = [[(p.before, m), (m, p.after)] for p, m in zip(peaks, bottoms, strict=True)]
+        new = [
+            web.nodes[bottom].kind is Kind.MINIMUM and all(web.lacks(*link) for link in pair)
+            for bottom, pair in zip(bottoms, links, strict=True)
+        ]
+        web.join(link for pair, wanted in zip(links, new, strict=True) if wanted for link in pair)
+        return new
+
+    def _over_saddles(
+        self,
+        peaks: list[Peak],
+        top: saddles.Saddles,
+        length: np.ndarray,
+        spans: np.ndarray,
+        waypoints: np.ndarray,
+    ) -> list[bool]:
+        """Returns whether each makes its waypoint needless."""
+        ground, web = self._ground, self._web
+        points, known, numbers = ground.place(top.u), len(web.nodes), []
+        for k, x in enumerate(points):
+            node = Node(x, float(top.energy[k]), Kind.SADDLE)
+            twin = web.twin(node, spans[k])
+            numbers.append(web.add(node) if twin is None else twin)
+            self.axes.setdefault(numbers[k], (top.axis[k], length[k]))
+        push = _PUSH_OFF * length[:, None] * top.axis
+        sides = [self.descend(numbers, top.u + sign * push, length, spans) for sign in (-1, 1)]
+        needless, links = [], []
+        for k, peak in enumerate(peaks):
+            ends = (peak.before, peak.after)
+            first, second = sides[0][k], sides[1][k]
+            chord, crossing = np.diff(web.points([*ends, first, second]), axis=0)[::2]
+            if (chord / ground.program.geometry.unit**2) @ crossing < 0:
+                first, second = second, first
+            own = [(peak.before, first), (second, peak.after)]
+            new = numbers[k] >= known or any(web.lacks(*link) for link in own)
+            lower = top.energy[k] <= peak.energy + ground.tolerance(top.energy[k])
+            near = ground.program.geometry.length(points[k] - waypoints[k]) < _NEAR * spans[k]
+            needless.append(bool((new and lower and first != second) or near))
+            links += own
+        web.join(links)
+        return needless

@@ -1,0 +1,129 @@
+"""Spaces without bounds, against known maps and integrals."""
+
+import functools
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax.nn import logsumexp
+from scipy import special
+
+import jaxelm
+from jaxelm import Problem, formats, plot, spaces
+from jaxelm.engine.run import regions
+from reference import cases
+
+slow = pytest.mark.slow
+
+
+@functools.cache
+def unbounded(name, scale):
+    problem = cases.case(name).problem
+    return Problem(problem.energy, spaces.Real(problem.space.shape, scale=scale), problem.data)
+
+
+@functools.cache
+def camel():
+    return cases.explore(unbounded("camel", 0.01))
+
+
+@pytest.mark.parametrize("scale", [0.01, 1, 100])
+@pytest.mark.parametrize(
+    "name", ["camel", *(pytest.param(name, marks=slow) for name in ("muller_brown", "rastrigin_4"))]
+)
+def test_the_scale_does_not_matter(name, scale):
+    found = cases.explore(unbounded(name, scale))
+    assert found.report.up_to == np.inf
+    assert cases.is_right(cases.case(name).truth, found)
+    assert np.isnan(found.volume).all()
+
+
+def test_a_stored_map_answers_for_points_far_outside_its_region(tmp_path):
+    camel().save(tmp_path / "map.npz")
+    found, problem = jaxelm.load(tmp_path / "map.npz"), unbounded("camel", 0.01)
+    far = np.array([[500.0, 0.0], [-500.0, 0.0]])
+    np.testing.assert_allclose(
+        found.minima[jaxelm.locate(problem, found, far)], jaxelm.descend(problem, far), atol=1e-6
+    )
+    assert np.isnan(found.volume).all()
+    assert "volume" not in str(found)
+    assert jaxelm.evaluate(problem, jaxelm.path(problem, found, 0, 5)).max() < 2.2294
+    assert plot.surface(problem, found).get_xlim()[1] > 1.8
+    assert found.plot().lines or found.plot().collections
+    assert formats.to_frame(found)["volume"].isna().all()
+
+
+def test_a_region_that_is_too_small_is_widened(monkeypatch, tmp_path):
+    def cramped(program, *_):
+        program.move_to(program.geometry.within(np.array([[-1.5, -1], [1.5, 1]])))
+        return regions.Region(program.geometry.corners(), np.inf, np.inf, False)
+
+    monkeypatch.setattr(regions, "fit", cramped)
+    for _ in range(2):  # The second call reads the checkpoint.
+        found = cases.explore(unbounded("camel", 0.01), checkpoint=tmp_path / "run")
+        np.testing.assert_allclose(found.energies, camel().energies, atol=1e-8)
+        assert found.report.up_to == np.inf
+
+
+def test_an_energy_that_falls_without_limit_is_refused():
+    with pytest.raises(ValueError, match=r"falls without limit.*x\[0\] = -"):
+        cases.explore(Problem(lambda x: x[0] ** 3 - x[0] + x[1] ** 2, spaces.Real(2)))
+
+
+@pytest.mark.parametrize(
+    "energy",
+    [
+        lambda x: (x[0] + x[1]) ** 2,
+        pytest.param(lambda x: -jnp.exp(-x @ x), marks=slow),
+        pytest.param(lambda x: jnp.log1p(x @ x), marks=slow),
+    ],
+    ids=["valley", "dimple", "slow growth"],
+)
+def test_infinite_mass_is_named(energy):
+    with pytest.warns(UserWarning, match="total mass is infinite"):
+        found = cases.explore(Problem(energy, spaces.Real(2)), max_steps=5000)
+    assert found.log_z == np.inf
+    assert np.isnan(found.mass).all()
+    assert not found.report.mass_converged
+
+
+@slow
+def test_z_with_a_long_tail_a_floor_and_a_far_centre():
+    def energy(p):
+        gamma = p["rates"].sum() - 2 * jnp.log(p["rates"][0])
+        return gamma + (p["far"] - 500) ** 2 / 2 + jnp.log1p(p["tail"] ** 2)
+
+    space = {"rates": spaces.Positive(2), "far": spaces.Real(()), "tail": spaces.Real(())}
+    found = cases.explore(Problem(energy, spaces.Product(space)), max_steps=400_000, weigh=True)
+    assert found.report.mass_converged
+    assert abs(found.log_z - np.log(2 * np.sqrt(2 * np.pi) * np.pi)) < 4 * found.log_z_error
+    np.testing.assert_allclose(found.minimum(0)["rates"], [2, 0], atol=1e-6)
+    assert found.at_temperature(2).log_z == np.inf
+
+
+@slow
+def test_z_under_a_continuous_symmetry():
+    def turned(x, reference):
+        return reference * jnp.linalg.norm(x) / jnp.linalg.norm(reference)
+
+    problem = Problem(
+        lambda x: (x @ x - 4) ** 2,
+        spaces.Real(2, scale=0.2),
+        symmetry=turned,
+        zero_modes=lambda x: jnp.array([[-x[1], x[0]]]),
+    )
+    found = cases.explore(problem, max_steps=400_000, weigh=True)
+    true = np.log(np.pi**1.5 * (1 + special.erf(4)) / 2)
+    assert found.report.mass_converged
+    assert abs(found.log_z - true) < 4 * found.log_z_error
+
+
+@slow
+def test_max_energy_gives_volumes():
+    def energy(x):
+        wells = jnp.array([(x[0] - 30) ** 2, 4 * (x[0] + 30) ** 2]) + x[1] ** 2
+        return -logsumexp(-wells)
+
+    found = cases.explore(Problem(energy, spaces.Real(2, scale=0.1)), max_energy=100)
+    wide = int(np.argmax(found.minima[:, 0]))
+    assert abs(found.volume[wide] - 2 / 3) < 4 * found.volume_error[wide] < 0.1

@@ -1,10 +1,10 @@
 """Masses and log Z on the cases of `reference/weighed.py`, and beside BlackJAX.
 
-python -m benchmarks.evidence [--seeds 3] [--max-time 58] [--peers] [CASE ...]
+python -m benchmarks.evidence [--seeds 3] [--max-time 58] [--peers] [--whole-time] [CASE ...]
 
 Every run is a new process, which compiles for itself. With --peers, which needs `blackjax`, each
 peer gets the population that fills as much time as jaxelm took. Runs that fall short are repeated
-with a larger one, and only the last counts.
+with a larger one, and only the last counts. With --whole-time, jaxelm does not stop early.
 """
 
 import argparse
@@ -41,13 +41,13 @@ def _scored(case, log_z, points, weights, began):
     }
 
 
-def ours(name, seed, seconds):
+def ours(name, seed, seconds, stop_early):
     import jaxelm
     from reference import weighed
 
     case = weighed.case(name)
     began = time.perf_counter()
-    options = {"max_time": seconds, "progress": False}
+    options = {"max_time": seconds, "stop_early": stop_early, "progress": False}
     found = jaxelm.explore(case.problem, seed=seed, temperature=case.temperature, **options)
     verdict = {"error": round(found.log_z_error, 4), "settled": found.report.mass_converged}
     return _scored(case, found.log_z, found.minima, found.mass, began) | verdict
@@ -84,10 +84,10 @@ def filling(method, name, seed, seconds, pace):
     return row, pace
 
 
-def runs(name, seeds, max_time, peers):
+def runs(name, seeds, max_time, peers, whole_time):
     paces = dict(_FIRST_PACE) if peers and "Ising" not in name else {}
     for seed in range(seeds):
-        own = isolated(evidence.ours, name, seed, max_time)
+        own = isolated(evidence.ours, name, seed, max_time, not whole_time)
         yield {"case": name, "method": "jaxelm", "seed": seed} | own
         for method, pace in paces.items():
             row, paces[method] = filling(method, name, seed, own["seconds"], pace)
@@ -121,10 +121,11 @@ if __name__ == "__main__":
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--max-time", type=float, default=58)
     parser.add_argument("--peers", action="store_true")
+    parser.add_argument("--whole-time", action="store_true")
     given = parser.parse_args()
     for name in given.cases:
         by_method = collections.defaultdict(list)
-        for row in runs(name, given.seeds, given.max_time, given.peers):
+        for row in runs(name, given.seeds, given.max_time, given.peers, given.whole_time):
             print(json.dumps(row), flush=True)
             by_method[row["method"]].append(row)
         print(*map(summary, by_method.values()), sep="\n", flush=True)

@@ -1,6 +1,6 @@
 """NumPyro models with several modes, each with its density written again in NumPy.
 
-`sequential_monte_carlo` gives their evidence and masses. It shares no code with jaxelm or NumPyro.
+`weighed` gives their evidence and masses. It shares no code with jaxelm or NumPyro.
 """
 
 from collections.abc import Callable
@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
-from scipy import special
+from scipy import special, stats
 
 
 class Posterior(NamedTuple):
@@ -116,16 +116,21 @@ def factor():
 
 
 CASES = {"sinusoid": sinusoid, "mixture": mixture, "factor": factor}
+ANSWERS = {
+    "sinusoid": (-9.419, [0.226, 0.324, 0.110, 0.340]),
+    "mixture": (-134.482, [0.423, 0.423, 0.077, 0.077]),
+    "factor": (-380.472, [0.497, 0.497, 0.003, 0.003]),
+}
+"""Log Z and masses from `python -m reference.posteriors`. Its seeds agree to 0.004."""
 
 
-def sequential_monte_carlo(case, seed, count=40_000, stages=60, moves=8):
-    """Log Z and the modes' masses. Moves are differences of particles, at every scale."""
+def sequential_monte_carlo(case, seed, count=8000, stages=60, moves=8):
+    """Rough draws, as rows for `sites`. Moves are differences of particles, at every scale."""
     rng = np.random.default_rng(seed)
     z = rng.normal(size=(count, case.dim))
-    logs, log_z = case.log_likelihood(case.sites(z)), 0.0
+    logs = case.log_likelihood(case.sites(z))
     betas = np.linspace(0, 1, stages + 1) ** 3
     for beta, gain in zip(betas[1:], np.diff(betas), strict=True):
-        log_z += special.logsumexp(gain * logs) - np.log(count)
         marks = (np.arange(count) + rng.random()) / count
         rows = np.searchsorted(np.cumsum(special.softmax(gain * logs)), marks).clip(max=count - 1)
         z, logs = z[rows], logs[rows]
@@ -137,10 +142,25 @@ def sequential_monte_carlo(case, seed, count=40_000, stages=60, moves=8):
             ratio = beta * (after - logs) + np.sum(z**2 - new**2, axis=1) / 2
             taken = np.log(rng.random(count)) < ratio
             z[taken], logs[taken] = new[taken], after[taken]
-    return log_z, np.bincount(case.mode(case.sites(z)), minlength=case.modes) / count
+    return z
+
+
+def weighed(case, seed=0, count=250_000):
+    """Log Z and the modes' masses, by importance sampling from a Student law around each mode."""
+    z, rng = sequential_monte_carlo(case, seed), np.random.default_rng(seed)
+    modes = case.mode(case.sites(z))
+    parts = (z[modes == k] for k in range(case.modes))
+    laws = [stats.multivariate_t(part.mean(axis=0), 1.5 * np.cov(part.T), df=4) for part in parts]
+    z = np.concatenate([law.rvs(count, rng) for law in laws])
+    with np.errstate(all="ignore"):
+        logs = np.concatenate([case.log_likelihood(case.sites(rows)) for rows in np.split(z, 100)])
+    logs += stats.norm.logpdf(z).sum(axis=1)
+    logs -= special.logsumexp([law.logpdf(z) for law in laws], axis=0) + np.log(count)
+    logs = np.nan_to_num(logs, nan=-np.inf)
+    return special.logsumexp(logs), np.bincount(case.mode(case.sites(z)), special.softmax(logs))
 
 
 if __name__ == "__main__":
     for name, make in CASES.items():
-        runs = np.array([np.append(*sequential_monte_carlo(make(), seed)) for seed in range(4)])
-        print(name, runs.mean(axis=0).round(4), runs.std(axis=0, ddof=1).round(4) / 2, flush=True)
+        for seed in range(2):
+            print(name, np.append(*weighed(make(), seed)).round(4), flush=True)

@@ -1,7 +1,9 @@
-"""The manual's examples run, on a tiny budget, and it lists the whole public surface."""
+"""The manual's examples run as written and bear out its claims. It lists all that is public."""
 
+import doctest
 import functools
 import re
+import runpy
 import shlex
 import subprocess
 import sys
@@ -15,12 +17,26 @@ from tests.formats.test_corpus import TREEBANK
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-_SMALL = """
-import matplotlib, jaxelm.engine as engine
-matplotlib.use("Agg")
-full = engine.explore
-engine.explore = lambda problem, **options: full(problem, **options | {"max_steps": 1})
-"""
+CLAIMS = {
+    "README": "assert len(landscape) == 9 and landscape.converged",
+    "derivatives": "assert np.allclose([abs(e.value) for e in tracks.events], 0.3849, atol=1e-4)",
+    "masses": """
+assert landscape.report.mass_converged
+assert np.allclose([*landscape.mass, cold.mass[0]], [0.17, 0.83, 0.8], atol=0.03)
+assert abs(landscape.log_z - 2.02) < 0.05
+""",
+    "paths": """
+assert (round(route.barrier, 2), route.verified, len(route.minima)) == (-40.66, True, 3)
+assert (np.sign(modes.curvatures) == [-1, 1]).all()
+""",
+    "your-own-model": """
+assert np.allclose(posterior.minima["root"], [2, -2], atol=0.01)
+assert np.allclose(posterior.mass, [0.62, 0.38], atol=0.02)
+assert abs(fits.minimum(0)(np.ones(1))[0] - 0.95) < 0.02
+""",
+}
+"""What the comments in each page's examples say."""
+NUMBER = re.compile(r"-?\d+\.\d*")
 
 
 @functools.cache
@@ -52,12 +68,37 @@ def test_a_pages_examples_run(page, tmp_path):
         f"import sys, jaxelm.cli; sys.argv = {shlex.split(c)}; jaxelm.cli.main()"
         for c in commands(page)
     ]
-    small = "" if page.stem == "masses" else _SMALL  # Its examples need a weighed map.
-    code = "\n".join([small, blocks(page, "python"), *calls])
+    setting = "import matplotlib, numpy as np; matplotlib.use('Agg')"
+    code = "\n".join([setting, blocks(page, "python"), CLAIMS.get(page.stem, ""), *calls])
     done = subprocess.run(
         [sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stderr[-2000:]
+
+
+class Roughly(doctest.OutputChecker):
+    """Sampled figures may differ a little, and a report's counts altogether."""
+
+    def check_output(self, want, got, optionflags):
+        texts = [text.partition("A basin could still be missing")[0] for text in (want, got)]
+        words = [re.sub(r"\s", "", NUMBER.sub("#", text)) for text in texts]
+        numbers = [np.array(NUMBER.findall(text), float) for text in texts]
+        return words[0] == words[1] and np.allclose(*numbers, rtol=0, atol=0.03)
+
+
+@pytest.mark.slow
+def test_the_tutorial_shows_its_real_output(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    text = blocks(ROOT / "docs/tutorial.md", "pycon")
+    session = doctest.DocTestParser().get_doctest(text, {}, "tutorial", None, 0)
+    outcome = doctest.DocTestRunner(Roughly()).run(session)
+    assert outcome.attempted > 15
+    assert not outcome.failed
+
+
+def test_the_reference_is_that_of_the_docstrings():
+    script = runpy.run_path(str(ROOT / "docs/make_reference.py"))
+    assert script["TARGET"].read_text("utf-8") == script["page"](), "Run docs/make_reference.py."
 
 
 def test_the_api_page_lists_exactly_what_is_public():

@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxelm.kernels.newton import zero_basis
 from jaxelm.kernels.objective import Objective
 
 _DIFFERENCE = 1e-6
@@ -17,10 +18,15 @@ def slopes(objective: Objective, u: Array) -> tuple[Array, Array]:
 
 
 def products(objective: Objective, u: Array, v: Array, length: Array) -> Array:
-    """The Hessian times `v`, in the smooth chart, where the energy changes over some `length`."""
+    """The Hessian times `v`, in the smooth chart, where the energy changes over some `length`.
+
+    Zero modes get no curvature, which they would have away from a stationary point.
+    """
 
     def product(u: Array, v: Array, length: Array) -> Array:
-        return objective.linearized(u, _DIFFERENCE * length)[2](v)
+        basis = zero_basis(objective, objective.geometry.charts().smooth.point(u))
+        image = objective.linearized(u, _DIFFERENCE * length)[2](v - (basis @ v) @ basis)
+        return image - (basis @ image) @ basis
 
     return jax.vmap(product)(u, v, length)
 

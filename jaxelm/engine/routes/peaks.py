@@ -19,11 +19,12 @@ _PATIENCE, _PATIENCE_ELEMENTS = (100, 1000), 5e7
 _MOST_EFFORT = 64
 _KICKS = (1e-3, 0.03, 0.1, 0.3, 1.0)
 """Shares of a peak's length. The first breaks symmetry, and the others leave a forbidden place."""
-_REACH = 0.75
+_REACH, _DIRECT_REACH = 0.75, 0.05
 """How far across a search may go, as such a share. Segments then get shorter as they are split."""
 _PUSH_OFF = 0.01
 """From a saddle, likewise."""
 _NEAR = 0.05
+"""So near to a saddle, a waypoint adds nothing."""
 
 
 class Peak(NamedTuple):
@@ -34,6 +35,8 @@ class Peak(NamedTuple):
     before: int
     after: int
     effort: int = 1
+    direct: bool = False
+    """Whether to keep near it, since a longer way across has slipped off its ridge."""
 
 
 class Lowering:
@@ -49,29 +52,31 @@ class Lowering:
 
     def lower(self, peaks: list[Peak]) -> None:
         """Up to `ground.width` of them."""
+        for direct in (False, True):
+            if alike := [peak for peak in peaks if peak.direct == direct]:
+                self._lower(alike, direct)
+
+    def _lower(self, peaks: list[Peak], direct: bool) -> None:
         ground, web = self._ground, self._web
         before = web.points(peak.before for peak in peaks)
         after = web.points(peak.after for peak in peaks)
-        x = np.array([peak.x for peak in peaks])
         chord = ground.coordinates(after) - ground.coordinates(before)
         length, normal = np.linalg.norm(chord, axis=1), unit(chord)
-        effort = max(peak.effort for peak in peaks)
-        patience = self.patience * effort
-        start = self._kicked(ground.coordinates(x), normal, length)
-        ends = lowered(ground, start, normal, length, patience, _REACH)
-        points, spans = ground.place(ends.u), ground.program.geometry.length(after - before)
+        spans = ground.program.geometry.length(after - before)
+        patience = self.patience * max(peak.effort for peak in peaks)
+        start = self._kicked(ground.coordinates(np.array([p.x for p in peaks])), normal, length)
+        ends = lowered(ground, start, normal, length, patience, _DIRECT_REACH if direct else _REACH)
 
         settled = np.zeros(len(peaks), bool)
-        if len(smooth := np.flatnonzero(ends.converged)):
+        if len(smooth := np.flatnonzero(ends.converged | direct)):
             top = saddles.climbed(ground, *take((ends, normal, length), smooth), patience)
             if len(rows := smooth[top.found]):
-                sizes = take((length, spans, points), rows)
-                own = [peaks[k] for k in rows]
+                own, sizes = [peaks[k] for k in rows], take((length, spans, ends.u), rows)
                 settled[rows] = self._over_saddles(own, take(top, top.found), *sizes)
-            if len(rows := smooth[~top.found]):
+            if len(rows := smooth[~top.found]) and not direct:
                 own = [peaks[k] for k in rows]
                 settled[rows] = self._into_minima(own, *take((ends.u, length, spans), rows))
-        links = []
+        links, points = [], ground.place(ends.u)
         for k in np.flatnonzero(~settled & np.isfinite(ends.energy)):
             peak = peaks[k]
             if ends.energy[k] < peak.energy - ground.tolerance(ends.energy[k]):
@@ -170,7 +175,7 @@ class Lowering:
             own = [(peak.before, first), (second, peak.after)]
             new = numbers[k] >= known or any(web.lacks(*link) for link in own)
             lower = top.energy[k] <= peak.energy + ground.tolerance(top.energy[k])
-            near = ground.program.geometry.length(points[k] - waypoints[k]) < _NEAR * spans[k]
+            near = np.linalg.norm(top.u[k] - waypoints[k]) < _NEAR * length[k]
             needless.append(bool((new and lower and first != second) or near))
             links += own
         web.join(links)

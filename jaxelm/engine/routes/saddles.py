@@ -11,11 +11,10 @@ from jaxelm.engine.runtime.rows import put, take
 _TURNS, _CHECKING_TURNS = 30, 200
 """The most steps in the search for an axis: on the way, and for a second one at the end."""
 _ALIGNED = 0.05
-"""An axis stands when what the Hessian turns aside is this share of its curvature."""
-_CLIMBS = 30
+_CLIMBS = 40
 _LONGEST_CLIMB = 0.1
-"""As a share of a problem's length."""
-_FLAT = 1e-5
+"""As a share of a problem's length. The axis is found anew after as long a way across it."""
+_FLAT = 1e-4
 """A second curvature counts as zero down to this share of the first."""
 
 
@@ -36,10 +35,12 @@ def softest(
     length: np.ndarray,
     other: np.ndarray | None = None,
     turns: int = _TURNS,
+    enough: float | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The axis of least curvature at each point, by LOBPCG from a guess; and that curvature.
 
-    It keeps at right angles to any `other` axis.
+    It keeps at right angles to any `other` axis. It stands once the Hessian turns aside less than
+    `enough`, or by default a small share of the curvature.
     """
     other = np.zeros_like(u) if other is None else other
     axis, last = unit(across(axis, other)), np.zeros_like(u)
@@ -48,7 +49,8 @@ def softest(
     for _ in range(turns):
         curvature = dot(axis, image)
         aside = image - curvature[:, None] * axis
-        rows = np.flatnonzero(np.linalg.norm(aside, axis=1) > _ALIGNED * np.abs(curvature))
+        least = _ALIGNED * np.abs(curvature) if enough is None else enough
+        rows = np.flatnonzero(np.linalg.norm(aside, axis=1) > least)
         if not len(rows):
             break
         way = unit(aside[rows])
@@ -87,7 +89,9 @@ def climbed(
             break
         step = step.clip(-reach, reach)
         rows, u, axis, before, reach = take((rows, here.u, axis, step, reach), going)
-        here = lowered(ground, u + before[:, None] * axis, axis, length[rows], patience, 1.0)
+        here = lowered(
+            ground, u + before[:, None] * axis, axis, length[rows], patience, _LONGEST_CLIMB
+        )
     return ends
 
 
@@ -97,8 +101,10 @@ def falls_one_way(ground: Ground, u: np.ndarray, axis: np.ndarray, length: float
         return True
     lengths, guess = np.full(1, length), np.random.default_rng(0).normal(size=u.shape)
     axis, first = softest(ground, u, axis, lengths)
-    second = softest(ground, u, guess, lengths, axis, _CHECKING_TURNS)[1]
-    return bool(first[0] < 0 and second[0] > _FLAT * first[0])
+    flat = _FLAT * abs(first[0])
+    axis, first = softest(ground, u, axis, lengths, None, _CHECKING_TURNS, flat)
+    second = softest(ground, u, guess, lengths, axis, _CHECKING_TURNS, flat)[1]
+    return bool(first[0] < 0 and second[0] > -flat)
 
 
 def _lowest_mix(basis: np.ndarray, images: np.ndarray) -> np.ndarray:

@@ -20,12 +20,16 @@ _ENTRIES = 2**26
 """Coordinates in all the nodes."""
 _AUDIT, _AUDIT_ELEMENTS = (48, 1024), 3e8
 """Limits on the samples of a segment's last scan, and the array elements for a path's."""
-_PERSISTENCE, _LEAST_ROUNDS = 2.0, 20
-"""Once a path is settled, other ways get so many times the rounds so far, or at least those."""
+_PERSISTENCE = 2.0
+"""Once a path is settled, other ways get so many times the rounds so far."""
+_LEAST_ROUNDS = {True: 20, False: 60}
+"""They get at least so many, by whether its top is a saddle."""
 _HALVINGS, _DRAWN_ENTRIES, _DRAWN_POINTS = 3, 2**22, 600
 """A finished path's segments are halved so often, while its size stays below the limits."""
 _EQUAL_TOPS = 3
 """Detours are sought around so many tops of one height."""
+_SLIGHT = 1e-3
+"""As a share of the relief."""
 _BAND = 0.5
 """Peaks are lowered together if they rise this share of the highest one's way above the ends."""
 
@@ -89,7 +93,8 @@ class _Search:
             rounds += 1
             path = web.best()
             top = web.barrier(path)
-            own, hopeful = self._peaks(path), self._peaks(web.best(hopeful=True))
+            own = self._peaks(path, 1 + self._smooth)
+            hopeful = self._peaks(web.best(hopeful=True), 1)
             if not self._smooth and self._at_an_end(top):
                 own = hopeful = []
             if not own and np.isfinite(top):
@@ -99,7 +104,8 @@ class _Search:
                     improved_at, self._settled, self._circled = rounds, top, set()
                 if self._smooth and not self._at_an_end(top) and self._plan_detours(path):
                     continue
-                if rounds - improved_at > max(_PERSISTENCE * improved_at, _LEAST_ROUNDS):
+                least = _LEAST_ROUNDS[bool(self._saddles_at(path, top))]
+                if rounds - improved_at > max(_PERSISTENCE * improved_at, least):
                     return True
             # The best path is mended in turn with the one that promises most.
             if chosen := (own if rounds % 2 else hopeful) or own or hopeful:
@@ -143,22 +149,33 @@ class _Search:
         x = np.array([node.x for node in nodes])
         energy = self._ground.program.evaluate(x)
         kinds = np.array([node.kind for node in nodes])
-        tops = [
-            number
-            for number in path
-            if web.nodes[number].kind is Kind.SADDLE
-            and web.nodes[number].energy >= barrier - 3 * self._ground.tolerance(barrier)
-        ]
+        tops = self._saddles_at(path, barrier)
         return Found(
             x=x,
             energy=energy,
-            minima=kinds == Kind.MINIMUM,
+            minima=(kinds == Kind.MINIMUM) & ~self._repeated(energy, kinds),
             saddles=kinds == Kind.SADDLE,
             barrier=max(barrier, float(energy.max())),
             verified=bool(tops) and self._falls_one_way(tops[0]),
             at_an_end=self._at_an_end(barrier),
             finished=finished,
         )
+
+    def _saddles_at(self, path: list[int], top: float) -> list[int]:
+        """Those on a path that are as high as its top."""
+        nodes, tolerance = self._web.nodes, self._ground.tolerance
+        found = (number for number in path if nodes[number].kind is Kind.SADDLE)
+        return [k for k in found if nodes[k].energy + 3 * tolerance(nodes[k].energy) >= top]
+
+    def _repeated(self, energy: np.ndarray, kinds: np.ndarray) -> np.ndarray:
+        """Which points are further minima on the level floor of the one before."""
+        repeated, floor = np.zeros(len(energy), bool), np.nan
+        for k, (own, kind) in enumerate(zip(energy, kinds, strict=True)):
+            if kind is Kind.MINIMUM:
+                repeated[k], floor = abs(own - floor) <= self._ground.tolerance(own), own
+            elif kind is Kind.SADDLE or own > floor + _SLIGHT * self._ground.relief:
+                floor = np.nan
+        return repeated
 
     def _at_an_end(self, top: float) -> bool:
         return bool(top <= self._floor + self._ground.tolerance(self._floor))
@@ -186,19 +203,20 @@ class _Search:
         self._smooth = all(web.nodes[number].kind is Kind.MINIMUM for number in (first, second))
         web.join([(first, second)])
         if {first, second} != {0, 1} and self._smooth:
-            web.segments[frozenset((0, 1))].tried = True
+            web.segments[frozenset((0, 1))].tries = 2
 
-    def _peaks(self, path: list[int]) -> list[Segment | tuple[int, int, int]]:
-        """The highest that are yet to be tried: bulges, and waypoints with their neighbours."""
+    def _peaks(self, path: list[int], tries: int) -> list[Segment | tuple[int, int, int]]:
+        """The highest that have had fewer `tries`: bulges, and waypoints with their neighbours."""
         web = self._web
+        top = web.barrier(path)
         peaks: list[tuple[float, Segment | tuple[int, int, int]]] = [
             (segment.top, segment)
             for segment in web.along(path)
-            if segment.bulges and not segment.tried
+            if segment.tries < tries and self._matters(segment, top)
         ]
         for before, number, after in zip(path, path[1:], path[2:], strict=False):
             node, sides = web.nodes[number], web.floor((before, after))
-            if node.kind is Kind.WAYPOINT and not node.tried:
+            if node.kind is Kind.WAYPOINT and node.tries < tries:
                 level = not any(side.bulges for side in web.along([before, number, after]))
                 if level and node.energy > sides + self._ground.tolerance(sides):
                     peaks.append((node.energy, (before, number, after)))
@@ -208,14 +226,20 @@ class _Search:
             peaks = peaks[:1] + [peak for peak in peaks[1:] if peak[0] >= least]
         return [peak for _, peak in peaks[: self._ground.width]]
 
+    def _matters(self, segment: Segment, top: float) -> bool:
+        """Slight bulges count only at the top. Along a curved flat valley they never end."""
+        rise = segment.top - self._web.floor(segment.ends)
+        high = segment.top >= top or rise > _SLIGHT * self._ground.relief
+        return segment.bulges and high
+
     def _begun(self, peak: Segment | tuple[int, int, int]) -> Peak:
-        """It counts as tried from now on."""
+        """Counts a try. The second is a direct one."""
         if isinstance(peak, Segment):
-            peak.tried = True
-            return Peak(self._web.top_point(peak), peak.top, *peak.ends)
+            peak.tries += 1
+            return Peak(self._web.top_point(peak), peak.top, *peak.ends, direct=peak.tries > 1)
         node = self._web.nodes[peak[1]]
-        node.tried = True
-        return Peak(node.x, node.energy, peak[0], peak[2], node.effort)
+        node.tries += 1
+        return Peak(node.x, node.energy, peak[0], peak[2], node.effort, node.tries > 1)
 
     def _audit(self, path: list[int]) -> bool:
         """Scan a path's segments densely. Returns whether that showed nothing new."""
@@ -225,7 +249,8 @@ class _Search:
             segments, self._dense([s.ends for s in segments], len(path)), strict=True
         ):
             if new.top > old.top + self._ground.tolerance(old.top):
-                stands = old.tried = False
+                stands = False
+                old.tries = 0
             if new.top > old.top:
                 old.top, old.share, old.bulges = new.top, new.share, new.bulges
             old.audited = True

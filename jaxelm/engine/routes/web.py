@@ -36,8 +36,8 @@ class Node:
     kind: Kind = Kind.WAYPOINT
     effort: int = 1
     """By this factor, a search from it gets more than the usual patience."""
-    tried: bool = False
-    """Whether a search has begun from it, as a peak."""
+    tries: int = 0
+    """Searches that have begun from it, as a peak."""
 
 
 @dataclasses.dataclass
@@ -50,7 +50,7 @@ class Segment:
     """Of the way from the first end to the top."""
     bulges: bool
     """Whether the top lies above both ends."""
-    tried: bool = False
+    tries: int = 0
     audited: bool = False
     """Whether it has been scanned densely."""
 
@@ -129,7 +129,7 @@ class Web:
         segments = list(self.segments.values())
 
         def height(segment: Segment) -> float:
-            if not segment.bulges or (hopeful and not segment.tried):
+            if not segment.bulges or (hopeful and not segment.tries):
                 return self.floor(segment.ends)
             # So a saddle is preferred to a segment that runs right through it.
             return segment.top + 2 * self._ground.tolerance(segment.top)

@@ -67,10 +67,11 @@ def _contents(landscape: "Landscape", shown: int) -> tuple[str, list[list[str]],
     title = f"Landscape with {count:,} {noun}"
     if not landscape.verified(0, 0):
         title = f"Landscape with {count:,} unverified {'end' if count == 1 else 'ends'} of descents"
+        return title, [row[:-2] for row in rows], footer
+    if not landscape._record.descent and np.isnan(landscape.mass).all():  # Imported.
+        return title, [row[:-2] for row in rows], footer
     if not landscape._record.finite_volume:
         rows = [row[:-1] for row in rows]
-    elif not landscape.report.steps and np.isnan(landscape.mass).all():  # No chains made it.
-        return title, [row[:-2] for row in rows], footer
     return f"{title} (mass at temperature {landscape.temperature:g})", rows, footer
 
 

@@ -272,7 +272,7 @@ def finite_array(value: Any, name: str) -> np.ndarray:
         raise ValueError(f"{name} is empty; give at least one coordinate.")
     if not np.isfinite(array).all():
         raise ValueError(
-            f"{name} must be finite, got {array}. For a coordinate without bounds, use "
-            "spaces.Real or spaces.Positive."
+            f"{name} must be finite, got {array}. Choose finite bounds, or for a coordinate "
+            "without any, use spaces.Real or spaces.Positive."
         )
     return array

@@ -11,6 +11,7 @@ import pytest
 import jaxelm
 from jaxelm import engine, models
 from jaxelm.engine.run import checkpoint, fields
+from jaxelm.engine.run.regions import Region
 from reference import cases, oracles
 from reference.cases import contents, explore
 
@@ -145,7 +146,8 @@ def test_the_table_of_fields_holds_all_of_a_runs_state(kind, tmp_path, monkeypat
     monkeypatch.setattr(checkpoint.Checkpoint, "write", lambda _, state, __: states.append(state))
     explore(PROBLEMS[kind][0](), max_steps=1000, chains=64, checkpoint=tmp_path / "run")
     table = fields.FIELDS | fields.REFINER_FIELDS[type(states[-1].refiner)]
-    assert leaves(states[-1]) == set(table.values())
+    whole = dataclasses.replace(states[-1], region=Region(np.zeros((2, 1)), 0.0, 0.0, False))
+    assert leaves(whole) == set(table.values())
 
 
 def test_a_second_live_run_on_a_checkpoint_is_refused(tmp_path):

@@ -17,6 +17,7 @@ _ENTRIES = 2**18
 """Coordinates in the points that are worked on together."""
 _ROUNDING, _NOISE, _TOLERANCE = 8, 1e-15, 1e-9
 """The first is in units in an energy's last place, and the others are shares of the relief."""
+_SLIGHT = 1e-3
 _LINE = 33
 """Points on the straight line, from which the relief is taken."""
 
@@ -35,11 +36,14 @@ class Ground:
             program.move_to(geometry.within((a + b) / 2 + np.array([-reach, reach])))
         self.width = int(np.clip(min(program.lanes, _ENTRIES // geometry.size), 1, _WIDEST))
         """Points that are best worked on together."""
-        along = [program.evaluate(a + share[:, None] * (b - a)) for share in self._shares()]
-        energy = np.concatenate(along)
+        shares = np.linspace(0, 1, _LINE)[:, None]
+        parts = (a + shares[rows] * (b - a) for rows in chunks(_LINE, 8 * self.width))
+        energy = np.concatenate(list(map(program.evaluate, parts)))
         rises = energy[np.isfinite(energy)] - energy.min()
         self.relief = float(np.quantile(rises, 0.25) or rises.max() or abs(energy.min()) or 1.0)
         """A difference of energy that matters. It is far below any wall that the line crosses."""
+        self.slight = _SLIGHT * self.relief
+        """A bulge below this parts no minima."""
 
     def noise(self, energy: Any) -> Any:
         """Changes of an energy that may be rounding."""
@@ -70,10 +74,6 @@ class Ground:
     def tops(self, a: np.ndarray, b: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
         """The highest energy between pairs of points, and the share of the way to it."""
         return lines.scanned(self.program, a, b, count)
-
-    def _shares(self) -> list[np.ndarray]:
-        shares = np.linspace(0, 1, _LINE)
-        return [shares[rows] for rows in chunks(_LINE, 8 * self.width)]
 
     def _map(self, kernel: Kernel, *batch: np.ndarray, lanes: int = 0, work: float = 0) -> Any:
         """A few points go one by one, or most lanes would idle."""

@@ -15,6 +15,8 @@ from jaxelm.landscape.internal import spanning_edges
 
 _SAMPLES = 17
 """On a segment, at first."""
+_DENSE_SAMPLES, _DENSE_ELEMENTS = (48, 1024), 3e8
+"""Limits on the samples of a segment's last scan, and the array elements for a path's."""
 _SAME = 1e-3
 """Stationary points of one energy are one, within this share of the length at hand."""
 
@@ -58,10 +60,11 @@ class Segment:
 class Web:
     """It only grows, so the best path never gets worse. That runs from node 0 to node 1."""
 
-    def __init__(self, ground: Ground) -> None:
+    def __init__(self, ground: Ground, a: np.ndarray, b: np.ndarray) -> None:
         self._ground = ground
-        self.nodes: list[Node] = []
+        self.nodes = list(map(Node, (a, b), ground.program.evaluate(np.array([a, b]))))
         self.segments: dict[frozenset[int], Segment] = {}
+        self.join([(0, 1)])
 
     def add(self, node: Node) -> int:
         """Returns its number."""
@@ -106,6 +109,25 @@ class Web:
                 segments.append(Segment(pair, max(float(top), floor), float(share), bulges))
         return segments
 
+    def densely(self, pairs: list[tuple[int, int]], count: int) -> list[Segment]:
+        """As `scanned`, with the samples that a path of so many points affords."""
+        samples = _DENSE_ELEMENTS / (self._ground.program.hooks.cost * count)
+        return self.scanned(pairs, int(np.clip(samples, *_DENSE_SAMPLES)))
+
+    def audit(self, path: list[int]) -> bool:
+        """Scan a path's segments densely. Returns whether that showed nothing new."""
+        segments = [segment for segment in self.along(path) if not segment.audited]
+        scans = self.densely([segment.ends for segment in segments], len(path))
+        stands = True
+        for old, new in zip(segments, scans, strict=True):
+            if new.top > old.top + self._ground.tolerance(old.top):
+                stands = False
+                old.tries = 0
+            if new.top > old.top:
+                old.top, old.share, old.bulges = new.top, new.share, new.bulges
+            old.audited = True
+        return stands
+
     def points(self, numbers: Iterable[int]) -> np.ndarray:
         """Of some nodes."""
         return np.array([self.nodes[number].x for number in numbers])
@@ -147,3 +169,18 @@ class Web:
     def barrier(self, path: list[int]) -> float:
         """The top of a path."""
         return max(segment.top for segment in self.along(path))
+
+    def tops_at_an_end(self, path: list[int]) -> bool:
+        """Whether a path is nowhere above its higher end."""
+        floor = self.floor((0, 1))
+        return bool(self.barrier(path) <= floor + self._ground.tolerance(floor))
+
+    def top_saddle(self, path: list[int]) -> int | None:
+        """A saddle on a path that is as high as its top."""
+        top = self.barrier(path)
+        for number in path:
+            node = self.nodes[number]
+            slack = 3 * self._ground.tolerance(node.energy)
+            if node.kind is Kind.SADDLE and node.energy + slack >= top:
+                return number
+        return None

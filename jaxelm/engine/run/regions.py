@@ -26,6 +26,8 @@ _DRAWS = 16
 """Points that are tried for each start, since few may have a finite energy."""
 _HELD = 64
 """The region holds so many of the lowest minima that were met. Others may go on for ever."""
+_POLISHING = 4
+"""Verifying their ends may take so many times the descents' seconds."""
 _MARGIN = 0.5
 """On each side of those minima, as a share of their extent."""
 _RISE = 8.0
@@ -181,7 +183,7 @@ def _descents(program: Program, starts: np.ndarray, seconds: float) -> tuple[End
         status=np.where(found.ends.status == RUNNING, CAPPED, found.ends.status)
     )
     atlas, labels = Atlas(local_for(program, found.rule)), np.full(len(starts), POOL)
-    with program.clock.at_most(seconds):
+    with program.clock.at_most(min(pilot.polishing_time(program, seconds), _POLISHING * seconds)):
         labels = atlas.registry.identify(ends)
     nodes = take(atlas.registry.nodes, atlas.registry.ranked)
     # A flat bottom may reach to infinity, so its nearest known point stands for it.

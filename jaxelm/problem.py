@@ -102,7 +102,10 @@ def flat_batch(space: Space, points: Any, name: str = "points") -> np.ndarray:
         ) from None
     if not np.isfinite(flat).all():
         row = int(np.argmin(np.isfinite(flat).all(axis=1)))
-        raise ValueError(f"{name}[{row}] holds NaN or infinity; remove that point.")
+        raise ValueError(
+            f"{name}[{row}] holds NaN or infinity, or a value outside its site's support; remove "
+            "that point."
+        )
     return flat
 
 

@@ -33,10 +33,10 @@ class Difficulty:
         count = f"{self.minima:,} {'minimum' if self.minima == 1 else 'minima'}"
         lines = [count + ("." if self.complete else " listed; there may be more.")]
         if not math.isnan(self.mass):
-            lines.append(
-                f"The global basin has {self.mass:.3f} +- {self.mass_error:.3f} of the mass and "
-                f"{self.volume:.3f} +- {self.volume_error:.3f} of the volume."
-            )
+            shares = f"{self.mass:.3f} +- {self.mass_error:.3f} of the mass"
+            if not math.isnan(self.volume):
+                shares += f" and {self.volume:.3f} +- {self.volume_error:.3f} of the volume"
+            lines.append(f"The global basin has {shares}.")
         if self.trap is not None:
             depth = f"{'' if self.trap_verified else 'at most '}{self.trap_depth:.4g} deep"
             depth = "with no known way out" if math.isinf(self.trap_depth) else depth

@@ -13,7 +13,7 @@ from jaxelm.problem import Problem
 from jaxelm.spaces import Product, Real, Space, Torus
 from jaxelm.spaces.geometry import Linked
 
-_DRAWS, _ENTRIES = (32, 1024), 2**17
+_DRAWS, _ENTRIES = (32, 1024), 2**15
 """Limits on the draws from the prior that serve as starts, and on all their coordinates."""
 _WIDEST_LINK = 3.0
 """In a link's coordinates. A vague prior spans more decades than a search should start with."""
@@ -51,18 +51,17 @@ def from_numpyro(model: Callable[..., Any], *args: Any, **kwargs: Any) -> Proble
     for name, link in chosen.items():
         usable &= np.isfinite(_coordinates(link, draws[name])).reshape(len(usable), -1).all(axis=1)
 
-    def energy(sites: Sites, _: Sites) -> Array:
+    def energy(sites: Sites) -> Array:
         jacobian = sum(link.log_jacobian(sites[name]) for name, link in chosen.items())
         return -log_density(model, args, kwargs, sites)[0] - jacobian
 
+    def start(key: Array) -> Sites:
+        """From a table, since the prior's own samplers are slow to compile."""
+        row = jax.random.randint(key, (), 0, int(usable.sum()))
+        return {name: jnp.asarray(values[usable])[row] for name, values in draws.items()}
+
     energy.__name__ = getattr(model, "__name__", "model")
-    starts = {name: values[usable] for name, values in draws.items()}
-    return Problem(energy, Product(parts), starts, starts=_pick if usable.any() else None)
-
-
-def _pick(key: Array, draws: Sites) -> Sites:
-    row = jax.random.randint(key, (), 0, len(next(iter(draws.values()))))
-    return {name: values[row] for name, values in draws.items()}
+    return Problem(energy, Product(parts), starts=start if usable.any() else None)
 
 
 def _widened(leaf: Any) -> Any:

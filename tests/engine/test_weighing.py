@@ -2,6 +2,7 @@
 
 import functools
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -12,8 +13,10 @@ import jaxelm
 from jaxelm import formats, models, spaces
 from jaxelm.engine.run.weighing import Weighing
 from jaxelm.engine.runtime.clock import Clock
+from jaxelm.engine.runtime.program import Program
 from jaxelm.engine.weighing import Weigher
 from jaxelm.engine.weighing.frames import Frame, by_curvature
+from jaxelm.engine.weighing.hamiltonian import Hamiltonian
 from reference import cases, exact_draws, hard, iris, weighed
 
 slow = pytest.mark.slow
@@ -255,6 +258,15 @@ def test_minima_on_bounds_far_above_the_temperature_do_no_harm():
     edge = np.exp(-600) / 2800 / np.sqrt(np.pi / 2600)
     assert near(found.mass[1:5], found.mass_error[1:5], edge)
     np.testing.assert_allclose(np.log(found.mass[1:5]), np.log(edge), atol=2)
+
+
+def test_minima_on_bounds_start_within_their_mass():
+    """Right beside the bound, a chain stays put for long enough to bias log Z."""
+    problem = jaxelm.Problem(lambda x: 50 * x[0] + x[1] ** 2, spaces.Box([0, -5], 5))
+    with jax.enable_x64(True):
+        starts = Hamiltonian(Program(problem)).inside(np.array([[0.0, 0.0], [1.0, 1.0]]), 2.0)
+    assert 0.02 < 2 * 50 * starts[0, 0] < 1
+    np.testing.assert_array_equal(starts[1], [1, 1])
 
 
 def test_secants_find_the_axes_of_a_long_narrow_well():

@@ -102,8 +102,8 @@ def _confined(
         mover = Metropolis(program, _CONFINED_STEPS)
     else:
         mover = Hamiltonian(program, _CONFINED_LEAPFROGS)
-        starts = mover.inside(starts)
-        bottom = mover.inside(atlas.local.descend(starts[:1]).x)
+        starts = mover.inside(starts, beta)
+        bottom = mover.inside(atlas.local.descend(starts[:1]).x, beta)
         mover.use(frames_at(mover, bottom, float(atlas.local.rule.zoom), beta))
     rows = _CONFINED_CHAINS // mover.width
     rungs = Rungs(np.zeros(rows, int), np.zeros(rows), np.full(rows, beta), np.full(rows, 0.3))

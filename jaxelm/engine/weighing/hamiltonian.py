@@ -28,6 +28,8 @@ _GATHERINGS = 10
 """Rounds of aligning points with their mean. One leaves a cloud of several images."""
 _EDGE, _NUDGE = 20.0, 1e-9
 """A start further out in the free chart is on a bound, and moves this share of the way in."""
+_INWARDS, _SLIGHT_RISE = np.geomspace(1e-8, 0.03, 14), 0.3
+"""Larger shares that a minimum tries in turn, and the rise that ends that, in temperatures."""
 
 
 class Hamiltonian:
@@ -98,10 +100,22 @@ class Hamiltonian:
             )
         return u.reshape(*x.shape[:-1], -1)
 
-    def inside(self, x: np.ndarray) -> np.ndarray:
-        """The points, with any that lie on a bound moved just off it."""
-        edge = ~(np.abs(self.coordinates(x)) < _EDGE).all(axis=-1, keepdims=True)
-        return np.where(edge, self._nudged(x), x)
+    def inside(self, x: np.ndarray, beta: float) -> np.ndarray:
+        """The points, with any on a bound moved in for as long as the energy hardly rises.
+
+        Right beside a bound is far out in the chart, where a chain would stay for many sweeps.
+        """
+        edge = np.flatnonzero(~(np.abs(self.coordinates(x)) < _EDGE).all(axis=-1))
+        if not len(edge):
+            return x
+        moved, level = x.copy(), self.program.evaluate(x[edge]) + _SLIGHT_RISE / beta
+        moved[edge] = self._nudged(x[edge])
+        for share in _INWARDS:
+            trial = self._nudged(x[edge], share)
+            low = self.program.evaluate(trial) <= level
+            edge, level = edge[low], level[low]
+            moved[edge] = trial[low]
+        return moved
 
     def images(self, x: np.ndarray, u: np.ndarray) -> list[np.ndarray]:
         """For each cell, the coordinates of the points' images nearest to it."""
@@ -162,9 +176,9 @@ class Hamiltonian:
     def _mirrored(self) -> bool:
         return self.program.hooks.symmetry is not None and not self.whole
 
-    def _nudged(self, x: np.ndarray) -> np.ndarray:
+    def _nudged(self, x: np.ndarray, share: float = _NUDGE) -> np.ndarray:
         """Every space is convex, so any other point lies inwards."""
-        return x + _NUDGE * (self.program.reference - x)
+        return x + share * (self.program.reference - x)
 
     def _leapfrogs(self, rungs: Rungs) -> int:
         length = _TRAJECTORY * (_UNIFORM_DEVIATION if self.whole else 1)

@@ -75,7 +75,7 @@ def divide(
         return _whole(Metropolis(program), minima)
     mover = Hamiltonian(program)
     mover.prepare()
-    minima = mover.inside(minima)
+    minima = mover.inside(minima, betas[0])
     copies = count_images(program, rng)
     if copies is None:
         mover.whole = True

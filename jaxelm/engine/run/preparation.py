@@ -28,6 +28,8 @@ _UNLISTED = 1000
 """Beyond twice the listed minima, so many more are kept, since low paths may lead through them."""
 _PILOT_SHARE, _PILOT_SECONDS = 0.25, 2.0
 """The pilot's descents get this share of the time that is left, and at least so long."""
+_HOPELESS_SECONDS = 20.0
+"""Once the time is up and so many have passed, ends are no longer tried for a first minimum."""
 _REGION_SHARE = 0.04
 """Of the time, for each step of fitting a region."""
 
@@ -105,6 +107,8 @@ def first_look(program: Program, settings: Settings) -> tuple[Pilot, Atlas]:
         if len(registry.ranked):
             with clock.overtime():
                 registry.identify(take(ends, slice(rows.start, None)))
+            break
+        if rows.start and clock.elapsed > max(clock.seconds, _HOPELESS_SECONDS):
             break
         with clock.at_most(giving_up - clock.elapsed):
             registry.identify(take(ends, rows))

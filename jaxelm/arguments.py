@@ -23,6 +23,12 @@ def batch_shape(shape: int | tuple[int, ...]) -> tuple[int, ...]:
     return tuple(whole_number(size, "each entry of shape") for size in sizes)
 
 
+def check_max_time(max_time: float | None) -> None:
+    """Refuse a budget of time that is none."""
+    if max_time is not None and not max_time > 0:
+        raise ValueError(f"max_time must be a positive number of seconds, got {max_time}.")
+
+
 def checked_temperature(temperature: float) -> float:
     """A temperature from the user."""
     if not temperature > 0:

@@ -122,9 +122,7 @@ def _common_window(records: list[Record]) -> float:
     for k, record in enumerate(records):
         if not record.descent:
             raise ValueError(f"Map {k} was imported, so its minima cannot be matched to others.")
-        if record.layout == first.layout and record.descent.get("region") != first.descent.get(
-            "region"
-        ):
+        if record.layout == first.layout and not np.array_equal(record.region, first.region):
             raise ValueError(
                 f"Maps 0 and {k} cover different regions, so merge needs their problem."
             )

@@ -6,6 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxelm.arguments import check_max_time
 from jaxelm.engine.session import Clock, Session, find_route
 from jaxelm.problem import Problem
 from jaxelm.spaces.geometry import Geometry
@@ -57,8 +58,7 @@ def connect(problem: Problem, a: Any, b: Any, *, max_time: float | None = None) 
         b: another. Under the problem's symmetry, its image nearest to `a` is taken.
         max_time: seconds at most; 60 by default. Compiling, and checking the path, may overrun it.
     """
-    if max_time is not None and not max_time > 0:
-        raise ValueError(f"max_time must be a positive number of seconds, got {max_time}.")
+    check_max_time(max_time)
     clock = Clock(max_time or DEFAULT_TIME)
     with jax.enable_x64(True), clock.catching_interrupts():
         with clock.allowing():

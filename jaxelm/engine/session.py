@@ -52,8 +52,8 @@ class Session(Program):
 
     def cover(self, landscape: Landscape) -> None:
         """Move to the region that a map was made in."""
-        if "region" in (descent := view(landscape).record.descent):
-            self.move_to(self.geometry.within(np.array(descent["region"])))
+        if (region := view(landscape).record.region) is not None:
+            self.move_to(self.geometry.within(region))
 
     def include(self, x: np.ndarray) -> None:
         """Widen the region, if there is one, so that some points lie well inside."""

@@ -59,6 +59,11 @@ class Record(NamedTuple):
     finite_volume: bool = True
     """Whether the space below `max_energy` is."""
 
+    @property
+    def region(self) -> np.ndarray | None:
+        """The corners of the part of an unbounded space that was searched."""
+        return np.array(self.descent["region"]) if "region" in self.descent else None
+
     def relabel(self, numbers: np.ndarray) -> "Record":
         """With node `i` of all its samples renamed `numbers[i]`."""
         return self._replace(

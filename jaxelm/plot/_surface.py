@@ -78,8 +78,8 @@ def surface(
     With a landscape, add its numbered minima and up to `samples` points that its chains visited.
     """
     geometry = Geometry(problem.space)
-    if landscape is not None and "region" in (descent := view(landscape).record.descent):
-        geometry = geometry.within(np.array(descent["region"]))
+    if landscape is not None and (region := view(landscape).record.region) is not None:
+        geometry = geometry.within(region)
     ranges = geometry.ranges()
     if ranges is None or geometry.size != 2:
         raise ValueError(

@@ -8,7 +8,7 @@ from typing import Any
 
 import jax
 
-from jaxelm.arguments import checked_temperature, whole_number
+from jaxelm.arguments import check_max_time, checked_temperature, whole_number
 from jaxelm.engine.run import unverified
 from jaxelm.engine.run.checkpoint import Checkpoint
 from jaxelm.engine.run.epochs import OnEpoch
@@ -92,8 +92,7 @@ def observe(problem: Problem, on_epoch: OnEpoch | None, **options: Any) -> Lands
     """`explore`, calling `on_epoch` after each round and each epoch in place of drawing a bar."""
     options = {**(explore.__kwdefaults__ or {}), **options}
     max_time, max_steps = options["max_time"], options["max_steps"]
-    if max_time is not None and not max_time > 0:
-        raise ValueError(f"max_time must be a positive number of seconds, got {max_time}.")
+    check_max_time(max_time)
     settings = _settings(**options)
     unbudgeted = max_time is None and max_steps is None
     budget = Budget(

@@ -84,8 +84,8 @@ def enter_region(
     if region is None:
         seconds = max(_REGION_SHARE * program.clock.seconds, _PILOT_SECONDS)
         region = regions.fit(program, settings.max_energy, seconds)
-        if earlier is not None and "region" in (descent := view(earlier).record.descent):
-            both = regions.holding(program.geometry, np.array(descent["region"]))
+        if earlier is not None and (corners := view(earlier).record.region) is not None:
+            both = regions.holding(program.geometry, corners)
             region = region._replace(corners=both.corners())
     program.move_to(program.geometry.within(region.corners))
     return region

@@ -6,6 +6,7 @@ Even ladders start from above, at draws of the reference, and odd ones from belo
 """
 
 import dataclasses
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -29,6 +30,8 @@ _BEYOND = 3.0
 """How far the ends of the bridge count as lying beyond their neighbours, in log odds."""
 _BRANCH_PERIOD = 3
 """The branches move once in so many sweeps."""
+_FRESH_ROWS = 32
+"""Rows of the references' draws that are made at once, since a call costs more than a row."""
 
 
 class Edges(NamedTuple):
@@ -174,8 +177,24 @@ def by_boltzmann(
     return rng.choice(minima, count, p=odds / odds.sum())
 
 
-def advance(mover: Mover, every: list[Ladders], rate: float, rng: np.random.Generator) -> None:
-    """Move the chains of several cells in one batch, and adapt their steps at some `rate`."""
+def sweeping(
+    mover: Mover, every: list[Ladders], sweeps: int, rate: float, rng: np.random.Generator
+) -> Iterator[int]:
+    """Make so many sweeps, in which steps adapt at some `rate`. Yields after each, for swaps."""
+    cells = np.array([ladders.rungs.cell[0] for ladders in every])
+    ahead = max(_FRESH_ROWS // len(cells), 1)
+    for first in range(0, sweeps, ahead):
+        count = min(ahead, sweeps - first)
+        fresh = mover.fresh(np.tile(cells, count), rng)
+        for sweep in range(count):
+            _advance(mover, every, rate, rng)
+            for k, ladders in enumerate(every):
+                put(ladders.chains, 0, take(fresh, sweep * len(cells) + k))
+            yield first + sweep
+
+
+def _advance(mover: Mover, every: list[Ladders], rate: float, rng: np.random.Generator) -> None:
+    """Move the chains of several cells in one batch."""
     rows = [ladders.moving() for ladders in every]
     rungs, chains = concatenate(
         [take((ladders.rungs, ladders.chains), r) for ladders, r in zip(every, rows, strict=True)]
@@ -185,13 +204,11 @@ def advance(mover: Mover, every: list[Ladders], rate: float, rng: np.random.Gene
         beta = every[0].rungs.beta[every[0].target]
         near = np.flatnonzero((rungs.beta == beta) & (rungs.pull == 0))
         put(chains, near, moves.by_own_proposal(mover, *take((rungs, chains), near), rng))
-    fresh = mover.fresh(np.array([ladders.rungs.cell[0] for ladders in every]), rng)
     step = moves.adapted(rungs.step, acceptance, rate)
     start = 0
-    for k, (ladders, moved) in enumerate(zip(every, rows, strict=True)):
+    for ladders, moved in zip(every, rows, strict=True):
         part = slice(start, start + len(moved))
         put((ladders.chains, ladders.rungs.step), moved, take((chains, step), part))
-        put(ladders.chains, 0, take(fresh, k))
         ladders.sweeps += 1
         start = part.stop
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from jaxelm.engine.runtime import processes
 from jaxelm.engine.weighing.hamiltonian import Hamiltonian
-from jaxelm.engine.weighing.ladders import Ladders, advance, logistic
+from jaxelm.engine.weighing.ladders import Ladders, logistic, sweeping
 from jaxelm.engine.weighing.moves import Mover
 
 _WARMING = 6
@@ -76,10 +76,7 @@ def _adapt(
     rng: np.random.Generator,
 ) -> list[np.ndarray]:
     """Sweeps in which the steps adapt. Returns what `after` all but the first few gave, by cell."""
-    seen = []
-    for _ in range(sweeps):
-        advance(mover, every, _RATE, rng)
-        seen.append(list(map(after, every)))
+    seen = [list(map(after, every)) for _ in sweeping(mover, every, sweeps, _RATE, rng)]
     processes.meet((), mover.program.clock)
     return list(map(np.array, zip(*seen[sweeps // 3 :], strict=True)))
 

@@ -112,8 +112,7 @@ class Weigher:
         taken: list[list[Taken]] = [[] for _ in every]
         spent = self._program.meter.work
         with np.errstate(all="ignore"):
-            for sweep in range(sweeps):
-                tempering.advance(self.partition.mover, every, 0.0, self._rng)
+            for sweep in tempering.sweeping(self.partition.mover, every, sweeps, 0.0, self._rng):
                 for k, ladders in enumerate(every):
                     up, down = np.array(ladders.ratios()) - ladders.guess[:, None]
                     if (sweeps - 1 - sweep) % thinning == 0:

@@ -1,5 +1,6 @@
 """Write docs/reference.md from the docstrings. Run it after changing a public name."""
 
+import functools
 import inspect
 import re
 import textwrap
@@ -10,7 +11,15 @@ from jaxelm import analysis, landscape
 
 TARGET = Path(__file__).with_name("reference.md")
 MODULES = ("spaces", "models", "learners", "aog", "plot", "formats")
-RESULTS = (landscape.Report, analysis.Route, analysis.NormalModes, analysis.Sweep, analysis.Tracks)
+RESULTS = (
+    landscape.Report,
+    landscape.Transitions,
+    landscape.Kinetics,
+    analysis.Route,
+    analysis.NormalModes,
+    analysis.Sweep,
+    analysis.Tracks,
+)
 HEAD = """# Reference
 
 Every public name, with its signature and its docstring. The [API page](api.md) lists them by topic.
@@ -40,7 +49,7 @@ def members(kind):
     for name, member in vars(kind).items():
         if name.startswith("_"):
             continue
-        if isinstance(member, property):
+        if isinstance(member, property | functools.cached_property):
             yield f"- `{name}`: {' '.join(described(member).split())}"
         elif inspect.isfunction(member):
             yield f"- `{name}{signature(member)}`: {' '.join(described(member).split())}"

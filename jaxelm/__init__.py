@@ -23,7 +23,7 @@ if TYPE_CHECKING:
         track,
     )
     from jaxelm.engine import exact, explore, use_all_cores
-    from jaxelm.landscape import Landscape, load
+    from jaxelm.landscape import Landscape, kinetics, load
     from jaxelm.problem import Problem
 
 __all__ = [
@@ -41,6 +41,7 @@ __all__ = [
     "extend",
     "formats",
     "hybrid",
+    "kinetics",
     "learners",
     "load",
     "locate",
@@ -60,6 +61,7 @@ __all__ = [
 _HOMES = {
     "Landscape": "landscape",
     "load": "landscape",
+    "kinetics": "landscape",
     "Problem": "problem",
     "explore": "engine",
     "exact": "engine",

@@ -42,7 +42,8 @@ class Problem:
         changes: for a discrete space, `changes(x)` returns how the energy changes under every
             move, which saves an evaluation per neighbour. It has the shape of `x` for Spins and
             Bits; a last axis for the new value for Categorical; a last axis for the entry that
-            gains for SimplexGrid; and the structure of the point for a Product.
+            gains for SimplexGrid; the shape of `x` twice over where a move swaps two entries; and
+            the structure of the point for a Product.
         proposals: extra Metropolis moves. `proposal(key, x)` returns a point `y` and
             `log q(x | y) - log q(y | x)`, with densities in the point's own coordinates.
         starts: promising places to descend from: a batch of points, or `starts(key)`, which

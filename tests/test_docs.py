@@ -29,6 +29,10 @@ assert abs(landscape.log_z - 2.02) < 0.05
 assert (round(route.barrier, 2), route.verified, len(route.minima)) == (-40.66, True, 3)
 assert (np.sign(modes.curvatures) == [-1, 1]).all()
 """,
+    "rates": """
+assert abs(chain.first_passage([0], [1]) / 4400 - 1) < 0.02 and not chain.notes
+assert np.allclose(chain.committor([0], [1]), [0, 1, 0.96], atol=0.01)
+""",
     "your-own-model": """
 assert np.allclose(posterior.minima["root"], [2, -2], atol=0.01)
 assert np.allclose(posterior.mass, [0.62, 0.38], atol=0.02)

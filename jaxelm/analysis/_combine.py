@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxelm.analysis._embed import Metric
 from jaxelm.analysis._standing import stands
-from jaxelm.engine.session import Session
+from jaxelm.engine.session import Atlas, Session
 from jaxelm.landscape import Landscape, Report
 from jaxelm.landscape.internal import (
     Census,
@@ -18,6 +18,7 @@ from jaxelm.landscape.internal import (
     judged,
     map_distance,
     unite,
+    united,
     unseen_share,
     view,
 )
@@ -57,9 +58,9 @@ def distance(
 def merge(problem: Problem | None, landscapes: Iterable[Landscape]) -> Landscape:
     """One map from independent runs on the same problem, made with different seeds.
 
-    It has all their minima and the lowest of their barriers, and pools their samples for mass,
-    volume and log Z, at the first map's temperature. It lists every minimum that all the runs
-    would have listed, whatever `lowest` or `simplify` have hidden.
+    It has all their minima and transition states, and pools their samples for mass, volume and
+    log Z, at the first map's temperature. It lists every minimum that all the runs would have
+    listed, whatever `lowest` or `simplify` have hidden.
 
     With None for the problem, minima are matched by what the maps have stored. That serves unless
     some have flat or sharp bottoms.
@@ -75,6 +76,7 @@ def merge(problem: Problem | None, landscapes: Iterable[Landscape]) -> Landscape
         with jax.enable_x64(True):
             atlas, nodes = Session(problem).restore(maps)
             network = atlas.local.with_tops(atlas.passes.network())
+            records = [_with_features_of(atlas, record) for record in records]
         window = atlas.local.window
         numbers = [atlas.passes.numbering()[node] for node in nodes]
     if len({record.max_energy for record in records}) > 1:
@@ -96,6 +98,8 @@ def merge(problem: Problem | None, landscapes: Iterable[Landscape]) -> Landscape
     listed = network.energies <= cutoff + window
     relabelled = [records[k].relabel(numbers[k]) for k in runs]
     weighed = [record.thermal for record in relabelled if record.thermal is not None]
+    renamed = (record.relabel(number) for record, number in zip(records, numbers, strict=True))
+    tables = [record.stationary for record in renamed if record.stationary is not None]
     merged = records[0]._replace(
         network=network,
         owner=np.where(listed, np.arange(len(listed)), -1),
@@ -103,6 +107,7 @@ def merge(problem: Problem | None, landscapes: Iterable[Landscape]) -> Landscape
         uniform=Census.join([record.uniform for record in relabelled]),
         thermal=Thermal.pooled(weighed, records[0].temperature),
         cutoff=cutoff,
+        stationary=united(tables, network, window),
     )
     whole = Landscape(merged)
     reports = [records[k].report for k in runs]
@@ -116,13 +121,23 @@ def merge(problem: Problem | None, landscapes: Iterable[Landscape]) -> Landscape
     return Landscape(judged(merged._replace(report=report)))
 
 
+def _with_features_of(atlas: Atlas, record: Record) -> Record:
+    """Those of a map's saddles depend on the region that it was made in."""
+    if (table := record.stationary) is None:
+        return record
+    features = atlas.registry.shadow.sketch(atlas.local.program.fingerprint(table.saddles.points))
+    return record._replace(
+        stationary=table._replace(saddles=table.saddles._replace(features=features))
+    )
+
+
 def _common_window(records: list[Record]) -> float:
     """How closely energies must agree, once the maps are seen to be of one problem."""
     first = records[0]
     for k, record in enumerate(records):
         if not record.descent:
             raise ValueError(f"Map {k} was imported, so its minima cannot be matched to others.")
-        if record.layout == first.layout and not np.array_equal(record.region, first.region):
+        if record.layout == first.layout and np.any(record.region != first.region):
             raise ValueError(
                 f"Maps 0 and {k} cover different regions, so merge needs their problem."
             )

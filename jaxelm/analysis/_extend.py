@@ -10,7 +10,7 @@ from jaxelm.analysis._points import basins
 from jaxelm.analysis._standing import stands
 from jaxelm.engine.session import Session
 from jaxelm.landscape import Landscape
-from jaxelm.landscape.internal import POOL, judged, view
+from jaxelm.landscape.internal import POOL, Extent, judged, view
 from jaxelm.problem import Problem
 
 _WORK = 100_000
@@ -39,6 +39,8 @@ def extend(problem: Problem, landscape: Landscape, points: Any) -> Landscape:
     owner[number] = np.append(number, -1)[record.owner]
     owner[final[reached]] = np.where(owner < 0, nodes, owner)[final[reached]]
     record = record.relabel(number)._replace(network=network, owner=owner)
+    if record.stationary is not None:
+        record = record._replace(stationary=record.stationary._replace(extent=Extent.TREE))
     report, added = record.report, Landscape(record)
     note = f"Minima added after the run: {len(added) - len(landscape):,}."
     if stands(landscape, number, added, atlas.local.window):

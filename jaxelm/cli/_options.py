@@ -29,6 +29,9 @@ class Running:
     as_json: Json = False
     temperature: Annotated[float, Option(help="Defines the basins' mass.")] = 1.0
     weigh: Annotated[bool, Option(help="Settle the masses after the search.")] = True
+    transitions: Annotated[bool, Option(help="Seek all saddles among the minima, for rates.")] = (
+        False
+    )
     max_minima: Annotated[int, Option(help="List this many of the lowest minima.")] = 2000
     chains: Annotated[int | None, Option(help="How many chains run at once.")] = None
     cores: Annotated[int | None, Option(help="CPU cores to use. [default: all]")] = None

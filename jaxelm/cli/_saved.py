@@ -77,7 +77,7 @@ def export(
     elif kind == "npz":
         landscape.save(out)
     elif kind == "graphml":
-        graph = formats.to_networkx(landscape)
+        graph = formats.to_networkx(landscape, parallel=True)
         import networkx  # Only now, since to_networkx explains its absence.
 
         with replacing(out) as file:
@@ -109,7 +109,35 @@ def merge(
     _output.report(landscape, as_json, files=[str(out)])
 
 
-COMMANDS = (show, plot, export, merge)
+def rates(
+    folder: Annotated[Path, Argument(help="A PATHSAMPLE database, with min.A and min.B.")],
+    temperature: Annotated[float, Option(help="In the units of the energy.")] = 1.0,
+    as_json: Json = False,
+) -> None:
+    """Print the mean first-passage times between two sets of minima, from harmonic rates."""
+    from jaxelm.formats.internal import read_set
+    from jaxelm.landscape.internal import plain
+
+    landscape = jaxelm.formats.read_pathsample(folder)
+    sets = {name: read_set(folder / f"min.{name}", landscape) for name in "AB"}
+    if shared := set(sets["A"]) & set(sets["B"]):
+        line = landscape.minima["id"][min(shared)]
+        raise ValueError(f"Minimum {line} is in both min.A and min.B. Leave it out of one.")
+    chain = jaxelm.kinetics(landscape, temperature)
+    shares = {name: chain.occupation[sorted(set(minima))].sum() for name, minima in sets.items()}
+    times = {f"{a} to {b}": chain.first_passage(sets[a], sets[b]) for a, b in ("AB", "BA")}
+    if as_json:
+        passages = {way: plain(time) for way, time in times.items()}
+        print(json.dumps({"temperature": temperature, "occupation": shares, "time": passages}))
+        return
+    print(chain)
+    for name, share in shares.items():
+        print(f"Occupation of {name}: {share:.6g}")
+    for way, time in times.items():
+        print(f"{way}: mean first-passage time {time:.10e}, and its inverse {1 / time:.10e}")
+
+
+COMMANDS = (show, plot, export, merge, rates)
 
 
 def _open(source: Path, min_depth: float, lowest: int | None = None) -> Any:

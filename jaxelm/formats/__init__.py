@@ -10,14 +10,17 @@ from jaxelm.formats._databases import (
 )
 from jaxelm.formats._export import to_csv, to_frame, to_json, to_networkx, to_newick
 from jaxelm.formats._table import Table, read_table
+from jaxelm.formats._xyz import Structures, read_xyz, write_xyz
 
 __all__ = [
+    "Structures",
     "Table",
     "read_barriers",
     "read_corpus",
     "read_pathsample",
     "read_table",
     "read_topsearch",
+    "read_xyz",
     "to_arviz",
     "to_csv",
     "to_frame",
@@ -25,4 +28,5 @@ __all__ = [
     "to_networkx",
     "to_newick",
     "write_pathsample",
+    "write_xyz",
 ]

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxelm.formats._text import FilePath, read_lines
+from jaxelm.formats._text import FilePath, number, read_lines
 from jaxelm.landscape import Landscape
 from jaxelm.landscape.internal import from_graph, replacing, view
 
@@ -17,13 +17,13 @@ _PARTS = {"id": (), "log_product": (), "moments": (3,), "order": ()}
 def read_pathsample(folder: FilePath) -> Landscape:
     """The map of a PATHSAMPLE database: `min.data` and `ts.data` in one folder.
 
-    Every minimum is kept, connected or not. Points are `{"id", "log_product", "order",
-    "moments"}`, where `id` is the line in `min.data`. Mass and volume are unknown.
+    Every line is kept, connected or not. Points are `{"id", "log_product", "order", "moments"}`,
+    where `id` is the line in its file. Masses are harmonic, and volumes unknown.
     """
     minima, states = (Path(_folder(folder), name) for name in ("min.data", "ts.data"))
     if is_topsearch(folder):
         raise ValueError(f"{minima} has TopSearch's layout, `index energy`. Use read_topsearch.")
-    (low, _), (high, lines) = _numbers(minima, 1, 6), _numbers(states, 5, 8)
+    (low, low_lines), (high, lines) = _numbers(minima, 1, 6), _numbers(states, 5, 8)
     ends = _ids(high[:, 3:5], np.arange(1, len(low) + 1), states, lines)
     points, saddles = (
         np.column_stack([np.arange(1, len(t) + 1), t[:, 1], t[:, -3:], t[:, 2]])
@@ -34,7 +34,14 @@ def read_pathsample(folder: FilePath) -> Landscape:
         for n, s in _PARTS.items()
     ]
     layout = {"container": "dict", "names": list(_PARTS), "parts": parts}
-    return _map(minima, low[:, 0], points, layout, ends, high[:, 0], saddles)
+    for path, table, numbers in ((minima, low, low_lines), (states, high, lines)):
+        if (wrong := (table[:, 2] < 1) | (table[:, 2] % 1 != 0)).any():
+            raise ValueError(
+                f"{path}, line {numbers[wrong][0]}: the third number is the order of a point "
+                f"group, and cannot be {table[wrong, 2][0]:g}. Write 1 if it is not known."
+            )
+    known = {"tops": saddles, "wells": low[:, 1:3], "saddles": high[:, 1:3]}
+    return _map(minima, low[:, 0], points, layout, ends, high[:, 0], **known)
 
 
 def read_topsearch(folder: FilePath) -> Landscape:
@@ -61,7 +68,7 @@ def is_topsearch(folder: FilePath) -> bool:
     """Whether a database's `min.data` has TopSearch's two columns, the first a whole number."""
     rows = (line.split() for line in read_lines(Path(_folder(folder), "min.data")))
     first = next((row for row in rows if row and not row[0].startswith("#")), [])
-    return len(first) == 2 and _number(first[0]) % 1 == 0 and _number(first[0]) >= 0
+    return len(first) == 2 and number(first[0]) % 1 == 0 and number(first[0]) >= 0
 
 
 def read_barriers(path: FilePath) -> Landscape:
@@ -70,7 +77,7 @@ def read_barriers(path: FilePath) -> Landscape:
     rows = rows[1:] if rows and len(rows[0][1]) < 5 else rows  # The sequence.
     table = np.zeros((len(rows), 4))
     for k, (line, words) in enumerate(rows):
-        table[k] = [_number(words[i]) for i in (0, 2, 3, 4)] if len(words) >= 5 else np.nan
+        table[k] = [number(words[i]) for i in (0, 2, 3, 4)] if len(words) >= 5 else np.nan
         if (
             not np.isfinite(table[k]).all()
             or table[k, 3] < 0
@@ -90,42 +97,79 @@ def read_barriers(path: FilePath) -> Landscape:
     return _map(path, energies, points, layout, ends, (energies + heights)[joined])
 
 
+def read_set(path: FilePath, landscape: Landscape) -> np.ndarray:
+    """The numbers of the minima in a file like `min.A`: a count, then lines of `min.data`."""
+    words = [(k, word) for k, text in enumerate(read_lines(path), 1) for word in text.split()]
+    lines, ids = np.array([(line, number(word)) for line, word in words]).reshape(-1, 2).T
+    if len(ids) < 2 or ids[0] != len(ids) - 1:
+        raise ValueError(
+            f"{path} must hold a count of minima, and then their lines in min.data. It has "
+            f"{len(ids):,} entries in all. Correct the count."
+        )
+    return _ids(ids[1:, None], landscape.minima["id"], path, lines[1:].astype(int))[:, 0]
+
+
 def write_pathsample(landscape: Landscape, folder: FilePath, *, overwrite: bool = False) -> None:
-    """Write `min.data` and `ts.data`, with the minima in ascending order and one transition state
-    for each join of the tree. Columns that the map does not know are 1."""
+    """Write `min.data` and `ts.data`, with the listed minima and their transition states.
+
+    A database that was read keeps its order of lines; other minima ascend. A barrier whose path
+    leads through minima that are not listed gets a line of its own. Unknown columns are 1.
+    """
     files = [Path(folder, name) for name in ("min.data", "ts.data")]
     if not overwrite and (there := [file for file in files if file.exists()]):
         raise FileExistsError(f"{there[0]} exists. Choose another folder, or ask to overwrite it.")
-    record, joins = view(landscape).record, view(landscape).joins()
-    network, known = record.network, record.layout.get("names") == list(_PARTS)
-    if bounds := sum(not view(landscape).verified[edge] for *_, edge in joins):
+    inside = view(landscape)
+    passes, layout = inside.exported(), inside.record.layout
+    minima = _harmonic_columns(layout, inside.points, *inside.wells[1:])
+    states = _harmonic_columns(layout, passes.points, passes.log_product, passes.order)
+    if bounds := int(np.sum(~passes.verified)):
         warnings.warn(
             f"{bounds:,} of the transition states written are only upper bounds.", stacklevel=2
         )
-
-    def line(energy: float, point: Any, *ends: int) -> str:
-        _, product, *moments, order = point if known else [1.0] * 6
-        ids = "".join(f" {end + 1:9d}" for end in ends)
-        rest = "".join(f" {float(moment)!r:>19}" for moment in moments)
-        return f"{float(energy)!r:>24} {float(product)!r:>24} {int(order):5d}{ids}{rest}\n"
-
-    minima = map(line, landscape.energies, view(landscape).points)
-    states = (line(network.heights[e], network.route(e)[0], a, b) for a, b, e in joins)
+    lacking = np.isnan(np.append(minima[:, 0], states[:, 0]))
+    if lacking.any() and not lacking.all():
+        warnings.warn(
+            f"{lacking.sum():,} lines have 1 for a log product that is not known, so rates that "
+            "involve them would be wrong.",
+            stacklevel=2,
+        )
+    imported = not inside.record.descent and "id" in layout.get("names", ())
+    order = np.argsort(landscape.minima["id"]) if imported else np.arange(len(landscape))
+    ends = np.argsort(order)[passes.ends] + 1
     Path(folder).mkdir(parents=True, exist_ok=True)
     with replacing(files[0]) as first, replacing(files[1]) as second:
-        first.write("".join(minima).encode())
-        second.write("".join(states).encode())
+        first.write(_lines(landscape.energies[order], minima[order], np.zeros((len(order), 0))))
+        second.write(_lines(passes.energies, states, ends))
+
+
+def _harmonic_columns(
+    layout: dict[str, Any], points: np.ndarray, log_product: np.ndarray, order: np.ndarray
+) -> np.ndarray:
+    """The log product, the order and three moments of inertia, or NaN. Atoms have unit mass."""
+    if layout.get("names") == list(_PARTS):
+        return points[:, [1, 5, 2, 3, 4]]
+    moments = np.full((len(points), 3), np.nan)
+    if layout.get("shape", [])[1:] == [3] and points.dtype.kind == "f":
+        known = np.isfinite(points).all(axis=1)
+        x = points[known].reshape(-1, *layout["shape"])
+        squares = np.linalg.eigvalsh((x - x.mean(axis=1, keepdims=True)).mT @ x)
+        moments[known] = squares.sum(axis=1, keepdims=True) - squares[:, ::-1]
+    return np.column_stack([log_product, np.maximum(order, 1), moments])
+
+
+def _lines(energies: np.ndarray, columns: np.ndarray, ends: np.ndarray) -> bytes:
+    def line(energy: float, values: list[float], ends: list[int]) -> str:
+        product, order, *moments = values
+        ids = "".join(f" {end:9d}" for end in ends)
+        rest = "".join(f" {moment!r:>19}" for moment in moments)
+        return f"{energy!r:>24} {product!r:>24} {int(order):5d}{ids}{rest}\n"
+
+    values = np.nan_to_num(columns, nan=1.0)
+    return "".join(map(line, energies.tolist(), values.tolist(), ends.tolist())).encode()
 
 
 def _folder(path: FilePath) -> Path:
     return Path(path).parent if Path(path).name in ("min.data", "ts.data") else Path(path)
-
-
-def _number(word: str) -> float:
-    try:
-        return float(word.lower().replace("d", "e").replace("_", " "))
-    except ValueError:
-        return np.nan
 
 
 def _numbers(path: Path, least: int, width: int | None) -> tuple[np.ndarray, np.ndarray]:
@@ -136,7 +180,7 @@ def _numbers(path: Path, least: int, width: int | None) -> tuple[np.ndarray, np.
     usual = len(rows[0][1].split()) if rows else least
     table = np.ones((len(rows), width or usual))
     for row, (line, text) in zip(table, rows, strict=True):
-        values = [_number(word) for word in text.split()[: len(row)]]
+        values = [number(word) for word in text.split()[: len(row)]]
         if len(values) < max(least, min(usual, len(row))) or not abs(sum(values)) < 1e15:
             raise ValueError(
                 f"{path}, line {line}: expected {max(least, usual)} finite numbers between spaces, "
@@ -160,7 +204,7 @@ def _ids(ends: np.ndarray, ids: np.ndarray, path: FilePath, lines: np.ndarray) -
     return order[np.searchsorted(ids[order], ends)]
 
 
-def _map(path: FilePath, energies: np.ndarray, *rest: Any) -> Landscape:
+def _map(path: FilePath, energies: np.ndarray, *rest: Any, **known: Any) -> Landscape:
     if not len(energies):
         raise ValueError(f"{path} holds no minima.")
-    return from_graph(energies, *rest)
+    return from_graph(energies, *rest, **known)

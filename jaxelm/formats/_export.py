@@ -110,17 +110,43 @@ def as_dict(landscape: Landscape, labels: Any = None) -> dict[str, Any]:
     }
 
 
-def to_networkx(landscape: Landscape, *, labels: Any = None) -> Any:
-    """A `networkx.Graph`: a node for each minimum, and an edge with its `barrier` for each join."""
+def to_networkx(landscape: Landscape, *, labels: Any = None, parallel: bool = False) -> Any:
+    """A `networkx.Graph`: a node for each minimum, and an edge with the `barrier` of the lowest
+    transition state between each pair. With `parallel`, a `MultiGraph` of them all, loops too.
+
+    Both have `log_product` and `symmetry_order` where those are known. A barrier whose path leads
+    through minima that are not listed gets an edge of its own.
+    """
     try:
         import networkx
     except ImportError:
         raise ImportError("This needs networkx. Install it, or jaxelm's `graph` extra.") from None
-    graph, table = networkx.Graph(), columns(landscape, labels)
-    names = [name for name in table if name not in ("minimum", "joins", "barrier", "verified")]
-    for k in range(len(landscape)):
-        graph.add_node(k, **{name: table[name][k] for name in names if table[name][k] is not None})
-    for a, b, edge in view(landscape).joins():
-        height, verified = view(landscape).tree.heights[edge], view(landscape).verified[edge]
-        graph.add_edge(a, b, barrier=float(height), verified=bool(verified))
+    graph = networkx.MultiGraph() if parallel else networkx.Graph()
+    table = columns(landscape, labels)
+    for name in ("minimum", "joins", "barrier", "verified"):
+        del table[name]
+    table |= _harmonic(landscape.log_product, landscape.symmetry_order)
+    graph.add_nodes_from(enumerate(_known(table)))
+    passes = view(landscape).exported()
+    if not parallel:  # A later edge replaces an earlier one.
+        passes = passes.take(np.argsort(-passes.energies))
+        passes = passes.take(passes.ends[:, 0] != passes.ends[:, 1])
+    table = {"barrier": plain(passes.energies), "verified": plain(passes.verified)}
+    table |= _harmonic(passes.log_product, passes.order)
+    graph.add_edges_from(zip(*passes.ends.T.tolist(), _known(table), strict=True))
     return graph
+
+
+def _harmonic(log_product: np.ndarray, order: np.ndarray) -> dict[str, list[Any]]:
+    return {
+        "log_product": plain(log_product),
+        "symmetry_order": [k or None for k in order.tolist()],
+    }
+
+
+def _known(table: dict[str, list[Any]]) -> list[dict[str, Any]]:
+    """Its rows, without what is None."""
+    return [
+        {name: value for name, value in zip(table, row, strict=True) if value is not None}
+        for row in zip(*table.values(), strict=True)
+    ]

@@ -40,3 +40,11 @@ def decode(raw: bytes, path: FilePath) -> str:
 def read_lines(path: FilePath) -> list[str]:
     """The lines of a text file. Line number `n` is at index `n - 1`."""
     return decode(read_bytes(path), path).split("\n")
+
+
+def number(word: str) -> float:
+    """As C or Fortran writes one, or else NaN."""
+    try:
+        return float(word.lower().replace("d", "e").replace("_", " "))
+    except ValueError:
+        return float("nan")

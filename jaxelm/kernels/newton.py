@@ -29,7 +29,7 @@ _LONGEST = 0.1
 _DIFFERENCE = 3e-7
 """The step of a difference of gradients in a snug space. It balances the rounding of coordinates
 against the change of curvature, and so goes with the power 2/3 of the zoom."""
-_HELD = 2**23
+HELD = 2**23
 """Array elements that the products for one Hessian may compute at once, to bound memory."""
 
 
@@ -167,7 +167,7 @@ def _curvature(
     """Eigenvalues and eigenvectors of the Hessian, or their Ritz approximations."""
     n = gradient.size
     if n <= DENSE:
-        if n * cost <= _HELD:
+        if n * cost <= HELD:
             hessian = jax.vmap(product)(jnp.eye(n))
         else:
             hessian = jax.lax.map(product, jnp.eye(n))

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxelm.kernels.newton import zero_basis
+from jaxelm.kernels.newton import HELD, zero_basis
 from jaxelm.kernels.objective import Objective
 
 _DIFFERENCE = 1e-6
@@ -29,6 +29,20 @@ def products(objective: Objective, u: Array, v: Array, length: Array) -> Array:
         return image - (basis @ image) @ basis
 
     return jax.vmap(product)(u, v, length)
+
+
+def hessians(objective: Objective, length: Array, u: Array) -> tuple[Array, Array]:
+    """As `products`, the whole Hessian at each point; and its `zero_basis`."""
+    eye = jnp.eye(u.shape[1])
+    at_once = min(max(HELD // objective.hooks.cost, 1), len(eye))
+
+    def hessian(u: Array) -> tuple[Array, Array]:
+        basis = zero_basis(objective, objective.geometry.charts().smooth.point(u))
+        across = eye - basis.T @ basis
+        product = objective.linearized(u, _DIFFERENCE * length)[2]
+        return jax.lax.map(product, across, batch_size=at_once) @ across, basis
+
+    return jax.vmap(hessian)(u)
 
 
 def plain_products(objective: Objective, x: Array, v: Array) -> Array:

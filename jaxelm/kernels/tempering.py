@@ -30,6 +30,20 @@ class Potential(NamedTuple):
     beta: Any
 
 
+class Leaps(NamedTuple):
+    """For each rung: its density, as a `Potential` gives it, and its chains' dice."""
+
+    centre: Any
+    inverse: Any
+    """Of the axes."""
+    pull: Any
+    beta: Any
+    choices: Any
+    """By chain and leap, the stride to try."""
+    margins: Any
+    """Likewise, the most by which the potential may rise."""
+
+
 class Phase(NamedTuple):
     """Chains in motion, by rung and chain."""
 
@@ -86,6 +100,34 @@ def leapfrog(
     points = jnp.zeros((*chains, objective.geometry.size))
     blank = Reading(points, jnp.zeros(chains), jnp.zeros(chains), jnp.zeros_like(start.u))
     return jax.lax.fori_loop(0, count + 1, turn, (start, blank))
+
+
+def leap(objective: Objective, strides: Array, angles: Array, leaps: Leaps, u: Array) -> Array:
+    """Metropolis steps by fixed strides in the free chart, among which each has its opposite."""
+    chart = objective.geometry.charts().free
+    pull, beta = leaps.pull[:, None], leaps.beta[:, None]
+
+    def height(u: Array) -> Array:
+        offset = u - leaps.centre[:, None]
+        offset -= 2 * jnp.pi * angles * jnp.round(offset / (2 * jnp.pi))
+        z = offset * leaps.inverse[:, None] if leaps.inverse.ndim == 2 else offset @ leaps.inverse
+        energy, log_jacobian = (
+            jax.vmap(part)(u.reshape(-1, u.shape[-1])).reshape(u.shape[:2])
+            for part in (lambda u: objective.energy(chart.point(u)), chart.log_volume)
+        )
+        return pull * jnp.sum(z**2, axis=-1) / 2 + beta * energy - (1 - pull) * log_jacobian
+
+    # The first turn stays where it is, so that the energy is compiled once.
+    def turn(k: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        u, before = carry
+        trial = u + (k > 0) * strides[leaps.choices[..., k]]
+        after = height(trial)
+        taken = after - before < leaps.margins[..., k]
+        return jnp.where(taken[..., None], trial, u), jnp.where(taken, after, before)
+
+    return jax.lax.fori_loop(0, leaps.choices.shape[-1], turn, (u, jnp.full(u.shape[:2], jnp.inf)))[
+        0
+    ]
 
 
 def own_steps(

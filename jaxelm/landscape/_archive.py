@@ -17,6 +17,7 @@ from jaxelm.landscape._census import Census
 from jaxelm.landscape._network import Network
 from jaxelm.landscape._record import Record, Trace, layout_size, unflatten
 from jaxelm.landscape._report import Report
+from jaxelm.landscape._stationary import Extent, Saddles, Stationary, Wells
 from jaxelm.landscape._thermal import Thermal
 
 FORMAT, VERSION = "jaxelm landscape", 2
@@ -42,11 +43,14 @@ def write(record: Record, path: str | os.PathLike[str]) -> None:
     header |= {name: getattr(record, name) for name in _SETTINGS + _UNBOUNDED}
     arrays: dict[str, Any] = {"owner": record.owner}
     for table in _TABLES:
-        arrays |= {f"{table}.{k}": v for k, v in getattr(record, table)._asdict().items()}
+        arrays |= _columns(table, getattr(record, table))
     if (thermal := record.thermal) is not None:
         header["thermal"] = {name: getattr(thermal, name) for name in _THERMAL}
-        arrays |= {f"thermal.{k}": v for k, v in thermal.cells._asdict().items()}
+        arrays |= _columns("thermal", thermal.cells)
         arrays["thermal.groups"] = thermal.groups
+    if (stationary := record.stationary) is not None:
+        header["extent"] = stationary.extent.value
+        arrays |= _columns("wells", stationary.wells) | _columns("saddles", stationary.saddles)
     write_archive(path, header, arrays, True)
 
 
@@ -135,30 +139,53 @@ def _header(archive: Any) -> dict[str, Any]:
     return json.loads(text) if any(f'"format": "{kind}"' in text for kind in _REMEDIES) else {}
 
 
+def _columns(name: str, table: Any) -> dict[str, np.ndarray]:
+    return {f"{name}.{column}": array for column, array in table._asdict().items()}
+
+
+def _table(name: str, kind: Any, archive: Any) -> Any:
+    """The inverse of `_columns`. A column with a default may be missing."""
+    return kind(**{c: archive[f"{name}.{c}"] for c in kind._fields if f"{name}.{c}" in archive})
+
+
 def _record(header: dict[str, Any], archive: Any) -> Record:
-    tables = {
-        table: kind(
-            **{n: archive[f"{table}.{n}"] for n in kind._fields if f"{table}.{n}" in archive}
-        )
-        for table, kind in _TABLES.items()
-    }
-    thermal = None
+    tables = {name: _table(name, kind, archive) for name, kind in _TABLES.items()}
     if "thermal" in header:
-        cells = Census(*(archive[f"thermal.{name}"] for name in Census._fields))
-        thermal = Thermal(cells, archive["thermal.groups"], **header["thermal"])
+        cells = _table("thermal", Census, archive)
+        tables["thermal"] = Thermal(cells, archive["thermal.groups"], **header["thermal"])
+    if "extent" in header:
+        wells, saddles = _table("wells", Wells, archive), _table("saddles", Saddles, archive)
+        tables["stationary"] = Stationary(wells, saddles, Extent(header["extent"]))
     notes = tuple(header["report"]["notes"])
     enumerated = {"mass_converged": any(note.startswith("Exact:") for note in notes)}
     report = Report(**enumerated | header["report"] | {"notes": notes})
     settings = {name: header[name] for name in _SETTINGS}
     settings |= {name: header[name] for name in _UNBOUNDED if name in header}
-    record = Record(owner=archive["owner"], report=report, thermal=thermal, **tables, **settings)
-    network, nodes = record.network, len(record.owner)
+    record = Record(owner=archive["owner"], report=report, **tables, **settings)
+    if not _consistent(record):
+        raise ValueError("its tables contradict each other")
+    unflatten(record.layout, record.network.points[:1])
+    return record
+
+
+def _consistent(record: Record) -> bool:
+    network, thermal, nodes = record.network, record.thermal, len(record.owner)
     edges, width = len(network.heights), layout_size(record.layout)
 
     def indices(array: np.ndarray, low: int, stop: int) -> bool:
         return array.dtype.kind == "i" and bool(np.all((array >= low) & (array < stop)))
 
-    consistent = (
+    def fitting(wells: Wells, saddles: Saddles) -> bool:
+        count = len(saddles.energies)
+        columns = [(2,), (), (width,), network.features.shape[1:], (), ()]
+        return (
+            [column.shape for column in saddles] == [(count, *shape) for shape in columns]
+            and {column.shape for column in wells} == {(len(wells.node),)}
+            and indices(saddles.ends, 0, nodes)
+            and indices(wells.node, 0, nodes)
+        )
+
+    return bool(
         network.energies.shape
         == network.shapes.shape
         == network.radii.shape
@@ -181,11 +208,8 @@ def _record(header: dict[str, Any], archive: Any) -> Record:
             for census in (record.census, record.uniform, *(thermal or ())[:1])
         )
         and (thermal is None or indices(thermal.cells.group, 0, len(thermal.groups)))
+        and (record.stationary is None or fitting(*record.stationary[:2]))
         and np.any(record.owner == np.arange(nodes))
         and np.all(np.diff(network.energies) >= 0)
         and np.all(np.diff(network.heights) >= 0)
     )
-    if not consistent:
-        raise ValueError("its tables contradict each other")
-    unflatten(record.layout, network.points[:1])
-    return record

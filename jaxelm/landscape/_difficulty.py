@@ -32,7 +32,7 @@ class Difficulty:
     def __repr__(self) -> str:
         count = f"{self.minima:,} {'minimum' if self.minima == 1 else 'minima'}"
         lines = [count + ("." if self.complete else " listed; there may be more.")]
-        if not math.isnan(self.mass):
+        if not math.isnan(self.mass + self.mass_error):
             shares = f"{self.mass:.3f} +- {self.mass_error:.3f} of the mass"
             if not math.isnan(self.volume):
                 shares += f" and {self.volume:.3f} +- {self.volume_error:.3f} of the volume"

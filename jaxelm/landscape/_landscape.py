@@ -15,6 +15,7 @@ from jaxelm.landscape._network import UNVERIFIED
 from jaxelm.landscape._record import Record, as_points
 from jaxelm.landscape._report import Report
 from jaxelm.landscape._saddle import saddle_of
+from jaxelm.landscape._transitions import Transitions
 from jaxelm.landscape._tree import Forest
 from jaxelm.landscape._view import View
 from jaxelm.landscape._weighed import judged
@@ -51,6 +52,25 @@ class Landscape:
     def minima(self) -> Any:
         """The minima, as the point pytree with a leading axis."""
         return as_points(self._record.layout, self._view.points)
+
+    @property
+    def log_product(self) -> np.ndarray:
+        """For each minimum, the log of the product of its curvatures, without zero modes.
+
+        It is NaN on a bound, a kink or flat ground, and wherever it is not known.
+        """
+        return self._view.wells.log_product
+
+    @property
+    def symmetry_order(self) -> np.ndarray:
+        """For each minimum, how many operations of the symmetry leave it in place, such as the
+        order of a cluster's point group; 0 if that is not known."""
+        return self._view.wells.order
+
+    @property
+    def transitions(self) -> Transitions:
+        """Every known transition state between listed minima, whether or not the tree uses it."""
+        return self._view.transitions
 
     @property
     def report(self) -> Report:

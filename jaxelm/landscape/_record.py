@@ -8,6 +8,7 @@ import numpy as np
 from jaxelm.landscape._census import Census
 from jaxelm.landscape._network import Network
 from jaxelm.landscape._report import Report
+from jaxelm.landscape._stationary import Stationary
 from jaxelm.landscape._thermal import Thermal
 from jaxelm.links import link_from
 
@@ -58,6 +59,8 @@ class Record(NamedTuple):
     """In an unbounded space, the temperature from which the mass is infinite."""
     finite_volume: bool = True
     """Whether the space below `max_energy` is."""
+    stationary: Stationary | None = None
+    """The transition states and curvatures, unless the map has only its tree."""
 
     @property
     def region(self) -> np.ndarray | None:
@@ -65,11 +68,12 @@ class Record(NamedTuple):
         return np.array(self.descent["region"]) if "region" in self.descent else None
 
     def relabel(self, numbers: np.ndarray) -> "Record":
-        """With node `i` of all its samples renamed `numbers[i]`."""
+        """With node `i` of all its samples and transition states renamed `numbers[i]`."""
         return self._replace(
             census=self.census.relabel(numbers),
             uniform=self.uniform.relabel(numbers),
             thermal=self.thermal and self.thermal.relabel(numbers),
+            stationary=self.stationary and self.stationary.relabel(numbers),
         )
 
 
@@ -97,6 +101,8 @@ def _first(points: Any) -> Any:
 
 def unflatten(layout: dict[str, Any], flat: np.ndarray) -> Any:
     """A matrix of flat points as a read-only pytree with a leading axis."""
+    if layout.get("dtype", "float64") != "float64":  # Of a transition state, it may be unknown.
+        flat = np.nan_to_num(flat)
     if layout.get("dtype") == "text":
         return frozen(np.array(["".join(map(chr, row)) for row in flat.astype(int).tolist()]))
     if "parts" not in layout:

@@ -44,7 +44,7 @@ def _contents(landscape: "Landscape", shown: int) -> tuple[str, list[list[str]],
     decimals = min(max(4, 3 - math.floor(math.log10(span))), 16) if span < 1 else 4
     # A few samples that all miss the lowest basin say nothing, whatever their errors are.
     astray = landscape._view.mass.cells < RESOLVED_CELLS and landscape.mass[0] < 0.01
-    heading = "mass" if landscape.report.mass_converged else "unsettled mass"
+    heading = f"{landscape._view.mass_caveat} mass".strip()
     rows = [["", "energy", "joins", "at barrier", heading, "volume"]]
     for i in range(shown):
         join = ["", ""]
@@ -70,10 +70,12 @@ def _contents(landscape: "Landscape", shown: int) -> tuple[str, list[list[str]],
         return title, [row[:-2] for row in rows], footer
     if not landscape._record.descent and np.isnan(landscape.mass).all():  # Imported.
         return title, [row[:-2] for row in rows], footer
-    if not landscape._record.finite_volume:
+    if not landscape._record.finite_volume or landscape._view.mass_caveat == "harmonic":
         rows = [row[:-1] for row in rows]
     return f"{title} (mass at temperature {landscape.temperature:g})", rows, footer
 
 
 def _share(value: float, error: float) -> str:
-    return "unknown" if np.isnan(value) else f"{value:.3f} +- {error:.3f}"
+    if np.isnan(value):
+        return "unknown"
+    return f"{value:.3f}" if np.isnan(error) else f"{value:.3f} +- {error:.3f}"

@@ -8,8 +8,11 @@ import numpy as np
 
 from jaxelm.landscape._census import POOL, Estimate
 from jaxelm.landscape._density import reach
+from jaxelm.landscape._harmonic import harmonic_mass, harmonic_totals, is_harmonic
 from jaxelm.landscape._record import Record, frozen, unflatten
+from jaxelm.landscape._stationary import Wells, by_node
 from jaxelm.landscape._thermal import UNKNOWN, Figure, Thermal, Totals
+from jaxelm.landscape._transitions import Passes, Transitions, every_pass, with_shortcuts
 from jaxelm.landscape._tree import Tree
 from jaxelm.landscape._weighed import is_infinite, out_of_range
 
@@ -38,12 +41,27 @@ class View:
             raise ValueError(f"k must be at least 1, got {k}.")
         return min(k, len(self.nodes))
 
-    def joins(self) -> list[tuple[int, int, int]]:
-        """(minimum, minimum, edge) for each known join: the pass's own ends if all are listed."""
-        network = self.record.network
-        if len(self.nodes) == len(network.energies):
-            return [(a, b, edge) for edge, (a, b) in enumerate(network.ends.tolist())]
-        return [join for join in self.tree.joins() if join[2] < len(network.ends)]
+    def exported(self) -> Passes:
+        """The passes for a file or a graph that holds only the listed minima."""
+        return with_shortcuts(self.record, self.nodes, self.tree)
+
+    @cached_property
+    def transitions(self) -> Transitions:
+        """Between the listed minima."""
+        return every_pass(self.record)[0].among(self.nodes).published(self.record)
+
+    @cached_property
+    def wells(self) -> Wells:
+        """Of the listed minima."""
+        every = by_node(self.record.stationary, len(self.record.owner))
+        return Wells._make(frozen(column[self.nodes]) for column in every)
+
+    @property
+    def mass_caveat(self) -> str:
+        """One word for masses that are not settled, or else nothing."""
+        if self.record.report.mass_converged:
+            return ""
+        return "harmonic" if is_harmonic(self.record) else "unsettled"
 
     @cached_property
     def energies(self) -> np.ndarray:
@@ -82,6 +100,8 @@ class View:
         record = self.record
         if is_infinite(record.temperature, record.critical):
             return self._undefined()
+        if is_harmonic(record):
+            return _read_only(harmonic_mass(record, self.labels))
         if record.thermal is not None and self._prefers_tempered(record.thermal):
             return _read_only(record.thermal.mass(self.labels, record.temperature))
         mass = record.census.relabel(self.labels).mass(len(self.nodes), record.temperature)
@@ -111,7 +131,7 @@ class View:
         if is_infinite(temperature, self.record.critical):
             return UNKNOWN._replace(log_z=Figure(np.inf, np.nan))
         if thermal is None:
-            return UNKNOWN
+            return harmonic_totals(self.record) if is_harmonic(self.record) else UNKNOWN
         if not thermal.covers(temperature):
             raise ValueError(
                 f"Nothing is known at temperature {temperature:g}: {out_of_range(self.record)}"

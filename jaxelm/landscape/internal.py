@@ -4,10 +4,12 @@ from jaxelm.landscape._archive import check_target, open_archive, replacing, wri
 from jaxelm.landscape._census import POOL, Census
 from jaxelm.landscape._compare import map_distance
 from jaxelm.landscape._describe import checked_labels, columns, named_parts, plain
+from jaxelm.landscape._free_energy import free_energies
 from jaxelm.landscape._imported import from_graph
 from jaxelm.landscape._landscape import only, view
 from jaxelm.landscape._network import FLAT, KINK, SOFT, STRICT, UNVERIFIED, Network, lowest_forest
 from jaxelm.landscape._record import Record, Trace, layout_size, unflatten
+from jaxelm.landscape._stationary import Extent, Saddles, Stationary, Wells, distinct, united
 from jaxelm.landscape._summary import as_text
 from jaxelm.landscape._thermal import Thermal
 from jaxelm.landscape._tree import Tree, spanning_edges
@@ -23,16 +25,22 @@ __all__ = [
     "STRICT",
     "UNVERIFIED",
     "Census",
+    "Extent",
     "Network",
     "Record",
+    "Saddles",
+    "Stationary",
     "Thermal",
     "Trace",
     "Tree",
+    "Wells",
     "as_text",
     "blind_descents",
     "check_target",
     "checked_labels",
     "columns",
+    "distinct",
+    "free_energies",
     "from_graph",
     "is_infinite",
     "judged",
@@ -47,6 +55,7 @@ __all__ = [
     "spanning_edges",
     "unflatten",
     "unite",
+    "united",
     "unseen_in_words",
     "unseen_share",
     "view",

@@ -2,7 +2,7 @@
 
 from jaxelm.models._bernoulli import bernoulli_mixture
 from jaxelm.models._bicluster import bicluster
-from jaxelm.models._cluster import lennard_jones
+from jaxelm.models._cluster import cluster, lennard_jones
 from jaxelm.models._corpus import Corpus
 from jaxelm.models._datasets import iris, sample_gaussian_mixture
 from jaxelm.models._dependency import dependency_grammar
@@ -11,6 +11,7 @@ from jaxelm.models._gabor import gabor_bits
 from jaxelm.models._gaussian_mixture import gaussian_mixture
 from jaxelm.models._grammar import Grammar, attachment_accuracy
 from jaxelm.models._ising import ising
+from jaxelm.models._ising_fit import IsingFit, fit_ising
 from jaxelm.models._network import network_outputs, neural_network
 from jaxelm.models._numpyro import from_numpyro
 from jaxelm.models._planted import bicluster_kinds, bicluster_regime, sample_biclusters
@@ -19,6 +20,7 @@ from jaxelm.models._surfaces import camel, muller_brown, rastrigin, schwefel, tw
 __all__ = [
     "Corpus",
     "Grammar",
+    "IsingFit",
     "animal_faces",
     "attachment_accuracy",
     "bernoulli_mixture",
@@ -26,7 +28,9 @@ __all__ = [
     "bicluster_kinds",
     "bicluster_regime",
     "camel",
+    "cluster",
     "dependency_grammar",
+    "fit_ising",
     "from_numpyro",
     "gabor_bits",
     "gaussian_mixture",

@@ -60,10 +60,10 @@ def interactive(
         for k in range(min(len(landscape), _DESCRIBED))
     ]
     table["order"] = np.argsort(leaf_places(view(landscape).tree)).tolist()
-    settled = landscape.report.mass_converged
-    unsettled = ["Masses are unsettled."] * bool(not settled and np.isfinite(landscape.mass[0]))
+    caveat = view(landscape).mass_caveat
+    unsettled = [f"Masses are {caveat}."] * bool(caveat and np.isfinite(landscape.mass[0]))
     contents = json.dumps(
-        table | {"settled": settled}, allow_nan=False, separators=(",", ":")
+        table | {"caveat": caveat}, allow_nan=False, separators=(",", ":")
     ).replace("<", "\\u003c")
     folder = resources.files(__package__)
     return Page(

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from jaxelm.arguments import whole_number
 from jaxelm.landscape import Landscape
+from jaxelm.landscape.internal import view
 from jaxelm.plot._style import INK, axes, distinct_colors
 
 _POINTS = 40
@@ -16,6 +17,7 @@ _WIDEST = 10.0
 """By default temperatures lie within this factor of the map's."""
 _NARROW = 6
 """A range of this ratio gets more ticks."""
+_HARMONIC_NAMES = ("Harmonic heat capacity,\nwithout vibrations", "Harmonic mass")
 
 
 def thermodynamics(
@@ -28,10 +30,14 @@ def thermodynamics(
     """Two panels against temperature: the heat capacity, and the masses of the heaviest `basins`.
 
     Bands are two standard errors, and lines are dotted where the figures are unsettled. By default
-    the temperatures are those that the samples cover. Takes and returns two `Axes`.
+    the temperatures are those that the samples cover. A PATHSAMPLE database gives harmonic figures,
+    and needs `temperatures`. Takes and returns two `Axes`.
     """
     coldest, hottest = landscape.temperature_range
-    if np.isnan(coldest):
+    harmonic = view(landscape).mass_caveat == "harmonic"
+    if harmonic and temperatures is None:
+        raise ValueError("An imported map has no range of temperature. Give temperatures.")
+    if np.isnan(coldest) and not harmonic:
         raise ValueError("This map was not weighed. Explore again with a larger budget.")
     if temperatures is None:
         own = landscape.temperature
@@ -41,7 +47,7 @@ def thermodynamics(
     maps = [landscape.at_temperature(temperature) for temperature in grid]
     heat = np.array([(one.heat_capacity, one.heat_capacity_error) for one in maps]).T
     mass = np.array([(one.mass, one.mass_error) for one in maps]).T
-    settled = np.array([one.report.mass_converged for one in maps])
+    settled = np.array([one.report.mass_converged or harmonic for one in maps])
     heaviest = np.argsort(-mass[:, 0].max(axis=1))[: whole_number(basins, "basins")]
 
     if ax is None:
@@ -64,8 +70,9 @@ def thermodynamics(
         curve(panels[1], mass[k], color, f"minimum {k}")
     if not settled.all():
         panels[1].plot([], [], ":", color=INK, label="unsettled")
-    panels[0].set(xscale="log", ylabel="Heat capacity", ylim=(0, None))
-    panels[1].set(xscale="log", xlabel="Temperature", ylabel="Mass", ylim=(0, None))
+    names = _HARMONIC_NAMES if harmonic else ("Heat capacity", "Mass")
+    panels[0].set(xscale="log", ylabel=names[0], ylim=(0, None))
+    panels[1].set(xscale="log", xlabel="Temperature", ylabel=names[1], ylim=(0, None))
     for panel in panels:
         steps = (1, 2, 5) if grid[-1] > _NARROW * grid[0] else range(1, 10)
         panel.xaxis.set_major_locator(LogLocator(subs=steps))

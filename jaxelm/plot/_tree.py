@@ -12,7 +12,7 @@ from matplotlib.lines import Line2D
 from numpy.typing import ArrayLike
 
 from jaxelm.landscape import Landscape
-from jaxelm.landscape.internal import Tree, checked_labels, view
+from jaxelm.landscape.internal import Tree, checked_labels, free_energies, view
 from jaxelm.plot._labels import label_leaves
 from jaxelm.plot._layout import branches, leaf_places
 from jaxelm.plot._style import INK, LITERAL, axes, distinct_colors
@@ -31,6 +31,7 @@ def tree(
     color_label: str | None = None,
     palette: Mapping[Any, Any] | None = None,
     circles: Literal["mass", "volume"] | None = None,
+    temperature: float | None = None,
 ) -> Axes:
     """Draw a landscape's tree: a leaf per minimum, joined at the barriers.
 
@@ -48,13 +49,18 @@ def tree(
         color_label: the title of that bar or legend.
         palette: colours for some groups, so that they stay the same from tree to tree.
         circles: draw each basin's mass or volume as the area of a circle. The legend says if
-            the masses are unsettled.
+            the masses are unsettled or harmonic.
+        temperature: show harmonic free energies at this temperature, in place of energies.
+            `lowest`, `min_depth` and masses then go by those, and numbers stay the landscape's.
     """
     if circles not in (None, "mass", "volume"):
         raise ValueError(f"circles must be 'mass', 'volume' or None, got {circles!r}.")
-    shown = landscape.simplify(min_depth) if min_depth else landscape
+    if circles == "volume" and temperature is not None:
+        raise ValueError("A tree of free energies has no volumes. Use circles='mass'.")
+    shown = landscape if temperature is None else free_energies(landscape, temperature)
+    shown = shown.simplify(min_depth) if min_depth else shown
     shown = shown if lowest is None else shown.lowest(lowest)
-    numbers = view(landscape).labels[view(shown).nodes]
+    numbers = view(landscape).labels[view(shown).nodes] if temperature is None else shown.minima
     texts = _texts(labels, len(landscape), numbers)
     values = (
         None if color is None else _one_each(np.asarray(color), len(landscape), "color")[numbers]
@@ -63,12 +69,14 @@ def tree(
     ax = axes(ax)
     colors, legend = _colors(ax, values, color_label, palette or {}, len(shown))
     places, bounds = draw_tree(ax, view(shown).tree, shown.energies, view(shown).verified, colors)
+    if temperature is not None:
+        ax.set_ylabel(f"Harmonic free energy at T = {temperature:g}")
     if bounds:
         legend.append(Line2D([], [], color=INK, linestyle=(0, (3, 2)), lw=1, label="upper bound"))
     areas = np.zeros(len(shown))
     if circles is not None:
         areas = 900 * np.nan_to_num(getattr(shown, circles))
-        unsettled = circles == "mass" and not landscape.report.mass_converged
+        caveat = view(shown).mass_caveat if circles == "mass" else ""
         fill = "tab:blue" if values is None else colors
         ax.scatter(places, shown.energies, areas, color=fill, alpha=0.35, lw=0, clip_on=False)
         legend.append(
@@ -81,7 +89,7 @@ def tree(
                 ms=90**0.5,
                 mew=0,
                 lw=0,
-                label=f"10% of the {circles}" + " (unsettled)" * unsettled,
+                label=f"10% of the {circles}" + f" ({caveat})" * bool(caveat),
             )
         )
     leaves = np.column_stack([places, shown.energies])

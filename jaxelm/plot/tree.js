@@ -81,12 +81,13 @@ function draw() {
 }
 
 function describe(i) {
+  const error = (value) => value === null ? "" : ` ± ${brief(value, 2)}`;
   const share = (name) => map[name][i] === null ? `${name} unknown`
-    : `${name} ${brief(map[name][i], 3)} ± ${brief(map[`${name}_error`][i] ?? NaN, 2)}`;
+    : `${name} ${brief(map[name][i], 3)}${error(map[`${name}_error`][i])}`;
   const join = map.joins[i] === null ? (i ? "no known path to a lower one" : "the lowest")
     : `joins ${map.joins[i]} at ${map.verified[i] ? "" : "≤ "}${brief(map.barrier[i])}`;
   const lines = [`minimum ${i}`, map.label?.[i], `energy ${brief(map.energy[i], 9)}`, join];
-  const mass = share("mass") + (map.settled || map.mass[i] === null ? "" : " (unsettled)");
+  const mass = share("mass") + (map.caveat && map.mass[i] !== null ? ` (${map.caveat})` : "");
   return [...lines, mass, share("volume"), map.point[i]].filter(Boolean).join("\n");
 }
 

@@ -1,9 +1,10 @@
 """Where points live. Every space has `shape`, `low`, `high`, `project`, `contains` and `sample`."""
 
+from jaxelm.spaces._arrangements import Permutation, Spins
 from jaxelm.spaces._ball import Ball
 from jaxelm.spaces._base import Space
 from jaxelm.spaces._box import Box, Torus
-from jaxelm.spaces._discrete import Bits, Categorical, Grid, SimplexGrid, Spins
+from jaxelm.spaces._discrete import Bits, Categorical, Grid, SimplexGrid
 from jaxelm.spaces._like import like
 from jaxelm.spaces._product import Product
 from jaxelm.spaces._simplex import Simplex
@@ -17,6 +18,7 @@ __all__ = [
     "Box",
     "Categorical",
     "Grid",
+    "Permutation",
     "Positive",
     "Product",
     "Real",

@@ -16,7 +16,9 @@ from jaxelm.spaces._lattice import Lattice
 _LARGEST = 2**15 - 1
 
 
-class _Discrete(Space):
+class Discrete(Space):
+    """Points are kept as small integers."""
+
     _static = (*Space._static, "_levels", "_move_shape")
 
     def _arrange(self, shape: tuple[int, ...], levels: int, per_site: tuple[int, ...]) -> None:
@@ -44,7 +46,7 @@ class _Discrete(Space):
         return jnp.asarray(changes, float).ravel()
 
 
-class _Sites(_Discrete):
+class Sites(Discrete):
     """Each coordinate takes one of `_levels` evenly spaced values, whatever the others are."""
 
     _first, _spacing = 0, 1
@@ -73,20 +75,7 @@ class _Sites(_Discrete):
         return np.where(rank <= np.arange(rank[-1] + 1)[:, None], b, a)
 
 
-class Spins(_Sites):
-    """Integer arrays of -1 and +1, of length or shape `n`. A move flips one spin."""
-
-    _first, _spacing = -1, 2
-
-    def __init__(self, n: int | tuple[int, ...]) -> None:
-        self._arrange(batch_shape(n), 2, ())
-        self._lattice = Lattice.build(self._size, np.arange(self._size)[:, None], -1, 0, -1)
-
-    def __repr__(self) -> str:
-        return f"Spins({self._shape})"
-
-
-class Bits(_Sites):
+class Bits(Sites):
     """Integer arrays of 0 and 1. A move flips one bit."""
 
     def __init__(self, shape: int | tuple[int, ...]) -> None:
@@ -97,7 +86,7 @@ class Bits(_Sites):
         return f"Bits({self._shape})"
 
 
-class Categorical(_Sites):
+class Categorical(Sites):
     """Arrays of integers from 0 to `n - 1`. A move sets one entry to any other value."""
 
     def __init__(self, n: int, *, shape: int | tuple[int, ...] = ()) -> None:
@@ -110,7 +99,7 @@ class Categorical(_Sites):
         return f"Categorical({self._levels}, shape={self._shape})"
 
 
-class SimplexGrid(_Discrete):
+class SimplexGrid(Discrete):
     """Vectors of `n` multiples of `1 / resolution` that sum to 1; `shape` adds leading axes.
 
     A move passes one such step from one entry to another.

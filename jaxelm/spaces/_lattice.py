@@ -11,7 +11,7 @@ _SKETCH = 16
 class Lattice(NamedTuple):
     """Move `m` sets `x[sites[m]]` to `factors[m] * x[sites[m]] + offsets[m]`, at two sites.
 
-    A move of one site names it twice.
+    A move of one site names it twice. One that `swaps` first exchanges the two values.
     """
 
     sites: Any
@@ -19,19 +19,28 @@ class Lattice(NamedTuple):
     offsets: Any
     least: Any
     """The lowest value that a move may write."""
+    swaps: Any
     sketch: Any
     """A random projection. Different states never have the same image."""
 
     @classmethod
-    def build(cls, size: int, sites: Any, factors: Any, offsets: Any, least: Any) -> "Lattice":
+    def build(
+        cls, size: int, sites: Any, factors: Any, offsets: Any, least: Any, swaps: Any = 0
+    ) -> "Lattice":
         """From columns that broadcast to one row a move."""
-        table = (np.broadcast_to(a, (len(sites), 2)) for a in (sites, factors, offsets, least))
+        columns = (sites, factors, offsets, least, swaps)
+        table = (np.broadcast_to(column, (len(sites), 2)) for column in columns)
         sketch = np.random.default_rng(0).normal(size=(size, _SKETCH)) / np.sqrt(size * _SKETCH)
         return cls._make([*(column.astype(np.int32) for column in table), sketch])
 
+    def written(self, old: Any, move: Any = slice(None)) -> Any:
+        """What some moves write at their two sites, over the `old` values. Serves NumPy too."""
+        read = old + self.swaps[move] * (old[..., ::-1] - old)
+        return self.factors[move] * read + self.offsets[move]
+
     def apply(self, x: Any, move: Any) -> Any:
         """The state after a move. One that is not allowed changes nothing."""
-        new = self.factors[move] * x[self.sites[move]] + self.offsets[move]
+        new = self.written(x[self.sites[move]], move)
         sites = jnp.where(jnp.all(new >= self.least[move]), self.sites[move], -1)
         place, new = jnp.arange(len(x), dtype=jnp.int32), new.astype(x.dtype)
         return jnp.where(place == sites[0], new[0], jnp.where(place == sites[1], new[1], x))
@@ -39,5 +48,5 @@ class Lattice(NamedTuple):
     def allowed(self, x: Any) -> Any:
         """Which moves lead from one state to another."""
         old = x[self.sites]
-        new = self.factors * old + self.offsets
+        new = self.written(old)
         return (new[:, 0] != old[:, 0]) & (new[:, 0] >= self.least[:, 0])

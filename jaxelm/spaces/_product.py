@@ -51,7 +51,7 @@ class Product(Space):
         if self._discrete:
             starts = np.cumsum([0] + [part._size for part in self._parts])
             tables = [
-                p._lattice._replace(sites=p._lattice.sites + at)[:4]
+                p._lattice._replace(sites=p._lattice.sites + at)[:-1]
                 for p, at in zip(self._parts, starts, strict=False)
             ]
             self._lattice = Lattice.build(

@@ -103,7 +103,8 @@ def test_run_merge_show_plot_and_export(command, tmp_path):
 
     for out in ("t.csv", "t.json", "t.nwk", "t.graphml", "folder"):
         assert command(f"export both.npz --out {out}")[0] == 0
-    assert networkx.is_tree(networkx.read_graphml("t.graphml"))
+    edges = networkx.read_graphml("t.graphml").edges(data="barrier")
+    assert sorted(barrier for *_, barrier in edges) == sorted(merged.transitions.energies)
     np.testing.assert_array_equal(formats.read_pathsample("folder").barriers(), merged.barriers())
     assert "-1.0316" in command("show folder --lowest 2")[1]
     assert command("plot folder --out t.html")[0] == command("plot both.npz")[0] == 0

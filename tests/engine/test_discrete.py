@@ -1,5 +1,7 @@
 """Discrete maps against an enumeration that shares no code with them."""
 
+import itertools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -8,7 +10,7 @@ import pytest
 import jaxelm
 from jaxelm import models
 from jaxelm.engine.barriers import discrete
-from jaxelm.spaces import Bits, Categorical, Product, SimplexGrid
+from jaxelm.spaces import Bits, Categorical, Permutation, Product, SimplexGrid, Spins
 from reference import oracles
 from reference.cases import bit_errors, explore
 
@@ -126,3 +128,39 @@ def test_a_sweep_compiles_once_and_tabulates():
     cells = jaxelm.plot.heat_map(result).images[0].get_array()
     assert cells.tolist() == [[len(found) for found in row] for row in result.landscapes]
     jaxelm.plot.heat_map(result, ["$a", "b"] * 3, label="$").figure.canvas.draw()
+
+
+@pytest.mark.parametrize("sampled", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    ("space", "values"), [(Permutation(6), range(6)), (Spins(8, total=2), [-1] * 3 + [1] * 5)]
+)
+def test_spaces_of_swaps_equal_an_enumeration(space, values, sampled):
+    states = np.array(sorted(set(itertools.permutations(values))))
+    waves = np.random.default_rng(0).normal(size=(len(values), 5))
+    energies = np.cos(states @ waves).sum(axis=1)
+    linked = np.sum(states[:, None] != states, axis=-1) == 2
+    np.fill_diagonal(linked, True)
+    below = np.where(linked, energies, np.inf).argmin(axis=1)
+    while (below[below] != below).any():
+        below = below[below]
+    minima = sorted(set(below), key=energies.__getitem__)
+    barriers = oracles.minimax(np.where(linked, np.maximum.outer(energies, energies), np.inf))
+    weights = np.bincount(below, np.exp(-energies))[minima]
+
+    problem = jaxelm.Problem(lambda x: jnp.cos(x @ waves).sum(), space)
+    landscape = explore(problem, weigh=True) if sampled else jaxelm.exact(problem)
+    assert len(minima) >= 3
+    np.testing.assert_array_equal(landscape.minima, states[minima])
+    np.testing.assert_allclose(landscape.barriers(), barriers[np.ix_(minima, minima)])
+    slack = 0.03 if sampled else 1e-4
+    assert np.abs(landscape.mass - weights / weights.sum()).sum() / 2 < slack
+    assert landscape.log_z == pytest.approx(np.log(weights.sum()), abs=slack)
+
+
+@pytest.mark.parametrize("sampled", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_a_constraint_that_no_move_keeps_is_named(sampled):
+    problem = jaxelm.Problem(lambda s: jnp.where(s.sum() == 0, s @ jnp.arange(6), np.inf), Spins(6))
+    landscape = explore(problem, max_steps=5000) if sampled else jaxelm.exact(problem)
+    assert "moves cannot connect" in landscape.report.notes[0]
+    with pytest.raises(ValueError, match="cannot sum to 1"):
+        Spins(6, total=1)

@@ -86,7 +86,9 @@ def test_mass_at_other_temperatures_and_the_density_of_states():
     landscape = mapped("rastrigin_4")
     truth = oracles.separable([lambda x: x**2 + 2 * (1 - np.cos(np.pi * x))] * 4, -3, 3, 2.5)
     warm = landscape.at_temperature(2.5)
-    assert np.abs(warm.mass - truth.mass[oracles.match(truth, warm.minima)]).sum() / 2 < 0.03
+    off = warm.mass - truth.mass[oracles.match(truth, warm.minima)]
+    assert np.sqrt(np.mean((off / warm.mass_error) ** 2)) < 1.3
+    assert warm.mass_error.sum() < 0.08
     x = np.random.default_rng(0).uniform(-3, 3, (2_000_000, 4))
     edges, logs = landscape.density_of_states([0, 4, 8, 14, 20, 30, 60])
     counted = np.histogram(np.sum(x**2 + 2 * (1 - np.cos(np.pi * x)), axis=1), edges, density=True)[

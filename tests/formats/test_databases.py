@@ -70,6 +70,7 @@ def test_vienna_barriers(tmp_path):
     found = formats.read_barriers(tmp_path / "rna.bar")
     assert found.barriers()[0].tolist() == [-3, -1, 0.25, np.inf]
     assert found.minima["state"][1] == ".((...))."
+    assert found.transitions.energies.tolist() == [-1, 0.25]
     assert not found.converged
     assert json.loads(formats.to_json(found))["minima"][3]["barrier"] is None
 

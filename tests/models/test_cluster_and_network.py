@@ -9,6 +9,7 @@ import jaxelm
 from jaxelm import models
 from jaxelm.engine.local import polishing
 from jaxelm.engine.local.interface import FAILED
+from reference import clusters
 from reference.cases import dense_top, explore
 
 RNG = np.random.default_rng(0)
@@ -146,3 +147,44 @@ def test_ends_that_are_no_minima_are_listed_as_unverified(monkeypatch, tmp_path)
 def test_bad_networks_are_refused(options, message):
     with pytest.raises(ValueError, match=message):
         models.neural_network(**{"inputs": INPUTS, "targets": INPUTS[:, 0]} | options)
+
+
+@pytest.mark.parametrize("unit", [1.0, 3e-10])
+def test_only_like_atoms_are_renumbered_in_any_unit(unit):
+    problem = models.cluster(clusters.mixture(unit * np.array([1, 1.2, 1, 1, 1.2])), list("ABAAB"))
+    assert problem.space.radius[0, 0] == pytest.approx(1.25 * 5 ** (1 / 3) * 1.1 * unit, rel=0.15)
+    rng = np.random.default_rng(0)
+    x, turn = unit * rng.normal(size=(5, 3)), np.linalg.qr(rng.normal(size=(3, 3)))[0]
+    like, unlike = x[[2, 4, 3, 0, 1]] @ turn + unit, x[[1, 0, 2, 3, 4]]
+    with jax.enable_x64(True):
+        align, marks = jax.jit(problem.symmetry), jax.jit(problem.invariants)
+        np.testing.assert_allclose(align(like, x), x, atol=1e-9 * unit)
+        assert problem.energy(align(unlike, x)) == pytest.approx(problem.energy(unlike))
+        np.testing.assert_allclose(marks(like), marks(x))
+        assert np.abs(marks(unlike) - marks(x)).max() > 0.01 * unit
+
+
+def test_a_cluster_needs_names_and_a_bond():
+    with pytest.raises(ValueError, match="a name for each"):
+        models.cluster(clusters.morse, "Ar7")
+    with pytest.raises(ValueError, match="does not bind"):
+        models.cluster(lambda x: (1 / clusters.distances(x)).sum(), ["e"] * 4)
+
+
+@pytest.mark.slow
+def test_seven_morse_atoms_have_four_minima_with_known_point_groups():
+    problem = models.cluster(clusters.morse, ["M"] * 7)
+    found = jaxelm.explore(problem, max_steps=20_000, weigh=False, progress=False)
+    assert found.energies[0] == pytest.approx(-16.207580, abs=1e-6)
+    assert found.symmetry_order.tolist() == [20, 6, 6, 2]
+    curvatures = jaxelm.normal_modes(problem, found.minima).curvatures[:, 6:]
+    np.testing.assert_allclose(found.log_product, np.log(curvatures).sum(axis=1), atol=1e-4)
+
+
+@pytest.mark.slow
+def test_a_mixture_in_metres_has_the_minima_of_a_multistart():
+    diameters = np.array([1, 1, 1, 1, 1, 1.2])
+    problem = models.cluster(clusters.mixture(3e-10 * diameters), list("AAAAAB"))
+    found = jaxelm.explore(problem, max_steps=20_000, weigh=False, progress=False)
+    np.testing.assert_allclose(found.energies, clusters.multistart(diameters, 150), atol=1e-6)
+    assert found.symmetry_order[0] == 8

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from jaxelm.spaces import Bits, Box, Categorical, Product, SimplexGrid, Spins
+from jaxelm.spaces import Bits, Box, Categorical, Permutation, Product, SimplexGrid, Spins
 
 SPACES = {
     "spins": (Spins(4), 16, 4),
@@ -13,6 +13,8 @@ SPACES = {
     "categorical": (Categorical(3, shape=2), 9, 4),
     "wide": (Categorical(200), 200, 199),
     "grid": (SimplexGrid(3, 4), 15, None),
+    "fixed spins": (Spins((2, 3), total=-2), 15, 8),
+    "product of swaps": (Product([Permutation(3), Bits(1), Spins(2, total=0)]), 24, 5),
     "product": (
         Product({"a": SimplexGrid(2, 2, shape=2), "b": [Spins(1), Categorical(3)]}),
         54,

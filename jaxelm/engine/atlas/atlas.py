@@ -8,6 +8,7 @@ from jaxelm.engine.atlas import merging
 from jaxelm.engine.atlas.leads import Leads, lowest_per_pair, no_leads
 from jaxelm.engine.atlas.passes import Passes, PassesState
 from jaxelm.engine.atlas.registry import Registry, RegistryState
+from jaxelm.engine.atlas.transitions import Transitions
 from jaxelm.engine.local import Local
 
 _LEADS_PER_MINIMUM = 20
@@ -75,6 +76,12 @@ class Atlas:
         by_minima = _LEADS_PER_MINIMUM * len(self.registry.ranked)
         limit = min(by_minima, _LEAD_ENTRIES // self.local.geometry.size)
         self.state.crossings = lowest_per_pair([self.state.crossings, leads], limit)
+
+    def note_saddles(self, new: Transitions) -> None:
+        """Keep those of some saddles that join minima low enough to be listed."""
+        low = np.append(self.registry.nodes.energy <= self.cutoff() + self.local.window, False)
+        if len(rows := np.flatnonzero(low[new.ends].all(axis=1) & np.isfinite(new.heights))):
+            self.state.passes.saddles = self.state.passes.saddles.extended(new.take(rows))
 
     def take_crossings(self) -> Leads:
         """Hand them over, lowest first and between the nodes as they are now, and start afresh."""

@@ -29,6 +29,9 @@ class PassesState:
 
     transitions: Transitions
     """Only ever appended to. A pass enters, with its ends checked, when it lowers the tree."""
+    saddles: Transitions
+    """All that were found between listed minima, each on a route of three points. Here `verified`
+    says whether the descents to its ends have been retraced."""
     credits: Credits
     sealed: np.ndarray
     """For each node: below this level it is proven to reach no lower state."""
@@ -38,8 +41,8 @@ class PassesState:
         """With no passes."""
         ends, heights = np.zeros((0, 2), int), np.zeros(0)
         routes = np.zeros((0, 1, geometry.size), geometry.dtype)
-        credits = Credits(ends, heights, np.zeros(0, int))
-        return cls(Transitions.of(ends, heights, False, routes), credits, heights)
+        none = Transitions.of(ends, heights, False, routes)
+        return cls(none, none, Credits(ends, heights, np.zeros(0, int)), heights)
 
 
 class _Forest:
@@ -135,6 +138,18 @@ class Passes:
         forest, table = self._current(), self._state.transitions
         edge = forest.escapes[node]
         return table.route(forest.rows[edge]) if edge < len(forest.rows) else table.waypoints[:0]
+
+    def spanning(self, nodes: np.ndarray) -> Transitions:
+        """The passes on the tree's paths between some nodes, from the lowest up."""
+        forest = self._current()
+        ends, kept = forest.ends, np.arange(len(forest.ends))
+        spare = np.ones(len(forest.order), bool)
+        spare[forest.number[nodes]] = False
+        while True:
+            leaves = spare & (np.bincount(ends[kept].ravel(), minlength=len(spare)) == 1)
+            if not leaves.any():
+                return self._state.transitions.take(forest.rows[kept])
+            kept = kept[~leaves[ends[kept]].any(axis=1)]
 
     def seal(self, nodes: np.ndarray, levels: np.ndarray) -> None:
         """Record that these nodes reach no lower state below these levels."""

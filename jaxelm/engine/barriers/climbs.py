@@ -45,6 +45,7 @@ def climb(
     halves: np.ndarray,
     rng: np.random.Generator,
     slopes: np.ndarray | None = None,
+    every_saddle: bool = False,
 ) -> np.ndarray:
     """Search for a saddle from beside each of some minima and then, unless the symmetry is loose,
     from each one's place in `slopes`. Returns the two nodes that each search came upon unprompted,
@@ -57,7 +58,7 @@ def climb(
     x = atlas.registry.nodes.x[nodes]
     start = _kicked(local, x, _FROM_MINIMUM, rng)
     if local.program.hooks.loose:
-        return _sift(search, atlas, nodes, start, halves)
+        return _sift(search, atlas, nodes, start, halves, every_saddle)
     around = np.stack([start, start, x])
     routes = [atlas.passes.route(node) for node in nodes]
     rows = np.flatnonzero([len(route) == 3 and rng.random() < 0.5 for route in routes])
@@ -87,9 +88,15 @@ def _kicked(
 
 
 def _sift(
-    search: SaddleSearch, atlas: Atlas, nodes: np.ndarray, start: np.ndarray, halves: np.ndarray
+    search: SaddleSearch,
+    atlas: Atlas,
+    nodes: np.ndarray,
+    start: np.ndarray,
+    halves: np.ndarray,
+    every_saddle: bool,
 ) -> np.ndarray:
-    """Approach saddles cheaply, and finish those that are new and low enough to matter.
+    """Approach saddles cheaply, and finish those that are new and, unless `every_saddle` is wanted,
+    low enough to matter to the tree.
 
     That suits the many exits of a cluster. It fails where curvatures differ by much more.
     """
@@ -99,6 +106,8 @@ def _sift(
         np.column_stack([nodes, np.full_like(nodes, registry.ranked[0])])
     )
     ceiling = np.where(ceiling > -np.inf, ceiling, np.median(ceiling)) + window
+    if every_saddle:
+        ceiling[:] = np.inf
 
     mode = coordinates(program, start) - coordinates(program, registry.nodes.x[nodes])
     zoom = atlas.local.rule.zoom

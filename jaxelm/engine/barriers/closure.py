@@ -13,7 +13,7 @@ import dataclasses
 import numpy as np
 
 from jaxelm.engine.atlas import Atlas
-from jaxelm.engine.atlas.leads import Leads
+from jaxelm.engine.atlas.leads import Leads, lowest_per_pair
 from jaxelm.engine.barriers import chords, climbs, echoes
 from jaxelm.engine.barriers.interface import Allowance
 from jaxelm.engine.barriers.saddles import SaddleSearch
@@ -96,8 +96,8 @@ def search(
     """Visit the open ones among some minima, the first of them first, until they are closed or the
     allowance is spent. If none is open, spend it on the least visited."""
     local = atlas.local
-    most = max(1, _ENTRIES // (_ray_count(local) * _point_count(local) * local.geometry.size))
-    count = fewest = min(most, max(climbs.batch(local.program)[0], local.program.lanes // _SHARING))
+    most = _most_visits(local)
+    count = fewest = batch_size(local)
     spare = closed(state, atlas)[nodes].all()
     while (before := allowance.left) > 0:
         if spare:
@@ -107,9 +107,19 @@ def search(
             chosen = np.repeat(nodes, due)[:count]
         if not len(chosen):
             return
-        _visit(state, atlas, saddles, chosen, rng)
+        visit(state, atlas, saddles, chosen, rng)
         affordable = len(chosen) * allowance.left / max(before - allowance.left, 1)
         count = int(np.clip(affordable, fewest, most))
+
+
+def batch_size(local: Local) -> int:
+    """The fewest visits that fill the lanes."""
+    lanes = max(climbs.batch(local.program)[0], local.program.lanes // _SHARING)
+    return min(lanes, _most_visits(local))
+
+
+def _most_visits(local: Local) -> int:
+    return max(1, _ENTRIES // (_ray_count(local) * _point_count(local) * local.geometry.size))
 
 
 def _needed(state: ClosureState, atlas: Atlas) -> int:
@@ -128,13 +138,15 @@ def _point_count(local: Local) -> int:
     return _POINTS - int(_POINTS_PER_FOLD * np.log(local.rule.zoom))
 
 
-def _visit(
+def visit(
     state: ClosureState,
     atlas: Atlas,
     saddles: SaddleSearch,
     nodes: np.ndarray,
     rng: np.random.Generator,
+    every_saddle: bool = False,
 ) -> None:
+    """Search once out of each of some minima; with `every_saddle`, also far above the tree."""
     local, registry = atlas.local, atlas.registry
     known, barriers = len(registry.nodes.x), atlas.passes.escapes()
     state.grow(atlas)
@@ -146,16 +158,18 @@ def _visit(
     points = _rays(local, site, rng)
     energy = local.program.evaluate(points)
 
-    visit, ray, step = _starts(local, site.energy, energy, rng)
-    top = np.maximum.accumulate(energy, axis=-1)[visit, ray, step]
+    origin, ray, step = _starts(local, site.energy, energy, rng)
+    top = np.maximum.accumulate(energy, axis=-1)[origin, ray, step]
     moved = echoes.of_minima(atlas, np.repeat(x, _ECHOES, axis=0), rng)
-    starts = np.concatenate([points[visit, ray, step], moved])
-    visit = np.append(visit, np.repeat(np.arange(len(x)), _ECHOES))
+    starts = np.concatenate([points[origin, ray, step], moved])
+    origin = np.append(origin, np.repeat(np.arange(len(x)), _ECHOES))
     top = np.append(top, local.program.evaluate(moved))
     reached = registry.label(starts)
-    segments = np.stack([x[visit], starts], axis=1)
-    leads = Leads(np.column_stack([nodes[visit], reached]), segments, top, halves[visit])
-    leads = take(leads, (reached != POOL) & (reached != nodes[visit]) & np.isfinite(top))
+    segments = np.stack([x[origin], starts], axis=1)
+    leads = Leads(np.column_stack([nodes[origin], reached]), segments, top, halves[origin])
+    leads = take(leads, (reached != POOL) & (reached != nodes[origin]) & np.isfinite(top))
+    if every_saddle:  # A random ray to each neighbour, since several passes may lead there.
+        saddles.follow(lowest_per_pair([leads._replace(top=rng.random(len(leads.top)))], len(top)))
     if not state.surprises:  # Until then, only a ray that runs below the tree is worth following.
         leads = take(leads, leads.top < atlas.passes.barriers(leads.nodes))
     atlas.note_crossings(leads)
@@ -164,18 +178,18 @@ def _visit(
     rows, promising = echoes.of_passes(atlas, registry.roots(nodes), rng)
     own = np.unique(nodes[rows], return_index=True)[1]  # Further visits keep their random slopes.
     slopes[:, rows[own]] = promising[:, own]
-    climbed = climbs.climb(saddles, atlas, nodes, halves, rng, slopes)
-    visit = np.append(visit, np.repeat(np.arange(len(climbed)) % len(nodes), 2))
+    climbed = climbs.climb(saddles, atlas, nodes, halves, rng, slopes, every_saddle)
+    origin = np.append(origin, np.repeat(np.arange(len(climbed)) % len(nodes), 2))
     reached = registry.roots(np.append(reached, climbed))
 
     state.grow(atlas)
-    met = (reached != POOL) & (reached != nodes[visit])
-    state.sighted[reached[met], groups[visit[met]]] = True
+    met = (reached != POOL) & (reached != nodes[origin])
+    state.sighted[reached[met], groups[origin[met]]] = True
     np.add.at(state.quiet, nodes, 1)
     rank = np.full(len(registry.nodes.x) + 1, np.inf)
     rank[atlas.listed()] = np.arange(len(atlas.listed()))
-    low = rank[reached] < np.maximum(_AHEAD * rank[nodes[visit]], _LOW)
-    state.quiet[nodes[visit[(reached >= known) & low]]] = 0
+    low = rank[reached] < np.maximum(_AHEAD * rank[nodes[origin]], _LOW)
+    state.quiet[nodes[origin[(reached >= known) & low]]] = 0
     lowered = atlas.passes.escapes()[:known] < barriers - 2 * local.window_at(barriers)
     state.quiet[np.flatnonzero(lowered)] = 0
 

@@ -34,6 +34,8 @@ _OPTIONAL = 0.2
 """The share for crossings that are not due."""
 _REPAIRING = 1.5
 """All minima look for neighbours again once there are this many times as many."""
+_LOWEST = 4
+"""Minima that are looked around out of turn."""
 _MOST_BATCHES = 8
 """Of climbs or of leads, between two updates of the tree."""
 
@@ -112,6 +114,12 @@ class Saddles:
         self._queue_neighbours(state, atlas)
         self._work_off_queue(state, atlas, state.allowance)
         self._bound_by_lines(state, atlas)
+
+    def look_around(self, state: SaddlesState, atlas: Atlas) -> None:
+        """One batch of visits to the lowest minima."""
+        if len(lowest := atlas.listed()[:_LOWEST]):
+            nodes = np.resize(lowest, closure.batch_size(self._local))
+            closure.visit(state.closure, atlas, SaddleSearch(state.search, atlas), nodes, state.rng)
 
     def _by_climbs(self, state: SaddlesState, atlas: Atlas) -> None:
         work = state.allowance

@@ -72,6 +72,9 @@ class Ridges:
     def prepare(self) -> None:
         """It has no kernels of its own."""
 
+    def look_around(self, state: RidgesState, atlas: Atlas) -> None:
+        """Floods begin at the lowest minima anyway."""
+
     def coverage(self, state: RidgesState, atlas: Atlas) -> Coverage:
         """How far it has got."""
         scanning = state.scanned < self._to_scan

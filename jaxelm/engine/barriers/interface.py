@@ -57,6 +57,9 @@ class Refiner(Protocol[State]):
     def attach(self, state: State, atlas: Atlas, known: int) -> None:
         """Join the nodes from number `known` on to a tree that the earlier ones already form."""
 
+    def look_around(self, state: State, atlas: Atlas) -> None:
+        """Seek the neighbours of the lowest minima, out of turn."""
+
     def coverage(self, state: State, atlas: Atlas) -> Coverage:
         """How far it has got."""
 

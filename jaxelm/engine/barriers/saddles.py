@@ -99,6 +99,7 @@ class SaddleSearch:
         fresh = np.unique(keys, return_index=True)[1]
         fresh = np.sort(fresh[_places(state.seen.keys, keys[fresh]) < 0])
         ends, tops = self._add(heights[fresh], routes[fresh], True, halves[fresh])
+        self._atlas.note_saddles(Transitions.of(ends, tops, False, routes[fresh]))
         new = take(Seen(keys[fresh], features[fresh], ends, tops), ends.min(axis=1) >= 0)
         seen = concatenate([state.seen, new])
         state.seen = take(seen, np.argsort(seen.keys, kind="stable"))
@@ -180,9 +181,7 @@ class SaddleSearch:
             rows = rows[passes.improving(pairs[rows], new.heights[rows], new.verified[rows])]
             rows = rows[~retraced[rows]]
             retraced[rows] = True
-            hidden = lines.hidden_tops(self._local, sides[rows].reshape(-1, size))
-            limit = heights[rows] + self._local.window_at(heights[rows])
-            hopped = hidden.reshape(-1, 2).max(axis=1) > limit
+            hopped = lines.hopped(self._local, sides[rows], heights[rows])
             if not hopped.any():
                 break
             new.heights[rows[hopped]] = np.inf

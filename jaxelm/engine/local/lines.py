@@ -75,6 +75,12 @@ def polyline_tops(local: Local, lines: np.ndarray) -> tuple[np.ndarray, np.ndarr
     return tops[best], np.stack([a + shares[best, None] * (b - a), b, a])
 
 
+def hopped(local: Local, routes: np.ndarray, heights: np.ndarray) -> np.ndarray:
+    """Whether the descent from either end of each route steps over something higher than it."""
+    hidden = hidden_tops(local, routes[:, [0, -1]].reshape(-1, routes.shape[-1]))
+    return hidden.reshape(-1, 2).max(axis=1) > heights + local.window_at(heights)
+
+
 def hidden_tops(local: Local, x: np.ndarray) -> np.ndarray:
     """The highest energy that a scan meets between the points of the descent from each point."""
     points, owner = local.descender.trajectories(local.rule, x)

@@ -23,7 +23,7 @@ def moved(geometry: Geometry, x: np.ndarray, move: np.ndarray) -> np.ndarray:
     lattice = geometry.lattice
     places = (np.arange(len(x))[:, None], lattice.sites[move])
     x = x.copy()
-    x[places] = lattice.factors[move] * x[places] + lattice.offsets[move]
+    x[places] = lattice.written(x[places], move)
     return x
 
 

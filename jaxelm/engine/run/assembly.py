@@ -9,7 +9,16 @@ from jaxelm.engine.run import regions, wording
 from jaxelm.engine.run.judge import Obstacle, Verdict
 from jaxelm.engine.run.state import RunState, Stop
 from jaxelm.landscape import Landscape, Report
-from jaxelm.landscape.internal import Census, Network, Record, Thermal, Trace, judged, unseen_share
+from jaxelm.landscape.internal import (
+    Census,
+    Network,
+    Record,
+    Stationary,
+    Thermal,
+    Trace,
+    judged,
+    unseen_share,
+)
 
 _SAMPLE_ENTRIES = 2**16
 """Coordinates of the visited points that a map keeps."""
@@ -21,6 +30,7 @@ def record(
     census: Census,
     uniform: Census,
     thermal: Thermal | None,
+    stationary: Stationary | None,
     temperature: float,
 ) -> Record:
     """The map so far, without notes. If no minimum is low enough, it lists the lowest."""
@@ -72,6 +82,7 @@ def record(
         thermal=thermal and thermal.relabel(number),
         critical=np.inf if region is None else region.critical,
         finite_volume=region is None or region.encloses,
+        stationary=stationary and stationary.relabel(number),
     )
 
 
@@ -101,6 +112,8 @@ def described(
         )
     verdict = _verdict(state, atlas, record.network)
     notes = wording.describe(verdict, stop, Landscape(record), atlas, creeping)
+    if record.stationary is not None:
+        notes += wording.on_transitions(record.stationary.extent)
     with atlas.local.program.clock.allowing():
         network = atlas.local.with_tops(record.network)
     record = record._replace(

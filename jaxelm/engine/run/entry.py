@@ -40,6 +40,7 @@ def explore(
     stop_early: bool = True,
     start_from: Landscape | None = None,
     weigh: bool = True,
+    transitions: bool = False,
 ) -> Landscape:
     """Map a problem's minima, barriers, masses and volumes.
 
@@ -68,6 +69,8 @@ def explore(
             descents are kept; masses are sampled anew. The budget is for this call.
         weigh: with False the run ends with the search. Masses are then those of its chains, which
             are unsettled, and there is no `log_z`.
+        transitions: with True the search goes on after the tree, until the transition states among
+            the listed minima stop growing. `kinetics` needs them all. For continuous spaces.
     """
     return observe(
         problem,
@@ -85,6 +88,7 @@ def explore(
         stop_early=stop_early,
         start_from=start_from,
         weigh=weigh,
+        transitions=transitions,
     )
 
 
@@ -101,6 +105,7 @@ def observe(problem: Problem, on_epoch: OnEpoch | None, **options: Any) -> Lands
         patience=DEFAULT_PATIENCE if unbudgeted else math.inf,
         stop_early=bool(options["stop_early"]),
         weigh=bool(options["weigh"]),
+        transitions=bool(options["transitions"]),
     )
     clock = Clock(DEFAULT_LIMIT if unbudgeted else max_time or math.inf, jax.process_count() > 1)
     file = None if options["checkpoint"] is None else Checkpoint(options["checkpoint"])

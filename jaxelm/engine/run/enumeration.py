@@ -14,6 +14,7 @@ from jaxelm.engine.barriers.discrete import MOST_STATES
 from jaxelm.engine.local import hooks, local_for, states
 from jaxelm.engine.local.descents import Ends
 from jaxelm.engine.local.pilot import survey
+from jaxelm.engine.run.wording import DISCONNECTED
 from jaxelm.engine.runtime.program import Program
 from jaxelm.engine.runtime.rows import chunks, hashes
 from jaxelm.kernels.descent import CONVERGED
@@ -60,6 +61,8 @@ def exact(problem: Problem, *, temperature: float = 1.0) -> Landscape:
     notes = [f"Exact: all {count:,} states were visited."]
     if nonfinite := count - len(nodes):
         notes.append(f"{nonfinite:,} have no finite energy, and count as outside the space.")
+    if len(network.ends) < len(network.energies) - 1:
+        notes.insert(0, DISCONNECTED)
     report = Report(
         converged=True,
         up_to=np.inf,

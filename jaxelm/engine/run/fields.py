@@ -46,6 +46,7 @@ FIELDS = {
     **_group("registry", "atlas.registry", "fitted apart ceiling steps lost blocked lowest_lost"),
     **_group("gaussians", "atlas.registry.gaussians", "points centers factors"),
     **_group("transitions", "atlas.passes.transitions", "ends heights verified offsets waypoints"),
+    **_group("found", "atlas.passes.saddles", "ends heights verified offsets waypoints"),
     **_group("credits", "atlas.passes.credits", "ends heights halves"),
     **_group("proofs", "atlas.passes", "sealed"),
     **_group("crossings", "atlas.crossings", _LEADS),

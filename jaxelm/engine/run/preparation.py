@@ -4,7 +4,7 @@ import numpy as np
 
 from jaxelm.engine.atlas import Atlas, AtlasState
 from jaxelm.engine.barriers import refiner_for
-from jaxelm.engine.local import hooks, local_for
+from jaxelm.engine.local import harmonic, hooks, local_for
 from jaxelm.engine.local.pilot import Pilot, polishing_time, survey
 from jaxelm.engine.local.rules import make_rule
 from jaxelm.engine.run import regions
@@ -71,6 +71,8 @@ def compile_ahead(program: Program, settings: Settings, rounds: bool) -> None:
     local.prepare()
     if rounds:
         refiner_for(local, 1.0).prepare()
+    if not program.geometry.discrete:
+        harmonic.prepare(local)
 
 
 def enter_region(

@@ -1,17 +1,20 @@
 """One run: sample, refine and judge in epochs of growing length; weigh; and assemble the map."""
 
+import contextlib
 import dataclasses
 import time
 
 import numpy as np
 
-from jaxelm.engine.barriers import refiner_for
+from jaxelm.engine.barriers import completion, refiner_for
+from jaxelm.engine.barriers.continuous import SaddlesState
 from jaxelm.engine.run import (
     assembly,
     checkpoint,
     preparation,
     regions,
     sequel,
+    stationary,
     unverified,
     weighing,
 )
@@ -28,7 +31,7 @@ from jaxelm.engine.runtime.program import Program
 from jaxelm.engine.sampling import Reweighting
 from jaxelm.engine.sampling.interface import Reach
 from jaxelm.landscape import Landscape
-from jaxelm.landscape.internal import blind_descents, is_infinite
+from jaxelm.landscape.internal import Extent, Stationary, blind_descents, is_infinite
 from jaxelm.problem import Problem
 
 _EPOCH_GROWTH = 1.42
@@ -51,6 +54,11 @@ _BLIND_PER_DIMENSION = 500
 """Short of a proof, a run does not stop by itself before so many descents from uniform points."""
 _FROZEN = 1 / 50
 """At a thermal energy below this share of the chains' resolution, more sampling hardly helps."""
+_COMPLETING, _COMPLETING_WORK = 0.7, 20.0
+"""The search for all transition states gets this share of the time that is left; and under a budget
+of steps, so many evaluations for each that the run has made."""
+_TABULATING, _THOROUGH_TABULATING = 0.04, 0.25
+"""The most of the time that is kept for the table of saddles: the second if they were asked for."""
 
 
 class Run:
@@ -72,11 +80,19 @@ class Run:
         self._file = file
         self._round_seconds = 0.0
         self._decision: Decision | None = None
+        self._completed = np.zeros(0, int)
+        """The listed nodes, when their saddles stopped growing."""
+        self._finishing = 0.0
+        """Seconds kept for assembling the map."""
         self.wider: Region | None = None
         """Where to go on, if the run has ended for that."""
         clock.reserve = _NEGLIGIBLE * clock.seconds if np.isfinite(clock.seconds) else 0.0
         with clock.allowing():
             self._program = program = Program(problem, clock, settings.float32)
+            if budget.transitions and program.geometry.discrete:
+                raise ValueError(
+                    "transitions=True needs a continuous space. A discrete one has no saddles."
+                )
             program.layout = program.lay_out(settings.chains)
             preparation.require_memory(program, settings)
             stored = file.read(program, settings) if file and region is None else None
@@ -126,6 +142,8 @@ class Run:
     def go(self, on_epoch: OnEpoch) -> Landscape:
         """Work until done."""
         stop = self._search(on_epoch)
+        if self._budget.transitions and not self._ended(stop):
+            stop = self._complete(on_epoch)
         self._save(always=True)
         while not self._ended(stop) and self._weigh(stop, on_epoch):
             steps = self._state.explorer.effort.steps
@@ -135,7 +153,23 @@ class Run:
                 self._save(always=True)
         if self._clock.interrupted and self._budget.weigh:
             stop = Stop.INTERRUPTED
-        return self._landscape(stop)
+        return self._landscape(stop, None if stop is Stop.OUTGROWN else self._tabulate())
+
+    def _tabulate(self) -> Stationary | None:
+        """Whoever wants only the tree waits for little of it."""
+        clock, budget, verdict = self._clock, self._budget, self._state.schedule.verdict
+        assert verdict is not None
+        clock.reserve, clock.withheld = self._finishing, 0.0
+        hasty = not (budget.weigh or budget.transitions) and np.isfinite(clock.seconds)
+        extent = Extent.UNFINISHED if budget.transitions else Extent.TREE
+        if (
+            budget.transitions
+            and verdict.whole
+            and np.isin(self._atlas.listed(), self._completed).all()
+        ):
+            extent = Extent.COMPLETE
+        with clock.limited(_TABULATING * clock.elapsed if hasty else np.inf):
+            return stationary.tabulate(self._atlas, extent)
 
     def _wider_region(self) -> Region | None:
         """The region for another run, if this one's map meets the edge and there is time."""
@@ -166,6 +200,22 @@ class Run:
             self._save()
             self._decision = on_epoch(self._epoch(ended=True))
 
+    def _complete(self, on_epoch: OnEpoch) -> Stop:
+        """Seek all saddles among the listed minima, and judge the tree again."""
+        state, clock = self._state, self._clock
+        assert isinstance(state.refiner, SaddlesState)
+        clock.withheld = 0.0
+        work = np.inf if self._budget.steps == np.inf else _COMPLETING_WORK * self._work()
+        with contextlib.suppress(OutOfTime), clock.limited(_COMPLETING * clock.left):
+            if completion.complete(state.refiner, self._atlas, work):
+                self._completed = self._atlas.listed()
+        self._refine()
+        self._judge(self._decision)
+        return self._search(on_epoch)
+
+    def _work(self) -> float:
+        return self._state.explorer.effort.evaluations + self._program.meter.work
+
     def _weigh(self, stop: Stop, on_epoch: OnEpoch) -> bool:
         """Returns whether it did. Minima that the samples reveal are joined and judged."""
         state, nodes = self._state, len(self._atlas.registry.nodes.x)
@@ -174,6 +224,7 @@ class Run:
             state.schedule.verdict,
             state.explorer.effort,
             stop is Stop.BUDGET and self._has_steps(),
+            lambda: self._refiner.look_around(state.refiner, self._atlas),
             lambda: on_epoch(self._epoch(ended=False)._replace(weighing=True)),
         ):
             return False
@@ -233,7 +284,10 @@ class Run:
         state.schedule.finished = searched and (verdict.stuck or weighed)
         # Finishing takes about as long as a few checks, and longer the more has been sampled.
         finishing = 0.3 + 0.02 * clock.elapsed + 3 * (clock.elapsed - began)
-        clock.reserve = min(0.1 * clock.seconds, finishing)
+        self._finishing = min(0.1 * clock.seconds, finishing)
+        share = _THOROUGH_TABULATING if self._budget.transitions else _TABULATING
+        tabulating = clock.elapsed * stationary.work(self._atlas) / max(self._work(), 1)
+        clock.reserve = self._finishing + min(share * clock.seconds, tabulating)
 
     def _searched(self) -> bool:
         """Whether enough blind descents have been made. Room to hide grows with the dimension."""
@@ -320,14 +374,13 @@ class Run:
             landscape=self._landscape,
         )
 
-    def _landscape(self, stop: Stop | None = None) -> Landscape:
+    def _landscape(self, stop: Stop | None = None, table: Stationary | None = None) -> Landscape:
         state = self._state
         state.schedule.seconds = self._earlier + float(self._clock.elapsed)
         with self._clock.allowing():
             censuses = self._estimator.census(state.estimator)
-            record = assembly.record(
-                state, self._atlas, *censuses, self._weighing.result(), self._budget.temperature
-            )
+            thermal, temperature = self._weighing.result(), self._budget.temperature
+            record = assembly.record(state, self._atlas, *censuses, thermal, table, temperature)
         if stop is None:
             return Landscape(record)
         creeping = self._explorer.mixing(state.explorer).creeping

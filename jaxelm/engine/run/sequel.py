@@ -65,6 +65,10 @@ def take_over(state: RunState, atlas: Atlas, earlier: Landscape) -> None:
     nodes = registry.label(program.confine(network.points)[1])
     if record.descent == registry.signature():
         adopt_passes(atlas, network, nodes)
+        if record.stationary is not None:
+            saddles = record.stationary.relabel(nodes).saddles
+            routes = np.repeat(saddles.points[:, None], 3, axis=1)
+            atlas.note_saddles(Transitions.of(saddles.ends, saddles.energies, True, routes))
         if record.max_energy == atlas.max_energy:
             state.estimator.uniform = record.uniform.relabel(nodes)
         return

@@ -31,5 +31,6 @@ class Budget(NamedTuple):
     """Seconds after which a converged low part is enough."""
     stop_early: bool = True
     weigh: bool = True
+    transitions: bool = False
     widenings: int = 2
     """How often the search may begin again in a wider region."""

@@ -10,10 +10,18 @@ from jaxelm.kernels.chains import GROUPS
 
 
 def migrated(archive: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """The run keeps its descent and its ladder. No minimum has been searched out of yet."""
+    """The run keeps its descent and its ladder. No minimum has been searched out of yet.
+
+    Saddles off the tree were stored without their points, so they are forgotten and found anew.
+    """
     added: dict[str, object] = {f"descent.{name}": value for name, value in UNSCALED.items()}
     added |= {"ladder.bend": STRAIGHT, "census_ladder.bend": STRAIGHT}
+    for column in ("ends", "heights", "verified", "waypoints"):
+        added[f"found.{column}"] = archive[f"transitions.{column}"][:0]
+    added["found.offsets"] = [0]
     if "leads.frontier" in archive:
+        for column in ("keys", "features", "ends", "heights"):
+            added[f"saddles.{column}"] = archive[f"saddles.{column}"][:0]
         added["closure.overspent"] = 0.0
         added["closure.surprises"] = 0
         added["closure.quiet"] = np.zeros(0, int)

@@ -86,9 +86,18 @@ class Weighing:
         return seconds if seconds > self._needed(effort) else 0.0
 
     def weigh(
-        self, verdict: Verdict, effort: Effort, waiting: bool, on_round: Callable[[], object]
+        self,
+        verdict: Verdict,
+        effort: Effort,
+        waiting: bool,
+        look_around: Callable[[], object],
+        on_round: Callable[[], object],
     ) -> bool:
-        """If it is due and there is time. `waiting` says that the search was cut short for it."""
+        """If it is due and there is time. `waiting` says that the search was cut short for it.
+
+        A low minimum that is missing would get no cell, so an unfinished search has to
+        `look_around` its lowest first.
+        """
         clock = self._clock
         clock.withheld = _AFTERWARDS * clock.seconds if np.isfinite(clock.seconds) else 0.0
         if not self._due(effort) or min(clock.left, self._budget.patience) <= self._needed(effort):
@@ -98,6 +107,8 @@ class Weighing:
         self._done = not rough
         try:
             with clock.limited(self._budget.patience):
+                if self._weigher is None and not verdict.whole:
+                    look_around()
                 if self._weigher is None or self._outdated:
                     self._begin(effort)
                 self._sample(_ROUGH if rough else _PRECISE, effort, on_round)

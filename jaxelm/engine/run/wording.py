@@ -7,7 +7,15 @@ from jaxelm.engine.run.judge import Obstacle, Verdict
 from jaxelm.engine.run.state import Stop
 from jaxelm.kernels.newton import DENSE
 from jaxelm.landscape import Landscape
-from jaxelm.landscape.internal import FLAT, KINK, SOFT, blind_descents, unseen_in_words, view
+from jaxelm.landscape.internal import (
+    FLAT,
+    KINK,
+    SOFT,
+    Extent,
+    blind_descents,
+    unseen_in_words,
+    view,
+)
 
 _PASSES_TRIED = 4
 """Unverified passes that are looked at for a kink."""
@@ -18,6 +26,11 @@ _STOPS = {
 }
 LONGER = "Give explore a larger max_time or max_steps."
 NOT_WEIGHED = "Explore with weigh=True to settle them."
+DISCONNECTED = (
+    "Disconnected: the space's moves cannot connect the states of finite energy. If infinite "
+    "energies stand for a constraint, use a space whose moves keep it, such as Spins(total=), "
+    "Permutation or SimplexGrid, or else a finite penalty."
+)
 _OBSTACLES = {
     Obstacle.SHORT: "too few descents have been made to judge by.",
     Obstacle.UNSCANNED: "the check of every state for a minimum has not finished.",
@@ -51,6 +64,9 @@ def describe(
     obstacle = _OBSTACLES.get(verdict.obstacle, "")
     obstacle = f"{obstacle} {_remedy(verdict.obstacle, atlas) or longer}"
     notes = _verdict(verdict, obstacle, landscape)
+    others = atlas.listed()[1:]
+    if np.any(atlas.passes.proven()[others] & np.isinf(atlas.passes.escapes()[others])):
+        notes.insert(0, DISCONNECTED)
     if stop in _STOPS:
         notes.append(_STOPS[stop])
     notes += _unseen(verdict, landscape) + _doubts(landscape, atlas)
@@ -60,6 +76,15 @@ def describe(
             "energies."
         )
     return tuple(note.strip() for note in notes)
+
+
+def on_transitions(extent: Extent) -> tuple[str, ...]:
+    """A note, if more transition states were sought than the tree needed."""
+    notes = {
+        Extent.COMPLETE: ("The transition states among the listed minima have stopped growing.",),
+        Extent.UNFINISHED: (f"The search for transition states had not finished. {LONGER}",),
+    }
+    return notes.get(extent, ())
 
 
 def _remedy(obstacle: Obstacle, atlas: Atlas) -> str:

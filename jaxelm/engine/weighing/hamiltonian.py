@@ -13,7 +13,7 @@ from jaxelm.engine.weighing import moves
 from jaxelm.engine.weighing.frames import MOST_DENSE, Frame, squares, wrapped
 from jaxelm.engine.weighing.moves import Chains, Rungs
 from jaxelm.kernels import batches
-from jaxelm.kernels.tempering import Phase, Potential, leapfrog
+from jaxelm.kernels.tempering import Leaps, Phase, Potential, leap, leapfrog
 
 _TRAJECTORY = 1.5
 """In a frame's deviations. A quarter of a Gaussian's period forgets the start."""
@@ -22,6 +22,8 @@ _UNIFORM_DEVIATION = 2.0
 _LEAPFROGS = (3, 24)
 _JITTER = (-0.9, 0.35)
 """Limits on the log of a chain's step over its rung's. That serves narrow and wide places."""
+_LEAPS = 24
+"""In one move."""
 _SAME_IMAGE = 1e-6
 """In the free chart."""
 _GATHERINGS = 10
@@ -45,6 +47,8 @@ class Hamiltonian:
         self.frames: list[Frame] = []
         self.confined = False
         """Whether chains keep to their cells. Otherwise a frame is only their metric."""
+        self.strides = np.zeros((0, len(self.angles)))
+        """From the lowest minimum to some others, in the free chart."""
         self._fixed_leapfrogs = leapfrogs
         self._claimants: tuple[Frame, ...] = ()
         """The frames that define the cells. A `refit` leaves those alone."""
@@ -170,6 +174,29 @@ class Hamiltonian:
         new.energy[self._round_the_back(rungs.cell, end.u) & (pull[:, None] > 0)] = np.inf
         gain = moves.log_density(rungs, new) - moves.log_density(rungs, chains)
         taken = moves.accepted(gain + (squares(momentum) - squares(end.momentum)) / 2, rng)
+        return moves.chosen(taken, new, chains), taken.mean(axis=1)
+
+    def leap(
+        self, rungs: Rungs, chains: Chains, rng: np.random.Generator
+    ) -> tuple[Chains, np.ndarray]:
+        """As `move`, by some of the strides and their opposites.
+
+        Where parts of a system change wells each on its own, one stride joins many pairs of minima.
+        """
+        strides, shape = np.vstack([self.strides, -self.strides]), (*chains.energy.shape, _LEAPS)
+        frames = [self.frames[k] for k in rungs.cell]
+        leaps = Leaps(
+            centre=np.array([frame.centre for frame in frames]),
+            inverse=np.array([frame.inverse for frame in frames]),
+            pull=rungs.pull,
+            beta=rungs.beta,
+            choices=rng.integers(len(strides), size=shape),
+            margins=rng.standard_exponential(shape),
+        )
+        options: dict[str, Any] = {"lanes": self._rows, "work": _LEAPS * self.width / 2}
+        u = self.program.map(leap, leaps, chains.u, shared=(strides, self.angles), **options)
+        new = self._chains(rungs.cell, u, self.read(u))
+        taken = moves.keep_share(rungs, new, chains, rng) & np.any(u != chains.u, axis=-1)
         return moves.chosen(taken, new, chains), taken.mean(axis=1)
 
     @property

@@ -13,6 +13,7 @@ import numpy as np
 
 from jaxelm.engine.runtime.rows import concatenate, put, take
 from jaxelm.engine.weighing import moves
+from jaxelm.engine.weighing.hamiltonian import Hamiltonian
 from jaxelm.engine.weighing.moves import Chains, Mover, Rungs
 from jaxelm.engine.weighing.partition import Starts
 
@@ -30,6 +31,9 @@ _BEYOND = 3.0
 """How far the ends of the bridge count as lying beyond their neighbours, in log odds."""
 _BRANCH_PERIOD = 3
 """The branches move once in so many sweeps."""
+_LEAP_PERIOD = 4
+"""Chains leap whenever the branches move while steps adapt, and later once in so many times. That
+is for forgetting their starts, and hardly lowers the variance."""
 _FRESH_ROWS = 32
 """Rows of the references' draws that are made at once, since a call costs more than a row."""
 
@@ -60,6 +64,8 @@ class Ladders:
     guess: np.ndarray
     """The log ratio of each rung's integral to its parent's."""
     sweeps: int = 0
+    leaping: bool = False
+    """Whether chains also leap by the mover's strides, now and then."""
 
     @property
     def progress(self) -> np.ndarray:
@@ -123,7 +129,8 @@ class Ladders:
         parent = np.arange(len(source)) - 1
         parent[0] = 0
         parent[count + 1 :] = self.parent[target + 1 :] + count - target
-        return Ladders(rungs, parent, count, chains, renewed, np.zeros(len(source)), self.sweeps)
+        guess = np.zeros(len(source))
+        return Ladders(rungs, parent, count, chains, renewed, guess, self.sweeps, self.leaping)
 
 
 def branches(beta: float, dim: int) -> tuple[np.ndarray, np.ndarray]:
@@ -204,6 +211,11 @@ def _advance(mover: Mover, every: list[Ladders], rate: float, rng: np.random.Gen
         beta = every[0].rungs.beta[every[0].target]
         near = np.flatnonzero((rungs.beta == beta) & (rungs.pull == 0))
         put(chains, near, moves.by_own_proposal(mover, *take((rungs, chains), near), rng))
+    period = _BRANCH_PERIOD * (1 if rate else _LEAP_PERIOD)
+    due = [ladders.leaping and ladders.sweeps % period == 0 for ladders in every]
+    if len(leaping := np.flatnonzero(np.repeat(due, list(map(len, rows))))):
+        assert isinstance(mover, Hamiltonian)
+        put(chains, leaping, mover.leap(*take((rungs, chains), leaping), rng)[0])
     step = moves.adapted(rungs.step, acceptance, rate)
     start = 0
     for ladders, moved in zip(every, rows, strict=True):

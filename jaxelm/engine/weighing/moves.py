@@ -106,9 +106,13 @@ def by_own_proposal(mover: Mover, rungs: Rungs, chains: Chains, rng: np.random.G
         work=2 * tempering.OWN_STEPS,
     )
     new = mover.at(rungs.cell, y.reshape(chains.x.shape))
-    # Those steps keep the Boltzmann density, so only the cell's share is left to test.
-    after, before = (c.log_measure - c.log_jacobian for c in (new, chains))
-    return chosen(accepted(after - before, rng) & np.isfinite(new.energy), new, chains)
+    return chosen(keep_share(rungs, new, chains, rng), new, chains)
+
+
+def keep_share(rungs: Rungs, new: Chains, old: Chains, rng: np.random.Generator) -> np.ndarray:
+    """The Metropolis test after steps that kept a rung's density, but for its cell's share."""
+    after, before = (chains.log_measure - chains.log_jacobian for chains in (new, old))
+    return accepted((1 - rungs.pull[:, None]) * (after - before), rng) & np.isfinite(new.energy)
 
 
 def adapted(step: np.ndarray, acceptance: np.ndarray, rate: float) -> np.ndarray:

@@ -96,6 +96,8 @@ def divide(
         if stage == 1:
             pools, steps = _with_loose(mover, pools, steps, loose)
     mover.confined = True
+    low = mover.coordinates(minima[: max(seeds, len(mover.angles)) + 1], minima[0])
+    mover.strides = low[1:] - low[0]
     hot_in, cold_in = _by_cell(mover, hot), _by_cell(mover, minima)
     starts = [Starts(pool, hot_in[k], cold_in[k]) for k, pool in enumerate(pools)]
     return Partition(mover, starts, steps, copies)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from jaxelm.engine.runtime import processes
+from jaxelm.engine.runtime.rows import take
 from jaxelm.engine.weighing.hamiltonian import Hamiltonian
 from jaxelm.engine.weighing.ladders import Ladders, logistic, sweeping
 from jaxelm.engine.weighing.moves import Mover
@@ -20,6 +21,8 @@ _LONG_BRIDGE = 6
 """Rungs. The reference of such a bridge is fitted again, to the ladders' own samples."""
 _REFITTING = 6
 """Sweeps for that, for each rung of the longest."""
+_LEAST_LEAPS, _LEAP_TRIALS = 0.1, 4
+"""The chains of such a bridge leap, if that moves this share of them in so many trials each."""
 _LIGHT = 8.0
 """A cell whose log integral is so far below the greatest is not worth it."""
 
@@ -32,6 +35,8 @@ def tuned(mover: Mover, every: list[Ladders], rng: np.random.Generator) -> list[
     heavy = np.flatnonzero(guesses > guesses.max() - _LIGHT)
     long = [k for k in heavy if every[k].target >= _LONG_BRIDGE]
     if long and isinstance(mover, Hamiltonian) and not mover.whole:
+        for k in long:
+            every[k].leaping = _leaps_succeed(mover, every[k], rng)
         refitted = _refitted(mover, [every[k] for k in long], rng)
         for k, ladders in zip(long, refitted, strict=True):
             every[k] = ladders
@@ -52,6 +57,14 @@ def _spaced(mover: Mover, every: list[Ladders], rng: np.random.Generator) -> lis
     for ladders, ratios in zip(every, _adapt(mover, every, _GUESSING, compared, rng), strict=True):
         ladders.guess = _balanced(*np.concatenate(ratios, axis=-1))
     return every
+
+
+def _leaps_succeed(mover: Hamiltonian, ladders: Ladders, rng: np.random.Generator) -> bool:
+    """At the target. Without them, a long bridge renews its states only slowly."""
+    if not len(mover.strides):
+        return False
+    trials = take((ladders.rungs, ladders.chains), np.full(_LEAP_TRIALS, ladders.target))
+    return bool(mover.leap(*trials, rng)[1].mean() >= _LEAST_LEAPS)
 
 
 def _refitted(mover: Hamiltonian, every: list[Ladders], rng: np.random.Generator) -> list[Ladders]:

@@ -1,0 +1,53 @@
+"""Pair potentials for small clusters, and their minima by a plain multistart in SciPy."""
+
+import jax.numpy as jnp
+import numpy as np
+from scipy import optimize
+
+
+def distances(x, xp=jnp):
+    first, second = np.triu_indices(len(x), 1)
+    return xp.sqrt(xp.sum((x[first] - x[second]) ** 2, axis=1))
+
+
+def morse(x):
+    b = jnp.exp(6 * (1 - distances(x)))
+    return jnp.sum(b * (b - 2))
+
+
+def mixture(diameters):
+    """Lennard-Jones atoms with a well depth of 1, and the mean of their diameters."""
+    first, second = np.triu_indices(len(diameters), 1)
+    sigma = (np.take(diameters, first) + np.take(diameters, second)) / 2
+
+    def energy(x, xp=jnp):
+        sixth = (sigma / distances(x, xp)) ** 6
+        return 4 * xp.sum(sixth * (sixth - 1))
+
+    return energy
+
+
+def multistart(diameters, starts, seed=0):
+    """The distinct energies of a mixture's minima. Each descent is kicked until it stays down."""
+    rng, count = np.random.default_rng(seed), len(diameters)
+    sigma = np.add.outer(diameters, diameters) / 2 * (1 - np.eye(count))
+
+    def slope(flat):
+        apart = flat.reshape(count, 1, 3) - flat.reshape(count, 3)
+        squares = np.sum(apart**2, axis=-1) + np.eye(count)
+        sixth = (sigma**2 / squares) ** 3
+        pull = 24 * sixth * (1 - 2 * sixth) / squares
+        return 2 * np.sum(sixth * (sixth - 1)), np.einsum("ij,ijk->ik", pull, apart).ravel()
+
+    found = []
+    for _ in range(starts):
+        x, before = rng.normal(0, 0.6, 3 * count), np.inf
+        while True:
+            end = optimize.minimize(slope, x + rng.normal(0, 0.01, len(x)), jac=True, tol=1e-6)
+            if end.fun > before - 1e-7:
+                break
+            x, before = end.x, end.fun
+        if distances(x.reshape(count, 3), np).max() < count * np.mean(diameters) / 2:
+            found.append(before)
+    found = np.sort(found)
+    return found[np.diff(found, prepend=-np.inf) > 1e-5]

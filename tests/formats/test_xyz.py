@@ -1,0 +1,56 @@
+import numpy as np
+import pytest
+
+from jaxelm import formats
+
+WATER = "3\nwater, 25 °C\nO 0 0 0.1\nH 0 0.75 -0.5\nH 0 -0.75 -0.5\n"
+POINTS = [[0, 0, 0.1], [0, 0.75, -0.5], [0, -0.75, -0.5]]
+
+
+def test_what_is_written_is_read_exactly(tmp_path):
+    points, path = np.random.default_rng(0).normal(size=(4, 3, 3)), tmp_path / "a.xyz"
+    formats.write_xyz(points, path, species=["Xe", "Ar", "Xe"], energies=[-1.5, 0, 1, 2])
+    read = formats.read_xyz(path)
+    np.testing.assert_array_equal(read.points, points)
+    assert (read.species, read.comments[0]) == (("Xe", "Ar", "Xe"), "energy=-1.5")
+    with pytest.raises(FileExistsError):
+        formats.write_xyz(points, path)
+    with pytest.raises(ValueError, match="without spaces"):
+        formats.write_xyz(points, path, species="A r", overwrite=True)
+    formats.write_xyz(points[0], path, overwrite=True)
+    np.testing.assert_array_equal(formats.read_xyz(path).points, points[:1])
+
+
+@pytest.mark.parametrize(
+    "raw",
+    [
+        WATER.encode("utf-16"),
+        WATER.replace("\n", "\r\n").encode("cp1252"),
+        WATER.replace(" ", "\t").strip().encode("utf-8-sig"),
+        WATER.replace("0.75", "7.5D-01").replace("-0.5", "-0.5 9 9 9").encode(),
+        WATER.replace("water", "Properties=species:S:1:pos:R:3").encode(),
+        f"\n{WATER}\n3\n\nH 0 0.75 -0.5\nH 0 -0.75 -0.5\nO 0 0 0.1\n\n".encode(),
+    ],
+)
+def test_files_as_people_save_them(raw, tmp_path):
+    (tmp_path / "a.xyz").write_bytes(raw)
+    read = formats.read_xyz(tmp_path / "a.xyz")
+    assert read.species == ("O", "H", "H")
+    assert read.points[0].tolist() == read.points[-1].tolist() == POINTS
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "is empty"),
+        (WATER.replace("water, 25 °C\n", ""), "line 1: .*lacks the line of comment"),
+        (WATER.replace("3", "2"), "line 5: expected a number of atoms"),
+        (WATER.replace("0.1", "0,1"), "line 3: expected a name and three numbers"),
+        (WATER + WATER.replace("O", "S"), "line 6: .*other atoms"),
+        (WATER.replace("water", "Properties=species:S:1:forces:R:3"), "plain XYZ"),
+    ],
+)
+def test_a_bad_file_is_refused_at_its_line(text, message, tmp_path):
+    (tmp_path / "a.xyz").write_text(text, "utf-8")
+    with pytest.raises(ValueError, match=message):
+        formats.read_xyz(tmp_path / "a.xyz")

@@ -125,9 +125,8 @@ def leap(objective: Objective, strides: Array, angles: Array, leaps: Leaps, u: A
         taken = after - before < leaps.margins[..., k]
         return jnp.where(taken[..., None], trial, u), jnp.where(taken, after, before)
 
-    return jax.lax.fori_loop(0, leaps.choices.shape[-1], turn, (u, jnp.full(u.shape[:2], jnp.inf)))[
-        0
-    ]
+    start = (u, jnp.full(u.shape[:2], jnp.inf))
+    return jax.lax.fori_loop(0, leaps.choices.shape[-1], turn, start)[0]
 
 
 def own_steps(

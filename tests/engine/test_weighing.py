@@ -17,6 +17,7 @@ from jaxelm.engine.runtime.program import Program
 from jaxelm.engine.weighing import Weigher
 from jaxelm.engine.weighing.frames import Frame, by_curvature
 from jaxelm.engine.weighing.hamiltonian import Hamiltonian
+from jaxelm.engine.weighing.moves import Rungs
 from reference import cases, exact_draws, hard, iris, weighed
 
 slow = pytest.mark.slow
@@ -287,3 +288,22 @@ def test_a_fit_keeps_a_true_correlation_and_not_the_noise():
         return np.sum(values - 1 - np.log(values)) / 2
 
     assert divergence(inverse @ inverse.T) < divergence(np.linalg.inv(np.cov(u.T))) / 5
+
+
+@pytest.mark.parametrize("pull", [0.0, 0.5])
+def test_leaps_keep_a_rungs_density(pull):
+    def energy(x, xp=jnp):
+        return xp.sum(2 * xp.cos(2 * x) + xp.sin(x), axis=-1)
+
+    rng, rows, grid = np.random.default_rng(0), 200, np.linspace(-np.pi, np.pi, 20_001)
+    chances = special.softmax(-pull * (grid / 1.5) ** 2 / 2 - energy(grid[:, None], np) / 2)
+    with jax.enable_x64(True):
+        mover = Hamiltonian(Program(jaxelm.Problem(energy, spaces.Torus([-np.pi], np.pi))))
+        mover.use([Frame.of(np.array([np.pi]), np.array([[1.5]]), mover.angles)])
+        mover.strides = np.array([[3.0], [1.0]])
+        rungs = Rungs(np.zeros(rows, int), *np.tile([[pull], [0.5], [1.0]], rows))
+        start = mover.at(rungs.cell, rng.choice(grid, (rows, mover.width, 1), p=chances))
+        end, moved = mover.leap(rungs, start, rng)
+    assert moved.mean() > 0.5
+    places = (end.x.ravel() + np.pi) % (2 * np.pi) - np.pi
+    assert stats.kstest(places, lambda x: np.interp(x, grid, np.cumsum(chances))).pvalue > 0.001

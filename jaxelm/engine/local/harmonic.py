@@ -10,8 +10,8 @@ from jaxelm.engine.runtime.rows import chunks
 from jaxelm.kernels import slopes
 from jaxelm.kernels.newton import DENSE
 
-MOST_DIMENSIONS = 600
-"""Beyond so many, whole Hessians are not formed."""
+_MOST_DIMENSIONS, _MOST_ELEMENTS = 600, 5e8
+"""Of a whole Hessian that Newton's method does not form, and of the arrays that go into it."""
 _ENTRIES = 2**21
 """Of the Hessians that are held at once."""
 _STEP = 1e-5
@@ -36,6 +36,12 @@ class Expansions(NamedTuple):
     order: np.ndarray
 
 
+def affordable(local: Local) -> bool:
+    """Whether there are expansions at all."""
+    dim, cost = local.geometry.dim, local.program.hooks.cost
+    return dim <= DENSE or (dim <= _MOST_DIMENSIONS and dim * cost <= _MOST_ELEMENTS)
+
+
 def prepare(local: Local) -> None:
     """Begin to compile the Hessian, unless Newton's step has all of it."""
     if _needs_kernel(local):
@@ -48,7 +54,7 @@ def expand(local: Local, x: np.ndarray, falling: int) -> Expansions:
     """At points that fall away along so many axes: 0 for minima, and 1 for saddles."""
     dim = local.geometry.dim
     found = Expansions(np.full(len(x), np.nan), np.zeros(len(x), int))
-    for rows in chunks(len(x) * (dim <= MOST_DIMENSIONS), _ENTRIES // (dim * x.shape[1])):
+    for rows in chunks(len(x) * affordable(local), _ENTRIES // (dim * x.shape[1])):
         u = coordinates(local.program, x[rows])
         hessians, zero_modes = _hessians(local, x[rows], u)
         found.log_product[rows] = _log_products(local, u, hessians, zero_modes, falling)
@@ -57,8 +63,8 @@ def expand(local: Local, x: np.ndarray, falling: int) -> Expansions:
 
 
 def _needs_kernel(local: Local) -> bool:
-    dim = local.geometry.dim
-    return dim <= MOST_DIMENSIONS and (dim > DENSE or local.program.hooks.zero_modes is not None)
+    partial = local.geometry.dim > DENSE or local.program.hooks.zero_modes is not None
+    return partial and affordable(local)
 
 
 def _hessians(local: Local, x: np.ndarray, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

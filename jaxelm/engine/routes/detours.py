@@ -62,9 +62,8 @@ def reorder(ground: Ground, web: Web, lowering: Lowering, path: list[int]) -> No
     if foretold >= max(tops) - ground.tolerance(foretold):
         return
     points = web.points(minima)
-    x = ground.program.confine(points[0] + np.cumsum(np.diff(points, axis=0)[order[:-1]], axis=0))[
-        1
-    ]
+    steps = np.diff(points, axis=0)[order[:-1]]
+    x = ground.program.confine(points[0] + np.cumsum(steps, axis=0))[1]
     if ground.program.evaluate(x).max() >= max(tops):
         return
     stride = np.median(np.linalg.norm(np.diff(ground.coordinates(points), axis=0), axis=1))

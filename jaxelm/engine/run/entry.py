@@ -19,6 +19,7 @@ from jaxelm.engine.runtime.clock import Clock
 from jaxelm.landscape import Landscape
 from jaxelm.landscape.internal import is_infinite, view
 from jaxelm.problem import Problem
+from jaxelm.spaces.geometry import Geometry
 
 DEFAULT_PATIENCE, DEFAULT_LIMIT = 20.0, 60.0
 """With no budget: seconds after which a converged low part will do, and seconds at most."""
@@ -97,6 +98,10 @@ def observe(problem: Problem, on_epoch: OnEpoch | None, **options: Any) -> Lands
     options = {**(explore.__kwdefaults__ or {}), **options}
     max_time, max_steps = options["max_time"], options["max_steps"]
     check_max_time(max_time)
+    if options["transitions"] and Geometry(problem.space).discrete:
+        raise ValueError(
+            "transitions=True needs a continuous space. A discrete one has no saddles."
+        )
     settings = _settings(**options)
     unbudgeted = max_time is None and max_steps is None
     budget = Budget(

@@ -1,20 +1,17 @@
 """One run: sample, refine and judge in epochs of growing length; weigh; and assemble the map."""
 
-import contextlib
 import dataclasses
 import time
 
 import numpy as np
 
-from jaxelm.engine.barriers import completion, refiner_for
-from jaxelm.engine.barriers.continuous import SaddlesState
+from jaxelm.engine.barriers import refiner_for
 from jaxelm.engine.run import (
     assembly,
     checkpoint,
     preparation,
     regions,
     sequel,
-    stationary,
     unverified,
     weighing,
 )
@@ -25,13 +22,14 @@ from jaxelm.engine.run.judge import Obstacle, judge
 from jaxelm.engine.run.regions import Region
 from jaxelm.engine.run.settings import Budget, Settings
 from jaxelm.engine.run.state import RunState, Schedule, Stop
+from jaxelm.engine.run.stationary import Tabulation
 from jaxelm.engine.runtime import processes
 from jaxelm.engine.runtime.clock import Clock, OutOfTime
 from jaxelm.engine.runtime.program import Program
 from jaxelm.engine.sampling import Reweighting
 from jaxelm.engine.sampling.interface import Reach
 from jaxelm.landscape import Landscape
-from jaxelm.landscape.internal import Extent, Stationary, blind_descents, is_infinite
+from jaxelm.landscape.internal import Stationary, blind_descents, is_infinite
 from jaxelm.problem import Problem
 
 _EPOCH_GROWTH = 1.42
@@ -54,11 +52,6 @@ _BLIND_PER_DIMENSION = 500
 """Short of a proof, a run does not stop by itself before so many descents from uniform points."""
 _FROZEN = 1 / 50
 """At a thermal energy below this share of the chains' resolution, more sampling hardly helps."""
-_COMPLETING, _COMPLETING_WORK = 0.7, 20.0
-"""The search for all transition states gets this share of the time that is left; and under a budget
-of steps, so many evaluations for each that the run has made."""
-_TABULATING, _THOROUGH_TABULATING = 0.04, 0.25
-"""The most of the time that is kept for the table of saddles: the second if they were asked for."""
 
 
 class Run:
@@ -80,8 +73,6 @@ class Run:
         self._file = file
         self._round_seconds = 0.0
         self._decision: Decision | None = None
-        self._completed = np.zeros(0, int)
-        """The listed nodes, when their saddles stopped growing."""
         self._finishing = 0.0
         """Seconds kept for assembling the map."""
         self.wider: Region | None = None
@@ -89,10 +80,6 @@ class Run:
         clock.reserve = _NEGLIGIBLE * clock.seconds if np.isfinite(clock.seconds) else 0.0
         with clock.allowing():
             self._program = program = Program(problem, clock, settings.float32)
-            if budget.transitions and program.geometry.discrete:
-                raise ValueError(
-                    "transitions=True needs a continuous space. A discrete one has no saddles."
-                )
             program.layout = program.lay_out(settings.chains)
             preparation.require_memory(program, settings)
             stored = file.read(program, settings) if file and region is None else None
@@ -138,12 +125,16 @@ class Run:
         if region is not None and is_infinite(budget.temperature, region.critical):
             self._budget = budget = budget._replace(weigh=False)
         self._weighing = weighing.Weighing(self._atlas, budget, seed, self._state.explorer.effort)
+        self._tabulation = Tabulation(self._atlas, budget)
 
     def go(self, on_epoch: OnEpoch) -> Landscape:
         """Work until done."""
         stop = self._search(on_epoch)
         if self._budget.transitions and not self._ended(stop):
-            stop = self._complete(on_epoch)
+            self._tabulation.complete(self._state.refiner, self._state.explorer.effort)
+            self._refine()
+            self._judge(self._decision)
+            stop = self._search(on_epoch)
         self._save(always=True)
         while not self._ended(stop) and self._weigh(stop, on_epoch):
             steps = self._state.explorer.effort.steps
@@ -153,23 +144,10 @@ class Run:
                 self._save(always=True)
         if self._clock.interrupted and self._budget.weigh:
             stop = Stop.INTERRUPTED
-        return self._landscape(stop, None if stop is Stop.OUTGROWN else self._tabulate())
-
-    def _tabulate(self) -> Stationary | None:
-        """Whoever wants only the tree waits for little of it."""
-        clock, budget, verdict = self._clock, self._budget, self._state.schedule.verdict
-        assert verdict is not None
-        clock.reserve, clock.withheld = self._finishing, 0.0
-        hasty = not (budget.weigh or budget.transitions) and np.isfinite(clock.seconds)
-        extent = Extent.UNFINISHED if budget.transitions else Extent.TREE
-        if (
-            budget.transitions
-            and verdict.whole
-            and np.isin(self._atlas.listed(), self._completed).all()
-        ):
-            extent = Extent.COMPLETE
-        with clock.limited(_TABULATING * clock.elapsed if hasty else np.inf):
-            return stationary.tabulate(self._atlas, extent)
+        if stop is Stop.OUTGROWN:
+            return self._landscape(stop)
+        self._clock.reserve, self._clock.withheld = self._finishing, 0.0
+        return self._landscape(stop, self._tabulation.table(self._state.schedule.verdict))
 
     def _wider_region(self) -> Region | None:
         """The region for another run, if this one's map meets the edge and there is time."""
@@ -199,22 +177,6 @@ class Run:
             self._judge(self._decision)
             self._save()
             self._decision = on_epoch(self._epoch(ended=True))
-
-    def _complete(self, on_epoch: OnEpoch) -> Stop:
-        """Seek all saddles among the listed minima, and judge the tree again."""
-        state, clock = self._state, self._clock
-        assert isinstance(state.refiner, SaddlesState)
-        clock.withheld = 0.0
-        work = np.inf if self._budget.steps == np.inf else _COMPLETING_WORK * self._work()
-        with contextlib.suppress(OutOfTime), clock.limited(_COMPLETING * clock.left):
-            if completion.complete(state.refiner, self._atlas, work):
-                self._completed = self._atlas.listed()
-        self._refine()
-        self._judge(self._decision)
-        return self._search(on_epoch)
-
-    def _work(self) -> float:
-        return self._state.explorer.effort.evaluations + self._program.meter.work
 
     def _weigh(self, stop: Stop, on_epoch: OnEpoch) -> bool:
         """Returns whether it did. Minima that the samples reveal are joined and judged."""
@@ -285,9 +247,7 @@ class Run:
         # Finishing takes about as long as a few checks, and longer the more has been sampled.
         finishing = 0.3 + 0.02 * clock.elapsed + 3 * (clock.elapsed - began)
         self._finishing = min(0.1 * clock.seconds, finishing)
-        share = _THOROUGH_TABULATING if self._budget.transitions else _TABULATING
-        tabulating = clock.elapsed * stationary.work(self._atlas) / max(self._work(), 1)
-        clock.reserve = self._finishing + min(share * clock.seconds, tabulating)
+        clock.reserve = self._finishing + self._tabulation.seconds(state.explorer.effort)
 
     def _searched(self) -> bool:
         """Whether enough blind descents have been made. Room to hide grows with the dimension."""

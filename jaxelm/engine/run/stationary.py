@@ -6,33 +6,81 @@ import numpy as np
 
 from jaxelm.engine.atlas import Atlas
 from jaxelm.engine.atlas.transitions import Transitions
+from jaxelm.engine.barriers import RefinerState, completion
+from jaxelm.engine.barriers.continuous import SaddlesState
 from jaxelm.engine.local import harmonic, lines
 from jaxelm.engine.local.stationary import newton_work
+from jaxelm.engine.run.judge import Verdict
+from jaxelm.engine.run.settings import Budget
 from jaxelm.engine.runtime import processes
 from jaxelm.engine.runtime.clock import OutOfTime
 from jaxelm.engine.runtime.rows import concatenate
+from jaxelm.engine.sampling.interface import Effort
 from jaxelm.landscape.internal import STRICT, Extent, Saddles, Stationary, Wells, distinct
 
+_COMPLETING, _COMPLETING_WORK = 0.7, 20.0
+"""The search for all transition states gets this share of the time that is left; and under a budget
+of steps, so many evaluations for each that the run has made."""
+_SHARE, _THOROUGH_SHARE = 0.04, 0.25
+"""The most of the time that is kept for the table: the second if all saddles were asked for."""
 _FIRST_ROWS, _MOST_ROWS = 32, 512
 """Of a chunk. The work of one is lost if the time runs out in it."""
 _RETRACING = 400
 """About the evaluations for retracing both sides of a saddle."""
 
 
-def work(atlas: Atlas) -> float:
-    """About the evaluations that `tabulate` would take now."""
-    if atlas.local.geometry.discrete:
-        return 0.0
-    points = len(atlas.listed()) + len(atlas.state.passes.saddles.heights)
-    return points * (newton_work(atlas.local.program) + _RETRACING)
+class Tabulation:
+    """A run's table of stationary points: its share of the budget, and how far it was sought."""
+
+    def __init__(self, atlas: Atlas, budget: Budget) -> None:
+        self._atlas = atlas
+        self._budget = budget
+        self._program = atlas.local.program
+        self._clock = self._program.clock
+        self._completed = np.zeros(0, int)
+        """The listed nodes, when their saddles stopped growing."""
+
+    def seconds(self, effort: Effort) -> float:
+        """That the rest of the run has to leave for the `table`."""
+        atlas, clock = self._atlas, self._clock
+        if atlas.local.geometry.discrete:
+            return 0.0
+        points = len(atlas.listed()) + len(atlas.state.passes.saddles.heights)
+        work = points * (newton_work(self._program) + _RETRACING)
+        share = _THOROUGH_SHARE if self._budget.transitions else _SHARE
+        return min(share * clock.seconds, clock.elapsed * work / max(self._spent(effort), 1))
+
+    def complete(self, refiner: RefinerState, effort: Effort) -> None:
+        """Seek all saddles among the listed minima."""
+        assert isinstance(refiner, SaddlesState)
+        clock = self._clock
+        clock.withheld = 0.0
+        work = np.inf if self._budget.steps == np.inf else _COMPLETING_WORK * self._spent(effort)
+        with contextlib.suppress(OutOfTime), clock.limited(_COMPLETING * clock.left):
+            if completion.complete(refiner, self._atlas, work):
+                self._completed = self._atlas.listed()
+
+    def table(self, verdict: Verdict | None) -> Stationary | None:
+        """By the atlas's nodes. Whoever wants only the tree waits for little of it."""
+        budget, clock = self._budget, self._clock
+        if self._atlas.local.geometry.discrete:
+            return None
+        hasty = not (budget.weigh or budget.transitions) and np.isfinite(clock.seconds)
+        with clock.limited(_SHARE * clock.elapsed if hasty else np.inf):
+            wells, saddles, finished = _tabulate(self._atlas)
+        if not budget.transitions:
+            return Stationary(wells, saddles, Extent.TREE)
+        finished &= verdict is not None and verdict.whole
+        finished &= bool(np.isin(self._atlas.listed(), self._completed).all())
+        return Stationary(wells, saddles, Extent.COMPLETE if finished else Extent.UNFINISHED)
+
+    def _spent(self, effort: Effort) -> float:
+        return effort.evaluations + self._program.meter.work
 
 
-def tabulate(atlas: Atlas, extent: Extent) -> Stationary | None:
-    """By the atlas's nodes: the tree's saddles and then the others, from the lowest up, for as
-    long as there is time."""
+def _tabulate(atlas: Atlas) -> tuple[Wells, Saddles, bool]:
+    """The tree's saddles and then the others, from the lowest up; and whether time sufficed."""
     local, nodes = atlas.local, atlas.registry.nodes
-    if local.geometry.discrete:
-        return None
     table, features = _candidates(atlas)
     saddles, wells = [_expanded(atlas, table.take(np.arange(0)), features[:0])], []
     waiting = nodes.shape == STRICT
@@ -53,9 +101,7 @@ def tabulate(atlas: Atlas, extent: Extent) -> Stationary | None:
         for rows in _growing(len(listed)):
             expand(listed[rows])
         finished = True
-    if extent is Extent.COMPLETE and not finished:
-        extent = Extent.UNFINISHED
-    return Stationary(concatenate(wells), concatenate(saddles), extent)
+    return concatenate(wells), concatenate(saddles), finished
 
 
 def _candidates(atlas: Atlas) -> tuple[Transitions, np.ndarray]:
@@ -84,9 +130,7 @@ def _expanded(atlas: Atlas, table: Transitions, features: np.ndarray) -> Saddles
     x = local.geometry.wrap(routes[sound, 1])
     expansions = harmonic.expand(local, x, 1)
     saddles = Saddles(table.ends[sound], table.heights[sound], x, features[sound], *expansions)
-    return saddles.take(
-        np.isfinite(saddles.log_product) | (local.geometry.dim > harmonic.MOST_DIMENSIONS)
-    )
+    return saddles.take(np.isfinite(saddles.log_product) | (not harmonic.affordable(local)))
 
 
 def _growing(count: int) -> list[np.ndarray]:

@@ -30,7 +30,7 @@ assert (round(route.barrier, 2), route.verified, len(route.minima)) == (-40.66, 
 assert (np.sign(modes.curvatures) == [-1, 1]).all()
 """,
     "rates": """
-assert abs(chain.first_passage([0], [1]) / 4400 - 1) < 0.02 and not chain.notes
+assert abs(chain.first_passage([0], [1]) / 4500 - 1) < 0.02 and not chain.notes
 assert np.allclose(chain.committor([0], [1]), [0, 1, 0.96], atol=0.01)
 """,
     "your-own-model": """

@@ -50,10 +50,7 @@ class Product(Space):
         self._dtype = np.result_type(*(part._dtype for part in self._parts)).name
         if self._discrete:
             starts = np.cumsum([0] + [part._size for part in self._parts])
-            tables = [
-                p._lattice._replace(sites=p._lattice.sites + at)[:-1]
-                for p, at in zip(self._parts, starts, strict=False)
-            ]
+            tables = [p._lattice.columns(at) for p, at in zip(self._parts, starts, strict=False)]
             self._lattice = Lattice.build(
                 self._size, *map(np.concatenate, zip(*tables, strict=True))
             )

@@ -77,11 +77,15 @@ def every_pass(record: Record) -> tuple[Passes, np.ndarray]:
     keys, wanted = (np.sort(t.ends, axis=1) @ [len(network.energies), 1] for t in (saddles, tree))
     order = np.lexsort((saddles.energies, keys))
     rows = order[np.searchsorted(keys[order], wanted) % len(keys)]
-    level = network.heights + record.descent.get("window", 0)
-    others = np.flatnonzero((keys[rows] != wanted) | (saddles.energies[rows] > level))
+    window, above = record.descent.get("window", 0), saddles.energies[rows] - network.heights
+    others = np.flatnonzero((keys[rows] != wanted) | (above > window))
     rows[others] = len(keys) + np.arange(len(others))
     own = (*saddles[:2], np.ones(len(keys), bool), saddles.points, *saddles[-2:])
-    return Passes._make(map(np.concatenate, zip(own, tree.take(others), strict=True))), rows
+    every = Passes._make(map(np.concatenate, zip(own, tree.take(others), strict=True)))
+    # A saddle that was found twice differs by rounding. It gets the tree's value.
+    same = np.abs(above) <= window
+    every.energies[rows[same]] = network.heights[same]
+    return every, rows
 
 
 def with_shortcuts(record: Record, nodes: np.ndarray, tree: Tree) -> Passes:

@@ -15,6 +15,10 @@ def morse(x):
     return jnp.sum(b * (b - 2))
 
 
+def coulomb(x):
+    return jnp.sum(1 / distances(x))
+
+
 def mixture(diameters):
     """Lennard-Jones atoms with a well depth of 1, and the mean of their diameters."""
     first, second = np.triu_indices(len(diameters), 1)
@@ -49,5 +53,25 @@ def multistart(diameters, starts, seed=0):
             x, before = end.x, end.fun
         if distances(x.reshape(count, 3), np).max() < count * np.mean(diameters) / 2:
             found.append(before)
+    return _distinct(found)
+
+
+def thomson(charges, starts, seed=0):
+    """The distinct energies of the minima of equal charges on the unit sphere."""
+
+    def slope(flat):
+        lengths = np.linalg.norm(flat.reshape(charges, 3), axis=1, keepdims=True)
+        x = flat.reshape(charges, 3) / lengths
+        apart = x[:, None] - x
+        inverse = (1 - np.eye(charges)) / np.sqrt(np.sum(apart**2, axis=-1) + np.eye(charges))
+        pull = -np.einsum("ij,ijk->ik", inverse**3, apart)
+        pull -= x * np.sum(x * pull, axis=1, keepdims=True)
+        return inverse.sum() / 2, (pull / lengths).ravel()
+
+    points = np.random.default_rng(seed).normal(size=(starts, 3 * charges))
+    return _distinct([optimize.minimize(slope, x, jac=True, tol=1e-8).fun for x in points])
+
+
+def _distinct(found):
     found = np.sort(found)
     return found[np.diff(found, prepend=-np.inf) > 1e-5]

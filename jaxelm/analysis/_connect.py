@@ -71,6 +71,9 @@ def connect(problem: Problem, a: Any, b: Any, *, max_time: float | None = None) 
             start, end = _end(session, a, "a"), _end(session, b, "b")
             end = session.align(end, start)
         found = find_route(session, start, end)
+        x, rows = session.geometry.arcs(found.x)
+        with clock.allowing():
+            energies = session.evaluate(x) if len(x) > len(rows) else found.energy
     if found.verified:
         note = "Its top is a verified saddle."
     elif np.isinf(found.barrier):
@@ -81,9 +84,8 @@ def connect(problem: Problem, a: Any, b: Any, *, max_time: float | None = None) 
         note = "Its top is only an upper bound, and no verified saddle."
     if not found.finished and not found.at_an_end:
         note += " The search was cut short, and a larger max_time may lower it."
-    points = session.geometry.unravel(found.x)
-    kinds = (np.flatnonzero(found.minima), np.flatnonzero(found.saddles))
-    return Route(points, found.energy, found.barrier, found.verified, *kinds, note)
+    points, kinds = session.geometry.unravel(x), (rows[found.minima], rows[found.saddles])
+    return Route(points, energies, found.barrier, found.verified, *kinds, note)
 
 
 def _end(session: Session, point: Any, name: str) -> np.ndarray:

@@ -29,7 +29,8 @@ def normal_modes(problem: Problem, points: Any) -> NormalModes:
     """The curvatures of the energy at each point of a batch, and their axes.
 
     They are in the point's own units, and for `from_numpyro` in unconstrained coordinates. Axes
-    keep the sum of a simplex and the symmetry of a matrix, and take no account of bounds.
+    keep the sum of a simplex, the symmetry of a matrix and the length of a unit vector, and take no
+    account of bounds.
     """
     with jax.enable_x64(True):
         session = Session(problem)
@@ -45,12 +46,10 @@ def normal_modes(problem: Problem, points: Any) -> NormalModes:
                 f"call returns, which is {_MOST_ENTRIES:,} numbers. Give fewer points, or use an "
                 "iterative solver such as scipy.sparse.linalg.eigsh."
             )
-        basis = session.tangents()
-        basis = np.eye(geometry.size) if basis is None else basis
         curvatures = np.empty((len(x), geometry.dim))
         axes = np.empty((len(x), geometry.dim, geometry.size))
         lanes = min(session.lanes, geometry.dim)
-        for k, point in enumerate(x):
+        for k, (point, basis) in enumerate(zip(x, session.tangents(x), strict=True)):
             hessian = session.map(plain_products, basis.T, shared=(point,), lanes=lanes) @ basis
             if not np.isfinite(hessian).all():
                 raise ValueError(

@@ -19,8 +19,8 @@ def path(problem: Problem, landscape: Landscape, i: int, j: int) -> Any:
     """A batch of points that leads from minimum `i` to minimum `j`, or to an image of it.
 
     The straight segments between them never rise above `landscape.barrier(i, j)`. On a torus
-    the points are not wrapped, so that the segments stay short. In a discrete space each point
-    is one move from the last.
+    the points are not wrapped, so that the segments stay short, and on a sphere the segments are
+    great arcs. In a discrete space each point is one move from the last.
     """
     with jax.enable_x64(True):
         session = Session(problem)
@@ -46,7 +46,7 @@ def path(problem: Problem, landscape: Landscape, i: int, j: int) -> Any:
             "may have features finer than a thousandth of the space; map a smaller space.",
             stacklevel=2,
         )
-    return session.geometry.unravel(line)
+    return session.geometry.unravel(session.geometry.arcs(line)[0])
 
 
 def _leg(local: Local, route: np.ndarray, goal: np.ndarray) -> np.ndarray:

@@ -1,5 +1,8 @@
 """The one door to the engine for the analyses and the learners: a problem, compiled."""
 
+import itertools
+from collections.abc import Callable, Iterator
+
 import jax
 import numpy as np
 
@@ -19,6 +22,7 @@ from jaxelm.kernels.descent import Rule
 from jaxelm.kernels.newton import Search
 from jaxelm.landscape import Landscape
 from jaxelm.landscape.internal import view
+from jaxelm.spaces.geometry import Chart
 
 __all__ = [
     "Atlas",
@@ -85,13 +89,18 @@ class Session(Program):
         """Refuse a map of another problem."""
         sequel.check(self, landscape)
 
-    def tangents(self) -> np.ndarray | None:
+    def span(self) -> np.ndarray | None:
         """Orthonormal columns that keep the sums and symmetries of the space, if it has any."""
-        if self.geometry.dim == self.geometry.size:
+        if self.geometry.flow_size == self.geometry.size:
             return None
-        chart = self.objective.geometry.charts().sampling
-        jacobian = jax.jit(lambda x: jax.jacfwd(chart.point)(chart.coords(x)))(self.reference)
-        return np.linalg.qr(np.asarray(jacobian))[0]
+        return _tangents(self.objective.geometry.charts().flow)(self.reference)
+
+    def tangents(self, x: np.ndarray) -> Iterator[np.ndarray]:
+        """For each point, orthonormal columns that span the directions along the space."""
+        if self.geometry.curved:
+            return map(_tangents(self.objective.geometry.charts().sampling), x)
+        span = self.span()
+        return itertools.repeat(np.eye(self.geometry.size) if span is None else span, len(x))
 
     def minima_below(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The polished end of the descent from each point, and whether it is a minimum."""
@@ -140,3 +149,8 @@ class Session(Program):
     def descend_ridges(self, atlas: Atlas, ways: list[np.ndarray], directions: np.ndarray) -> None:
         """Add the passes that some polylines cross; see `barriers.meshes`."""
         meshes.descend_ridges(atlas, ways, directions)
+
+
+def _tangents(chart: Chart) -> Callable[[np.ndarray], np.ndarray]:
+    jacobian = jax.jit(lambda x: jax.jacfwd(chart.point)(chart.coords(x)))
+    return lambda x: np.linalg.qr(np.asarray(jacobian(x)))[0]

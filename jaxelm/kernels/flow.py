@@ -71,7 +71,7 @@ class Flow:
 
     def blank(self, lanes: int) -> Descents:
         """Lanes with nothing to do."""
-        dim = self._objective.geometry.dim
+        dim = self._objective.geometry.flow_size
         point: Any = np.zeros((dim, lanes))
         number: Any = np.zeros(lanes)
         pairs: Any = np.zeros((min(dim + 1, PAIRS), dim, lanes))

@@ -65,7 +65,7 @@ def optimize(
 
         seeds = seeds_of(len(x) + 1, seed + 1)[: len(x)]
         # An optimiser that rescales each coordinate would be swamped by the rest of the gradient.
-        free = session.tangents()
+        free = session.span()
         return session.geometry.unravel(run(session, train, x, seeds, shared=(free,)))
 
 

@@ -12,9 +12,9 @@ from jax import Array
 
 from jaxelm.arguments import whole_number
 from jaxelm.models._cluster_moves import BOND, exchange, grow, relocate
-from jaxelm.models._cluster_symmetry import align, invariants, zero_modes
+from jaxelm.models._cluster_symmetry import align, invariants, rotations, turn, zero_modes
 from jaxelm.problem import Problem
-from jaxelm.spaces import Ball
+from jaxelm.spaces import Ball, Sphere
 
 Data = dict[str, Any]
 
@@ -25,19 +25,25 @@ _BONDS = np.geomspace(1e-12, 1e4, 1850)
 
 
 def cluster(
-    energy: Callable[[Array], Any], species: Sequence[Any], *, bond: float | None = None
+    energy: Callable[[Array], Any],
+    species: Sequence[Any],
+    *,
+    bond: float | None = None,
+    on_sphere: bool = False,
 ) -> Problem:
-    """Any energy of some atoms in free space.
+    """Any energy of some atoms in free space, or on the unit sphere.
 
     Clusters that differ by a translation, rotation, reflection or renumbering of like atoms are
-    one minimum, so the energy must not depend on those. Atoms stay within `1.1 atoms^(1/3)` bonds
-    of the origin.
+    one minimum, so the energy must not depend on those. In free space, atoms stay within
+    `1.1 atoms^(1/3)` bonds of the origin.
 
     Args:
         energy: takes an array of shape (atoms, 3).
         species: a name for each atom, such as `["Ar"] * 6 + ["Xe"]`.
         bond: about the distance between neighbours. By default, that at which a close-packed
-            cluster has its lowest energy.
+            cluster has its lowest energy; on the sphere, that at which the atoms cover it.
+        on_sphere: whether each atom is a unit vector, as in Thomson's problem of charges. There
+            are then no translations.
     """
     if isinstance(species, str) or np.ndim(species) != 1 or len(species) < 2:
         raise ValueError(
@@ -49,7 +55,17 @@ def cluster(
     if bond is not None and not 0 < bond < np.inf:
         raise ValueError(f"bond must be a positive distance, got {bond}.")
     kinds = np.unique([str(name) for name in species], return_inverse=True)[1]
-    atoms, mixed = len(kinds), bool(kinds.any())
+    atoms, exchanges = len(kinds), [partial(exchange, kinds)] * bool(kinds.any())
+    if on_sphere:
+        sigma = (bond or np.sqrt(4 * np.pi / atoms)) / BOND
+        return Problem(
+            energy,
+            Sphere(3, atoms),
+            symmetry=partial(turn, kinds, sigma),
+            invariants=partial(invariants, kinds, sigma),
+            zero_modes=rotations,
+            proposals=exchanges,
+        )
     sigma = (bond or _bond(energy, atoms)) / BOND
 
     def start(key: Array) -> Array:
@@ -62,7 +78,7 @@ def cluster(
         symmetry=partial(align, kinds, sigma),
         invariants=partial(invariants, kinds, sigma),
         zero_modes=zero_modes,
-        proposals=[partial(relocate, sigma), *[partial(exchange, kinds)] * mixed],
+        proposals=[partial(relocate, sigma), *exchanges],
         starts=start,
     )
 

@@ -31,18 +31,29 @@ def invariants(kinds: np.ndarray, sigma: float, x: Array) -> Array:
 
 def zero_modes(x: Array) -> Array:
     """Three translations and three rotations, of like size in any unit of length."""
-    axes, arms = np.eye(3)[:, None], x - x.mean(axis=0)
-    return jnp.concatenate([axes * arms.std() + 0 * x, jnp.cross(axes, arms)])
+    arms = x - x.mean(axis=0)
+    return jnp.concatenate([np.eye(3)[:, None] * arms.std() + 0 * x, rotations(arms)])
+
+
+def rotations(x: Array) -> Array:
+    """About the origin."""
+    return jnp.cross(np.eye(3)[:, None], x)
 
 
 def align(kinds: np.ndarray, sigma: float, x: Array, reference: Array) -> Array:
+    """`turn` about the centres."""
+    middle = reference.mean(axis=0)
+    return turn(kinds, sigma, x - x.mean(axis=0), reference - middle) + middle
+
+
+def turn(kinds: np.ndarray, sigma: float, x: Array, reference: Array) -> Array:
     """Try laying pairs of atoms on two of the reference's, then refine the best by Kabsch's method.
 
     It is exact for clusters that nearly match. For others it is a good image, not always the best.
     """
-    middle, count = reference.mean(axis=0), len(x)
+    count = len(x)
     unlike = jnp.asarray(_UNLIKE * (kinds[:, None] != kinds))
-    x, goal = (x - x.mean(axis=0)) / sigma, (reference - middle) / sigma
+    x, goal = x / sigma, reference / sigma
     first = jnp.argmax(jnp.sum(goal**2, axis=1))
     second = jnp.argmax(jnp.sum(jnp.cross(goal[first], goal) ** 2, axis=1))
     a, b = goal[first], goal[second]
@@ -61,7 +72,7 @@ def align(kinds: np.ndarray, sigma: float, x: Array, reference: Array) -> Array:
         left, _values, right = svd(image.T @ goal)
         return image @ left @ right
 
-    return sigma * jax.lax.fori_loop(0, 2, refine, image) + middle
+    return sigma * jax.lax.fori_loop(0, 2, refine, image)
 
 
 def _frame(a: Array, b: Array) -> Array:

@@ -9,6 +9,7 @@ from jaxelm.spaces._like import like
 from jaxelm.spaces._product import Product
 from jaxelm.spaces._simplex import Simplex
 from jaxelm.spaces._spd import SPD
+from jaxelm.spaces._sphere import Sphere
 from jaxelm.spaces._unbounded import Positive, Real
 
 __all__ = [
@@ -25,6 +26,7 @@ __all__ = [
     "Simplex",
     "SimplexGrid",
     "Space",
+    "Sphere",
     "Spins",
     "Torus",
     "like",

@@ -150,6 +150,21 @@ class Space:
         """Which coordinates of the free chart are periodic."""
         return np.full(self._dim, self._periodic)
 
+    # The next three are for curved spaces, in which a chord between two points leaves the space.
+
+    @property
+    def _curved(self) -> bool:
+        return False
+
+    @property
+    def _flow_size(self) -> int:
+        """The number of coordinates in the chart of the flow."""
+        return self._dim
+
+    def _onto(self, x: Any) -> Any:
+        """The point that a point of a chord stands for, or NaN. Serves NumPy batches too."""
+        return x
+
     # The next four are for unbounded spaces. Arrays have a row for the low side and the high one.
 
     def _open_sides(self) -> np.ndarray:

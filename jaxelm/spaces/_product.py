@@ -120,6 +120,20 @@ class Product(Space):
     def _admits(self, x: Array, slack: float) -> Array:
         return jnp.stack([part._admits(piece, slack) for part, piece in self._pieces(x)]).all()
 
+    @property
+    def _curved(self) -> bool:
+        return any(part._curved for part in self._parts)
+
+    @property
+    def _flow_size(self) -> int:
+        return sum(part._flow_size for part in self._parts)
+
+    def _onto(self, x: Any) -> Any:
+        if not self._curved:
+            return x
+        pieces = [part._onto(piece) for part, piece in self._pieces(x)]
+        return x.__array_namespace__().concatenate(pieces, axis=-1)
+
     def _open_sides(self) -> np.ndarray:
         return np.hstack([part._open_sides() for part in self._parts])
 
@@ -164,11 +178,17 @@ class Product(Space):
         return jnp.concatenate([part._flat_changes(member) for part, member in members])
 
     def _charts(self) -> Charts:
-        by_job = zip(*(part._charts() for part in self._parts), strict=True)
-        return Charts(*(self._join(charts) for charts in by_job))
+        sampling, flow, smooth, free = zip(*(part._charts() for part in self._parts), strict=True)
+        dims = [part._dim for part in self._parts]
+        return Charts(
+            self._join(sampling, dims),
+            self._join(flow, [part._flow_size for part in self._parts]),
+            self._join(smooth, dims),
+            self._join(free, dims),
+        )
 
-    def _join(self, charts: Sequence[Chart]) -> Chart:
-        dims, sizes = [part._dim for part in self._parts], [part._size for part in self._parts]
+    def _join(self, charts: Sequence[Chart], dims: list[int]) -> Chart:
+        sizes = [part._size for part in self._parts]
 
         def piecewise(name: str, lengths: list[int]) -> Callable[..., Array]:
             def apply(*arrays: Array) -> Array:

@@ -19,6 +19,9 @@ from jaxelm.spaces._unbounded import Linked
 
 __all__ = ["Chart", "Charts", "Geometry", "Lattice", "Linked"]
 
+_ARC = 0.05
+"""In the space's units: the most by which a coordinate changes along one piece of an arc."""
+
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
@@ -99,8 +102,15 @@ class Geometry:
         return self.space._unit
 
     def wrap(self, x: Any) -> Any:
-        """Points with periodic coordinates brought into their first period."""
-        return self.space._wrap(x)
+        """Points `onto` the space, with periodic coordinates brought into their first period."""
+        return self.space._wrap(self.onto(x))
+
+    def onto(self, x: Any) -> Any:
+        """The points of the space that points of chords stand for, or NaN where there are none.
+
+        They are the same points unless the space is `curved`.
+        """
+        return self.space._onto(x)
 
     def shift(self, x: Any, reference: Any) -> Any:
         """Points moved by whole periods to lie nearest to `reference`."""
@@ -123,6 +133,28 @@ class Geometry:
     def charts(self) -> Charts:
         """The coordinates that suit each job."""
         return self.space._charts()
+
+    @property
+    def curved(self) -> bool:
+        """Whether a chord between two points leaves the space."""
+        return self.space._curved
+
+    @property
+    def flow_size(self) -> int:
+        """The number of coordinates in the chart of the flow. The other charts have `dim`."""
+        return self.space._flow_size
+
+    def arcs(self, line: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A polyline as points of the space, and the rows at which its own points then stand.
+
+        In a curved space it gains points, so that the way between neighbours is not in doubt.
+        """
+        if not self.curved:
+            return line, np.arange(len(line))
+        pieces = np.ceil(np.abs(np.diff(line, axis=0) / self.unit).max(axis=1) / _ARC).clip(1)
+        rows = np.append(0, np.cumsum(pieces)).astype(int)
+        columns = [np.interp(np.arange(rows[-1] + 1), rows, column) for column in line.T]
+        return self.onto(np.column_stack(columns)), rows
 
     def angles(self) -> np.ndarray:
         """Which coordinates of the free chart are periodic."""

@@ -41,10 +41,11 @@ class Ends(NamedTuple):
 def metric_size(program: Program) -> int:
     """The dimension of a rule's metric, or 0 if this problem's descent has none.
 
-    In few dimensions L-BFGS remembers enough steps to learn it.
+    In few dimensions L-BFGS remembers enough steps to learn it. In a curved space no one metric
+    serves every well.
     """
     geometry = program.geometry
-    by_gradient = program.hooks.descent is None and not geometry.discrete
+    by_gradient = program.hooks.descent is None and not (geometry.discrete or geometry.curved)
     return geometry.dim if by_gradient and PAIRS <= geometry.dim <= DENSE else 0
 
 

@@ -19,6 +19,8 @@ from jaxelm.landscape.internal import (
 
 _PASSES_TRIED = 4
 """Unverified passes that are looked at for a kink."""
+_COPIES = 10
+"""So many flat minima of one energy suggest a symmetry that was not declared."""
 _STOPS = {
     Stop.BUDGET: "The budget ran out.",
     Stop.PATIENCE: "The default budget ran out. Give explore a max_time to go on.",
@@ -159,6 +161,13 @@ def _doubts(landscape: Landscape, atlas: Atlas) -> list[str]:
     for shape, text in probed.items():
         if number := int(np.sum(shapes == shape)):
             notes.append(f"Verified only by probing nearby: {_minima(number)} with {text}.")
+    level = landscape.energies - landscape.energies[0] < atlas.local.window
+    if (copies := int(np.sum(level & (shapes == FLAT)))) >= _COPIES:
+        notes.append(
+            f"The lowest {copies:,} minima are flat and equally low. If a continuous symmetry, "
+            "such as rotation, relates them, give the Problem its symmetry and zero_modes, or use "
+            "models.cluster."
+        )
     if landscape.report.nonfinite:
         notes.append(
             f"The energy was NaN or infinite at {landscape.report.nonfinite:,} sampled points, "

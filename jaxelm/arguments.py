@@ -23,6 +23,19 @@ def batch_shape(shape: int | tuple[int, ...]) -> tuple[int, ...]:
     return tuple(whole_number(size, "each entry of shape") for size in sizes)
 
 
+def check_no_dates(values: Any, name: str) -> None:
+    """Refuse dates and durations, which NumPy would turn into counts of nanoseconds."""
+    frame = hasattr(values, "isna") and values.ndim == 2
+    types = values.dtypes.items() if frame else [(None, values)]
+    for column, dtype in types:
+        if getattr(getattr(dtype, "dtype", dtype), "kind", "") in ("m", "M"):
+            where = "" if column is None else f" in its column {column!r}"
+            raise ValueError(
+                f"{name} holds dates or durations{where}. Drop them, or turn them into numbers in "
+                "a unit of your choice, such as days."
+            )
+
+
 def check_max_time(max_time: float | None) -> None:
     """Refuse a budget of time that is none."""
     if max_time is not None and not max_time > 0:

@@ -8,6 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from jaxelm.arguments import check_no_dates
 from jaxelm.spaces import Space
 from jaxelm.spaces.geometry import Geometry
 
@@ -111,6 +112,7 @@ def flat_batch(space: Space, points: Any, name: str = "points") -> np.ndarray:
 
 
 def _numeric_copy(leaf: Any) -> np.ndarray:
+    check_no_dates(leaf, "data")
     array = np.array(leaf)
     if array.dtype == object and hasattr(leaf, "to_numpy"):  # A data frame of mixed types.
         with contextlib.suppress(TypeError, ValueError):

@@ -1,5 +1,7 @@
 """Other programs' databases of minima and transition states."""
 
+import itertools
+import re
 import warnings
 from pathlib import Path
 from typing import Any
@@ -11,6 +13,9 @@ from jaxelm.landscape import Landscape
 from jaxelm.landscape.internal import from_graph, replacing, view
 
 MOST_LINES = 5_000_000
+DATABASE_STEMS = ("min.data", "ts.data", "min.coords")
+_SAMPLE = 100
+_INTEGER = re.compile(r"[-+]?\d+")
 _PARTS = {"id": (), "log_product": (), "moments": (3,), "order": ()}
 
 
@@ -18,12 +23,13 @@ def read_pathsample(folder: FilePath) -> Landscape:
     """The map of a PATHSAMPLE database: `min.data` and `ts.data` in one folder.
 
     Every line is kept, connected or not. Points are `{"id", "log_product", "order", "moments"}`,
-    where `id` is the line in its file. Masses are harmonic, and volumes unknown.
+    where `id` is the line in its file. Masses are harmonic, and volumes unknown. Without a
+    `ts.data`, the minima are unconnected.
     """
-    minima, states = (Path(_folder(folder), name) for name in ("min.data", "ts.data"))
+    minima, states, _ = _files(folder)
     if is_topsearch(folder):
         raise ValueError(f"{minima} has TopSearch's layout, `index energy`. Use read_topsearch.")
-    (low, low_lines), (high, lines) = _numbers(minima, 1, 6), _numbers(states, 5, 8)
+    (low, low_lines), (high, lines) = _numbers(minima, 1, 6), _numbers(states, 5, 8, True)
     ends = _ids(high[:, 3:5], np.arange(1, len(low) + 1), states, lines)
     points, saddles = (
         np.column_stack([np.arange(1, len(t) + 1), t[:, 1], t[:, -3:], t[:, 2]])
@@ -46,12 +52,15 @@ def read_pathsample(folder: FilePath) -> Landscape:
 
 def read_topsearch(folder: FilePath) -> Landscape:
     """The map of a network that TopSearch wrote. Points are `{"id"}`, with `"coordinates"` if
-    there is a `min.coords`."""
-    names = ("min.data", "ts.data", "min.coords")
-    minima, states, places = (Path(_folder(folder), name) for name in names)
+    there is a `min.coords`.
+
+    The files' names may share a suffix. If a folder has several networks, give the one that you
+    mean by its `min.data`, such as `runs/min.data.final`.
+    """
+    minima, states, places = _files(folder)
     if not is_topsearch(folder):
         raise ValueError(f"{minima} does not have lines of `index energy`. Try read_pathsample.")
-    (low, _), (high, lines) = _numbers(minima, 2, 2), _numbers(states, 3, 3)
+    (low, _), (high, lines) = _numbers(minima, 2, 2), _numbers(states, 3, 3, True)
     points, parts = low[:, :1], {"id": {"shape": [], "dtype": "int64"}}
     if places.exists():
         x = _numbers(places, 1, None)[0]
@@ -65,36 +74,51 @@ def read_topsearch(folder: FilePath) -> Landscape:
 
 
 def is_topsearch(folder: FilePath) -> bool:
-    """Whether a database's `min.data` has TopSearch's two columns, the first a whole number."""
-    rows = (line.split() for line in read_lines(Path(_folder(folder), "min.data")))
-    first = next((row for row in rows if row and not row[0].startswith("#")), [])
-    return len(first) == 2 and number(first[0]) % 1 == 0 and number(first[0]) >= 0
+    """Whether a database's minima begin with an index. Some have a column after the energy, and
+    then only the narrow lines of `ts.data`, or else the counting, tell them from PATHSAMPLE's."""
+    minima, states, _ = _files(folder)
+    low = [text.split() for _, text in _rows(minima)[:_SAMPLE]]
+    if not low or len(low[0]) < 2 or number(low[0][0]) % 1 != 0 or number(low[0][0]) < 0:
+        return False
+    if len(low[0]) > 2 and (high := _rows(states, optional=True)):
+        return len(high[0][1].split()) < 5
+    counted = all(words[0] == str(k) for k, words in enumerate(low))
+    return len(low[0]) == 2 or (counted and len(low[0]) < 6)
 
 
 def read_barriers(path: FilePath) -> Landscape:
-    """The map of the output of ViennaRNA's `barriers`. Points are `{"id", "state"}`."""
+    """The map of the output of ViennaRNA's `barriers`. Points are `{"id", "state"}`.
+
+    The columns that `--poset`, `--saddle` and `--bsize` add are left out.
+    """
     rows = [(k, line.split()) for k, line in enumerate(read_lines(path), 1) if line.strip()]
-    rows = rows[1:] if rows and len(rows[0][1]) < 5 else rows  # The sequence.
-    table = np.zeros((len(rows), 4))
-    for k, (line, words) in enumerate(rows):
-        table[k] = [number(words[i]) for i in (0, 2, 3, 4)] if len(words) >= 5 else np.nan
-        if (
-            not np.isfinite(table[k]).all()
-            or table[k, 3] < 0
-            or len(words[1]) != len(rows[0][1][1])
-        ):
-            raise ValueError(
-                f"{path}, line {line}: expected `index state energy father height`, with states "
-                "of one length and no negative height. Give the output of `barriers` unchanged."
-            )
-    (ids, energies, fathers, heights), lines = table.T, np.array([line for line, _ in rows])
-    states = np.array([[ord(letter) for letter in words[1]] for _, words in rows], float)
+    if rows and (len(rows[0][1]) < 5 or not _INTEGER.fullmatch(rows[0][1][0])):
+        del rows[0]  # The sequence, or the graph's name.
+    table = np.array([_barriers_line(words) for _, words in rows]).reshape(-1, 4)
+    (ids, energies, fathers, heights), lines = table.T, np.array([line for line, _ in rows], int)
+    if (wrong := ~(np.abs(table) < 1e15).all(axis=1) | (heights < 0)).any():
+        raise ValueError(
+            f"{path}, line {lines[wrong][0]}: expected `index state energy father height`, with no "
+            "negative height. Give the output of `barriers` unchanged."
+        )
+    # A ligand's mark, or a general graph's labels, make states differ in length.
+    names = np.array([words[1] for _, words in rows], str)
+    states = names.view(np.uint32).reshape(len(names), names.itemsize // 4)
     joined = fathers != 0
     ends = _ids(np.column_stack([ids, fathers])[joined], ids, path, lines[joined])
     parts = [{"shape": [], "dtype": "int64"}, {"shape": states.shape[1:], "dtype": "text"}]
     layout = {"container": "dict", "names": ["id", "state"], "parts": parts}
     points = np.column_stack([ids, states])
     return _map(path, energies, points, layout, ends, (energies + heights)[joined])
+
+
+def _barriers_line(words: list[str]) -> list[float]:
+    """The index, energy, father and height. `--poset` puts whole numbers before the father, and a
+    height is always written with a point."""
+    whole = len(list(itertools.takewhile(_INTEGER.fullmatch, words[3:])))
+    height = 3 + whole if whole and len(words) > 3 + whole else 4
+    places = (0, 2, height - 1, height)
+    return [number(words[k]) if len(words) > height else np.nan for k in places]
 
 
 def read_set(path: FilePath, landscape: Landscape) -> np.ndarray:
@@ -168,13 +192,34 @@ def _lines(energies: np.ndarray, columns: np.ndarray, ends: np.ndarray) -> bytes
     return "".join(map(line, energies.tolist(), values.tolist(), ends.tolist())).encode()
 
 
-def _folder(path: FilePath) -> Path:
-    return Path(path).parent if Path(path).name in ("min.data", "ts.data") else Path(path)
+def _files(path: FilePath) -> list[Path]:
+    """`min.data`, `ts.data` and `min.coords`, from their folder or from one of them."""
+    path = Path(path)
+    stem = next((stem for stem in DATABASE_STEMS if path.name.startswith(stem)), None)
+    if stem and not path.is_dir():
+        folder, suffix = path.parent, path.name.removeprefix(stem)
+    else:
+        names = sorted(file.name for file in path.glob("min.data*")) or ["min.data"]
+        if len(names) > 1 and names[0] != "min.data":
+            raise ValueError(
+                f"{path} holds several databases: {', '.join(names)}. Give the one that you mean, "
+                f"as {path / names[0]}."
+            )
+        folder, suffix = path, names[0].removeprefix("min.data")
+    return [folder / f"{stem}{suffix}" for stem in DATABASE_STEMS]
 
 
-def _numbers(path: Path, least: int, width: int | None) -> tuple[np.ndarray, np.ndarray]:
+def _rows(path: Path, optional: bool = False) -> list[tuple[int, str]]:
+    """The lines that are no comments, with their numbers."""
+    lines = [] if optional and not path.exists() else read_lines(path)
+    return [(k, text) for k, text in enumerate(lines, 1) if text.strip()[:1] not in "#"]
+
+
+def _numbers(
+    path: Path, least: int, width: int | None, optional: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
     """A file's rows, filled up with ones, and their lines' numbers."""
-    rows = [(k, text) for k, text in enumerate(read_lines(path), 1) if text.strip()[:1] not in "#"]
+    rows = _rows(path, optional)
     if len(rows) > MOST_LINES:
         raise ValueError(f"{path} has {len(rows):,} lines, and the limit is {MOST_LINES:,}.")
     usual = len(rows[0][1].split()) if rows else least

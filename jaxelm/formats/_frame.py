@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 
 from jaxelm.formats._cells import Row
-from jaxelm.formats._numbers import TRUTH, is_missing, is_number, readings, text_of
+from jaxelm.formats._numbers import is_missing, is_value, readings, text_of
 from jaxelm.formats._text import FilePath
 
-SUMMARY = re.compile(r"(?i)(grand |sub)?(totals?|sums?|summe|gesamt|mean|average)\W*")
+TOTAL = re.compile(r"(?i)(grand |sub-?)?(totals?|sums?|summe|gesamt|mean|average)\W*")
+_UNIT = re.compile(r"[(\[].*[)\]]|[kcm]?[mgsl]|min|%|°[CF]|km/s|-")
+_YEARS = range(1800, 2101)
 
 
 def frame(
@@ -22,150 +24,154 @@ def frame(
     """
     if not aligned:  # A comment's mark is no cell of its own.
         rows = [Row(n, [f"# {c[1]}", *c[2:]] if c[:1] == ["#"] and c[1:] else c) for n, c in rows]
-    rows = [row for row in rows if any(cell != "" for cell in row.cells) and not _rule(row)]
-    valued = [row for row in rows if any(map(_is_value, row.cells)) and not _comment(row)]
+    rows = [r for r in rows if not all(re.fullmatch(r"[-=_:+]{3,}|", str(c)) for c in r.cells)]
+    valued = [row for row in rows if any(map(is_value, row.cells)) and not _comment(row)]
     if not valued:
         raise ValueError(f"{path} holds no numbers. Give a table with one row per observation.")
     sample = valued[len(valued) // 4 :][:: len(valued) // 200 + 1]
     width = Counter(len(row.cells) for row in sample).most_common(1)[0][0]
-    numeric = [k for k in range(width) if _mostly_values([_at(row, k) for row in sample])]
+    usual = int(np.median([sum(cell != "" for cell in row.cells) for row in sample]))
+    numeric = [k for k in range(width) if _share([_at(row, k) for row in sample]) > 0.5]
 
     def share(row: Row) -> float:
-        """Of the numeric columns that it fills, how many with a value."""
-        cells = [cell for k in numeric if not is_missing(cell := _at(row, k))]
-        return sum(map(_is_value, cells)) / len(cells) if cells else 0.0
+        return _share([_at(row, k) for k in numeric])
 
     def wide(row: Row) -> bool:
         return 2 * sum(cell != "" for cell in row.cells) >= usual + (usual > 1)
 
-    usual = int(np.median([sum(cell != "" for cell in row.cells) for row in sample]))
     full = (k for k, row in enumerate(rows) if share(row) == 1 and wide(row) and not _comment(row))
-    first = next(full, None)
-    if first is None:
+    if (first := next(full, None)) is None:
         raise ValueError(f"{path} has no column of numbers throughout. Is the delimiter unusual?")
     # Below a header, rows with some values are data too, whatever else is wrong with them.
-    while (
-        first > 1 and _could_be_data(rows[first - 1], numeric) and any(map(wide, rows[: first - 1]))
-    ):
+    highest = next(k for k, row in enumerate(rows) if wide(row))
+    while first - 1 > highest and share(rows[first - 1]) >= 0.5 and not _comment(rows[first - 1]):
         first -= 1
     above, body = rows[:first], rows[first:]
-    named = [
-        row
-        for row in above
-        if wide(row) and (aligned or width - 1 <= len(_uncommented(row)) <= width)
-    ]
-    if len(named) > 1 and _units(named[-1]):
+    named = [row for row in above if wide(row) and (aligned or width - len(row.cells) in (0, 1))]
+    if len(named) > 1 and any(_UNIT.fullmatch(text_of(cell)) for cell in named[-1].cells):
         named.pop()
-    if header is not False and not named and (header or _numbered(body, numeric)):
-        named, body = body[:1], body[1:]
-    top = named[-1] if named and header is not False else None
-    names = None if top is None else [text_of(cell) for cell in _uncommented(top)]
-    if (
-        names is not None
-        and len(names) == width - 1
-        and any(_at(r, width - 1) != "" for r in sample)
-    ):
-        names = ["", *names]  # R gives its row names no heading.
+    top = named[-1] if named else None
+    if top is None or (share(top) > 0 and top is above[-1] and not _comment(top)):
+        body = [above.pop(), *body] if top else body
+        header = _is_header(body, numeric, path, notes) if header is None else header
+        top = body.pop(0) if header else None
+    top = None if header is False else top
 
-    if top is not None and header is None and share(top) > 0.5:
-        notes.append(f"Took line {top.line} for the header, though it holds numbers.")
-    skipped = {"above the table": [row for row in above if row is not top]}
-    while body and not any(map(_is_value, body[-1].cells[usual > 1 :])) and not wide(body[-1]):
-        skipped.setdefault("below the table", []).insert(0, body.pop())
-    kept = []
+    why = {row.line: "above the table" for row in above if row is not top}
+    while body and not any(map(is_value, body[-1].cells[usual > 1 :])) and not wide(body[-1]):
+        why[body.pop().line] = "below the table"
     for row in body:
-        label = next(cell for cell in row.cells if cell != "")
-        if top is not None and row.cells == top.cells and not all(map(_is_value, top.cells)):
-            skipped.setdefault("the header again", []).append(row)
+        if top is not None and row.cells == top.cells and not all(map(is_value, top.cells)):
+            why[row.line] = "the header again"
         elif _comment(row) and not (aligned and share(row) == 1 and wide(row)):
-            skipped.setdefault("comments", []).append(row)
-        elif isinstance(label, str) and SUMMARY.fullmatch(label) and _sums_up(row, body, numeric):
-            skipped.setdefault("totals", []).append(row)
-        else:
-            kept.append(row)
-    notes += [f"Left out {lines_of(part)}: {why}." for why, part in skipped.items() if part]
+            why[row.line] = "comments"
+    why |= dict.fromkeys(_totals([row for row in body if row.line not in why], numeric), "totals")
+    for reason in dict.fromkeys(why.values()):
+        notes.append(f"Left out {lines_of(sorted(n for n in why if why[n] == reason))}: {reason}.")
+    body = [row for row in body if row.line not in why]
+    names = None if top is None else _names(top, body, width, path)
     width = max(width, len(names or ()))
-    for row in kept:
-        if any(cell != "" for cell in row.cells[width:]) or (
-            len(row.cells) < width and not aligned
-        ):
+    for line, cells in body:
+        if any(cell != "" for cell in cells[width:]) or (len(cells) < width and not aligned):
             raise ValueError(
-                f"{path}, line {row.line}: there are {len(row.cells)} cells, but other rows have "
+                f"{path}, line {line}: there are {len(cells)} cells, but other rows have "
                 f"{width}. Quote any cell that holds the delimiter, and write NA for a missing one."
             )
-        row.cells[:] = (row.cells + [""] * width)[:width]
-    return names and (names + [""] * width)[:width], kept
+        cells[:] = (cells + [""] * width)[:width]
+    return names and (names + [""] * width)[:width], body
 
 
-def lines_of(rows: list[Row]) -> str:
-    """Some rows' line numbers, in words."""
-    numbers = ", ".join(str(row.line) for row in rows[:5])
-    more = f" and {len(rows) - 5:,} more" if len(rows) > 5 else ""
-    return f"line{'s' * (len(rows) > 1)} {numbers}{more}"
+def lines_of(lines: list[int]) -> str:
+    """Some line numbers, in words."""
+    more = f" and {len(lines) - 5:,} more" if len(lines) > 5 else ""
+    return f"line{'s' * (len(lines) > 1)} {', '.join(map(str, lines[:5]))}{more}"
 
 
 def _at(row: Row, column: int) -> Any:
     return row.cells[column] if column < len(row.cells) else ""
 
 
-def _is_value(cell: Any) -> bool:
-    return is_number(cell) or (isinstance(cell, str) and cell.lower() in TRUTH)
-
-
-def _mostly_values(cells: list[Any]) -> bool:
-    return 2 * sum(map(_is_value, cells)) > sum(not is_missing(cell) for cell in cells)
-
-
-def _could_be_data(row: Row, numeric: list[int]) -> bool:
-    cells = [_at(row, k) for k in numeric]
-    fitting = sum(_is_value(cell) or is_missing(cell) for cell in cells)
-    return len(row.cells) > max(numeric) and 2 * fitting >= len(cells) and not _comment(row)
-
-
-def _rule(row: Row) -> bool:
-    return all(isinstance(c, str) and re.fullmatch(r"[-=_:+]{3,}|", c) for c in row.cells)
+def _share(cells: list[Any]) -> float:
+    """Of the cells that are not missing, those that are values."""
+    return sum(map(is_value, cells)) / max(len(cells) - sum(map(is_missing, cells)), 1)
 
 
 def _comment(row: Row) -> bool:
-    first = row.cells[0]
-    return isinstance(first, str) and first.startswith("#") and not is_missing(first)
+    return str(row.cells[0]).startswith("#") and not is_missing(row.cells[0])
 
 
-def _uncommented(row: Row) -> list[Any]:
-    """NumPy writes its header as a comment."""
-    if not _comment(row):
-        return row.cells
-    return [row.cells[0].lstrip("# ") or "#", *row.cells[1:]]
+def _grid(rows: list[Row], columns: list[int]) -> np.ndarray:
+    """By row, column and decimal mark; NaN for what is no finite number."""
+    grid = np.array([[readings(_at(row, k)) for k in columns] for row in rows], float)
+    return np.where(np.abs(grid) < 1e150, grid, np.nan).reshape(len(rows), len(columns), 2)
 
 
-def _units(row: Row) -> bool:
-    cells = [text_of(cell) for cell in row.cells]
-    return any(re.fullmatch(r"[(\[].*[)\]]|[kcm]?[mgsl]|min|%|°[CF]|km/s", c) for c in cells)
-
-
-def _numbered(body: list[Row], numeric: list[int]) -> bool:
-    """Whether the first row counts the columns, as pandas does, or is a run of years."""
-    cells, corner = [_at(body[0], k) for k in numeric], body[0].cells[0] == ""
-    values = np.array([readings(cell)[0] for cell in cells if cell != ""], float)
-    if len(body) < 2 or np.isinf(values).any():
-        return False
-    if not np.all(np.diff(values) == 1) or not np.all(values % 1 == 0):
-        return False
-    below = np.array([readings(_at(row, k))[0] for row in body[1:50] for k in numeric[:50]], float)
-    counted = values[0] in (0, 1) and (len(values) > 1 or values[0] == 0)
-    fractions = np.mean(np.floor(below) != below) > 0.8
-    return len(values) >= 4 or (corner and _at(body[1], 0) != "") or bool(counted and fractions)
-
-
-def _sums_up(row: Row, body: list[Row], numeric: list[int]) -> bool:
-    """A row with such a name is a summary if it is among the last, and not just a word's row."""
-    column = next((k for k in reversed(numeric) if is_number(_at(row, k))), None)
-    if column is None or 0 in numeric:
+def _is_header(rows: list[Row], numeric: list[int], path: FilePath, notes: list[str]) -> bool:
+    """Whether a first row with numbers in it names the columns. In doubt, the file is refused."""
+    (line, cells), grid = rows[0], np.fmin.reduce(_grid(rows[:200], numeric), axis=2)
+    words = [c for k in numeric if not (is_value(c := _at(rows[0], k)) or is_missing(c))]
+    known = ~np.isnan(grid[0])
+    own, below = grid[0, known], grid[1:, known][~np.isnan(grid[1:, known]).any(axis=1)]
+    if len(words) > len(own) and all(re.match(r"\W*[^\W\d]", word) for word in words):
         return True
-    others = [r for r in body if not SUMMARY.fullmatch(str(r.cells[0]))]
-    for mark in (0, 1):
-        values = np.array([readings(_at(r, column))[mark] for r in [row, *others]], float)
-        total, count = np.nansum(values[1:]), max(np.sum(~np.isnan(values[1:])), 1)
-        if np.isclose(values[0], [total, total / count], rtol=0.01).any():
-            return True
-    return row is body[-1] and str(row.cells[0]).lower().startswith(("total", "grand"))
+    steps, corner = np.diff(own), cells[0] == "" and _at(rows[-1], 0) != ""
+    doubtful: Any = False
+    certain: Any = False
+    if len(own) and len(below) and abs(np.sign(steps).sum()) == len(steps):  # Headings are sorted.
+        gaps = np.maximum(below.min(axis=0) - own, own - below.max(axis=0))
+        percent = ["%" in "".join(map(str, row.cells)) for row in rows[:2]] == [True, False]
+        rounder = np.all(own % 1 == 0) and np.mean(below % 1 != 0) > 0.8
+        alone = np.mean(np.all(np.diff(below) * steps > 0, axis=1)) < 0.5 or np.all(steps == 1)
+        apart = len(own) > 1 and len(below) > 3 and np.all(gaps > np.ptp(below, axis=0))
+        patterned = len(own) > 2 and (np.all(gaps > 0) or np.allclose(steps, steps[0]))
+        years = np.isin(own, _YEARS).all() and np.mean(np.isin(below, _YEARS)) < 0.5
+        counted = bool(own[0] in (0, 1) and np.all(steps == 1))
+        series = len(below) > 2 and np.all(np.diff(grid[:, known][:, 0]) > 0)  # A column of times.
+        doubtful = percent or apart or corner or (rounder and counted) or (years and len(own) > 1)
+        doubtful |= alone and (patterned or len(own) > 4 or (rounder and len(own) > 2))
+        counted &= bool((rounder and not series) or (len(own) > 3 and np.any(gaps > 0)))
+        certain = doubtful and (corner or (len(own) > 1 and (percent or years or counted)))
+    if certain:
+        notes.append(f"Took line {line} for the header, though it holds numbers.")
+    elif words or doubtful:
+        cause = f"{words[0]!r:.40} is no number" if words else "its numbers look like headings"
+        raise ValueError(
+            f"{path}, line {line}, may be the header or a row of data: {cause}. Give header=True, "
+            f"or else {'correct the cell' if words else 'header=False'}."
+        )
+    return bool(certain)
+
+
+def _names(top: Row, body: list[Row], width: int, path: FilePath) -> list[str]:
+    """NumPy writes its header as a comment, and R gives its row names no heading."""
+    names = [text_of(cell) for cell in top.cells]
+    names[0] = (names[0].lstrip("# ") or "#") if _comment(top) else names[0]
+    front, back = ([text_of(_at(row, k)) for row in body] for k in (0, width - 1))
+    if len(names) != width - 1 or "" in back or len(set(front)) < max(len(front), 1):
+        return names
+    if front[:3] == ["1", "2", "3"][: len(front)] or _share(front) < 0.5 < _share(back):
+        return ["", *names]
+    raise ValueError(
+        f"{path}, line {top.line}: the header has {len(names)} names for {width} columns, so the "
+        "first or the last has none. Add it, or give header=False."
+    )
+
+
+def _totals(rows: list[Row], numeric: list[int]) -> list[int]:
+    """The lines that sum up the others. A row of data may be named "total", as in word counts."""
+    labels = [str(next(cell for cell in row.cells if cell != "")) for row in rows]
+    named = np.array([bool(TOTAL.fullmatch(label)) for label in labels], bool)
+    grid, found, start = _grid(rows, numeric), [], 0
+    whole, count = np.nansum(grid[~named], axis=0), np.sum(~np.isnan(grid[~named]), axis=0)
+    for k in np.flatnonzero(named).tolist():
+        group = np.nansum(grid[start:k], axis=0) if k - start > 1 else whole
+        matches = np.isclose(grid[k], [whole, whole / np.maximum(count, 1), group], rtol=0.01)
+        adds_up = 2 * matches.any(axis=2).sum(axis=1).max() > np.isfinite(grid[k]).any(1).sum()
+        last = k > len(rows) - 5 and named[k:].all() and re.match(r"(?i).*total", labels[k])
+        if adds_up or 0 in numeric or last or labels[k].lower().startswith("sub"):
+            found.append(rows[k].line)
+        start = k + 1
+    for k in np.flatnonzero(~named)[3:][-1:].tolist():  # The last other row, whatever its name.
+        adds_up = np.isclose(2 * grid[k], whole, rtol=1e-4) & (np.sum(np.abs(grid) > 0, 0) > 3)
+        found += [rows[k].line] * bool(adds_up.any(axis=1).sum() > max(len(numeric) / 2, 1))
+    return found

@@ -39,6 +39,11 @@ def is_number(cell: Any) -> bool:
     return readings(cell) != (None, None)
 
 
+def is_value(cell: Any) -> bool:
+    """Whether a cell is a number, or true or false."""
+    return is_number(cell) or str(cell).lower() in TRUTH
+
+
 def readings(cell: Any) -> tuple[float | None, float | None]:
     """A cell's value if the decimal mark is a point, and if it is a comma."""
     if isinstance(cell, str):

@@ -8,15 +8,13 @@ from typing import Any
 import numpy as np
 
 from jaxelm.formats import _cells
-from jaxelm.formats._cells import Row
-from jaxelm.formats._frame import SUMMARY, frame, lines_of
+from jaxelm.formats._frame import TOTAL, frame, lines_of
 from jaxelm.formats._numbers import TRUTH, is_missing, readings, text_of
-from jaxelm.formats._text import FilePath, read_bytes
+from jaxelm.formats._text import FilePath, decode, read_bytes
 
-_COUNTER = re.compile(
-    r"(?i)|#|unnamed: 0|(row|obs|case|record)\W?(names?|num(ber)?)?"
-    r"|i?dx|index|n[or]\.?|(.*[\W_])?id"
-)
+_ID = re.compile(r"(?i)#|unnamed: 0|\.\.\.1|row\W?(names?|num(ber)?)|idx|(.*[\W_])?id")
+_COUNTER = re.compile(r"(?i)(row|obs|case|record|sample|subject)\W?(no\.?)?|index|n[or]\.?")
+"""Names that row numbers often have, but measurements may have too."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -65,6 +63,7 @@ def read_table(
     decimal: str | None = None,
     sheet: str | None = None,
     missing: str = "drop",
+    encoding: str | None = None,
 ) -> Table:
     """Read CSV, TSV, a whitespace table, `.npy` or a workbook.
 
@@ -79,15 +78,26 @@ def read_table(
         header: whether the first full row names the columns.
         delimiter: one character; a space stands for any run of blanks.
         decimal: "." or ",".
-        sheet: of a workbook; by default the first that holds numbers.
+        sheet: of a workbook; by default the first visible one that holds numbers.
         missing: "drop" the rows that lack a value in a column used, or "refuse" them.
+        encoding: of a text file that is not in UTF-8, UTF-16 or Windows-1252, such as "cp1250".
     """
     if decimal not in (None, ".", ",") or missing not in ("drop", "refuse"):
         raise ValueError("decimal must be '.' or ',', and missing must be 'drop' or 'refuse'.")
     if delimiter is not None and (len(delimiter) != 1 or delimiter in '"\r\n'):
         raise ValueError(f"delimiter must be one character, such as ';'; got {delimiter!r}.")
     notes: list[str] = []
-    names, rows, delimiter = _rows(path, header, delimiter, decimal, sheet, notes)
+    raw = read_bytes(path)
+    if raw.startswith(b"\x93NUMPY"):
+        names, rows = _cells.array_rows(path)
+    elif raw.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        names, rows = frame(_cells.sheet_rows(raw, path, sheet, notes), path, header, True, notes)
+    else:
+        text, found = decode(raw, path, encoding)
+        if not (encoding or found.startswith("utf")):
+            notes.append(f"Read the text as {found}. If letters look wrong, give its encoding.")
+        rows, delimiter = _cells.text_rows(text, path, delimiter, decimal)
+        names, rows = frame(rows, path, header, delimiter != " ", notes)
     if not rows:
         raise ValueError(f"{path} has no rows of data below its header.")
     cells = list(zip(*(row.cells for row in rows), strict=True))
@@ -98,60 +108,32 @@ def read_table(
     wanted = [k for k in range(len(cells)) if k != label] if chosen is None else chosen
     both = {k: np.array([readings(cell) for cell in cells[k]], float) for k in wanted}
     if chosen is None:
-        chosen = _choose(both, cells, names, titles, notes)
+        headings = names or (titles if raw.startswith(b"\x93NUMPY") else None)
+        chosen = _choose(both, cells, headings, titles, path, notes)
     if not chosen:
         raise ValueError(f"{path} has no column of data. {' '.join(notes)} Choose columns by name.")
 
     marks = {mark for k in chosen for mark in _evidence(both[k])}
     usual = decimal or (marks.pop() if len(marks) == 1 else None)
-    values = np.column_stack(
-        [
-            _numbers(
-                both[k], cells[k], rows, decimal, usual, delimiter, f"{path}, column {titles[k]!r}"
-            )
-            for k in chosen
-        ]
-    )
+    lines, values = np.array([row.line for row in rows]), np.empty((len(rows), len(chosen)))
+    for column, k in zip(values.T, chosen, strict=True):
+        where, own = f"{path}, column {titles[k]!r}", _evidence(both[k])
+        mark = decimal or (".,"[np.argmin(np.isnan(both[k]).sum(axis=0))] if own else usual)
+        if mark is None and (doubt := _thousands(both[k], cells[k], lines, delimiter, where)):
+            notes.append(f"Took {doubt!r} in {titles[k]!r} for a fraction; else give decimal=','.")
+        column[:] = _numbers(both[k], cells[k], lines, mark or ".", where)
     whole = ~np.isnan(values).any(axis=1)
     if not whole.all():
-        gaps = lines_of([row for row, fine in zip(rows, whole, strict=True) if not fine])
+        gaps = lines_of(lines[~whole].tolist())
         if missing == "refuse" or not whole.any():
-            raise ValueError(
-                f"{path} lacks values on {gaps}. Fill them in, or choose other columns."
-            )
+            raise ValueError(f"{path} lacks values on {gaps}. Fill them, or choose other columns.")
         notes.append(f"Left out {np.sum(~whole):,} rows with missing values: {gaps}.")
-    kept, front = (
-        np.flatnonzero(whole),
-        next(k for k, c in enumerate(cells) if any(x != "" for x in c)),
-    )
-    row_names = [row.line for row in rows] if front in (*chosen, label) else cells[front]
+    kept = np.flatnonzero(whole)
+    front = next(k for k, column in enumerate(cells) if any(cell != "" for cell in column))
+    row_names = lines.tolist() if front in (*chosen, label) else cells[front]
     codes, classes = (None, ()) if label is None else _classes([cells[label][k] for k in kept])
     used, row_names = tuple(titles[k] for k in chosen), tuple(text_of(row_names[k]) for k in kept)
     return Table(values[kept], used, row_names, codes, classes, tuple(notes))
-
-
-def _rows(
-    path: FilePath,
-    header: bool | None,
-    delimiter: str | None,
-    decimal: str | None,
-    sheet: str | None,
-    notes: list[str],
-) -> tuple[list[str] | None, list[Row], str | None]:
-    raw = read_bytes(path)
-    if raw.startswith(b"\x93NUMPY"):
-        array = _cells.array_of(raw, path)
-        names = array.dtype.names
-        if not names and array.dtype.kind not in "biuf":
-            raise ValueError(f"{path} holds {array.dtype}, not real numbers. Convert and save it.")
-        table = array[:, 0].tolist() if names else array.astype(float).tolist()
-        rows = [Row(k, [*map(_cells.cell_of, row)]) for k, row in enumerate(table, 1)]
-        return list(names) if names else None, rows, None
-    if raw.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        rows, delimiter = _cells.sheet_rows(raw, path, sheet, notes), None
-    else:
-        rows, delimiter = _cells.text_rows(raw, path, delimiter, decimal)
-    return *frame(rows, path, header, delimiter != " ", notes), delimiter
 
 
 def _find(name: str, titles: list[str], path: FilePath) -> int:
@@ -173,30 +155,44 @@ def _choose(
     cells: list[tuple[Any, ...]],
     names: list[str] | None,
     titles: list[str],
+    path: FilePath,
     notes: list[str],
 ) -> list[int]:
-    """The columns that hold data."""
+    """The columns that hold data. One of numbers is left out only if its heading says so too."""
     reasons: dict[int, str] = {}
     for k, values in both.items():
         present = [cell for cell in cells[k] if not is_missing(cell)]
-        if not present:
-            reasons[k] = "empty"
+        words = [c for c, v in zip(cells[k], np.isnan(values).all(axis=1), strict=True) if v]
+        kinds = {re.sub(r"[\d.,]", "", word) for word in words if not is_missing(word)}
+        if not present or (names and not names[k] and 2 * len(present) < len(values)):
+            reasons[k] = "stray cells" if present else "empty"
         elif all(str(cell).lower() in TRUTH for cell in present):
             reasons[k] = "true or false"
-        elif 2 * np.sum(~np.isnan(values).all(axis=1)) <= len(present):
-            reasons[k] = "text"
-        elif 2 * len(present) < len(values):
-            reasons[k] = "mostly missing"
-    numeric = [k for k in both if k not in reasons]
-    for k in numeric:
-        name, column = names[k] if names else None, np.fmax(*both[k].T)
-        if _counts_rows(column, name, k == numeric[0], len(numeric) == 1):
+        elif (count := len(values) - len(words)) == 0 or (
+            2 * count <= len(present) and len(kinds) > 2
+        ):
+            reasons[k] = "text"  # A few kinds of word among numbers are remarks, such as "<0.1".
+    numeric = {k: np.fmax(*both[k].T) for k in both if k not in reasons}
+    for k, column in numeric.items():
+        name, known = names[k] if names else None, column[np.isfinite(column)]
+        first = k == next(iter(numeric)) and len(numeric) > 1
+        distinct = len(np.unique(known)) == len(known) > 1 and np.all(known % 1 == 0)
+        rising = first and distinct and np.all(np.diff(known) > 0)
+        gapless = distinct and np.ptp(known) == len(known) - 1
+        counter = name is not None and bool(_COUNTER.fullmatch(name))
+        doubt = "is mostly missing" if 2 * sum(map(is_missing, cells[k])) > len(column) else ""
+        identifies = _ID.fullmatch(name or "") or (first and name == "")
+        if (distinct and identifies) or (counter and gapless):
             reasons[k] = "row numbers"
-        elif name and SUMMARY.fullmatch(name) and len(numeric) > 2:
-            others = np.nansum(
-                [both[j][:, 0] for j in numeric if j != k and j not in reasons], axis=0
-            )
+        elif rising and (counter or (gapless and name is None and known[0] < 2 < len(known))):
+            doubt = "may hold row numbers or data"
+        elif name and TOTAL.fullmatch(name) and len(numeric) > 2:
+            others = np.nansum([c for j, c in numeric.items() if j != k and j not in reasons], 0)
             reasons |= {k: "totals"} if np.allclose(others, column, rtol=1e-3) else {}
+        elif rising and gapless and len(known) > 2:
+            notes.append(f"Kept column {titles[k]!r}, though it counts up like row numbers.")
+        if doubt and k not in reasons:
+            raise ValueError(f"{path}: column {titles[k]!r} {doubt}. Give the columns to use.")
     if len(reasons) == len(both):
         reasons = {k: why for k, why in reasons.items() if why != "true or false"}
     for why in dict.fromkeys(reasons.values()):
@@ -206,54 +202,45 @@ def _choose(
     return [k for k in both if k not in reasons]
 
 
-def _counts_rows(column: np.ndarray, name: str | None, first: bool, alone: bool) -> bool:
-    values = column[np.isfinite(column)]
-    count = len(values)
-    if count < 2 or np.any(values % 1 != 0) or len(np.unique(values)) < count:
-        return False
-    if name is not None and _COUNTER.fullmatch(name) and (name or first):
-        return True
-    gapless, rising = np.ptp(values) == count - 1, bool(np.all(np.diff(values) > 0))
-    if gapless and ((count >= 8 and values.min() <= 1) or (first and rising and count >= 3)):
-        return not alone or values.min() <= 1
-    return (
-        first and rising and not alone and count >= 8 and 0 <= values[0] < values[-1] <= 3 * count
-    )
-
-
 def _evidence(both: np.ndarray) -> list[str]:
     """The decimal marks that some cell of a column needs."""
     known = ~np.isnan(both)
     return [mark for k, mark in enumerate(".,") if np.any(known[:, k] & ~known[:, 1 - k])]
 
 
+def _thousands(
+    both: np.ndarray, cells: tuple[Any, ...], lines: np.ndarray, delimiter: str | None, where: str
+) -> str:
+    """A cell such as 1.234 where nothing shows the decimal mark, if a fraction is the likely
+    reading. Beside semicolons, or among whole numbers that fit thousands better, it is refused."""
+    marked, bare = (
+        np.flatnonzero(np.less(*both.T) | np.greater(*both.T)),
+        both[np.equal(*both.T), 0],
+    )
+    if not len(marked):
+        return ""
+    zeros = any(cells[k].endswith("0") for k in marked)
+    mixed = len(bare) and (zeros or np.median(np.abs(bare)) > np.abs(both[marked, 0]).max())
+    if "," in cells[k := marked[0]] or delimiter == ";" or (mixed and delimiter != ","):
+        raise ValueError(
+            f"{where}, line {lines[k]}: {cells[k]!r} may be {both[k, 0]:g} or {both[k, 1]:g}. "
+            "Give decimal='.' or decimal=','."
+        )
+    return "" if delimiter == "," else cells[k]
+
+
 def _numbers(
-    both: np.ndarray,
-    cells: tuple[Any, ...],
-    rows: list[Row],
-    decimal: str | None,
-    usual: str | None,
-    delimiter: str | None,
-    where: str,
+    both: np.ndarray, cells: tuple[Any, ...], lines: np.ndarray, mark: str, where: str
 ) -> np.ndarray:
-    """A column's values. Its own cells decide the decimal mark, or else the other columns' do."""
-    known, own = ~np.isnan(both), _evidence(both)
-    mark = decimal or (".,"[np.argmax(known.sum(axis=0))] if own else usual)
-    if mark is None:
-        for k in np.flatnonzero(known.all(axis=1) & (both[:, 0] != both[:, 1])):
-            if "," in cells[k] or delimiter == ";":
-                raise ValueError(
-                    f"{where}, line {rows[k].line}: {cells[k]!r} may be {both[k, 0]:g} or "
-                    f"{both[k, 1]:g}. Give decimal='.' or decimal=','."
-                )
+    """A column's values under a decimal mark."""
     values = both[:, int(mark == ",")].copy()
     for k in np.flatnonzero(~np.isfinite(values)):
         if str(cells[k]).lower() in TRUTH:
             values[k] = TRUTH[cells[k].lower()]
         elif not is_missing(cells[k]):
             raise ValueError(
-                f"{where}, line {rows[k].line}: {cells[k]!r:.40} is no finite number with the "
-                f"decimal mark {mark or '.'!r}. Correct it, write NA, or choose other columns."
+                f"{where}, line {lines[k]}: {cells[k]!r:.40} is no finite number with the "
+                f"decimal mark {mark!r}. Correct it, write NA, or choose other columns."
             )
     return values
 

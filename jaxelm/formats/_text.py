@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 MOST_BYTES = 2**28
+_SAVE_AS_TEXT = "Save it as plain text in UTF-8 or, for a table, give its encoding."
 
 FilePath = str | os.PathLike[str]
 
@@ -23,23 +24,23 @@ def read_bytes(path: FilePath) -> bytes:
     return raw
 
 
-def decode(raw: bytes, path: FilePath) -> str:
-    """UTF-8, UTF-16 or Windows text, with newlines of one kind."""
-    import charset_normalizer
+def decode(raw: bytes, path: FilePath, encoding: str | None = None) -> tuple[str, str]:
+    """The text, with newlines of one kind, and the encoding that it was read in."""
+    import ftfy
 
-    marked = raw[:2] in (b"\xff\xfe", b"\xfe\xff")
-    encodings = ["utf_16", "utf_32"] if marked else ["utf_8", "cp1252", "utf_16_le", "mac_roman"]
-    found = charset_normalizer.from_bytes(raw, cp_isolation=encodings, threshold=1.0)
-    ranked = sorted(found, key=lambda one: min(map(encodings.index, one.could_be_from_charset)))
-    text = next((text for text in map(str, ranked) if "\0" not in text), None) if raw else ""
-    if text is None:
-        raise ValueError(f"{path} is not a text file. Save it as plain text, in UTF-8.")
-    return text.lstrip("\ufeff").rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")
+    try:
+        text, encoding = (raw.decode(encoding), encoding) if encoding else ftfy.guess_bytes(raw)
+    except (LookupError, UnicodeError) as error:
+        raise ValueError(f"{path} cannot be decoded ({error}). {_SAVE_AS_TEXT}") from None
+    if "\0" in text:
+        raise ValueError(f"{path} is not a text file, or is UTF-16 with no mark. {_SAVE_AS_TEXT}")
+    text = text.lstrip("\ufeff").rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")
+    return text, encoding.removeprefix("sloppy-")
 
 
 def read_lines(path: FilePath) -> list[str]:
     """The lines of a text file. Line number `n` is at index `n - 1`."""
-    return decode(read_bytes(path), path).split("\n")
+    return decode(read_bytes(path), path)[0].split("\n")
 
 
 def number(word: str) -> float:

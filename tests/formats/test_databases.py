@@ -75,6 +75,49 @@ def test_vienna_barriers(tmp_path):
     assert json.loads(formats.to_json(found))["minima"][3]["barrier"] is None
 
 
+@pytest.mark.parametrize(
+    ("states", "between", "after"),
+    [
+        (["+-+", "-+-", "---"], " -120   2    1", " *"),
+        (["((.))*", "((.))", ".....*"], "", ""),
+        (["start", "b", "far-off"], "", " ~~~~~   12   3  -2.950000   7  -2.900000"),
+        (["10", "7", "113"], " 1", " . 55   12   3  -2.950000   7  -2.900000"),
+    ],
+    ids=["poset", "ligand", "general graph with sizes", "all at once"],
+)
+def test_the_options_of_barriers(tmp_path, states, between, after):
+    rows = zip(states, (-3, -2.5, 0), (0, 1, 2), (5, 1.5, 0.25), strict=True)
+    lines = [
+        f"{k:4d} {state} {energy:6.2f}{between} {father:4d} {height:6.2f}{after}"
+        for k, (state, energy, father, height) in enumerate(rows, 1)
+    ]
+    (tmp_path / "out").write_text("\n".join(["     a name of five or more words", *lines]))
+    found = formats.read_barriers(tmp_path / "out")
+    assert found.barriers()[0].tolist() == [-3, -1, 0.25]
+    assert found.minima["state"].tolist() == states
+
+
+def test_topsearch_with_suffixes_and_a_further_column(tmp_path):
+    (tmp_path / "min.data.a").write_text("0 5.5 0.06\n1 2.5 0.05\n")
+    assert formats.read_topsearch(tmp_path).barrier(0, 1) == np.inf
+    (tmp_path / "ts.data.a").write_text("0 1 8.5 0.25\n")
+    (tmp_path / "min.coords.a").write_text("1 2\n3 4\n")
+    found = formats.read_topsearch(tmp_path)
+    assert found.barriers().tolist() == [[2.5, 8.5], [8.5, 5.5]]
+    assert found.minima["coordinates"].tolist() == [[3, 4], [1, 2]]
+    with pytest.raises(ValueError, match="read_topsearch"):
+        formats.read_pathsample(tmp_path)
+    (tmp_path / "min.data.b").write_text("0 1.5\n")
+    with pytest.raises(ValueError, match=r"several databases: min\.data\.a, min\.data\.b"):
+        formats.read_topsearch(tmp_path)
+    assert formats.read_topsearch(tmp_path / "min.data.b").energies.tolist() == [1.5]
+
+
+def test_a_database_without_transition_states(tmp_path):
+    (tmp_path / "min.data").write_text("0 1 1 1 1 1\n1 1 1 1 1 1\n")
+    assert formats.read_pathsample(tmp_path).barriers().tolist() == [[0, np.inf], [np.inf, 1]]
+
+
 @given(st.integers(0, 999), st.integers(1, 12))
 def test_newick_and_networkx_keep_the_barriers(seed, count):
     landscape, true = graphs.random_graph(seed, count)

@@ -1,5 +1,6 @@
 """The `jaxelm` command. Whatever is slow to import is imported inside a command."""
 
+import io
 import os
 import sys
 import warnings
@@ -30,6 +31,8 @@ def _complain(message: Any, *_: Any, **__: Any) -> None:
 
 def main() -> None:
     """Run the command, and turn bad input into one line on standard error."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A console may lack the letters of a name.
+        sys.stdout.reconfigure(errors="backslashreplace")
     with warnings.catch_warnings():
         warnings.showwarning = _complain
         try:

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import jaxelm
-from jaxelm.cli import _output, _script
+from jaxelm.cli import _files, _output, _script
 from jaxelm.cli._options import Reading, Running, grouped
 
 TableFile = Annotated[Path, Argument(help="CSV, TSV, a whitespace table, .npy or a workbook.")]
@@ -75,20 +75,8 @@ def bicluster(
 ) -> None:
     """Map the coherent blocks of a matrix of counts."""
     table, read = _read(file, reading, running, missing="refuse")
-
-    def blocks(landscape: Any) -> list[str]:
-        sides = {"rows": table.row_names, "columns": table.columns}
-        minima = landscape.lowest(3).minima
-        return [
-            f"Minimum {i}: "
-            + " by ".join(
-                f"{side} {[n for n, bit in zip(names, minima[side][i], strict=True) if bit]}"
-                for side, names in sides.items()
-            )
-            for i in range(len(minima["rows"]))
-        ]
-
-    _map(jaxelm.models.bicluster(table, alpha=alpha), file, read, running, remarks=blocks)
+    problem = jaxelm.models.bicluster(table, alpha=alpha)
+    _map(problem, file, read, running, remarks=lambda landscape: _blocks(table, landscape))
 
 
 @grouped
@@ -133,7 +121,7 @@ def run(
 @grouped
 def demo(running: Running) -> None:
     """Map a mixture of three Gaussians on the Iris data."""
-    running.out = running.out or Path("jaxelm-demo")
+    running.out = running.out or "jaxelm-demo"
     _prepare(running)
     data, read = jaxelm.models.iris()[0], ["Iris: 150 flowers, 4 measurements, 3 Gaussians."]
     names = [f"{part} {way} (cm)" for part in ("Sepal", "Petal") for way in ("length", "width")]
@@ -145,7 +133,7 @@ COMMANDS = (gmm, bernoulli, bicluster, grammar, run, demo)
 
 
 def _prepare(running: Running) -> None:
-    _output.check_folder(running.out or Path("map"))
+    _files.folder_for(running.out)
     try:
         jaxelm.use_all_cores(running.cores)
     except RuntimeError:  # Called from a program that has started JAX, whose choice stands.
@@ -159,7 +147,20 @@ def _read(file: Path, reading: Reading, running: Running, **options: Any) -> tup
     blanks: dict[Any, str] = {"tab": "\t", "\\t": "\t", "space": " "}
     options["delimiter"] = blanks.get(reading.delimiter, reading.delimiter)
     table = jaxelm.formats.read_table(file, **options)
-    return table, f"Read {file}: {table}".split("\n")
+    return table, _output.in_flags(f"Read {file}: {table}").split("\n")
+
+
+def _blocks(table: Any, landscape: Any) -> list[str]:
+    sides = {"rows": table.row_names, "columns": table.columns}
+    minima = landscape.lowest(3).minima
+    return [
+        f"Minimum {i}: "
+        + " by ".join(
+            f"{side} {[n for n, bit in zip(names, minima[side][i], strict=True) if bit]}"
+            for side, names in sides.items()
+        )
+        for i in range(len(minima["rows"]))
+    ]
 
 
 def _ellipses(data: Any, names: Sequence[str], columns: tuple[int, int]) -> _output.Panel:
@@ -179,10 +180,16 @@ def _map(
     """Say what was read, explore, save, draw and report."""
     print(*read, sep="\n", flush=True, file=sys.stderr if running.as_json else sys.stdout)
     options = {k: v for k, v in vars(running).items() if k not in ("out", "as_json", "cores")}
-    landscape, out = jaxelm.explore(problem, **options), running.out or Path()
-    stem = _output.free_stem(out / f"{source.stem}-map" if out.is_dir() else out)
-    files = [stem + suffix for suffix in _output.SUFFIXES]
-    landscape.save(files[0])
-    _output.draw(landscape, Path(files[1]), source.name, panel, lowest=30, circles="mass")
-    jaxelm.plot.interactive(landscape, title=source.name).save(files[2])
-    _output.report(landscape, running.as_json, read=read, remarks=remarks(landscape), files=files)
+    landscape, out = jaxelm.explore(problem, **options), Path(running.out or "")
+    inside = out.is_dir() or _files.names_folder(running.out)
+    stem = _files.free_stem(out / f"{source.stem}-map" if inside else out)
+    archive, picture, page = (Path(stem + suffix) for suffix in _files.SUFFIXES)
+    results, title = _files.Results(), source.name
+    results.save(landscape, archive)
+    results.write(
+        picture, lambda path: _output.draw(landscape, path, title, panel, lowest=30, circles="mass")
+    )
+    results.write(page, jaxelm.plot.interactive(landscape, title=title).save)
+    facts = {"read": read, "remarks": remarks(landscape), "files": results.written}
+    _output.report(landscape, running.as_json, 10, **facts)
+    results.check()

@@ -25,7 +25,7 @@ class Running:
     checkpoint: Annotated[Path | None, Option(help="File to keep the run in, and resume from.")] = (
         None
     )
-    out: Annotated[Path | None, Option(help="Name for the .npz, .png and .html files.")] = None
+    out: Annotated[str | None, Option(help="Name for the three files, or their folder/.")] = None
     as_json: Json = False
     temperature: Annotated[float, Option(help="Defines the basins' mass.")] = 1.0
     weigh: Annotated[bool, Option(help="Settle the masses after the search.")] = True
@@ -46,6 +46,7 @@ class Reading:
     delimiter: Annotated[str | None, Option(help="One character, 'tab' or 'space'.")] = None
     decimal: Annotated[str | None, Option(help="The decimal mark: . or ,")] = None
     sheet: Annotated[str | None, Option(help="The sheet of a workbook.")] = None
+    encoding: Annotated[str | None, Option(help="Of a text file, such as cp1250.")] = None
 
 
 def grouped(command: Callable[..., None]) -> Callable[..., None]:

@@ -1,13 +1,10 @@
 """What the commands print and write."""
 
-import itertools
 import json
-import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-SUFFIXES = (".npz", ".png", ".html")
 Panel = Callable[[Any, int, Any], Any]
 """Draws one minimum of a map on some axes."""
 
@@ -15,6 +12,11 @@ _FLAGS = {
     "decimal='.'": "--decimal .",
     "decimal=','": "--decimal ,",
     "delimiter=','": "--delimiter ,",
+    "header=True": "--header",
+    "header=False": "--no-header",
+    "Give the columns to use": "Give the --columns to use",
+    "give its encoding": "give its --encoding",
+    "give a sheet": "give a --sheet",
     "Give explore a larger max_time or max_steps": "Give a larger --max-time",
     "Explore with weigh=True": "Leave out --no-weigh",
     "Give the problem": "Give --problem FILE.py:NAME",
@@ -30,26 +32,6 @@ def in_flags(text: str) -> str:
     return text
 
 
-def check_folder(path: Path) -> None:
-    """Refuse, before any work is done, a path that cannot be written."""
-    if not path.parent.is_dir() or not os.access(path.parent, os.W_OK):
-        raise ValueError(f"cannot write in {path.parent.resolve()}. Give --out an existing folder.")
-
-
-def check_new(path: Path, force: bool) -> None:
-    """Refuse to replace a file unasked."""
-    check_folder(path)
-    if os.path.lexists(path) and not force:
-        raise FileExistsError(f"{path} exists. Give another --out, or --force to replace it.")
-
-
-def free_stem(out: Path) -> str:
-    """The name, with the first number after it that leaves earlier results alone."""
-    stem = str(out.with_suffix("") if out.suffix in SUFFIXES else out)
-    stems = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
-    return next(s for s in stems if not any(os.path.lexists(s + end) for end in SUFFIXES))
-
-
 def draw(
     landscape: Any, path: Path, title: str, panel: Panel | None = None, **options: Any
 ) -> None:
@@ -57,7 +39,7 @@ def draw(
     from matplotlib.figure import Figure
 
     from jaxelm import plot
-    from jaxelm.landscape.internal import view
+    from jaxelm.landscape.internal import replacing, view
 
     figure = Figure(figsize=(10, 5.2), layout="constrained")
     names = "AB"[: len(landscape)] if panel else ""
@@ -71,7 +53,8 @@ def draw(
     for i, name in enumerate(names):
         assert panel is not None
         panel(landscape, i, axes[name])
-    figure.savefig(path, dpi=130)
+    with replacing(path) as file:
+        figure.savefig(file, format=path.suffix[1:], dpi=130)
 
 
 def report(landscape: Any, as_json: bool, lowest: int = 10, **facts: Any) -> None:

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import jaxelm
-from jaxelm.cli import _output, _script
+from jaxelm.cli import _files, _output, _script
 from jaxelm.cli._options import Force, Json
 
 Map = Annotated[
@@ -32,30 +32,34 @@ def show(
 
 def plot(
     source: Map,
-    out: Annotated[
-        Path | None, Option(help="A .png, .pdf, .svg or interactive .html file.")
-    ] = None,
+    out: Annotated[str | None, Option(help="A .png, .pdf, .svg or interactive .html file.")] = None,
     lowest: Lowest = None,
     min_depth: Depth = 0.0,
     circles: Annotated[str | None, Option(help="Show 'mass' or 'volume' as areas.")] = None,
+    color: Annotated[str | None, Option(help="Show 'mass' or 'volume' as colours.")] = None,
+    style: Annotated[str, Option(help="'square' or 'disconnectivity'.")] = "square",
+    levels: Annotated[float | None, Option(help="Join at levels so far apart.")] = None,
+    max_energy: Annotated[float | None, Option(help="Cut the axis here.")] = None,
     force: Force = False,
     as_json: Json = False,
 ) -> None:
     """Draw a map's tree."""
     name = source.resolve().name
-    out = out or Path(f"{_output.free_stem(Path(f'{Path(name).stem}-tree'))}.png")
-    out = out if out.suffix else out.with_name(f"{out.name}.png")
-    _output.check_new(out, force)
-    if out.suffix.lower() in (".html", ".htm"):
-        jaxelm.plot.interactive(_open(source, min_depth, lowest), title=name).save(out)
-    else:
-        _output.draw(_open(source, min_depth), out, name, lowest=lowest, circles=circles)
-    _wrote(out, as_json)
+    path = _files.target(out, f"{Path(name).stem}-tree", ".png", force)
+    interactive = path.suffix.lower() in (".html", ".htm")
+    landscape = _open(source, min_depth, lowest if interactive else None)
+    with _files.writing(path):
+        if interactive:
+            jaxelm.plot.interactive(landscape, title=name).save(path)
+        else:
+            look = {"style": style, "levels": levels, "max_energy": max_energy, "color": color}
+            _output.draw(landscape, path, name, None, lowest=lowest, circles=circles, **look)
+    _wrote(path, as_json)
 
 
 def export(
     source: Map,
-    out: Annotated[Path, Option(help="A .csv, .json, .nwk, .graphml or .npz file, or a folder.")],
+    out: Annotated[str, Option(help="A .csv, .json, .nwk, .graphml or .npz file, or a folder.")],
     kind: Annotated[
         str | None, Option("--format", help="By default from --out; a folder is 'pathsample'.")
     ] = None,
@@ -65,34 +69,26 @@ def export(
     as_json: Json = False,
 ) -> None:
     """Write a map as CSV, JSON, Newick, GraphML, PATHSAMPLE or jaxelm's own archive."""
-    from jaxelm.landscape.internal import replacing
-
-    kind, formats = kind or _FORMATS.get(out.suffix.lower()), jaxelm.formats
-    if kind not in _FORMATS.values():
+    kind = kind or _FORMATS.get("" if _files.names_folder(out) else Path(out).suffix.lower())
+    if kind is None or kind not in _FORMATS.values():
         raise ValueError(f"Give a --format from {sorted(set(_FORMATS.values()))}.")
-    _output.check_new(out, force or kind == "pathsample")
-    landscape = _open(source, min_depth, lowest)
     if kind == "pathsample":
-        formats.write_pathsample(landscape, out, overwrite=force)
-    elif kind == "npz":
-        landscape.save(out)
-    elif kind == "graphml":
-        graph = formats.to_networkx(landscape, parallel=True)
-        import networkx  # Only now, since to_networkx explains its absence.
-
-        with replacing(out) as file:
-            networkx.write_graphml(graph, file)
+        path = Path(out)
+        _files.folder_for(out)
     else:
-        with replacing(out) as file:
-            file.write(getattr(formats, f"to_{kind}")(landscape).encode())
-    _wrote(out, as_json)
+        suffix = next(suffix for suffix in _FORMATS if _FORMATS[suffix] == kind)
+        path = _files.target(out, source.resolve().stem, suffix * _files.names_folder(out), force)
+    landscape = _open(source, min_depth, lowest)
+    with _files.writing(path):
+        _export(landscape, kind, path, force)
+    _wrote(path, as_json)
 
 
 def merge(
     sources: Annotated[
         list[Path], Argument(help="Saved maps of one problem, from different seeds.")
     ],
-    out: Annotated[Path | None, Option(help="The .npz file to write.")] = None,
+    out: Annotated[str | None, Option(help="The .npz file to write.")] = None,
     problem: Annotated[
         str | None, Option(metavar="FILE.py:NAME", help="Needed only if minima are flat or sharp.")
     ] = None,
@@ -100,13 +96,12 @@ def merge(
     as_json: Json = False,
 ) -> None:
     """Make one map of independent runs."""
-    out = out or Path(f"{_output.free_stem(Path('merged'))}.npz")
-    out = out if out.suffix else out.with_name(f"{out.name}.npz")
-    _output.check_new(out, force)
+    path, results = _files.target(out, "merged", ".npz", force), _files.Results()
     known = None if problem is None else _script.load_problem(problem, None)
     landscape = jaxelm.merge(known, [jaxelm.load(source) for source in sources])
-    landscape.save(out)
-    _output.report(landscape, as_json, files=[str(out)])
+    results.save(landscape, path)
+    _output.report(landscape, as_json, files=results.written)
+    results.check()
 
 
 def rates(
@@ -142,11 +137,11 @@ COMMANDS = (show, plot, export, merge, rates)
 
 def _open(source: Path, min_depth: float, lowest: int | None = None) -> Any:
     from jaxelm import formats
-    from jaxelm.formats.internal import is_topsearch
+    from jaxelm.formats.internal import DATABASE_STEMS, is_topsearch
 
     if not source.exists():
         raise FileNotFoundError(f"There is no file or folder {source}. Check its name.")
-    if source.is_dir() or source.name in ("min.data", "ts.data"):
+    if source.is_dir() or (source.name.startswith(DATABASE_STEMS) and source.suffix != ".npz"):
         other = is_topsearch(source)
         landscape = (formats.read_topsearch if other else formats.read_pathsample)(source)
     else:
@@ -155,6 +150,25 @@ def _open(source: Path, min_depth: float, lowest: int | None = None) -> Any:
         landscape = jaxelm.load(source) if packed else formats.read_barriers(source)
     landscape = landscape.simplify(min_depth) if min_depth else landscape
     return landscape if lowest is None else landscape.lowest(lowest)
+
+
+def _export(landscape: Any, kind: str, path: Path, force: bool) -> None:
+    from jaxelm import formats
+    from jaxelm.landscape.internal import replacing
+
+    if kind == "pathsample":
+        formats.write_pathsample(landscape, path, overwrite=force)
+    elif kind == "npz":
+        landscape.save(path)
+    elif kind == "graphml":
+        graph = formats.to_networkx(landscape, parallel=True)
+        import networkx  # Only now, since to_networkx explains its absence.
+
+        with replacing(path) as file:
+            networkx.write_graphml(graph, file)
+    else:
+        with replacing(path) as file:
+            file.write(getattr(formats, f"to_{kind}")(landscape).encode())
 
 
 def _wrote(out: Path, as_json: bool) -> None:

@@ -61,7 +61,7 @@ def histograms(
         color=None if values is None else values[numbers],
         color_label=color_label,
     )
-    places, (bottom, top) = leaf_places(view(part).tree), ax.get_ylim()
+    places, (bottom, top) = leaf_places(view(part).tree.joins()), ax.get_ylim()
     rest = {"other": shares[:, :count][:, ~shown].sum(axis=1), "unmapped": shares[:, count]}
     rest = {name: column for name, column in rest.items() if column.any()}
     spots = len(part) + 0.5 + np.arange(len(rest))

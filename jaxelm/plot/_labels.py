@@ -1,21 +1,31 @@
 """Labels under a tree's leaves."""
 
+import re
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 
-from jaxelm.plot._style import LITERAL
-
 _SIZE, _LETTER, _MOST_MOVED = 8, 5.5, 200
 """The font's size and a letter's width in points, and how many labels are kept apart."""
+_MARKUP = r"\\[a-zA-Z]+(?=[a-zA-Z])|[$_^{}]"
+"""What takes no room in mathtext. A command counts as one letter."""
 
 
 def label_leaves(
-    ax: Axes, texts: dict[int, str], leaves: np.ndarray, radii: np.ndarray, crowded: bool
+    ax: Axes,
+    texts: dict[int, str],
+    leaves: np.ndarray,
+    radii: np.ndarray,
+    crowded: bool,
+    properties: dict[str, Any],
 ) -> None:
     """Write each text below its leaf. One that would cover another moves down, on a thin line."""
     spots = ax.transData.transform(leaves) * 72 / ax.figure.dpi
-    turned = {leaf: crowded and len(text) > 4 for leaf, text in texts.items()}
-    sizes = np.array([(_LETTER * len(t), _SIZE)[:: 1 - 2 * turned[k]] for k, t in texts.items()])
+    markup = _MARKUP if properties["parse_math"] else ""
+    lengths = {leaf: len(re.sub(markup, "", text)) for leaf, text in texts.items()}
+    turned = {leaf: crowded and length > 4 for leaf, length in lengths.items()}
+    sizes = np.array([(_LETTER * n, _SIZE)[:: 1 - 2 * turned[k]] for k, n in lengths.items()])
     rows = list(texts)
     drops = _drops(spots[rows, 0], spots[rows, 1] - radii[rows], sizes)
     line = {"arrowstyle": "-", "lw": 0.4, "color": "0.6", "shrinkA": 0, "relpos": (0.5, 1)}
@@ -30,7 +40,7 @@ def label_leaves(
             rotation=90 * turned[leaf],
             fontsize=_SIZE,
             arrowprops=line if drop > _SIZE / 2 else None,
-            **LITERAL,
+            **properties,
         )
 
 

@@ -11,10 +11,12 @@ import numpy as np
 
 from jaxelm.landscape import Landscape
 from jaxelm.landscape.internal import columns, named_parts, replacing, view
-from jaxelm.plot._layout import leaf_places
+from jaxelm.plot._layout import ceiling, joins_of, leaf_places
+from jaxelm.plot._style import BOUND, INK
 
-_DESCRIBED = 2000
-"""Coordinates are included for this many of the lowest minima, to keep the page small."""
+_SCRIPTS = ("tree.js", "details.js", "controls.js")
+_MOST_ENTRIES = 200_000
+"""Coordinates are included for as many of the lowest minima as have so many together."""
 
 
 class Page:
@@ -31,8 +33,9 @@ class Page:
         return "<An interactive tree. Show it in a notebook, or save it.>"
 
     def _repr_html_(self) -> str:
-        style, page = "width:100%;height:560px;border:0", html.escape(self.html)
-        return f'<iframe sandbox="allow-scripts" style="{style}" srcdoc="{page}"></iframe>'
+        style, page = "width:100%;height:620px;border:0", html.escape(self.html)
+        rights = 'sandbox="allow-scripts allow-downloads" title="Energy landscape"'
+        return f'<iframe {rights} style="{style}" srcdoc="{page}"></iframe>'
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the page as one file."""
@@ -43,34 +46,37 @@ class Page:
 def interactive(
     landscape: Landscape, *, labels: Any = None, title: str = "Energy landscape"
 ) -> Page:
-    """The tree with zoom, details on hover, and a slider that hides shallow basins.
+    """The tree with zoom, search, each minimum's details, the barrier between any two, and a slider
+    that hides shallow basins. It works by mouse, touch and keyboard, and saves its view.
 
     `labels` is a text for each minimum, or a dict from some minima's numbers to theirs.
     """
-    table, parts = columns(landscape, labels), named_parts(view(landscape).parts)
-    shown = list(parts.items())[:12]
-    options: dict[str, Any] = {
-        "precision": 4,
-        "threshold": 24,
-        "edgeitems": 2,
-        "suppress_small": True,
+    inside, report = view(landscape), landscape.report
+    parts, joins = named_parts(inside.parts), joins_of(inside.tree, inside.verified)
+    described = min(len(landscape), _MOST_ENTRIES // max(inside.points.shape[1], 1))
+    facts = {
+        "point": [
+            "\n".join(f"{name} {part[k].tolist()}" for name, part in parts.items())
+            for k in range(described)
+        ],
+        "order": np.argsort(leaf_places(joins)).tolist(),
+        "top": ceiling(joins, landscape.energies),
+        "caveat": inside.mass_caveat,
+        "temperature": f"{landscape.temperature:g}",
+        "imported": not inside.record.descent,
+        "vouched": int(np.sum(landscape.energies <= report.up_to)),
     }
-    table["point"] = [
-        "\n".join(f"{name} {np.array2string(part[k], **options)}" for name, part in shown)
-        for k in range(min(len(landscape), _DESCRIBED))
-    ]
-    table["order"] = np.argsort(leaf_places(view(landscape).tree)).tolist()
-    caveat = view(landscape).mass_caveat
-    unsettled = [f"Masses are {caveat}."] * bool(caveat and np.isfinite(landscape.mass[0]))
     contents = json.dumps(
-        table | {"caveat": caveat}, allow_nan=False, separators=(",", ":")
-    ).replace("<", "\\u003c")
+        columns(landscape, labels) | facts, allow_nan=False, separators=(",", ":")
+    )
     folder = resources.files(__package__)
     return Page(
         string.Template(folder.joinpath("tree.html").read_text("utf-8")).substitute(
             title=html.escape(str(title)),
-            verdict=html.escape(" ".join([*landscape.report.notes[:1], *unsettled])),
-            contents=contents,
-            script=folder.joinpath("tree.js").read_text("utf-8"),
+            notes="".join(f"<li>{html.escape(note)}</li>" for note in report.notes),
+            contents=contents.replace("<", "\\u003c"),
+            script="\n".join(folder.joinpath(name).read_text("utf-8") for name in _SCRIPTS),
+            ink=INK,
+            bound=BOUND,
         )
     )

@@ -6,6 +6,8 @@ import matplotlib as mpl
 from matplotlib.axes import Axes
 
 INK = "#222222"
+BOUND = "#c2570c"
+"""For a join that is only an upper bound."""
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 """Text properties that show a user's text as it was written."""
 

@@ -48,7 +48,7 @@ def templates(landscape: Landscape, ax: Axes | None = None, *, lowest: int = 6) 
         raise ValueError("templates needs a map whose points have weights and templates.")
     count = minima["weights"].shape[1]
     ax = tree(shown, axes(ax, (max(4.5, 1.15 * len(shown) + 1), 3 + 0.95 * count)))
-    places, (bottom, top) = leaf_places(view(shown).tree), ax.get_ylim()
+    places, (bottom, top) = leaf_places(view(shown).tree.joins()), ax.get_ylim()
     height, ticks = 0.32 * (top - bottom), ax.get_yticks()
     ax.set_yticks(ticks[(ticks >= bottom) & (ticks <= top)])
     ax.set(xlim=(-0.6, len(shown) - 0.4), ylim=(bottom - count * height, top))

@@ -1,38 +1,66 @@
-"use strict";
+// The view of the tree, and its drawing.
 const element = (id) => document.getElementById(id);
 const map = JSON.parse(element("contents").textContent);
-const svg = element("tree"), tip = element("tip"), slider = element("depth");
-const LEFT = 80, MARGIN = 24;
+const svg = element("tree"), slider = element("depth");
+const LEFT = 72, MARGIN = 24, DASH = 4, CLOSEST = 1e-6, FARTHEST = 2;
 const depth = map.energy.map((energy, i) => (map.barrier[i] ?? Infinity) - energy);
 // The slider moves evenly through the depths that occur, whatever their scale.
 const depths = depth.filter(Number.isFinite).sort((a, b) => a - b);
-let shown, place, view, whole, width, height, grip;
+// `current` is the minimum whose details are shown, and `kept` the one that it is compared with.
+let shown, place, view, whole, width = 1, height = 1, current = null, kept = null, due = false;
 
 const brief = (value, digits = 7) => String(Number(value.toPrecision(digits)));
 const toX = (x) => LEFT + ((x - view.x) / view.width) * width;
 const toY = (energy) => MARGIN + (1 - (energy - view.y) / view.height) * height;
+const spot = (i) => [toX(place.get(i)), toY(map.energy[i])];
+const inView = ([x, y]) => x >= LEFT && x <= LEFT + width && y >= 0 && y <= MARGIN + height;
 
 function prune() {
   const rank = Math.ceil((slider.value / slider.max) * depths.length);
   const least = rank === 0 ? 0 : depths[rank] ?? Infinity;
   shown = map.order.filter((i) => depth[i] >= least);
   place = new Map(shown.map((i, k) => [i, k]));
-  const top = shown.reduce((high, i) => Math.max(high, map.barrier[i] ?? map.energy[i]), -Infinity);
-  const span = top - map.energy[0] || 1;
+  const reach = (i) => (map.barrier[i] ?? Infinity) <= map.top ? map.barrier[i] : map.energy[i];
+  const span = shown.reduce((high, i) => Math.max(high, reach(i)), -Infinity) - map.energy[0] || 1;
   whole = { x: -0.7, width: shown.length + 0.4, y: map.energy[0] - 0.04 * span, height: 1.1 * span };
+  view = { ...whole };
   const limit = Number.isFinite(least) ? brief(least, 3) : "any depth";
   element("status").textContent = `${limit}: ${shown.length} of ${depth.length} minima`;
-  reset();
+  element("verdict").textContent = verdict();
+  choose(place.has(current) ? current : null, place.has(kept) ? kept : null);
 }
 
-function reset() {
-  view = { ...whole };
-  draw();
+function showAll() {
+  slider.value = 0;
+  prune();
 }
 
-function write(text, x, y, anchor, turned) {
+// A factor below 1 comes closer to the point (x, y), in pixels.
+function zoom(wanted, x = LEFT + width / 2, y = MARGIN + height / 2) {
+  const size = view.width / whole.width;
+  const factor = Math.min(Math.max(wanted, CLOSEST / size), FARTHEST / size);
+  view.x += ((1 - factor) * view.width * (x - LEFT)) / width;
+  view.y += (1 - factor) * view.height * (1 - (y - MARGIN) / height);
+  view.width *= factor;
+  view.height *= factor;
+  redraw();
+}
+
+function pan(right, down) {
+  view.x -= (right / width) * view.width;
+  view.y += (down / height) * view.height;
+  redraw();
+}
+
+// Many events may come between two frames.
+function redraw() {
+  if (!due) requestAnimationFrame(draw);
+  due = true;
+}
+
+function write(text, x, y, anchor) {
   const node = document.createElementNS(svg.namespaceURI, "text");
-  node.setAttribute("transform", `translate(${x} ${y}) rotate(${turned ? -90 : 0})`);
+  node.setAttribute("transform", `translate(${x} ${y})`);
   node.setAttribute("text-anchor", anchor);
   node.textContent = text;
   element("texts").append(node);
@@ -46,101 +74,85 @@ function drawAxis() {
     const energy = (Math.ceil(view.y / step) + k) * step, y = toY(energy);
     if (y < MARGIN) break;
     grid += `M${LEFT} ${y}h${width}`;
-    write(brief(energy, 10), LEFT - 8, y + 4, "end");
+    write(brief(energy, 10), LEFT - 6, y + 4, "end");
   }
   element("grid").setAttribute("d", grid);
-  write("Energy", 14, MARGIN + height / 2, "middle", true);
+  write("Energy", LEFT - 6, 12, "end");
+}
+
+// Lines of one direction, by the half pixel in which they lie. Those that overlap are drawn once.
+class Lines {
+  spans = new Map();
+
+  add(at, a, b) {
+    const key = Math.round(2 * at) / 2;
+    if (!this.spans.has(key)) this.spans.set(key, []);
+    this.spans.get(key).push([Math.round(2 * Math.min(a, b)) / 2, Math.round(2 * Math.max(a, b)) / 2]);
+  }
+
+  path(stroke) {
+    let text = "";
+    for (const [at, spans] of this.spans) {
+      let [from, to] = spans.sort((a, b) => a[0] - b[0])[0];
+      for (const span of spans) {
+        if (span[0] > to) [text, from] = [text + stroke(at, from, to), span[0]];
+        to = Math.max(to, span[1]);
+      }
+      text += stroke(at, from, to);
+    }
+    return text;
+  }
+}
+
+// Dashes lie on one grid, so that neighbouring lines cannot fill each other's gaps.
+function dashed(y, from, to) {
+  let text = "";
+  for (let x = from - (from % (2 * DASH)); x < to; x += 2 * DASH) {
+    if (x + DASH > from) text += `M${Math.max(x, from)} ${y}H${Math.min(x + DASH, to)}`;
+  }
+  return text;
 }
 
 function draw() {
+  due = false;
   const box = svg.getBoundingClientRect();
+  if (!box.width || !box.height) return;
+  svg.setAttribute("viewBox", `0 0 ${box.width} ${box.height}`);
   [width, height] = [box.width - LEFT - MARGIN, box.height - 2 * MARGIN];
   element("texts").replaceChildren();
   drawAxis();
-  const paths = { lines: [], bounds: [], leaves: [] }, spacing = width / view.width;
-  const clampX = (x) => Math.min(Math.max(x, LEFT), box.width + 9).toFixed(1);
-  const clampY = (y) => Math.min(Math.max(y, -9), box.height + 9).toFixed(1);
+  const [stems, joins, bounds] = [new Lines(), new Lines(), new Lines()];
+  const leaves = new Set(), exits = new Set(), spacing = width / view.width;
+  const clampX = (x) => Math.min(Math.max(x, LEFT), box.width);
+  const clampY = (y) => Math.min(Math.max(y, 0), box.height);
   for (const i of shown) {
-    const x = toX(place.get(i)), y = clampY(toY(map.energy[i])), joined = map.joins[i] !== null;
-    const up = clampY(toY(joined ? map.barrier[i] : whole.y + whole.height));
-    if (joined) {
-      const across = `M${clampX(x)} ${up}H${clampX(toX(place.get(map.joins[i])))}`;
-      paths[map.verified[i] ? "lines" : "bounds"].push(across);
+    const [x, y] = spot(i), joined = map.joins[i] !== null;
+    const up = joined ? toY(map.barrier[i]) : toY(whole.y + whole.height);
+    if (joined && up === clampY(up)) {
+      const [from, to] = [clampX(x), clampX(toX(place.get(map.joins[i])))];
+      if (from !== to) (map.verified[i] ? joins : bounds).add(up, from, to);
     }
-    if (x < LEFT || x > box.width) continue;
-    paths.lines.push(`M${clampX(x)} ${y}V${up}`);
-    paths.leaves.push(`M${clampX(x)} ${y}h0`);
-    if (spacing > 22) write(map.label?.[i].slice(0, spacing / 6) || i, x, Number(y) + 16, "middle");
+    if (x !== clampX(x) || y < 0) continue;
+    stems.add(x, clampY(y), clampY(up));
+    if (joined && up < 0 && map.barrier[i] > map.top) exits.add(`M${Math.round(x)} 0l4 7h-8z`);
+    if (y > box.height) continue;
+    leaves.add(`M${Math.round(x * 2) / 2} ${Math.round(y * 2) / 2}h0`);
+    const room = spacing > 22 ? spacing / 6 : i === current || i === kept ? 30 : 0;
+    if (room) write(map.label?.[i].slice(0, room) || i, x, y + 20, "middle");
   }
+  const ring = (i) => `M${spot(i)}m-7 0a7 7 0 1 0 14 0a7 7 0 1 0 -14 0`;
+  const paths = {
+    lines: stems.path((x, a, b) => `M${x} ${a}V${b}`) + joins.path((y, a, b) => `M${a} ${y}H${b}`),
+    bounds: bounds.path(dashed),
+    leaves: [...leaves].join(""),
+    exits: [...exits].join(""),
+    rings: [current, kept].filter((i) => i !== null && inView(spot(i))).map(ring).join(""),
+  };
+  for (const [id, path] of Object.entries(paths)) element(id).setAttribute("d", path);
   const weight = Math.min(1.4, Math.max(0.3, spacing / 4));
-  for (const [id, parts] of Object.entries(paths)) {
-    element(id).setAttribute("d", parts.join(""));
-    element(id).setAttribute("stroke-width", id === "leaves" ? 5 * weight : weight);
-  }
-  hide();
+  element("lines").setAttribute("stroke-width", weight);
+  element("bounds").setAttribute("stroke-width", Math.max(weight, 1));
+  element("leaves").setAttribute("stroke-width", 5 * weight);
+  const key = [paths.bounds && "dashed: upper bound", paths.exits && "▲ joins higher"];
+  write(key.filter(Boolean).join(", "), box.width - 6, box.height - 5, "end");
 }
-
-function describe(i) {
-  const error = (value) => value === null ? "" : ` ± ${brief(value, 2)}`;
-  const share = (name) => map[name][i] === null ? `${name} unknown`
-    : `${name} ${brief(map[name][i], 3)}${error(map[`${name}_error`][i])}`;
-  const join = map.joins[i] === null ? (i ? "no known path to a lower one" : "the lowest")
-    : `joins ${map.joins[i]} at ${map.verified[i] ? "" : "≤ "}${brief(map.barrier[i])}`;
-  const lines = [`minimum ${i}`, map.label?.[i], `energy ${brief(map.energy[i], 9)}`, join];
-  const mass = share("mass") + (map.caveat && map.mass[i] !== null ? ` (${map.caveat})` : "");
-  return [...lines, mass, share("volume"), map.point[i]].filter(Boolean).join("\n");
-}
-
-function hide() {
-  tip.hidden = true;
-  element("ring").setAttribute("r", 0);
-}
-
-function pointer(event) {
-  const box = svg.getBoundingClientRect();
-  return [event.clientX - box.left, event.clientY - box.top];
-}
-
-function hover(event) {
-  const [x, y] = pointer(event);
-  let nearest = null, least = 20;
-  for (const i of shown) {
-    const gap = Math.hypot(toX(place.get(i)) - x, toY(map.energy[i]) - y);
-    if (gap < least) [nearest, least] = [i, gap];
-  }
-  if (nearest === null) return hide();
-  const ring = { cx: toX(place.get(nearest)), cy: toY(map.energy[nearest]), r: 7 };
-  for (const [name, value] of Object.entries(ring)) element("ring").setAttribute(name, value);
-  tip.textContent = describe(nearest);
-  tip.hidden = false;
-  const fit = (at, size, room) => `${Math.max(0, at + 14 + size > room ? at - 14 - size : at + 14)}px`;
-  tip.style.left = fit(event.clientX, tip.offsetWidth, innerWidth);
-  tip.style.top = fit(event.clientY, tip.offsetHeight, innerHeight);
-}
-
-svg.addEventListener("wheel", (event) => {
-  event.preventDefault();
-  const [x, y] = pointer(event), size = view.width / whole.width;
-  const factor = Math.min(Math.max(Math.exp(Math.sign(event.deltaY) / 4), 1e-6 / size), 2 / size);
-  view.x += ((1 - factor) * view.width * (x - LEFT)) / width;
-  view.y += (1 - factor) * view.height * (1 - (y - MARGIN) / height);
-  view.width *= factor;
-  view.height *= factor;
-  draw();
-}, { passive: false });
-svg.addEventListener("pointerdown", (event) => { grip = pointer(event); hover(event); });
-svg.addEventListener("pointermove", (event) => {
-  if (!event.buttons || !grip) return hover(event);
-  const [x, y] = pointer(event);
-  view.x -= ((x - grip[0]) / width) * view.width;
-  view.y += ((y - grip[1]) / height) * view.height;
-  grip = [x, y];
-  draw();
-});
-svg.addEventListener("pointerleave", () => { grip = null; hide(); });
-svg.addEventListener("dblclick", reset);
-element("reset").addEventListener("click", reset);
-slider.addEventListener("input", prune);
-prune();
-// A notebook's frame may get its size only after this script has run.
-new ResizeObserver(draw).observe(svg);

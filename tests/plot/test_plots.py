@@ -3,13 +3,15 @@ import io
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
+from matplotlib.figure import Figure
 from matplotlib.text import Text
 
 import jaxelm
 from jaxelm import models, plot
 from jaxelm.plot._layout import leaf_places
+from reference.oracles import minimax
 from tests.graphs import from_graph, random_graph
 from tests.landscape.test_archive import FIXTURE
 
@@ -23,7 +25,7 @@ def render(ax):
 def test_no_branch_crosses_another(seed, count):
     """Leaves that lie between two leaves must join them no higher than they join each other."""
     landscape, truth = random_graph(seed, count)
-    row = np.argsort(leaf_places(landscape._view.tree))
+    row = np.argsort(leaf_places(landscape._view.tree.joins()))
     for start in range(count - 1):
         assert (truth[row[start], row[start + 2 :]] >= truth[row[start], row[start + 1 : -1]]).all()
 
@@ -40,6 +42,50 @@ def test_true_energies_centred_global_minimum_and_dashed_bounds():
         "upper bound",
         "10% of the volume",
     ]
+
+
+@settings(max_examples=25)
+@given(st.integers(0, 10**6), st.integers(2, 20), st.sampled_from([None, 0.75, 3]))
+def test_a_disconnectivity_graph_joins_at_the_levels_and_never_crosses(seed, count, levels):
+    landscape, truth = random_graph(seed, count)
+    ax = landscape.plot(Figure().subplots(), style="disconnectivity", levels=levels)
+    stems, slants = (np.array(lines.get_segments()) for lines in ax.collections[:2])
+    leaf_at = {x: leaf for leaf, x in enumerate(stems[:, 0, 0])}
+    weights = np.where(np.eye(count), landscape.energies, np.inf)
+    for leaf, (x, height) in enumerate(slants[:, 1]):
+        if leaf_at[x] != leaf:
+            weights[leaf, leaf_at[x]] = weights[leaf_at[x], leaf] = height
+    raised = levels * np.ceil(truth / levels - 1e-9) if levels else truth
+    np.testing.assert_allclose(np.triu(minimax(weights), 1), np.triu(raised, 1))
+
+    a, b = np.concatenate([stems, slants]).swapaxes(0, 1)
+    way = (b - a)[:, None]
+    sides = [
+        way[..., 0] * (p - a[:, None])[..., 1] - way[..., 1] * (p - a[:, None])[..., 0]
+        for p in (a, b)
+    ]
+    parted = sides[0] * sides[1] < -1e-9
+    assert not np.any(parted & parted.T)
+
+
+def test_a_loose_bound_leaves_the_axis_and_is_marked():
+    passes = [(0, 1), (0, 2), (0, 3)], [3, 4, 900]
+    ax = render(from_graph([0, 1, 2, 2], *passes, [True, False, False]).plot())
+    assert 4 < ax.get_ylim()[1] < 5
+    assert ax.lines[0].get_xdata().tolist() == [ax.collections[0].get_segments()[3][0, 0]]
+    assert "900" in ax.get_legend().get_texts()[-1].get_text()
+    assert from_graph([0, 1, 2, 2], *passes).plot().get_ylim()[1] > 900
+    assert from_graph([0, 1, 2, 2], *passes).plot(max_energy=10).get_ylim()[1] == 10
+
+
+def test_colours_by_mass_and_mathtext():
+    landscape = from_graph([0, 1, 9], [(0, 1), (0, 2)], [3, 12])
+    ax = render(landscape.plot(color="mass", labels=["$O_h$", "b", "c"], mathtext=True))
+    bar = ax.figure.axes[1]
+    assert bar.get_ylabel() == "Mass at T = 1 (unsettled)"
+    assert bar.get_ylim() == pytest.approx(landscape.mass[[2, 0]])
+    assert np.all(np.diff(ax.collections[0].get_colors()[:, 1]) > 0)
+    assert ax.texts[0].get_parse_math()
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,87 @@
+"""The lines of a tree, on an axis of energy."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.lines import Line2D
+
+from jaxelm.landscape.internal import Tree
+from jaxelm.plot import _layout
+from jaxelm.plot._style import BOUND, INK
+
+_DASHES = (0, (3, 2))
+_SLANT, _HEADROOM = 0.06, 0.05
+"""As shares of the energies that are shown."""
+_MOST_LEVELS = 10_000
+
+
+class Look(NamedTuple):
+    """See `tree`."""
+
+    slanted: bool = False
+    levels: Any = None
+    max_energy: float | None = None
+
+
+def draw_tree(
+    ax: Axes, tree: Tree, energies: np.ndarray, verified: np.ndarray, colors: Any, look: Look
+) -> tuple[np.ndarray, list[Line2D]]:
+    """Returns the leaves' places, and what the legend has to explain."""
+    joins = _layout.joins_of(tree, verified)
+    highest = _layout.ceiling(joins, energies) if look.max_energy is None else look.max_energy
+    span = highest - energies[0] or max(abs(energies[0]) * 0.1, 1.0)
+    slant, true = _SLANT * span, joins
+    if look.levels is not None:
+        levels = _levels(look.levels, energies[0], highest)
+        joins = _layout.at_levels(joins, energies, levels)
+        slant = float(np.median(np.diff(levels))) if len(levels) > 1 else slant
+        if look.max_energy is None and levels[-1] >= highest:
+            highest = levels[levels >= highest][0]
+    top = highest + _HEADROOM * span * (look.max_energy is None)
+    places, count = _layout.leaf_places(joins), len(energies)
+    lines = _layout.branches(joins, places, energies, top, slant * look.slanted)
+    bound = [join.younger for join in joins if join.height <= top and not join.verified]
+    sound = np.setdiff1d(np.arange(count), bound)
+
+    width = float(np.clip(10 / count**0.5, 0.3, 1.3))
+    shades = np.asarray(colors)
+
+    def draw(segments: np.ndarray, colors: Any, **style: Any) -> None:
+        ax.add_collection(LineCollection(list(segments), colors=colors, linewidths=width, **style))
+
+    draw(lines[:, :2], colors, capstyle="round")
+    # Square joins at one height overlap. So they stay neutral, and dashes all begin at the elder.
+    draw(lines[sound, 1:], shades[sound] if look.slanted and shades.ndim else INK, capstyle="round")
+    draw(lines[bound, :0:-1], BOUND, linestyles=_DASHES)
+    ax.scatter(places, energies, (3.2 * width) ** 2, color=colors, lw=0, zorder=3)
+    legend = [Line2D([], [], color=BOUND, linestyle=_DASHES, lw=1, label="upper bound")]
+    legend *= bool(bound)
+    cut = [j.younger for j in joins if top < j.height < np.inf and energies[j.younger] < top]
+    if cut:
+        mark: dict[str, Any] = {"color": BOUND, "marker": "^", "ms": 3 + 2 * width, "lw": 0}
+        ax.plot(places[cut], np.full(len(cut), top), clip_on=False, **mark)
+        last = [join for join in true if np.isfinite(join.height)][-1]
+        limit = f"{'' if last.verified else 'a bound of '}{last.height:.5g}"
+        legend.append(Line2D([], [], label=f"joins higher, up to {limit}", **mark))
+
+    reach = max(places[0], count - 1 - places[0]) * 1.04 + 0.7
+    ax.set(xlim=(places[0] - reach, places[0] + reach), xticks=[], ylabel="Energy")
+    ax.set_ylim(energies[0] - 0.11 * span, top)
+    ax.ticklabel_format(axis="y", useOffset=False)
+    ax.spines["bottom"].set_visible(False)
+    return places, legend
+
+
+def _levels(levels: Any, lowest: float, highest: float) -> np.ndarray:
+    """From their spacing, or as they are given."""
+    given = np.asarray(levels, float)
+    if given.ndim == 1 and given.size and np.isfinite(given).all():
+        return np.unique(given)
+    if given.ndim or not (highest - lowest) / _MOST_LEVELS < given < np.inf:
+        raise ValueError(
+            f"levels must be a list of energies, or their spacing; got {levels!r:.60}. The tree is "
+            f"{highest - lowest:.3g} high, and a thirtieth of that is usual."
+        )
+    return given * np.arange(np.floor(lowest / given), np.ceil(highest / given) + 2)

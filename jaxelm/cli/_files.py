@@ -29,8 +29,9 @@ def folder_for(out: str | None) -> Path:
             )
     with writing(folder.resolve()):
         folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryFile(dir=folder, buffering=0) as trial:
+        with tempfile.TemporaryFile(dir=folder) as trial:
             trial.write(bytes(_TRIAL_BYTES))
+            trial.flush()
             os.fsync(trial.fileno())
     return folder
 

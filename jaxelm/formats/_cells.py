@@ -85,7 +85,8 @@ def _scale_percents(sheet: Any, rows: list[Row]) -> None:
     for (_, cells), styled in zip(rows, sheet.iter_rows(), strict=False):
         for k, (cell, style) in enumerate(zip(cells, styled, strict=False)):
             if isinstance(cell, float) and "%" in re.sub(r'".*?"|\\.', "", style.number_format):
-                cells[k] = f"{100 * cell:.14e}%"
+                # Three decimals could pass for thousands.
+                cells[k] = re.sub(r"(\.\d{3})%", r"\g<1>0%", f"{100 * cell:.15g}%")
 
 
 def _typed(table: list[Any]) -> list[Row]:

@@ -11,6 +11,7 @@ _MISSING = re.compile(
 )
 TRUTH = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
 
+_PLAIN = re.compile(r"-?\d{1,40}(\.\d\d?|\.\d{4,40})?", re.ASCII)  # Most cells, and quick to read.
 _UNITS = re.compile(r"^[$€£¥]\s*|\s*[$€£¥%]$")
 _WIDE = {0xFF01 + k: 0x21 + k for k in range(94)}
 _GAP = " '\u2019\xa0\u202f"
@@ -46,9 +47,11 @@ def is_value(cell: Any) -> bool:
 
 def readings(cell: Any) -> tuple[float | None, float | None]:
     """A cell's value if the decimal mark is a point, and if it is a comma."""
-    if isinstance(cell, str):
-        return _readings(cell) if len(cell) < 80 else (None, None)
-    return (None, None) if math.isnan(cell) else (cell, cell)
+    if not isinstance(cell, str):
+        return (None, None) if math.isnan(cell) else (cell, cell)
+    if plain := _PLAIN.fullmatch(cell):
+        return float(cell), None if plain[1] else float(cell)
+    return _readings(cell) if len(cell) < 80 else (None, None)
 
 
 @functools.lru_cache(2**16)

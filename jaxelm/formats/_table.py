@@ -164,13 +164,12 @@ def _choose(
         present = [cell for cell in cells[k] if not is_missing(cell)]
         words = [c for c, v in zip(cells[k], np.isnan(values).all(axis=1), strict=True) if v]
         kinds = {re.sub(r"[\d.,]", "", word) for word in words if not is_missing(word)}
+        count = len(values) - len(words)
         if not present or (names and not names[k] and 2 * len(present) < len(values)):
             reasons[k] = "stray cells" if present else "empty"
         elif all(str(cell).lower() in TRUTH for cell in present):
             reasons[k] = "true or false"
-        elif (count := len(values) - len(words)) == 0 or (
-            2 * count <= len(present) and len(kinds) > 2
-        ):
+        elif not count or (2 * count <= len(present) and len(kinds) > 2):
             reasons[k] = "text"  # A few kinds of word among numbers are remarks, such as "<0.1".
     numeric = {k: np.fmax(*both[k].T) for k in both if k not in reasons}
     for k, column in numeric.items():
@@ -182,7 +181,7 @@ def _choose(
         counter = name is not None and bool(_COUNTER.fullmatch(name))
         doubt = "is mostly missing" if 2 * sum(map(is_missing, cells[k])) > len(column) else ""
         identifies = _ID.fullmatch(name or "") or (first and name == "")
-        if (distinct and identifies) or (counter and gapless):
+        if (distinct and identifies) or (counter and gapless and (rising or len(known) > 7)):
             reasons[k] = "row numbers"
         elif rising and (counter or (gapless and name is None and known[0] < 2 < len(known))):
             doubt = "may hold row numbers or data"

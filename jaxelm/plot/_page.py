@@ -54,6 +54,7 @@ def interactive(
     inside, report = view(landscape), landscape.report
     parts, joins = named_parts(inside.parts), joins_of(inside.tree, inside.verified)
     described = min(len(landscape), _MOST_ENTRIES // max(inside.points.shape[1], 1))
+    caveat = inside.mass_caveat and f"{inside.mass_caveat}, "
     facts = {
         "point": [
             "\n".join(f"{name} {part[k].tolist()}" for name, part in parts.items())
@@ -62,7 +63,7 @@ def interactive(
         "order": np.argsort(leaf_places(joins)).tolist(),
         "top": ceiling(joins, landscape.energies),
         "caveat": inside.mass_caveat,
-        "temperature": f"{landscape.temperature:g}",
+        "weighed": f"Masses are {caveat}at temperature {landscape.temperature:g}.",
         "imported": not inside.record.descent,
         "vouched": int(np.sum(landscape.energies <= report.up_to)),
     }

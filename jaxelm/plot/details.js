@@ -6,8 +6,7 @@ function verdict() {
   let text = `Converged for the lowest ${vouched} of ${all}.`;
   if (vouched === shown.length) text = `Converged for ${all}.`;
   if (!vouched) text = map.imported ? "Imported, and not checked." : "Not converged.";
-  const masses = `Masses are ${map.caveat ? `${map.caveat}, ` : ""}at temperature ${map.temperature}.`;
-  return map.mass[0] === null ? text : `${text} ${masses}`;
+  return map.mass[0] === null ? text : `${text} ${map.weighed}`;
 }
 
 function describe(i, number) {
@@ -45,8 +44,8 @@ function say(text) {
 function choose(minimum, other = null) {
   [current, kept] = [minimum, minimum === null ? null : other];
   const both = [...new Set([current, kept])].filter((i) => i !== null);
-  const point = (i) => map.point[i] ?? "Its coordinates are in the saved map.";
-  const texts = both.map((i) => `${describe(i, String)}\n${point(i)}`);
+  const point = (i) => `coordinates of ${i}\n${map.point[i] ?? "are in the saved map"}`;
+  const texts = [...both.map((i) => describe(i, String)), ...both.map(point)];
   say([...(both.length > 1 ? [compare(kept, current)] : []), ...texts].join("\n\n"));
 }
 

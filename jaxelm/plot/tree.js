@@ -3,6 +3,7 @@ const element = (id) => document.getElementById(id);
 const map = JSON.parse(element("contents").textContent);
 const svg = element("tree"), slider = element("depth");
 const LEFT = 72, MARGIN = 24, DASH = 4, CLOSEST = 1e-6, FARTHEST = 2;
+const CROWDED = 0.5; // With fewer pixels to a leaf, dots cannot be seen, and are slow to draw.
 const depth = map.energy.map((energy, i) => (map.barrier[i] ?? Infinity) - energy);
 // The slider moves evenly through the depths that occur, whatever their scale.
 const depths = depth.filter(Number.isFinite).sort((a, b) => a - b);
@@ -10,6 +11,8 @@ const depths = depth.filter(Number.isFinite).sort((a, b) => a - b);
 let shown, place, view, whole, width = 1, height = 1, current = null, kept = null, due = false;
 
 const brief = (value, digits = 7) => String(Number(value.toPrecision(digits)));
+const shortened = (text, most) =>
+  [...text].length > most ? `${[...text].slice(0, most - 1).join("")}…` : text;
 const toX = (x) => LEFT + ((x - view.x) / view.width) * width;
 const toY = (energy) => MARGIN + (1 - (energy - view.y) / view.height) * height;
 const spot = (i) => [toX(place.get(i)), toY(map.energy[i])];
@@ -136,9 +139,9 @@ function draw() {
     stems.add(x, clampY(y), clampY(up));
     if (joined && up < 0 && map.barrier[i] > map.top) exits.add(`M${Math.round(x)} 0l4 7h-8z`);
     if (y > box.height) continue;
-    leaves.add(`M${Math.round(x * 2) / 2} ${Math.round(y * 2) / 2}h0`);
-    const room = spacing > 22 ? spacing / 6 : i === current || i === kept ? 30 : 0;
-    if (room) write(map.label?.[i].slice(0, room) || i, x, y + 20, "middle");
+    if (spacing > CROWDED) leaves.add(`M${Math.round(x * 2) / 2} ${Math.round(y * 2) / 2}h0`);
+    const letters = i === current || i === kept ? 30 : spacing > 22 ? Math.floor(spacing / 6) : 0;
+    if (letters) write(shortened(map.label?.[i] ?? "", letters) || i, x, y + 20, "middle");
   }
   const ring = (i) => `M${spot(i)}m-7 0a7 7 0 1 0 14 0a7 7 0 1 0 -14 0`;
   const paths = {
@@ -151,6 +154,7 @@ function draw() {
   for (const [id, path] of Object.entries(paths)) element(id).setAttribute("d", path);
   const weight = Math.min(1.4, Math.max(0.3, spacing / 4));
   element("lines").setAttribute("stroke-width", weight);
+  element("lines").setAttribute("stroke-linecap", spacing > CROWDED ? "round" : "butt");
   element("bounds").setAttribute("stroke-width", Math.max(weight, 1));
   element("leaves").setAttribute("stroke-width", 5 * weight);
   const key = [paths.bounds && "dashed: upper bound", paths.exits && "▲ joins higher"];

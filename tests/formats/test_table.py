@@ -140,14 +140,14 @@ def test_encodings(read):
 def test_hidden_sheets_and_percent_cells(read):
     book, file = openpyxl.Workbook(), io.BytesIO()
     for sheet, scale in ((book.active, 1000), (book.create_sheet("shown"), 1)):
-        for row in ([], [None, "x", "y"], *([None, scale * x, x] for x in (0.12, 0.07, 0.125))):
+        for row in ([], [None, "x", "y"], *([None, scale * x, x] for x in (0.12, 0.07, 0.12345))):
             sheet.append(row)
     book["Sheet"].sheet_state, book.active = "veryHidden", 1
     for row in range(3, 6):
         book["shown"].cell(row, 2).number_format = "0.0%"
         book["shown"].cell(row, 3).number_format = '0.0"%"'
     book.save(file)
-    assert read(file.getvalue()).values.tolist() == [[12, 0.12], [7, 0.07], [12.5, 0.125]]
+    assert read(file.getvalue()).values.tolist() == [[12, 0.12], [7, 0.07], [12.345, 0.12345]]
     assert read(file.getvalue(), sheet="Sheet").values[0, 0] == 120
 
 

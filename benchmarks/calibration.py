@@ -1,11 +1,12 @@
 """Whether errors of mass and log Z mean what they say, on the gauntlet's energies.
 
-python -m benchmarks.calibration FIRST_SEED COUNT
+python -m benchmarks.calibration FIRST_SEED COUNT [--stretch 1]
 python -m benchmarks.calibration --summary FILE...
 
 Each energy gets a process of its own, 20 seconds and 0.4 more for each dimension, and one line of
-JSON. The truth comes from exact samples, put into basins by `locate`; its own small error is added
-to the map's.
+JSON. `--stretch` multiplies those times, for a machine on which compiling would use them up. The
+truth comes from exact samples, put into basins by `locate`; its own small error is added to the
+map's.
 """
 
 import argparse
@@ -43,12 +44,12 @@ def deviations(case, landscape, seed):
     return log_z_off, (landscape.mass - mass) / errors, mass
 
 
-def attempt(seed):
+def attempt(seed, stretch):
     import jaxelm
     from reference import generated
 
     dim = DIMENSIONS[seed % len(DIMENSIONS)]
-    case, seconds = generated.generate(seed, dim), 20 + 0.4 * dim
+    case, seconds = generated.generate(seed, dim), stretch * (20 + 0.4 * dim)
     print(json.dumps(case.traits), flush=True)
     began = time.perf_counter()
     landscape = jaxelm.explore(
@@ -71,8 +72,8 @@ def attempt(seed):
     print(json.dumps(outcome))
 
 
-def isolated(seed):
-    code = f"from benchmarks.calibration import attempt; attempt({seed})"
+def isolated(seed, stretch):
+    code = f"from benchmarks.calibration import attempt; attempt({seed}, {stretch})"
     run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     row = {"seed": seed, "settled": False}
     for line in run.stdout.splitlines():
@@ -82,6 +83,8 @@ def isolated(seed):
 
 def summary(rows):
     settled = [row for row in rows if row["settled"]]
+    if not settled:
+        return f"{len(rows)} energies, and none settled. Give them more time with --stretch."
     log_z = np.abs([row["log_z_off"] for row in settled])
     masses = np.abs([off for row in settled for off in row["masses_off"]])
     high = [row["settled"] for row in rows if row.get("dim", 0) >= 50]
@@ -98,11 +101,12 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("seeds", type=int, nargs="*", help="the first seed, and how many")
     parser.add_argument("--summary", type=Path, nargs="+", default=[])
+    parser.add_argument("--stretch", type=float, default=1.0)
     arguments = parser.parse_args()
     lines = (line for file in arguments.summary for line in file.read_text().splitlines())
     rows = [json.loads(line) for line in lines if line.startswith("{")]
     first, count = arguments.seeds or (0, 0)
     for seed in range(first, first + count):
-        rows.append(isolated(seed))
+        rows.append(isolated(seed, arguments.stretch))
         print(json.dumps(rows[-1]), flush=True)
     print(summary(rows))

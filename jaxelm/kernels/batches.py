@@ -58,6 +58,12 @@ def draw(objective: Objective, seeds: Array) -> tuple[Array, Array]:
     return jax.vmap(objective.geometry.sample)(keys), jax.vmap(objective.start)(keys)
 
 
+def propose(objective: Objective, seeds: Array, x: Array) -> Array:
+    """For each point, a draw from each of the problem's own proposals."""
+    moves = (partial(objective.propose, index) for index in range(len(objective.hooks.proposals)))
+    return jnp.stack([jax.vmap(move)(make_key(seeds), x)[0] for move in moves], axis=1)
+
+
 def place(objective: Objective, u: Array) -> Array:
     """Points from their coordinates in the smooth chart."""
     return jax.vmap(objective.geometry.charts().smooth.point)(u)

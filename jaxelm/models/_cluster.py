@@ -22,6 +22,8 @@ _ROOM = 1.25
 """The radius of the space in sigmas, over the cube root of the number of atoms."""
 _BONDS = np.geomspace(1e-12, 1e4, 1850)
 """That are tried, 2% apart. They cover metres, nanometres, angstroms, bohrs and picometres."""
+_FEW_ATOMS = 16
+"""Up to so many, work that grows with the cube of their number is still the fastest."""
 
 
 def cluster(
@@ -130,13 +132,36 @@ def _bond(energy: Callable[[Array], Any], atoms: int) -> float:
     return float(_BONDS[dips[np.argmin(scan[dips])]])
 
 
-def _squares(x: Array) -> Array:
-    """Squared distances of all pairs. As a matrix product, a batch of them is fast."""
+def _energy(x: Array, data: Data) -> Array:
+    reduced = _by_pairs if len(x) <= _FEW_ATOMS else _by_table
+    return data["epsilon"] * reduced(x / data["sigma"])
+
+
+def _by_pairs(x: Array) -> Array:
+    """The differences of all pairs are a matrix product, so a batch of small clusters is fast."""
     first, second = np.triu_indices(len(x), 1)
     eye = np.eye(len(x))
-    return jnp.sum((x.T @ (eye[first] - eye[second]).T) ** 2, axis=0)
+    sixth = (1 / jnp.sum((x.T @ (eye[first] - eye[second]).T) ** 2, axis=0)) ** 3
+    return 4 * jnp.sum(sixth * (sixth - 1))
 
 
-def _energy(x: Array, data: Data) -> Array:
-    sixth = (data["sigma"] ** 2 / _squares(x)) ** 3
-    return 4 * data["epsilon"] * jnp.sum(sixth * (sixth - 1))
+def _inverse_squares(x: Array) -> Array:
+    """Of the distance between any two atoms, with ones on the diagonal."""
+    return 1 / (sum((axis[:, None] - axis) ** 2 for axis in x.T) + np.eye(len(x)))
+
+
+@jax.custom_jvp
+def _by_table(x: Array) -> Array:
+    sixth = _inverse_squares(x) ** 3
+    return 2 * jnp.sum(sixth * (sixth - 1))
+
+
+@_by_table.defjvp
+def _with_forces(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    """Written out, the forces take a third of the time."""
+    (x,), (move,) = primals, tangents
+    inverse = _inverse_squares(x)
+    sixth = inverse**3
+    pulls = 24 * inverse * sixth * (1 - 2 * sixth) * (1 - np.eye(len(x)))
+    sums = pulls @ jnp.column_stack([x, jnp.ones(len(x), x.dtype)])
+    return 2 * jnp.sum(sixth * (sixth - 1)), jnp.sum((sums[:, 3:] * x - sums[:, :3]) * move)

@@ -1,6 +1,8 @@
 """The minima found so far, and which of them a descent has ended at."""
 
+import contextlib
 import dataclasses
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -72,6 +74,7 @@ class Registry:
         self.shadow = Shadow(state.nodes.features.shape[1], local.rule)
         self.ranked = state.nodes.ranked()[:capacity]
         """The distinct minima from the lowest up, `capacity` at most."""
+        self._lifted = False
 
     @property
     def nodes(self) -> Nodes:
@@ -153,6 +156,15 @@ class Registry:
         self.replace(nodes)
         return labels
 
+    @contextlib.contextmanager
+    def without_ceiling(self) -> Iterator[None]:
+        """Admit minima however high they lie, because a low path leads through them."""
+        self._lifted = True
+        try:
+            yield
+        finally:
+            self._lifted = False
+
     def replace(self, nodes: Nodes) -> None:
         """Take a table that has more nodes, or has united some."""
         self.state.nodes = nodes
@@ -176,7 +188,7 @@ class Registry:
         return np.flatnonzero(finished & self._admissible(ends.energy))
 
     def _admissible(self, energy: np.ndarray) -> np.ndarray:
-        return energy <= self.state.ceiling + self.local.window
+        return (energy <= self.state.ceiling + self.local.window) | self._lifted
 
     def _admit(self, ends: Ends, features: np.ndarray) -> np.ndarray:
         """Nodes for new ends, lowest first; POOL for those that lie too high, or else _LOST."""

@@ -17,6 +17,8 @@ class Epoch(NamedTuple):
     steps: int
     descents: int
     evaluations: int
+    work: float
+    """Evaluations outside the chains, in this call."""
     energies: np.ndarray
     """Of the known minima, ascending."""
     spent: float

@@ -68,6 +68,11 @@ FIELDS = {
     **_group("blocks.*", "estimator.blocks.*", "start trend_sum compacted"),
     **_group("cells.*", "estimator.blocks.*.cells", _CENSUS),
     **_group("uniform", "estimator.uniform", _CENSUS),
+    **_group("prospector", "prospector", "rng turns batches fruitful overspent"),
+    **_group("walkers", "prospector.walkers", "x energy lowest idle kick"),
+    **_group("draft", "prospector.draft", "rows"),
+    **_group("bottoms", "prospector.draft.bottoms", "x energy cast node ascents"),
+    **_group("tops", "prospector.draft.tops", "ends heights sides"),
     **_group("history", "history", "barrier changed_at steps minima distance halves"),
     **_group("schedule", "schedule", "goal finished refined_at mass_was_precise seconds wasted"),
     **_group(

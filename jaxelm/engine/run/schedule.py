@@ -19,6 +19,7 @@ from jaxelm.engine.run.checkpoint import Checkpoint
 from jaxelm.engine.run.epochs import Decision, Epoch, OnEpoch
 from jaxelm.engine.run.evidence import History, gather
 from jaxelm.engine.run.judge import Obstacle, judge
+from jaxelm.engine.run.prospecting import prospect
 from jaxelm.engine.run.regions import Region
 from jaxelm.engine.run.settings import Budget, Settings
 from jaxelm.engine.run.state import RunState, Schedule, Stop
@@ -173,6 +174,7 @@ class Run:
             if (stop := self._reason_to_stop(self._decision)) is not None:
                 return stop
             self._sample(on_epoch)
+            prospect(state, self._atlas, lambda: on_epoch(self._epoch(ended=False)))
             self._refine()
             self._judge(self._decision)
             self._save()
@@ -325,6 +327,7 @@ class Run:
             steps=effort.steps,
             descents=effort.descents,
             evaluations=effort.evaluations,
+            work=meter.work,
             energies=registry.nodes.energy[registry.ranked],
             spent=min(1, max(clock.elapsed / clock.seconds, effort.steps / self._budget.steps)),
             seconds=clock.elapsed,

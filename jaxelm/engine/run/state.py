@@ -9,6 +9,7 @@ import numpy as np
 from jaxelm.engine.atlas import AtlasState
 from jaxelm.engine.barriers import RefinerState
 from jaxelm.engine.local.pilot import Pilot
+from jaxelm.engine.prospecting import ProspectorState
 from jaxelm.engine.run.evidence import History
 from jaxelm.engine.run.judge import Verdict
 from jaxelm.engine.run.regions import Region
@@ -71,3 +72,5 @@ class RunState:
     schedule: Schedule
     region: Region | None = None
     """Of an unbounded space."""
+    prospector: ProspectorState | None = None
+    """Once there has been a need for one."""

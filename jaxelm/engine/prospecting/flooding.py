@@ -1,0 +1,75 @@
+"""Lower the barriers of the listed minima, by searching for saddles on either side of each.
+
+A lower way has to leave the set of minima on one side of the barrier, so searches begin there:
+mostly on the side that has fewer, and from its lowest minima first. What they find joins that side,
+which thus floods until it spills over. No line between two minima is needed, so ways of dozens of
+steps are found, as between the funnels of a cluster.
+"""
+
+import numpy as np
+
+from jaxelm.engine.local import ascents
+from jaxelm.engine.prospecting.draft import Draft, Tops
+from jaxelm.engine.prospecting.graph import Graph
+
+_BATCHES = 16
+"""Of ascents that are made together. Fewer would mostly wait for the slowest."""
+_VISIT, _VISITS = 4, 4
+"""Ascents in one visit to a minimum, and visits to one side of a barrier at a time."""
+_ASCENTS_PER_DIMENSION = 2
+"""A minimum gets no more than this."""
+_FAVOUR = 1.2
+"""A barrier's share of the searches falls with this power of its minimum's rank."""
+_WEARINESS = 0.25
+"""For each factor of e in its visits, a minimum counts as higher by so many usual climbs."""
+_UNJOINED = 3
+"""In usual climbs: the ceiling of an ascent, where no barrier sets one."""
+
+
+def flood(draft: Draft, graph: Graph, rng: np.random.Generator) -> bool:
+    """One batch of ascents. Returns whether any was left to make."""
+    local, bottoms = draft.local, draft.state.bottoms
+    vertices, ceilings = _sources(draft, graph, rng)
+    if not len(vertices):
+        return False
+    rows = np.repeat(graph.rows[vertices], _VISIT)
+    x = bottoms.x[graph.rows[vertices]]
+    if local.program.hooks.zero_modes is not None:  # It may have drifted towards a bound.
+        x = local.program.align(x, local.program.reference)
+    x, ceilings = np.repeat(x, _VISIT, axis=0), np.repeat(ceilings, _VISIT)
+    near = ascents.from_minima(local, x, bottoms.energy[rows], ceilings, rng)
+    sides = near.around[1:].swapaxes(0, 1)
+    ends = draft.add_ends(local.descend(sides.reshape(-1, sides.shape[-1])))
+    draft.add_tops(Tops(ends.reshape(-1, 2), near.energy, sides))
+    np.add.at(draft.state.bottoms.ascents, rows, 1)
+    return True
+
+
+def _sources(draft: Draft, graph: Graph, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """The vertices to visit, and for each the height below which a saddle would be of use."""
+    local, atlas = draft.local, draft.atlas
+    wanted = _BATCHES * local.program.lanes * local.program.devices // _VISIT
+    climb = graph.usual_climb()
+    weariness = _WEARINESS * climb if np.isfinite(climb) else 0.0
+    visits = draft.state.bottoms.ascents[graph.rows] // _VISIT
+    most = _ASCENTS_PER_DIMENSION * local.geometry.dim / _VISIT
+    listed = np.sum(graph.energy[: atlas.max_minima] <= atlas.max_energy)
+    chances = np.arange(1, listed) ** -_FAVOUR
+    vertices: list[int] = []
+    ceilings: list[float] = []
+    while len(vertices) < wanted and chances.any():
+        target = 1 + rng.choice(len(chances), p=chances / chances.sum())
+        sides = graph.sides(target)
+        open_ = [side[visits[side] < most] for side in sides]
+        if not (len(open_[0]) and len(open_[1])):  # Any lower way would have to leave both.
+            chances[target - 1] = 0
+            continue
+        side = open_[int(rng.random() * sum(map(len, sides)) < len(sides[0]))]
+        heights = graph.energy[side] + weariness * np.log1p(visits[side])
+        chosen = side[np.argsort(heights, kind="stable")[:_VISITS]]
+        visits[chosen] += 1
+        barrier = graph.barriers[target]
+        highest = graph.energy[chosen] + _UNJOINED * climb
+        vertices += chosen.tolist()
+        ceilings += (np.full(len(chosen), barrier) if np.isfinite(barrier) else highest).tolist()
+    return np.array(vertices[:wanted], int), np.array(ceilings[:wanted])

@@ -20,6 +20,8 @@ _LOST = POOL - 1
 """The label of an end that was polished and is no minimum."""
 _BATCHES = 4
 """Batches of ends that are polished together."""
+_NODES_PER_END = 100
+"""Admitting some minima takes work on all nodes, so with more nodes more ends go together."""
 _HOPELESS = 2
 """After failures worth so many such chunks, the ground is too rough to polish the rest."""
 _AUDITED = 2
@@ -195,7 +197,7 @@ class Registry:
         labels = np.where(ends.status == BLOCKED, _LOST, POOL)
         waiting = np.argsort(ends.energy, kind="stable")
         waiting = waiting[labels[waiting] == POOL]
-        chunk = _BATCHES * self.local.polish_lanes
+        chunk = max(_BATCHES * self.local.polish_lanes, len(self.nodes.x) // _NODES_PER_END)
         failures = 0
         while len(waiting := waiting[self._admissible(ends.energy[waiting])]):
             if failures > _HOPELESS * chunk:

@@ -1,5 +1,6 @@
 """Descents outside the chains. They go through the same lanes, and share their code."""
 
+import functools
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -148,13 +149,18 @@ class Descender:
         geometry = self._program.geometry
         owners, points, last = [np.arange(len(x))], [x], x.copy()
         lanes = self._lanes_for(len(x))
+
+        @functools.cache
+        def one_look(ticks: int) -> kernel.Pace:
+            pace = lanes.pace(rule, ticks, drain=True)._replace(looks=np.int32(1))
+            return self._program.place(pace, lanes.devices)
+
         for rows in chunks(len(x), lanes.devices * lanes.lanes):
             queue = _Queue(lanes, rule)
             queue.feed(x[rows], owners[0][rows])
             ticks = 1
             while queue.pending:
-                pace = lanes.pace(rule, ticks, drain=True)._replace(looks=np.int32(1))
-                numbers, reached = queue.call(pace)
+                numbers, reached = queue.call(one_look(ticks))
                 strides = geometry.length(reached.x - last[numbers])
                 last[numbers] = reached.x
                 owners.append(numbers[strides > 0])

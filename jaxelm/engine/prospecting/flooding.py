@@ -20,6 +20,9 @@ _ASCENTS_PER_DIMENSION = 2
 """A minimum gets no more than this."""
 _FAVOUR = 1.2
 """A barrier's share of the searches falls with this power of its minimum's rank."""
+_JOINING = 0.1
+"""A minimum with no way out gets this share of what the first barrier does, and all such at most
+half of the searches."""
 _WEARINESS = 0.25
 """For each factor of e in its visits, a minimum counts as higher by so many usual climbs."""
 _UNJOINED = 3
@@ -54,7 +57,7 @@ def _sources(draft: Draft, graph: Graph, rng: np.random.Generator) -> tuple[np.n
     visits = draft.state.bottoms.ascents[graph.rows] // _VISIT
     most = _ASCENTS_PER_DIMENSION * local.geometry.dim / _VISIT
     listed = np.sum(graph.energy[: atlas.max_minima] <= atlas.max_energy)
-    chances = np.arange(1, listed) ** -_FAVOUR
+    chances = _chances(graph.barriers[1:listed])
     vertices: list[int] = []
     ceilings: list[float] = []
     while len(vertices) < wanted and chances.any():
@@ -73,3 +76,12 @@ def _sources(draft: Draft, graph: Graph, rng: np.random.Generator) -> tuple[np.n
         vertices += chosen.tolist()
         ceilings += (np.full(len(chosen), barrier) if np.isfinite(barrier) else highest).tolist()
     return np.array(vertices[:wanted], int), np.array(ceilings[:wanted])
+
+
+def _chances(barriers: np.ndarray) -> np.ndarray:
+    """For each minimum but the lowest, how much of the searches its barrier gets."""
+    ranks = 1.0 + np.arange(len(barriers))
+    chances, apart = ranks**-_FAVOUR, np.isinf(barriers)
+    joining = min(apart.sum() * _JOINING, chances.sum())
+    chances[apart] += joining / np.sqrt(ranks[apart]) / np.sum(ranks[apart] ** -0.5)
+    return chances

@@ -31,8 +31,8 @@ class Task(enum.IntEnum):
     FLOOD = 2
 
 
-_SHARES = np.array([0.4, 0.15, 0.45])
-_SHARES_IF_FRUITFUL = np.array([0.2, 0.6, 0.2])
+_SHARES = np.array([0.3, 0.15, 0.55])
+_SHARES_IF_FRUITFUL = np.array([0.1, 0.65, 0.25])
 
 
 @dataclasses.dataclass

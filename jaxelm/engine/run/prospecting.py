@@ -23,7 +23,9 @@ def prospect(state: RunState, atlas: Atlas, on_batch: Callable[[], object]) -> N
     assert isinstance(state.refiner, SaddlesState)
     prospector = Prospector(atlas, SaddleSearch(state.refiner.search, atlas))
     if state.prospector is None:
-        state.prospector = prospector.begin(np.random.default_rng(state.refiner.rng.integers(2**63)))
+        state.prospector = prospector.begin(
+            np.random.default_rng(state.refiner.rng.integers(2**63))
+        )
     work = share * (state.explorer.effort.evaluations - state.schedule.refined_at)
     with contextlib.suppress(OutOfTime):
         prospector.step(state.prospector, work, on_batch)

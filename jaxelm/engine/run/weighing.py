@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxelm.engine.atlas import Atlas
+from jaxelm.engine.prospecting import Prospector
 from jaxelm.engine.run.judge import Verdict
 from jaxelm.engine.run.settings import Budget
 from jaxelm.engine.runtime.clock import OutOfTime
@@ -162,7 +163,10 @@ class Weighing:
         return self.work(effort) > 0 and (not self._done or self._outdated)
 
     def _idle(self, verdict: Verdict) -> bool:
-        return verdict.whole or verdict.unseen > max(1, LONG_TAIL * len(self._atlas.listed()))
+        """Whether more searching would add little. A prospector goes on lowering barriers."""
+        tail = verdict.unseen > max(1, LONG_TAIL * len(self._atlas.listed()))
+        prospecting = Prospector.suits(self._atlas.local) and not verdict.vouched
+        return verdict.whole or (tail and not prospecting)
 
     def _sample(self, goal: Goal, effort: Effort, on_round: Callable[[], object]) -> None:
         """If the first samples reveal a low minimum, it begins once more to give that a cell."""

@@ -2,7 +2,7 @@
 
 import jax.numpy as jnp
 import numpy as np
-from scipy import optimize
+from scipy import integrate, optimize
 
 
 def distances(x, xp=jnp):
@@ -75,3 +75,31 @@ def thomson(charges, starts, seed=0):
 def _distinct(found):
     found = np.sort(found)
     return found[np.diff(found, prepend=-np.inf) > 1e-5]
+
+
+def lennard_jones(flat):
+    """The energy and its gradient."""
+    x = flat.reshape(-1, 3)
+    apart = x[:, None] - x
+    squares = np.sum(apart**2, axis=-1) + np.eye(len(x))
+    sixth = squares**-3
+    pull = 24 * sixth * (1 - 2 * sixth) / squares
+    return 2 * np.sum(sixth * (sixth - 1)), np.einsum("ij,ijk->ik", pull, apart).ravel()
+
+
+def curvatures(flat, step=1e-5):
+    """Of the Lennard-Jones energy, ascending, and their axes; from differences of gradients."""
+    steps = step * np.eye(len(flat))
+    rows = [lennard_jones(flat + move)[1] - lennard_jones(flat - move)[1] for move in steps]
+    return np.linalg.eigh(np.array(rows) / (2 * step))
+
+
+def steepest_descents(saddle, push=1e-3):
+    """The energies at which the gradient flow ends, on either side of a Lennard-Jones saddle."""
+    axis, ends = curvatures(saddle)[1][:, 0], []
+    for start in (saddle + push * axis, saddle - push * axis):
+        flow = integrate.solve_ivp(
+            lambda _, x: -lennard_jones(x)[1], (0, 20), start, "LSODA", rtol=1e-5, atol=1e-7
+        )
+        ends.append(optimize.minimize(lennard_jones, flow.y[:, -1], jac=True, tol=1e-8).fun)
+    return np.sort(ends)

@@ -147,7 +147,7 @@ def _by_pairs(x: Array) -> Array:
 
 def _inverse_squares(x: Array) -> Array:
     """Of the distance between any two atoms, with ones on the diagonal."""
-    return 1 / (sum((axis[:, None] - axis) ** 2 for axis in x.T) + np.eye(len(x)))
+    return 1 / sum(((axis[:, None] - axis) ** 2 for axis in x.T), jnp.eye(len(x), dtype=x.dtype))
 
 
 @jax.custom_jvp

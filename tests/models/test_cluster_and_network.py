@@ -36,6 +36,25 @@ def test_seven_atoms_have_four_minima_however_they_are_placed():
     assert abs(slopes.barrier(0, 1)["sigma"]) < 1e-4
 
 
+@pytest.mark.parametrize("atoms", [5, 20])
+def test_the_energy_of_few_and_of_many_atoms_has_its_derivatives(atoms):
+    rng = np.random.default_rng(0)
+    x = np.indices((3, 3, 3)).reshape(3, -1).T[:atoms] * 1.1 + rng.normal(0, 0.05, (atoms, 3))
+    problem = models.lennard_jones(atoms)
+    true, gradient = clusters.lennard_jones(x.ravel())
+
+    def energy(flat, sigma):
+        return problem.energy(flat.reshape(-1, 3), {"epsilon": 3.0, "sigma": sigma})
+
+    with jax.enable_x64(True):
+        value, slopes = jax.jit(jax.value_and_grad(energy, (0, 1)))(2 * x.ravel(), 2.0)
+        hessian = jax.jit(jax.hessian(energy))(2 * x.ravel(), 2.0)
+    np.testing.assert_allclose([value, slopes[1]], [3 * true, -1.5 * x.ravel() @ gradient])
+    np.testing.assert_allclose(slopes[0], 1.5 * gradient)
+    curvatures = 0.75 * clusters.curvatures(x.ravel())[0]
+    np.testing.assert_allclose(np.linalg.eigvalsh(hessian), curvatures, atol=1e-4)
+
+
 def test_relocating_an_atom_is_reversible():
     """A Metropolis step must leave a Gaussian cloud as it is. Without the ratio, it does not."""
     problem, count = models.lennard_jones(4), 100_000

@@ -75,4 +75,4 @@ def kicked(
 
 
 def _log_uniform(limits: tuple[float, float], count: int, rng: np.random.Generator) -> np.ndarray:
-    return np.exp(rng.uniform(*np.log(limits), count))
+    return np.exp(rng.uniform(np.log(min(limits)), np.log(max(limits)), count))

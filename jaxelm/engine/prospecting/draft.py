@@ -9,6 +9,7 @@ from jaxelm.engine.atlas import Atlas
 from jaxelm.engine.atlas.leads import pair_keys
 from jaxelm.engine.atlas.nodes import kd_tree
 from jaxelm.engine.local.descents import Ends
+from jaxelm.engine.prospecting.graph import Graph
 from jaxelm.engine.runtime.rows import concatenate, take
 from jaxelm.kernels.descent import CONVERGED, STALLED
 from jaxelm.landscape.internal import POOL
@@ -61,6 +62,19 @@ class DraftState:
         return cls(Bottoms(nodes.x, nodes.energy, cast, none, none), tops, none)
 
 
+class Survey(NamedTuple):
+    """All that a draft and its atlas know at one moment."""
+
+    graph: Graph
+    """Its rough edges are the draft's tops, and the others the atlas's verified passes."""
+    rows: np.ndarray
+    """The bottom of each vertex."""
+    vertices: np.ndarray
+    """The vertex of each of the atlas's nodes."""
+    listed: int
+    """How many vertices a map would list."""
+
+
 class Draft:
     """Holds the atlas's minima too, so that one graph has all that is known."""
 
@@ -99,6 +113,25 @@ class Draft:
             state.tops = take(state.tops, slice(room // 2))
         if len(state.bottoms.x) > room + len(state.rows):
             self._forget_above(np.median(state.bottoms.energy[state.bottoms.node < 0]))
+
+    def survey(self) -> Survey:
+        """After an `update`."""
+        state, atlas = self.state, self.atlas
+        bottoms, table = state.bottoms, atlas.state.passes.transitions
+        # Bottoms whose nodes have been united are one vertex.
+        own, known = np.arange(len(bottoms.x)), bottoms.node >= 0
+        own[known] = state.rows[atlas.registry.roots(bottoms.node[known])]
+        rows = np.unique(own[bottoms.node != REFUSED])
+        rows = rows[np.argsort(bottoms.energy[rows], kind="stable")]
+        number = np.full(len(own), -1)
+        number[rows] = np.arange(len(rows))
+        vertex, energy = number[own], bottoms.energy[rows]
+
+        ends = np.concatenate([state.tops.ends, state.rows[table.ends[table.verified]]])
+        heights = np.append(state.tops.heights, table.heights[table.verified])
+        graph = Graph(energy, vertex[ends], heights, len(state.tops.heights))
+        listed = int(np.sum(energy[: atlas.max_minima] <= atlas.max_energy))
+        return Survey(graph, rows, vertex[state.rows], listed)
 
     def _add(self, x: np.ndarray, energy: np.ndarray, features: np.ndarray) -> np.ndarray:
         if not len(x):

@@ -9,11 +9,11 @@ steps are found, as between the funnels of a cluster.
 import numpy as np
 
 from jaxelm.engine.local import ascents
-from jaxelm.engine.prospecting.draft import Draft, Tops
-from jaxelm.engine.prospecting.graph import Graph
+from jaxelm.engine.prospecting.draft import Draft, Survey, Tops
 
-_BATCHES = 16
-"""Of ascents that are made together. Fewer would mostly wait for the slowest."""
+_BATCHES, _MOST = 16, 2**14
+"""Of ascents that are made together, in batches and in number. Fewer would mostly wait for the
+slowest, and more would not learn from each other."""
 _VISIT, _VISITS = 4, 4
 """Ascents in one visit to a minimum, and visits to one side of a barrier at a time."""
 _ASCENTS_PER_DIMENSION = 2
@@ -29,14 +29,14 @@ _UNJOINED = 3
 """In usual climbs: the ceiling of an ascent, where no barrier sets one."""
 
 
-def flood(draft: Draft, graph: Graph, rng: np.random.Generator) -> bool:
+def flood(draft: Draft, rng: np.random.Generator) -> bool:
     """One batch of ascents. Returns whether any was left to make."""
-    local, bottoms = draft.local, draft.state.bottoms
-    vertices, ceilings = _sources(draft, graph, rng)
+    local, bottoms, survey = draft.local, draft.state.bottoms, draft.survey()
+    vertices, ceilings = _sources(draft, survey, rng)
     if not len(vertices):
         return False
-    rows = np.repeat(graph.rows[vertices], _VISIT)
-    x = bottoms.x[graph.rows[vertices]]
+    rows = np.repeat(survey.rows[vertices], _VISIT)
+    x = bottoms.x[survey.rows[vertices]]
     if local.program.hooks.zero_modes is not None:  # It may have drifted towards a bound.
         x = local.program.align(x, local.program.reference)
     x, ceilings = np.repeat(x, _VISIT, axis=0), np.repeat(ceilings, _VISIT)
@@ -48,16 +48,17 @@ def flood(draft: Draft, graph: Graph, rng: np.random.Generator) -> bool:
     return True
 
 
-def _sources(draft: Draft, graph: Graph, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+def _sources(
+    draft: Draft, survey: Survey, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
     """The vertices to visit, and for each the height below which a saddle would be of use."""
-    local, atlas = draft.local, draft.atlas
-    wanted = _BATCHES * local.program.lanes * local.program.devices // _VISIT
+    local, graph = draft.local, survey.graph
+    wanted = min(_BATCHES * local.program.lanes * local.program.devices, _MOST) // _VISIT
     climb = graph.usual_climb()
     weariness = _WEARINESS * climb if np.isfinite(climb) else 0.0
-    visits = draft.state.bottoms.ascents[graph.rows] // _VISIT
+    visits = draft.state.bottoms.ascents[survey.rows] // _VISIT
     most = _ASCENTS_PER_DIMENSION * local.geometry.dim / _VISIT
-    listed = np.sum(graph.energy[: atlas.max_minima] <= atlas.max_energy)
-    chances = _chances(graph.barriers[1:listed])
+    chances = _chances(graph.barriers[1 : survey.listed])
     vertices: list[int] = []
     ceilings: list[float] = []
     while len(vertices) < wanted and chances.any():

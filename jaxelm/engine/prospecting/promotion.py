@@ -5,8 +5,7 @@ import numpy as np
 from jaxelm.engine.barriers.saddles import SaddleSearch
 from jaxelm.engine.local import ascents
 from jaxelm.engine.local.descents import Ends
-from jaxelm.engine.prospecting.draft import REFUSED, Draft
-from jaxelm.engine.prospecting.graph import Graph
+from jaxelm.engine.prospecting.draft import REFUSED, Draft, Survey
 from jaxelm.engine.runtime.rows import take
 from jaxelm.kernels.descent import CONVERGED
 from jaxelm.landscape.internal import POOL
@@ -17,16 +16,17 @@ _JOINING = 4
 """A minimum that has no verified barrier is as urgent as one of so many times lower rank."""
 
 
-def promote(draft: Draft, graph: Graph, search: SaddleSearch) -> bool:
+def promote(draft: Draft, search: SaddleSearch) -> bool:
     """One batch of minima that would be listed, and of the ways that would lower the tree.
 
     Returns whether there were any.
     """
     atlas, state, program = draft.atlas, draft.state, draft.local.program
     count = _BATCHES * program.lanes * program.devices
-    listed = graph.rows[: atlas.max_minima][graph.energy[: atlas.max_minima] <= atlas.max_energy]
+    survey = draft.survey()
+    listed = survey.rows[: survey.listed]
     minima = listed[state.bottoms.node[listed] == POOL][:count]
-    tops = _needed(draft, graph, len(listed), count)
+    tops = _needed(draft, survey, count)
     if len(minima):
         x, energy = take((state.bottoms.x, state.bottoms.energy), minima)
         nodes = atlas.registry.identify(Ends(x, energy, np.full(len(x), CONVERGED)))
@@ -41,18 +41,16 @@ def promote(draft: Draft, graph: Graph, search: SaddleSearch) -> bool:
     return bool(len(minima) or len(tops))
 
 
-def _needed(draft: Draft, graph: Graph, listed: int, count: int) -> np.ndarray:
+def _needed(draft: Draft, survey: Survey, count: int) -> np.ndarray:
     """About so many tops, on the ways out of those of the lowest vertices whose barriers are lower
     in the draft than in the atlas."""
-    passes, local = draft.atlas.passes, draft.local
-    known = np.full(len(graph.rows), np.inf)
-    verified = np.flatnonzero(passes.verified() & (graph.of_nodes >= 0))
-    known[graph.of_nodes[verified]] = passes.escapes()[verified]
-    bounds = np.full(len(graph.rows), np.inf)
-    bounds[graph.of_nodes] = passes.escapes()
-    slack = 2 * ascents.NEAR * local.window_at(graph.energy)
-    due = np.flatnonzero((graph.barriers + 2 * slack < bounds)[:listed])
-    urgency = due / np.where(np.isinf(known[due]), _JOINING, 1)
+    graph, passes = survey.graph, draft.atlas.passes
+    known, verified = np.full(len(survey.rows), np.inf), np.zeros(len(survey.rows), bool)
+    known[survey.vertices] = passes.escapes()
+    verified[survey.vertices] = passes.verified()
+    slack = 2 * ascents.NEAR * draft.local.window_at(graph.energy)
+    due = np.flatnonzero((graph.barriers + 2 * slack < known)[: survey.listed])
+    urgency = due / np.where(verified[due], 1, _JOINING)
     tops: set[int] = set()
     for vertex in due[np.argsort(urgency, kind="stable")].tolist():
         tops.update(graph.way_out(vertex, slack[vertex]))

@@ -12,7 +12,6 @@ from jaxelm.engine.barriers.saddles import SaddleSearch
 from jaxelm.engine.local import Local
 from jaxelm.engine.prospecting import flooding, hopping, promotion
 from jaxelm.engine.prospecting.draft import Draft, DraftState
-from jaxelm.engine.prospecting.graph import Graph
 from jaxelm.engine.prospecting.hopping import Walkers
 from jaxelm.engine.runtime import processes
 from jaxelm.engine.runtime.rows import concatenate, take
@@ -33,6 +32,7 @@ class Task(enum.IntEnum):
 
 _SHARES = np.array([0.3, 0.15, 0.55])
 _SHARES_IF_FRUITFUL = np.array([0.1, 0.65, 0.25])
+"""Of the evaluations, by task. Those of promotion take about twice as long as the others."""
 
 
 @dataclasses.dataclass
@@ -90,9 +90,9 @@ class Prospector:
     def _do(self, task: Task, state: ProspectorState, draft: Draft) -> bool:
         """One batch, if there is anything to do."""
         if task is Task.PROMOTE:
-            return promotion.promote(draft, Graph(draft), self._search)
+            return promotion.promote(draft, self._search)
         if task is Task.FLOOD:
-            return flooding.flood(draft, Graph(draft), state.rng)
+            return flooding.flood(draft, state.rng)
         self._hop(state, draft)
         return True
 

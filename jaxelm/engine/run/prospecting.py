@@ -14,6 +14,8 @@ from jaxelm.engine.runtime.clock import OutOfTime
 
 _MOST, _JOINING = 12.0, 1.0
 """Evaluations per evaluation of the chains: at most, and at least while the tree is in parts."""
+_OF_TIME_LEFT = 0.7
+"""The most for one step, so that refinement has some too."""
 
 
 def prospect(state: RunState, atlas: Atlas, on_batch: Callable[[], object]) -> None:
@@ -27,7 +29,8 @@ def prospect(state: RunState, atlas: Atlas, on_batch: Callable[[], object]) -> N
             np.random.default_rng(state.refiner.rng.integers(2**63))
         )
     work = share * (state.explorer.effort.evaluations - state.schedule.refined_at)
-    with contextlib.suppress(OutOfTime):
+    clock = atlas.local.program.clock
+    with contextlib.suppress(OutOfTime), clock.limited(_OF_TIME_LEFT * clock.left):
         prospector.step(state.prospector, work, on_batch)
 
 

@@ -1,0 +1,137 @@
+"""Hopping, flooding and promotion, with no help from the chains."""
+
+import shutil
+
+import jax
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import jaxelm
+from jaxelm import models
+from jaxelm.engine.atlas import Atlas
+from jaxelm.engine.barriers.saddles import SaddleSearch, SearchState
+from jaxelm.engine.local import ascents
+from jaxelm.engine.prospecting import Prospector, draft
+from jaxelm.engine.prospecting.graph import Graph
+from jaxelm.engine.run import checkpoint
+from jaxelm.engine.session import Session
+from reference import clusters
+from reference.cases import contents, explore
+from reference.oracles import minimax
+
+NINE_ATOMS = 21, -24.113360
+"""How many minima they have (Doye, Miller and Wales, 1999), and the lowest."""
+
+
+@pytest.fixture(scope="module")
+def local():
+    with jax.enable_x64(True):
+        yield Session(models.lennard_jones(9)).local()
+
+
+def prospected(local, work, **limits):
+    atlas, rng = Atlas(local, **limits), np.random.default_rng(0)
+    atlas.registry.label(local.program.draw(rng, 1)[1])
+    prospector = Prospector(atlas, SaddleSearch(SearchState.empty(atlas), atlas))
+    state = prospector.begin(rng)
+    prospector.step(state, work, lambda: None)
+    return atlas, state
+
+
+@pytest.fixture(scope="module")
+def atlas(local):
+    return prospected(local, 1.5e6)[0]
+
+
+def test_nine_atoms_have_all_their_minima_and_a_tree_of_true_saddles(atlas):
+    network = atlas.passes.network()
+    assert (len(network.energies), network.energies[0]) == pytest.approx(NINE_ATOMS, abs=1e-6)
+    assert network.verified.sum() == len(network.energies) - 1
+    for saddle, height, ends in zip(
+        network.waypoints[1::3], network.heights, network.ends, strict=True
+    ):
+        energy, gradient = clusters.lennard_jones(saddle)
+        assert energy == pytest.approx(height)
+        assert np.abs(gradient).max() < 1e-4
+        assert np.sum(clusters.curvatures(saddle)[0] < -1e-3) == 1
+        true = clusters.steepest_descents(saddle)
+        np.testing.assert_allclose(np.sort(network.energies[ends]), true, atol=1e-5)
+
+
+def test_most_ascents_reach_a_saddle(local, atlas):
+    x = np.repeat(atlas.registry.nodes.x, 10, axis=0)
+    floor = np.repeat(atlas.registry.nodes.energy, 10)
+    near = ascents.from_minima(local, x, floor, floor + np.inf, np.random.default_rng(0))
+    assert len(near.rows) > 0.9 * len(x)
+    falling = [np.sum(clusters.curvatures(point)[0] < -0.3) for point in near.around[0]]
+    assert np.mean(np.equal(falling, 1)) > 0.9
+
+
+def test_a_full_atlas_and_a_full_draft_still_give_the_lowest_barriers(local, atlas, monkeypatch):
+    """The ways between the lowest minima lead through others, for which neither has room."""
+    monkeypatch.setattr(draft, "_ENTRIES", 12 * local.geometry.size)
+    small, _ = prospected(local, 1.5e6, capacity=3, max_minima=3)
+    assert len(small.registry.nodes.x) < len(atlas.registry.nodes.x)
+    ours, true = (
+        (each.registry.nodes.energy[each.listed()[:3]], each.passes.escapes()[each.listed()[:3]])
+        for each in (small, atlas)
+    )
+    np.testing.assert_allclose(ours, true, atol=1e-6)
+
+
+@given(st.integers(0, 10**6), st.integers(2, 25))
+def test_sides_and_ways_out_are_those_of_a_plain_search(seed, count):
+    rng = np.random.default_rng(seed)
+    ends = rng.integers(count, size=(rng.integers(3 * count), 2))
+    heights, rough = 1 + rng.random(len(ends)), len(ends) // 2
+    graph = Graph(np.arange(count) / count, ends, heights, rough)
+
+    def barriers(edges):
+        weights = np.where(np.eye(count), 0, np.inf)
+        for columns in (ends[edges], ends[edges, ::-1]):
+            np.minimum.at(weights, tuple(columns.T), heights[edges])
+        return minimax(weights)
+
+    true = barriers(np.arange(len(ends)))
+    for vertex in range(1, count):
+        barrier = true[vertex, :vertex].min()
+        own, other = map(sorted, graph.sides(vertex))
+        assert graph.barriers[vertex] == barrier
+        assert own == np.flatnonzero(true[vertex] < barrier).tolist()
+        assert other == np.flatnonzero(true[other[0]] < barrier).tolist()
+        assert other[0] < vertex
+        assert true[vertex, other[0]] == barrier
+        used = np.array([*graph.way_out(vertex, 0), *range(rough, len(ends))], int)
+        assert barriers(used)[vertex, :vertex].min() == barrier
+
+
+@pytest.mark.slow
+def test_a_run_resumed_while_it_prospects_gives_the_same_bits(tmp_path, monkeypatch):
+    problem, options = models.lennard_jones(12), {"max_steps": 1500, "chains": 32}
+    write, copies = checkpoint.Checkpoint.write, []
+
+    def keep(file, state, *args):
+        write(file, state, *args)
+        if state.prospector is not None:
+            copies.append(shutil.copy(file.path, tmp_path / f"copy {len(copies)}"))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(checkpoint.Checkpoint, "due", lambda *_: True)
+        patch.setattr(checkpoint.Checkpoint, "write", keep)
+        true = contents(explore(problem, checkpoint=tmp_path / "run", **options))
+    assert len(copies) > 3
+    assert contents(explore(problem, checkpoint=copies[1], **options)) == true
+
+
+@pytest.mark.slow
+def test_the_two_funnels_of_38_atoms_are_joined():
+    """The bottoms are the Cambridge Cluster Database's. The lowest way that is known between them
+    reaches -169.709 (Doye, Miller and Wales, 1999)."""
+    problem = models.lennard_jones(38)
+    found = explore(problem, max_steps=6000)
+    np.testing.assert_allclose(found.energies[:2], [-173.928427, -173.252378], atol=1e-6)
+    assert -169.71 < found.barrier(0, 1) <= -168.8
+    way = jaxelm.path(problem, found, 0, 1)
+    assert max(clusters.lennard_jones(x.ravel())[0] for x in way) < found.barrier(0, 1) + 1e-4

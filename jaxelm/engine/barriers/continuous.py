@@ -14,7 +14,7 @@ from jaxelm.engine.barriers.closure import ClosureState
 from jaxelm.engine.barriers.interface import Allowance, Coverage, RefinerState
 from jaxelm.engine.barriers.neighbours import neighbours
 from jaxelm.engine.barriers.saddles import SaddleSearch, SearchState
-from jaxelm.engine.local import Local, lines
+from jaxelm.engine.local import Local, ascents, lines
 from jaxelm.engine.local.stationary import newton_lanes
 from jaxelm.engine.runtime.rows import concatenate, padded, take
 
@@ -24,8 +24,9 @@ _TRIES = 4
 """How often crossings between two basins are followed, while they prove the tree wrong."""
 _ROOMY = 20
 """From this many dimensions on, the lowest pass often lies far from the line between two minima."""
-_ALIGNED = 100
-"""Under a loose symmetry, images are dear, so only so many minima look for neighbours."""
+_ALIGNED, _SMALL = 100, 40
+"""Under a loose symmetry, images are dear, so only so many minima look for neighbours. Beyond so
+many coordinates fewer do, since images get dearer and lines less useful."""
 _CLIMBING, _LOOSE_CLIMBING, _LOOSE_CLOSING, _LOOSE_LEADS = 0.3, 0.65, 0.2, 0.15
 """Shares of the allowance. Under a loose symmetry lines are poor guides, so climbs get most."""
 _CLOSING, _SPARE_CLOSING = 0.4, 0.15
@@ -84,6 +85,8 @@ class Saddles:
     def prepare(self) -> None:
         """Begin to compile its kernels."""
         lines.prepare(self._local)
+        if self._program.hooks.loose:
+            ascents.prepare(self._local)
 
     def coverage(self, state: SaddlesState, atlas: Atlas) -> Coverage:
         """How far it has got."""
@@ -235,7 +238,9 @@ class Saddles:
             return
         everyone = count >= _REPAIRING * state.nodes_paired
         wanted = np.flatnonzero(everyone | (registry.ranked >= state.nodes_seen))
-        pairs = neighbours(registry, wanted[wanted < _ALIGNED] if program.hooks.loose else wanted)
+        if program.hooks.loose:
+            wanted = wanted[wanted < _ALIGNED * min(1, _SMALL / program.geometry.size) ** 2]
+        pairs = neighbours(registry, wanted)
         pairs = pairs[~np.isin(pair_keys(pairs), state.queued, assume_unique=True)]
         a, b = registry.nodes.x[pairs.T]
         b = program.align(b, a)

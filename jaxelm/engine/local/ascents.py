@@ -37,6 +37,12 @@ class Approached(NamedTuple):
     """Roughly how far that is from the saddle's."""
 
 
+def prepare(local: Local) -> None:
+    """Begin to compile."""
+    u = np.empty((1, local.geometry.dim))
+    local.program.prepare(ascent.ascend, Ascent(local.program.reference[None], u, u, np.empty(1)))
+
+
 def from_minima(
     local: Local, x: np.ndarray, floor: np.ndarray, ceiling: np.ndarray, rng: np.random.Generator
 ) -> Approached:

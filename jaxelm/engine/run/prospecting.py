@@ -9,11 +9,14 @@ from jaxelm.engine.atlas import Atlas
 from jaxelm.engine.barriers.continuous import SaddlesState
 from jaxelm.engine.barriers.saddles import SaddleSearch
 from jaxelm.engine.prospecting import Prospector
+from jaxelm.engine.run.judge import LEAST_DESCENTS
 from jaxelm.engine.run.state import RunState
 from jaxelm.engine.runtime.clock import OutOfTime
 
 _MOST, _JOINING = 12.0, 1.0
 """Evaluations per evaluation of the chains: at most, and at least while the tree is in parts."""
+_EARLY, _HOPELESS = 3 * LEAST_DESCENTS, 4
+"""For so many descents the chains are left to reach a first verdict, unless the odds are these."""
 _OF_TIME_LEFT = 0.7
 """The most for one step, so that refinement has some too."""
 
@@ -39,5 +42,8 @@ def _share(state: RunState, atlas: Atlas) -> float:
     where the chains are getting round the landscape."""
     listed = atlas.listed()
     rare = np.sum(state.explorer.witnesses(listed) <= 1)
-    apart = state.schedule.verdict is not None and not atlas.passes.verified()[listed[1:]].all()
-    return float(np.clip(rare // (len(listed) - rare + 1), _JOINING * apart, _MOST))
+    odds = rare // (len(listed) - rare + 1)
+    if state.explorer.effort.descents < _EARLY and odds < _HOPELESS:
+        return 0.0
+    apart = not atlas.passes.verified()[listed[1:]].all()
+    return float(np.clip(odds, _JOINING * apart, _MOST))

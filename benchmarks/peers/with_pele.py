@@ -132,6 +132,32 @@ def cluster(seed, seconds):
     return network(database) | {"minima": len(levels)}
 
 
+def hopping(atoms, goal, seeds):
+    """Seconds and gradients until basin hopping gets below an energy, for each of some seeds."""
+    atoms, runs = int(atoms), []
+    potential = LJCluster(atoms).get_potential()
+
+    def quench(x):
+        end = lbfgs_cpp(x, potential, tol=1e-4, M=4, maxstep=0.4)
+        gradients.append(end.nfev)
+        return end
+
+    for seed in range(int(seeds)):
+        np.random.seed(seed)  # noqa: NPY002
+        began, gradients, lowest = time.perf_counter(), [], np.inf
+        while lowest > float(goal):  # Restarts free it from the wrong funnel.
+            start = np.random.uniform(-1, 1, 3 * atoms) * 0.5 * atoms ** (1 / 3)  # noqa: NPY002
+            step = RandomDisplacement(stepsize=0.4)
+            options = {"temperature": 0.8, "quench": quench, "outstream": None}
+            walk = BasinHopping(start, potential, step, **options)
+            for _ in range(300):
+                walk.run(1)
+                if (lowest := walk.result.energy) <= float(goal):
+                    break
+        runs.append([time.perf_counter() - began, sum(gradients)])
+    return {"runs": runs}
+
+
 def read(folder):
     database = Database()
     files = {"mindata": f"{folder}/min.data", "tsdata": f"{folder}/ts.data"}

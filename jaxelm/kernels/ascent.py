@@ -37,7 +37,7 @@ class Ascent(NamedTuple, Generic[Values]):
 
     x: Values
     push: Values
-    """Zero once the energy has been concave."""
+    """Zero for a search that follows its mode, as all do once the energy has been concave."""
     mode: Values
     stride: Values
     """The longest step uphill."""

@@ -17,8 +17,10 @@ NEAR = 100
 """In windows: an ascent ends when it is this close in energy to its saddle."""
 USUAL_WORK = 4 * ascent.WORK
 """Of one ascent, in steps of a descent."""
-_STRIDES = (0.006, 0.018)
+_STRIDES = (0.004, 0.012)
 """Likewise zoomed. Short strides lead to the lowest saddles, and long ones to more varied ones."""
+_SOFT = 0.5
+"""The share of the ascents that follow a soft axis from the start. Those find collective moves."""
 _CALLS = 10
 _OVERSHOOT = 1.1
 """An ascent is given up at this many times the climb to its ceiling."""
@@ -50,8 +52,9 @@ def from_minima(
     `ceiling`. It fails where curvatures differ by much more than a cluster's do."""
     program, zoom = local.program, local.rule.zoom
     start = kicked(local, x, FIRST_KICK, rng)
-    push = coordinates(program, start) - coordinates(program, x)
-    searches = Ascent(start, push, push.copy(), zoom * _log_uniform(_STRIDES, len(x), rng))
+    mode = coordinates(program, start) - coordinates(program, x)
+    push = mode * (rng.random((len(x), 1)) >= _SOFT)
+    searches = Ascent(start, push, mode, zoom * _log_uniform(_STRIDES, len(x), rng))
     energy, gap = reached = Reached(*np.zeros((2, len(x))))
     near = NEAR * local.window_at(floor)
     live = np.arange(len(x))

@@ -1,7 +1,7 @@
 """Lower the barriers of the listed minima, by searching for saddles on either side of each.
 
 A lower way has to leave the set of minima on one side of the barrier, so searches begin there:
-mostly on the side that has fewer, and from its lowest minima first. What they find joins that side,
+mostly on the side that has fewer, and most often from its lowest minima. What they find joins that side,
 which thus floods until it spills over. No line between two minima is needed, so ways of dozens of
 steps are found, as between the funnels of a cluster.
 """
@@ -18,12 +18,13 @@ _VISIT, _VISITS = 4, 4
 """Ascents in one visit to a minimum, and visits to one side of a barrier at a time."""
 _ASCENTS_PER_DIMENSION = 2
 """A minimum gets no more than this."""
-_FAVOUR = 1.2
-"""A barrier's share of the searches falls with this power of its minimum's rank."""
+_FAVOUR, _DEEPEST = 1.2, 4
+"""A barrier's share of the searches falls with this power of its minimum's rank. It grows with its
+height above that minimum, up to so many usual climbs."""
 _JOINING = 0.1
-"""A minimum with no way out gets this share of what the first barrier does, and all such at most
-half of the searches."""
-_WEARINESS = 0.25
+"""A minimum with no way out gets about this much more, where the first barrier has 1 or more. All
+such get at most half of the searches."""
+_WEARINESS = 2.0
 """For each factor of e in its visits, a minimum counts as higher by so many usual climbs."""
 _UNJOINED = 3
 """In usual climbs: the ceiling of an ascent, where no barrier sets one."""
@@ -58,7 +59,7 @@ def _sources(
     weariness = _WEARINESS * climb if np.isfinite(climb) else 0.0
     visits = draft.state.bottoms.ascents[survey.rows] // _VISIT
     most = _ASCENTS_PER_DIMENSION * local.geometry.dim / _VISIT
-    chances = _chances(graph.barriers[1 : survey.listed])
+    chances = _chances((graph.barriers - graph.energy)[1 : survey.listed], climb)
     vertices: list[int] = []
     ceilings: list[float] = []
     while len(vertices) < wanted and chances.any():
@@ -79,10 +80,11 @@ def _sources(
     return np.array(vertices[:wanted], int), np.array(ceilings[:wanted])
 
 
-def _chances(barriers: np.ndarray) -> np.ndarray:
+def _chances(depths: np.ndarray, climb: float) -> np.ndarray:
     """For each minimum but the lowest, how much of the searches its barrier gets."""
-    ranks = 1.0 + np.arange(len(barriers))
-    chances, apart = ranks**-_FAVOUR, np.isinf(barriers)
+    ranks, apart = 1.0 + np.arange(len(depths)), np.isinf(depths)
+    chances = ranks**-_FAVOUR
+    chances[~apart] *= np.clip(depths[~apart] / climb, 1, _DEEPEST)
     joining = min(apart.sum() * _JOINING, chances.sum())
     chances[apart] += joining / np.sqrt(ranks[apart]) / np.sum(ranks[apart] ** -0.5)
     return chances

@@ -29,7 +29,8 @@ class Graph:
     def usual_climb(self) -> float:
         """From a minimum to a saddle; infinite while none is known."""
         climbs = self._heights[:, None] - self.energy[self._ends]
-        return float(np.median(climbs)) if climbs.size else np.inf
+        climbs = climbs[climbs > 0]
+        return float(np.median(climbs)) if len(climbs) else np.inf
 
     def sides(self, vertex: int) -> tuple[np.ndarray, np.ndarray]:
         """The vertices on this and on the other side of a vertex's barrier. If it has none, the

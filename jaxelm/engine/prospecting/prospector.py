@@ -18,7 +18,7 @@ from jaxelm.engine.runtime.rows import concatenate, take
 
 _HOPS = 4
 """Of each walker, in one batch."""
-_LOW = 10
+_LOW = 5
 """Hopping is fruitful while the later half of it has found one of so many lowest minima."""
 
 
@@ -30,8 +30,8 @@ class Task(enum.IntEnum):
     FLOOD = 2
 
 
-_SHARES = np.array([0.3, 0.15, 0.55])
-_SHARES_IF_FRUITFUL = np.array([0.1, 0.65, 0.25])
+_SHARES = np.array([0.25, 0.15, 0.6])
+_SHARES_IF_FRUITFUL = np.array([0.1, 0.6, 0.3])
 """Of the evaluations, by task. Those of promotion take about twice as long as the others."""
 
 

@@ -10,6 +10,9 @@ import pytest
 
 import jaxelm
 from jaxelm import engine, models
+from jaxelm.engine.prospecting import ProspectorState
+from jaxelm.engine.prospecting.draft import Bottoms, DraftState, Tops
+from jaxelm.engine.prospecting.hopping import Walkers
 from jaxelm.engine.run import checkpoint, fields
 from jaxelm.engine.run.regions import Region
 from reference import cases, oracles
@@ -146,7 +149,12 @@ def test_the_table_of_fields_holds_all_of_a_runs_state(kind, tmp_path, monkeypat
     monkeypatch.setattr(checkpoint.Checkpoint, "write", lambda _, state, __: states.append(state))
     explore(PROBLEMS[kind][0](), max_steps=1000, chains=64, checkpoint=tmp_path / "run")
     table = fields.FIELDS | fields.REFINER_FIELDS[type(states[-1].refiner)]
-    whole = dataclasses.replace(states[-1], region=Region(np.zeros((2, 1)), 0.0, 0.0, False))
+    draft = DraftState(Bottoms(*np.zeros(5)), Tops(*np.zeros(3)), np.zeros(0))
+    whole = dataclasses.replace(
+        states[-1],
+        region=Region(np.zeros((2, 1)), 0.0, 0.0, False),
+        prospector=ProspectorState(None, draft, Walkers(*np.zeros(5)), np.zeros(0)),
+    )
     assert leaves(whole) == set(table.values())
 
 

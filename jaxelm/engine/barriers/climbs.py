@@ -75,7 +75,9 @@ def _sift(
     ceiling = atlas.passes.barriers(
         np.column_stack([nodes, np.full_like(nodes, registry.ranked[0])])
     )
-    ceiling = np.where(ceiling > -np.inf, ceiling, np.median(ceiling)) + window
+    others = ceiling[ceiling > -np.inf]  # The lowest minimum has no barrier, and borrows theirs.
+    ceiling[ceiling == -np.inf] = np.median(others) if len(others) else np.inf
+    ceiling += window
     if every_saddle:
         ceiling[:] = np.inf
 

@@ -1,8 +1,8 @@
 """Lower the barriers of the listed minima, by searching for saddles on either side of each.
 
 A lower way has to leave the set of minima on one side of the barrier, so searches begin there:
-mostly on the side that has fewer, and most often from its lowest minima. What they find joins that side,
-which thus floods until it spills over. No line between two minima is needed, so ways of dozens of
+mostly on the side that has fewer, and most often from its lowest minima. What they find joins that
+side, which thus floods until it spills over. No line between two minima is needed, so ways of many
 steps are found, as between the funnels of a cluster.
 """
 

@@ -20,7 +20,7 @@ PELE_SEEDS = 20
 
 
 def first_meeting(atoms, epochs):
-    """Gradients count all work, with a Hessian product as three and an energy as a half."""
+    """Gradients count all work, with a Hessian product as up to three, an energy as a half."""
     met = [epoch for epoch in epochs if epoch.energies[0] < LOWEST[atoms] + SAME]
     return {"seconds": met[0].seconds, "gradients": met[0].evaluations + met[0].work} if met else {}
 

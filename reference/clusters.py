@@ -36,18 +36,12 @@ def multistart(diameters, starts, seed=0):
     rng, count = np.random.default_rng(seed), len(diameters)
     sigma = np.add.outer(diameters, diameters) / 2 * (1 - np.eye(count))
 
-    def slope(flat):
-        apart = flat.reshape(count, 1, 3) - flat.reshape(count, 3)
-        squares = np.sum(apart**2, axis=-1) + np.eye(count)
-        sixth = (sigma**2 / squares) ** 3
-        pull = 24 * sixth * (1 - 2 * sixth) / squares
-        return 2 * np.sum(sixth * (sixth - 1)), np.einsum("ij,ijk->ik", pull, apart).ravel()
-
     found = []
     for _ in range(starts):
         x, before = rng.normal(0, 0.6, 3 * count), np.inf
         while True:
-            end = optimize.minimize(slope, x + rng.normal(0, 0.01, len(x)), jac=True, tol=1e-6)
+            start = x + rng.normal(0, 0.01, len(x))
+            end = optimize.minimize(lennard_jones, start, (sigma,), jac=True, tol=1e-6)
             if end.fun > before - 1e-7:
                 break
             x, before = end.x, end.fun
@@ -77,12 +71,12 @@ def _distinct(found):
     return found[np.diff(found, prepend=-np.inf) > 1e-5]
 
 
-def lennard_jones(flat):
-    """The energy and its gradient."""
+def lennard_jones(flat, sigma=1.0):
+    """The energy and its gradient. `sigma` may be a table of the pairs, with a zero diagonal."""
     x = flat.reshape(-1, 3)
     apart = x[:, None] - x
     squares = np.sum(apart**2, axis=-1) + np.eye(len(x))
-    sixth = squares**-3
+    sixth = (sigma**2 / squares) ** 3
     pull = 24 * sixth * (1 - 2 * sixth) / squares
     return 2 * np.sum(sixth * (sixth - 1)), np.einsum("ij,ijk->ik", pull, apart).ravel()
 

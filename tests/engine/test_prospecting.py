@@ -35,14 +35,13 @@ def prospected(local, work, **limits):
     atlas, rng = Atlas(local, **limits), np.random.default_rng(0)
     atlas.registry.label(local.program.draw(rng, 1)[1])
     prospector = Prospector(atlas, SaddleSearch(SearchState.empty(atlas), atlas))
-    state = prospector.begin(rng)
-    prospector.step(state, work, lambda: None)
-    return atlas, state
+    prospector.step(prospector.begin(rng), work, lambda: None)
+    return atlas
 
 
 @pytest.fixture(scope="module")
 def atlas(local):
-    return prospected(local, 1.5e6)[0]
+    return prospected(local, 1.5e6)
 
 
 def test_nine_atoms_have_all_their_minima_and_a_tree_of_true_saddles(atlas):
@@ -72,7 +71,7 @@ def test_most_ascents_reach_a_saddle(local, atlas):
 def test_a_full_atlas_and_a_full_draft_still_give_the_lowest_barriers(local, atlas, monkeypatch):
     """The ways between the lowest minima lead through others, for which neither has room."""
     monkeypatch.setattr(draft, "_ENTRIES", 12 * local.geometry.size)
-    small, _ = prospected(local, 1.5e6, capacity=3, max_minima=3)
+    small = prospected(local, 1.5e6, capacity=3, max_minima=3)
     assert len(small.registry.nodes.x) < len(atlas.registry.nodes.x)
     ours, true = (
         (each.registry.nodes.energy[each.listed()[:3]], each.passes.escapes()[each.listed()[:3]])

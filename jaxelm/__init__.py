@@ -24,9 +24,10 @@ if TYPE_CHECKING:
     )
     from jaxelm.engine import exact, explore, use_all_cores
     from jaxelm.landscape import Landscape, kinetics, load
-    from jaxelm.problem import Problem
+    from jaxelm.problem import Incremental, Problem
 
 __all__ = [
+    "Incremental",
     "Landscape",
     "Problem",
     "aog",
@@ -63,6 +64,7 @@ _HOMES = {
     "load": "landscape",
     "kinetics": "landscape",
     "Problem": "problem",
+    "Incremental": "problem",
     "explore": "engine",
     "exact": "engine",
     "use_all_cores": "engine",

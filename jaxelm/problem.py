@@ -12,9 +12,38 @@ from jaxelm.arguments import check_no_dates
 from jaxelm.spaces import Space
 from jaxelm.spaces.geometry import Geometry
 
-__all__ = ["Problem"]
+__all__ = ["Incremental", "Problem"]
 
 HOOKS = ("symmetry", "invariants", "zero_modes", "descent", "changes")
+"""They define the basins, and so identify a problem in its checkpoints."""
+
+
+@dataclass(frozen=True, eq=False)
+class Incremental:
+    """What a discrete problem keeps from move to move, so that a move costs only its update.
+
+    What is kept is any pytree of arrays, such as local fields or counts. If the problem has `data`,
+    each function takes it last.
+
+    Args:
+        begin: `begin(x)` returns what is kept about a state.
+        update: `update(kept, site, old, new)` returns it after one entry has gone from `old` to
+            `new`, which may be equal. `site` counts the entries of the point's arrays, raveled and
+            joined, with a dict's keys sorted. A move of two entries is two updates.
+        energy: `energy(x, kept)` returns the state's energy.
+        changes: `changes(x, kept)` returns what the `Problem`'s own `changes` would. Without
+            either, each move is tried through `update` and `energy`.
+    """
+
+    begin: Callable[..., Any]
+    update: Callable[..., Any]
+    energy: Callable[..., Any]
+    changes: Callable[..., Any] | None = None
+
+    def __post_init__(self) -> None:
+        for name, function in vars(self).items():
+            if not (callable(function) or (name == "changes" and function is None)):
+                raise TypeError(f"Incremental's {name} must be a function, got {function!r}.")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -45,6 +74,10 @@ class Problem:
             Bits; a last axis for the new value for Categorical; a last axis for the entry that
             gains for SimplexGrid; the shape of `x` twice over where a move swaps two entries; and
             the structure of the point for a Product.
+        incremental: for a discrete space, an `Incremental`, which makes single moves cheap.
+        excursion: for a discrete space, `excursion(key, x)` returns a batch of states through which
+            a low path may lead out of the basin of the minimum `x`. The path changes the
+            coordinates in their order from each state to the next, and descends from the last.
         proposals: extra Metropolis moves. `proposal(key, x)` returns a point `y` and
             `log q(x | y) - log q(y | x)`, with densities in the point's own coordinates.
         starts: promising places to descend from: a batch of points, or `starts(key)`, which
@@ -62,6 +95,8 @@ class Problem:
     changes: Callable[..., Any] | None = None
     proposals: Sequence[Callable[..., Any]] = ()
     starts: Any = None
+    incremental: Incremental | None = None
+    excursion: Callable[..., Any] | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.space, Space):
@@ -71,12 +106,18 @@ class Problem:
         geometry = Geometry(self.space)
         if geometry.dim == 0:
             raise ValueError("The space holds a single point, so there is nothing to map.")
-        if self.changes is not None and not geometry.discrete:
-            raise ValueError("changes is for discrete spaces; gradients come from autodiff.")
+        for name in ("changes", "incremental", "excursion"):
+            if getattr(self, name) is not None and not geometry.discrete:
+                raise ValueError(f"{name} is for discrete spaces; gradients come from autodiff.")
+        if not isinstance(self.incremental, Incremental | None):
+            raise TypeError(
+                "incremental must be a jaxelm.Incremental(begin, update, energy), got "
+                f"{self.incremental!r:.60}."
+            )
         proposals = (self.proposals,) if callable(self.proposals) else tuple(self.proposals)
         if (self.invariants or self.zero_modes) and (geometry.discrete or not self.symmetry):
             raise ValueError("invariants and zero_modes need a continuous space, and a symmetry.")
-        hooks = {name: getattr(self, name) for name in HOOKS}
+        hooks = {name: getattr(self, name) for name in (*HOOKS, "excursion")}
         functions = [("energy", self.energy), *(("each proposal", move) for move in proposals)]
         for name, function in functions + [item for item in hooks.items() if item[1] is not None]:
             if not callable(function):

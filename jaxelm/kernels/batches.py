@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxelm.kernels import neighbours
+from jaxelm.kernels import positions
 from jaxelm.kernels.objective import Objective
 from jaxelm.kernels.randomness import make_key
 
@@ -82,5 +82,15 @@ def free_coordinates(objective: Objective, x: Array, reference: Array) -> Array:
 
 def changes(objective: Objective, x: Array) -> tuple[Array, Array]:
     """Discrete states' energies, and what each move does to them."""
-    energy = jax.vmap(objective.energy)(x)
-    return energy, jax.vmap(partial(neighbours.changes, objective))(x, energy)
+
+    def around(x: Array) -> tuple[Array, Array]:
+        here = positions.at(objective, x)
+        energy = positions.energy(objective, here)
+        return energy, positions.changes(objective, here, energy)
+
+    return jax.vmap(around)(x)
+
+
+def excursions(objective: Objective, seeds: Array, x: Array) -> Array:
+    """For each state, the waypoints of one of the problem's excursions."""
+    return jax.vmap(objective.excursion)(make_key(seeds), x)

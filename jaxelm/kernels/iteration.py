@@ -6,8 +6,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxelm.kernels import positions
 from jaxelm.kernels.descent import BLOCKED, CONVERGED, RUNNING, SKIPPED, STALLED, Descents, Rule
-from jaxelm.kernels.neighbours import best_neighbour
 from jaxelm.kernels.objective import Objective
 
 
@@ -36,13 +36,19 @@ class Iteration:
         """The point itself."""
         return coords
 
-    def evaluate(self, rule: Rule, coords: Array) -> tuple[Array, Array]:
-        """The energy, and the next point."""
+    def keep(self, coords: Array) -> Any:
+        """What an incremental problem keeps, if its descent is by single moves."""
+        return () if self._objective.hooks.descent else positions.at(self._objective, coords).kept
+
+    def visit(self, rule: Rule, coords: Array, kept: Any) -> tuple[Array, Array, Any]:
+        """The energy, and the next point with what is kept about it."""
         objective = self._objective
-        energy = objective.energy(coords)
         if objective.hooks.descent is not None:
-            return energy, objective.improve(coords)
-        return energy, best_neighbour(objective, coords, energy, rule.tolerance)
+            return objective.energy(coords), objective.improve(coords), kept
+        here = positions.Position(coords, kept)
+        energy = positions.energy(objective, here)
+        best = positions.steepest(positions.changes(objective, here, energy), rule.tolerance)
+        return energy, *positions.moved(objective, here, *best)
 
     def energy(self, rule: Rule, value: Array) -> Array:
         """The value itself."""

@@ -61,6 +61,11 @@ class Ends(NamedTuple):
     ticks: Array
 
 
+_Looks = tuple[Descents, Any, Progress, Array]
+_Ticks = tuple[Descents, Any, Array]
+"""What the two loops carry. After the lanes comes what their method keeps."""
+
+
 def method_of(objective: Objective) -> Method:
     """The descent that defines a problem's basins."""
     by_gradient = objective.hooks.descent is None and not objective.geometry.discrete
@@ -85,6 +90,7 @@ def advance(
     method = method_of(objective)
     size = len(x)
     starts = jax.vmap(method.enter)(x)
+    kept_at_starts = jax.vmap(method.keep)(starts)
     ranks = _ranks(wanted)
     count = ranks[-1] + wanted[-1]
     numbers = jnp.arange(size, dtype=jnp.int32)
@@ -93,20 +99,22 @@ def advance(
     def pending(lanes: Descents, progress: Progress) -> Array:
         return (progress.taken < count) | (pace.drain & jnp.any(lanes.status == RUNNING))
 
-    def unfinished(carry: tuple[Descents, Progress, Array]) -> Array:
-        lanes, progress, looks = carry
+    def unfinished(carry: _Looks) -> Array:
+        lanes, _, progress, looks = carry
         return pending(lanes, progress)[0] & (looks < pace.looks)
 
-    def look(carry: tuple[Descents, Progress, Array]) -> tuple[Descents, Progress, Array]:
-        lanes, progress, looks = carry
+    def look(carry: _Looks) -> _Looks:
+        lanes, kept, progress, looks = carry
         free = lanes.status != RUNNING
         places = progress.taken + _ranks(free)
         row = jnp.where(free & (places < count), rows.take(queue, places), size)
         lanes, progress = _exchange(lanes, progress, row, rows.take(starts, row))
-        lanes, ticks = _tick(method, pace, lanes)
-        return lanes, progress._replace(ticks=progress.ticks + ticks), looks + 1
+        kept = rows.choose(row < size, rows.take(kept_at_starts, row), kept)
+        lanes, kept, ticks = _tick(method, pace, lanes, kept)
+        return lanes, kept, progress._replace(ticks=progress.ticks + ticks), looks + 1
 
-    lanes, progress, _ = jax.lax.while_loop(unfinished, look, (lanes, progress, jnp.int32(0)))
+    first = (lanes, jax.vmap(method.keep)(lanes.trial.T), progress, jnp.int32(0))
+    lanes, _, progress, _ = jax.lax.while_loop(unfinished, look, first)
     facts = jnp.concatenate([progress.facts, _facts(lanes, progress.sources)])
     status, evaluations, source = (facts[:, column].astype(jnp.int32) for column in (1, 2, 3))
     points = jax.vmap(method.leave)(jnp.concatenate([progress.coords, lanes.at.T]))
@@ -151,19 +159,20 @@ def _exchange(
     return lanes, progress
 
 
-def _tick(method: Method, pace: Pace, lanes: Descents) -> tuple[Descents, Array]:
+def _tick(method: Method, pace: Pace, lanes: Descents, kept: Any) -> _Ticks:
     """Step the running lanes until the next look is due, or none is left. Also gives the ticks."""
     rule = pace.rule
     once = Fence(rule.cap)
-    evaluate = jax.vmap(partial(method.evaluate, rule))
+    visit = jax.vmap(partial(method.visit, rule))
 
-    def unfinished(carry: tuple[Descents, Array]) -> Array:
-        lanes, ticks = carry
+    def unfinished(carry: _Ticks) -> Array:
+        lanes, _, ticks = carry
         return (ticks < pace.ticks) & jnp.any(lanes.status == RUNNING)
 
-    def tick(carry: tuple[Descents, Array]) -> tuple[Descents, Array]:
-        old, ticks = carry
-        energy, info = once(evaluate(old.trial.T))
+    def tick(carry: _Ticks) -> _Ticks:
+        old, kept, ticks = carry
+        energy, info, kept = visit(old.trial.T, kept)
+        energy, info = once((energy, info))
         new = method.step(rule, old, energy, info.T)
         running = old.status == RUNNING
         status = jnp.where(
@@ -175,6 +184,6 @@ def _tick(method: Method, pace: Pace, lanes: Descents) -> tuple[Descents, Array]
             status=jnp.where(running, status.astype(jnp.int32), old.status),
             evaluations=old.evaluations + running,
         )
-        return new, ticks + 1
+        return new, kept, ticks + 1
 
-    return jax.lax.while_loop(unfinished, tick, (lanes, jnp.int32(0)))
+    return jax.lax.while_loop(unfinished, tick, (lanes, kept, jnp.int32(0)))

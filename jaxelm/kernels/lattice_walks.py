@@ -4,37 +4,40 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxelm.kernels import rows
+from jaxelm.compat.fences import Fence
+from jaxelm.kernels import positions, rows
 from jaxelm.kernels.bins import Weights
-from jaxelm.kernels.chains import ANYWHERE, WALK, Place, Proposal
+from jaxelm.kernels.chains import ANYWHERE, Place, Proposal
 from jaxelm.kernels.objective import Objective
-from jaxelm.kernels.walks import Anchors, Gait
+from jaxelm.kernels.positions import Position
+from jaxelm.kernels.walks import Anchors
 
-_Carry = tuple[tuple[Array, Array, Array], Array]
+_Carry = tuple[Position, tuple[Array, Array], Array]
 
 
-def walk(objective: Objective, weights: Weights, gait: Gait, key: Array, place: Place) -> Proposal:
-    """One chain's WALK: a random number of single moves, weighed by level alone."""
-    lattice = objective.geometry.lattice
-    longest = gait.lengths[WALK]
-    length = 1 + jax.random.uniform(key) * longest
+def walk(
+    objective: Objective, weights: Weights, length: Array, key: Array, place: Place
+) -> Proposal:
+    """One chain's WALK: so many single moves are tried, and weighed by level alone."""
+    moves = len(objective.geometry.lattice.sites)
+    once = Fence(length)
 
     def attempt(count: Array, carry: _Carry) -> _Carry:
-        old, effort = carry
-        x, _, trend = old
+        here, (energy, trend), effort = carry
         dice = jax.random.uniform(jax.random.fold_in(key, count), (2,))
-        y = lattice.apply(x, (dice[0] * len(lattice.sites)).astype(jnp.uint32))
-        energy = objective.energy(y)
-        new_trend = weights.ladder.interpolate(weights.trend, energy)
-        take = (count + 1 <= length) & jnp.isfinite(energy) & (dice[1] < jnp.exp(trend - new_trend))
-        effort += jnp.stack([True, take, jnp.isinf(energy)])
-        return rows.choose(take, (y, energy, new_trend), old), effort
+        move = once((dice[0] * moves).astype(jnp.int32))
+        reached = once(positions.energy(objective, positions.moved(objective, here, move)))
+        new_trend = once(weights.ladder.interpolate(weights.trend, reached))
+        take = once(jnp.isfinite(reached) & (dice[1] < jnp.exp(trend - new_trend)))
+        effort += jnp.stack([True, take, jnp.isinf(reached)])
+        levels = rows.choose(take, (reached, new_trend), (energy, trend))
+        return positions.moved(objective, here, move, take), levels, effort
 
     first_trend = weights.ladder.interpolate(weights.trend, place.energy)
-    start = ((place.x, place.energy, first_trend), jnp.zeros(3, jnp.int32))
-    (y, energy, trend), effort = jax.lax.fori_loop(0, longest, attempt, start)
-    log_ratio = jnp.where(jnp.any(y != place.x), trend - first_trend, -jnp.inf)
-    return Proposal(y, energy, log_ratio, jnp.int32(ANYWHERE), effort)
+    start = (positions.at(objective, place.x), (place.energy, first_trend), jnp.zeros(3, jnp.int32))
+    end, (energy, trend), effort = jax.lax.fori_loop(0, length, attempt, start)
+    log_ratio = jnp.where(jnp.any(end.x != place.x), trend - first_trend, -jnp.inf)
+    return Proposal(end.x, energy, log_ratio, jnp.int32(ANYWHERE), effort)
 
 
 def jump(anchors: Anchors, key: Array, place: Place) -> Proposal:

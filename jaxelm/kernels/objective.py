@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxelm.problem import Incremental
 from jaxelm.spaces.geometry import Geometry
 
 FLOAT32 = " in float32"
@@ -29,12 +30,16 @@ class Hooks:
     zero_modes: Callable[..., Any] | None
     descent: Callable[..., Any] | None
     changes: Callable[..., Any] | None
+    incremental: Incremental | None
+    excursion: Callable[..., Any] | None
     proposals: tuple[Callable[..., Any], ...]
     starts: Callable[..., Any] | None
     traces: Mapping[str, Callable[..., Any]]
     """By name. Each takes the geometry, the data, and then flat points."""
     cost: int
     """Array elements computed per evaluation: a measure of work that no clock disturbs."""
+    move_share: float = 1.0
+    """In a discrete space, the share of that which the energy after one move takes."""
     twice_differentiable: bool = True
     """Whether JAX gives the energy a second derivative."""
 
@@ -62,6 +67,10 @@ class Objective:
     def flat(self, point: Any) -> Array:
         """The inverse of `point`."""
         return self.geometry.stored(self.geometry.ravel(point))
+
+    def given(self, function: Callable[..., Any], *args: Any) -> Any:
+        """Call one of the user's functions itself, with the data if there is any."""
+        return function(*args) if self.data is None else function(*args, self.data)
 
     def raw_energy(self, x: Array) -> Array:
         """The energy as the user's function returns it."""
@@ -117,6 +126,27 @@ class Objective:
         """The problem's own account of what each move does to the energy."""
         return self._call("changes", x)
 
+    def begin(self, x: Array) -> Any:
+        """What an incremental problem keeps about a state."""
+        return self._call("incremental begin", x)
+
+    def update(self, kept: Any, site: Array, old: Array, new: Array) -> Any:
+        """The same, after one coordinate has changed."""
+        return self._call("incremental update", kept, site.astype(jnp.int32), old, new)
+
+    def kept_energy(self, x: Array, kept: Any) -> Array:
+        """As `energy`, from what is kept."""
+        energy = self._call("incremental energy", x, kept)
+        return jnp.where(jnp.isfinite(energy), energy, jnp.inf)
+
+    def kept_changes(self, x: Array, kept: Any) -> Array:
+        """As `own_changes`, from what is kept."""
+        return self._call("incremental changes", x, kept)
+
+    def excursion(self, key: Array, x: Array) -> Array:
+        """The waypoints of one of the problem's excursions, one a row."""
+        return self._call("excursion", key, x)
+
     def propose(self, index: int, key: Array, x: Array) -> tuple[Array, Array]:
         """A draw from one of the problem's own proposals, and its log Hastings ratio."""
         return self._call(f"proposal {index}", key, x)
@@ -133,5 +163,5 @@ class Objective:
         narrow = {name: traces.get(name + FLOAT32, trace) for name, trace in traces.items()}
         return dataclasses.replace(self, hooks=dataclasses.replace(self.hooks, traces=narrow))
 
-    def _call(self, name: str, *args: Array) -> Any:
+    def _call(self, name: str, *args: Any) -> Any:
         return self.hooks.traces[name](self.geometry, self.data, *args)

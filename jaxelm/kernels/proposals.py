@@ -11,7 +11,18 @@ from jax import Array
 from jaxelm.compat.fences import Fence
 from jaxelm.kernels import lattice_walks, rows, walks
 from jaxelm.kernels.bins import POOL, Weights, curve_at, level_at
-from jaxelm.kernels.chains import ANYWHERE, JUMP, KICK, OWN, START, UNIFORM, Chains, Place, Proposal
+from jaxelm.kernels.chains import (
+    ANYWHERE,
+    JUMP,
+    KICK,
+    OWN,
+    START,
+    UNIFORM,
+    WALK,
+    Chains,
+    Place,
+    Proposal,
+)
 from jaxelm.kernels.objective import Objective
 from jaxelm.kernels.randomness import make_key, normal
 from jaxelm.kernels.walks import Anchors, Gait
@@ -108,7 +119,10 @@ def _walk(
 ) -> Proposal:
     if objective.geometry.discrete:
         jump = jax.vmap(partial(lattice_walks.jump, plan.anchors))
-        walk = jax.vmap(partial(lattice_walks.walk, objective, plan.weights, plan.gait))
+        # The whole bench shares a random length, so that no chain waits for another.
+        dice = jax.random.uniform(jax.random.fold_in(keys[0], plan.gait.lengths[WALK]))
+        length = (1 + dice * plan.gait.lengths[WALK]).astype(jnp.int32)
+        walk = jax.vmap(partial(lattice_walks.walk, objective, plan.weights, length))
         return jax.lax.cond(kind == JUMP, jump, walk, keys, place)
     move = partial(walks.walk, objective, plan.weights, plan.anchors, plan.gait, kind)
     return jax.vmap(move)(keys, place, uniform)

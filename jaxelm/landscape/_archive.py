@@ -196,6 +196,7 @@ def _consistent(record: Record) -> bool:
         and len(network.features) == nodes
         and network.ends.shape == (edges, 2)
         and network.verified.shape == (edges,)
+        and network.settled.shape in ((0,), (edges,))
         and network.offsets.shape == (edges + 1,)
         and network.waypoints.shape == (network.offsets[-1], width)
         and (not len(network.tops) or network.tops.shape == (edges, width))

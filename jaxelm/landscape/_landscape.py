@@ -215,6 +215,15 @@ class Landscape:
             return bool(self._record.network.shapes[self._view.nodes[i]] != UNVERIFIED)
         return bool(self._view.verified[self._view.tree.edge(i, j)])
 
+    def settled(self, i: int, j: int) -> bool:
+        """Whether `barrier(i, j)` is unproven, but two independent searches both ended at it.
+
+        That is only said in a discrete space, of barriers with too many states below them for a
+        proof. It is still an upper bound, and `verified(i, j)` is then False.
+        """
+        i, j = self._view.index(i), self._view.index(j)
+        return i != j and bool(self._view.settled[self._view.tree.edge(i, j)])
+
     def barriers(self, k: int | None = None) -> np.ndarray:
         """The dense matrix of barriers between the lowest `k` minima, or between all."""
         k = len(self) if k is None else self._view.count(k)

@@ -32,6 +32,8 @@ class Network(NamedTuple):
     waypoints: np.ndarray
     tops: np.ndarray = np.zeros((0, 0))
     """In a discrete space, the highest state of each pass. It may be empty."""
+    settled: np.ndarray = np.zeros(0, bool)
+    """Whether each pass is a bound that independent searches agree on. It may be empty."""
 
     def route(self, edge: int) -> np.ndarray:
         """A polyline over the pass, whose two ends descend to the edge's two nodes.
@@ -39,6 +41,10 @@ class Network(NamedTuple):
         Over a saddle it has three points, and the middle one is the saddle.
         """
         return self.waypoints[self.offsets[edge] : self.offsets[edge + 1]]
+
+    def all_settled(self) -> np.ndarray:
+        """`settled`, with an entry for every pass."""
+        return self.settled if len(self.settled) else np.zeros(len(self.heights), bool)
 
     def tree(self) -> Tree:
         """The barrier tree of all nodes."""

@@ -50,7 +50,7 @@ def _contents(landscape: "Landscape", shown: int) -> tuple[str, list[list[str]],
         join = ["", ""]
         if i:
             j = int(np.argmin(barriers[i, :i]))
-            mark = "" if landscape.verified(i, j) else "<= "
+            mark = "" if landscape.verified(i, j) else "~ " if landscape.settled(i, j) else "<= "
             known = np.isfinite(barriers[i, j])
             join = [str(j), f"{mark}{barriers[i, j]:.{decimals}f}"] if known else ["", "no path"]
         mass = "unresolved" if astray else _share(landscape.mass[i], landscape.mass_error[i])

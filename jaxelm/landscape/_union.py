@@ -15,7 +15,8 @@ def unite(records: list[Record], window: float) -> tuple[Network, list[np.ndarra
     from scipy.spatial import cKDTree
 
     parts = [record.network for record in records]
-    columns = zip(*(part._replace(tops=part.points[:0]) for part in parts), strict=True)
+    plain = (part._replace(tops=part.points[:0], settled=part.all_settled()) for part in parts)
+    columns = zip(*plain, strict=True)
     every = Network._make(map(np.concatenate, columns))
     if np.any(every.shapes != STRICT):
         raise ValueError(
@@ -45,6 +46,7 @@ def unite(records: list[Record], window: float) -> tuple[Network, list[np.ndarra
             np.cumsum([0] + [len(routes[edge]) for edge in edges]),
             np.concatenate([every.points[:0], *(routes[edge] for edge in edges)]),
             every.tops,
+            every.settled[edges],
         ]
     )
     return network, np.split(number, starts[1:-1])

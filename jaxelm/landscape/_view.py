@@ -95,6 +95,11 @@ class View:
         return np.append(self.record.network.verified, False)
 
     @cached_property
+    def settled(self) -> np.ndarray:
+        """For each edge of the tree, whether it is a bound that independent searches agree on."""
+        return np.append(self.record.network.all_settled(), False) & ~self.verified
+
+    @cached_property
     def mass(self) -> Estimate:
         """At the record's temperature."""
         record = self.record

@@ -9,9 +9,10 @@ from jax import Array
 from numpy.typing import ArrayLike
 
 from jaxelm.arguments import whole_number
+from jaxelm.models import _bits, _excursions
 from jaxelm.models._checks import numbers, refuse
 from jaxelm.models._relabel import best_order
-from jaxelm.problem import Problem
+from jaxelm.problem import Incremental, Problem
 from jaxelm.spaces import Bits, Product, SimplexGrid
 
 Point = dict[str, Array]
@@ -56,6 +57,7 @@ def bernoulli_mixture(
     space = Product({"weights": weights, "templates": Bits((components, *samples.shape[1:]))})
     contents = {
         "observations": samples.reshape(len(samples), -1),
+        "packed": _bits.packed(samples.reshape(len(samples), -1), np).T,
         "noise": float(noise),
         "resolution": resolution,
         "blank": np.zeros((components, *samples.shape[1:]), bool),
@@ -70,6 +72,8 @@ def bernoulli_mixture(
         changes=_changes,
         proposals=[_redraw],
         starts=_start,
+        incremental=Incremental(_mismatches, _update, _kept_energy),
+        excursion=_excursion if descent and components > 1 else None,
     )
 
 
@@ -78,20 +82,23 @@ def log_odds(data: Data) -> Array:
     return jnp.log((1 - data["noise"]) / data["noise"])
 
 
-def _bits(x: Point) -> Array:
+def _templates(x: Point) -> Array:
     return x["templates"].reshape(len(x["templates"]), -1)
 
 
-def _fits(bits: Array, data: Data) -> Array:
+def _mismatches(x: Point, data: Data) -> Array:
+    """The bits in which each template differs from each sample."""
+    return _bits.distances(_bits.packed(_templates(x)), data["packed"])
+
+
+def _fits(mismatches: Array, data: Data) -> Array:
     """The log-likelihood of each sample under each template."""
-    samples = data["observations"]
-    mismatches = (1.0 - 2 * bits) @ samples.T + bits.sum(axis=1, keepdims=True)
-    return samples.shape[1] * jnp.log1p(-data["noise"]) - log_odds(data) * mismatches
+    return data["observations"].shape[1] * jnp.log1p(-data["noise"]) - log_odds(data) * mismatches
 
 
 def _expect(x: Point, data: Data) -> tuple[Array, Array, Array]:
     """Each sample's log-likelihood under the mixture, the fits, and the responsibilities."""
-    fits = _fits(_bits(x), data)
+    fits = _fits(_mismatches(x, data), data)
     joint = fits + jnp.log(x["weights"])[:, None]
     totals = jax.nn.logsumexp(joint, axis=0)
     return totals, fits, jnp.exp(joint - totals)
@@ -99,11 +106,31 @@ def _expect(x: Point, data: Data) -> tuple[Array, Array, Array]:
 
 def energy(x: Point, data: Data) -> Array:
     """The negative log-likelihood."""
-    return -_expect(x, data)[0].sum()
+    return _kept_energy(x, _mismatches(x, data), data)
+
+
+def _kept_energy(x: Point, mismatches: Array, data: Data) -> Array:
+    joint = _fits(mismatches, data) + jnp.log(x["weights"])[:, None]
+    return -jax.nn.logsumexp(joint, axis=0).sum()
+
+
+def _update(mismatches: Array, site: Array, old: Array, new: Array, data: Data) -> Array:
+    """The templates' bits come first. The weights, after them, change no mismatch."""
+    template, bit = jnp.divmod(site, data["observations"].shape[1])
+    change = (new - old).astype(jnp.int32) * (1 - 2 * _bits.column(data["packed"], bit))
+    return mismatches + jnp.where(np.arange(len(mismatches))[:, None] == template, change, 0)
+
+
+def _excursion(key: Array, x: Point, data: Data) -> Point:
+    steps = jnp.round(x["weights"] * data["resolution"])
+    mixture = _excursions.Mixture(_templates(x), steps, _mismatches(x, data), log_odds(data))
+    templates, steps = _excursions.waypoints(key, mixture, data["packed"])
+    templates = templates.reshape(len(templates), *x["templates"].shape)
+    return {"weights": steps / data["resolution"], "templates": templates}
 
 
 def _changes(x: Point, data: Data) -> Point:
-    (totals, fits, shares), samples, bits = _expect(x, data), data["observations"], _bits(x)
+    (totals, fits, shares), samples, bits = _expect(x, data), data["observations"], _templates(x)
     # A flip scales one component's term of each sample, down where the bit matched and else up.
     spoil, mend = (-jnp.log1p(shares * jnp.expm1(sign * log_odds(data))) for sign in (-1, 1))
     at_ones = (spoil - mend) @ samples
@@ -132,7 +159,7 @@ def em_step(x: Point, data: Data) -> Point:
 
     A component that explains nothing is free to be anything, so it takes a badly explained sample.
     """
-    (totals, _, shares), bits = _expect(x, data), _bits(x)
+    (totals, _, shares), bits = _expect(x, data), _templates(x)
     sizes, odds = shares.sum(axis=1), votes(shares, data)
     bits, idle = jnp.where(jnp.abs(odds) < 1e-9, bits, odds > 0), sizes < 1e-12
     worst = jax.lax.top_k(-totals, min(len(bits), len(totals)))[1]
@@ -162,7 +189,8 @@ def _redraw(key: Array, x: Point, data: Data) -> tuple[Point, Array]:
 
 def _start(key: Array, data: Data) -> Point:
     """Cluster around a random surplus of samples, then keep large clusters that lie far apart."""
-    samples, count, keys = data["observations"], len(data["blank"]), jax.random.split(key)
+    samples = data["observations"].astype(jnp.float32)
+    count, keys = len(data["blank"]), jax.random.split(key)
     centers = samples[jax.random.randint(keys[0], (3 * count,), 0, len(samples))]
     active = np.arange(3 * count) < jax.random.randint(keys[1], (), count, 3 * count + 1)
 
@@ -176,7 +204,7 @@ def _start(key: Array, data: Data) -> Point:
         sizes = members.sum(axis=1)
         return jnp.where(
             sizes[:, None] > 0, members @ samples / jnp.maximum(sizes, 1)[:, None], centers
-        ), sizes
+        ).astype(jnp.float32), sizes
 
     centers, sizes = jax.lax.fori_loop(0, 3, lloyd, (centers, active.astype(int)))
     bits = ((centers > 0.5) == (data["noise"] < 0.5)).astype(float)
@@ -198,10 +226,10 @@ def _relabel(x: Point, reference: Point, data: Data) -> Point:
     """Renumber the components to lie nearest to the reference."""
     # Bits count slightly unequally, so that two numberings never tie.
     uneven: Any = 1 + 1e-3 * np.random.default_rng(0).random(
-        (len(x["weights"]), _bits(x).shape[1] + 1)
+        (len(x["weights"]), _templates(x).shape[1] + 1)
     )
     own, other = (
-        jnp.column_stack([_bits(p), p["weights"] * data["resolution"]]) for p in (x, reference)
+        jnp.column_stack([_templates(p), p["weights"] * data["resolution"]]) for p in (x, reference)
     )
     order = best_order((uneven * other) @ own.T * -2 + uneven @ (own**2).T)
     return {name: part[order] for name, part in x.items()}

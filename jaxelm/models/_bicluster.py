@@ -1,6 +1,6 @@
 """Multiplicatively coherent biclusters (thesis section 3.5)."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,8 +9,21 @@ from jax import Array
 from numpy.typing import ArrayLike
 
 from jaxelm.models._checks import numbers, refuse
-from jaxelm.problem import Problem
+from jaxelm.problem import Incremental, Problem
 from jaxelm.spaces import Bits, Product
+
+Point = dict[str, Array]
+Data = dict[str, Any]
+
+
+class _Sums(NamedTuple):
+    """For every row and every column, sums over the chosen lines that cross it."""
+
+    by_row: Array
+    by_column: Array
+    terms_by_row: Array
+    """With `terms_by_column`, of `a log a`."""
+    terms_by_column: Array
 
 
 def bicluster(counts: ArrayLike, *, alpha: float) -> Problem:
@@ -33,7 +46,12 @@ def bicluster(counts: ArrayLike, *, alpha: float) -> Problem:
         raise ValueError(f"alpha must be finite and at least 0, got {alpha}.")
     space = Product({"rows": Bits(table.shape[0]), "columns": Bits(table.shape[1])})
     return Problem(
-        _energy, space, {"counts": table, "alpha": float(alpha)}, changes=_changes, starts=_start
+        _energy,
+        space,
+        {"counts": table, "alpha": float(alpha)},
+        changes=_changes,
+        starts=_start,
+        incremental=Incremental(_begin, _update, _kept_energy, _kept_changes),
     )
 
 
@@ -52,39 +70,64 @@ def _fast_xlogx(x: Array) -> Array:
     return x * (exponent.astype(jnp.int32) * np.log(2) + ratio * series)
 
 
-def _start(key: Array, data: dict[str, Any]) -> dict[str, Array]:
+def _start(key: Array, data: Data) -> Point:
     """Blocks of all sizes, the empty one included; uniform bits would always choose about half."""
     keys, (rows, columns) = jax.random.split(key), data["counts"].shape
     bits = jax.random.uniform(keys[0], (rows + columns,)) < jax.random.uniform(keys[1]) ** 2
     return {"rows": bits[:rows], "columns": bits[rows:]}
 
 
-def _energy(x: dict[str, Array], data: dict[str, Any]) -> Array:
+def _energy(x: Point, data: Data) -> Array:
+    return _kept_energy(x, _begin(x, data), data, _xlogx)
+
+
+def _changes(x: Point, data: Data) -> Point:
+    return _kept_changes(x, _begin(x, data), data)
+
+
+def _begin(x: Point, data: Data) -> _Sums:
     rows, columns, counts = x["rows"], x["columns"], data["counts"]
-    by_row, by_column = rows * (counts @ columns), columns * (rows @ counts)
-    total = by_row.sum()
-    incoherence = _xlogx(total) + rows @ _xlogx(counts) @ columns
-    incoherence -= _xlogx(by_row).sum() + _xlogx(by_column).sum()
+    terms = _xlogx(counts)
+    return _Sums(counts @ columns, rows @ counts, terms @ columns, rows @ terms)
+
+
+def _update(sums: _Sums, site: Array, old: Array, new: Array, data: Data) -> _Sums:
+    """The columns' bits come first."""
+    counts = data["counts"]
+    row = site - counts.shape[1]
+    down = jnp.where(row < 0, counts[:, site], 0)
+    along = jnp.where(row < 0, 0, counts[row])
+    lines = (down, along, _fast_xlogx(down), _fast_xlogx(along))
+    return _Sums(*(kept + (new - old) * line for kept, line in zip(sums, lines, strict=True)))
+
+
+def _kept_energy(x: Point, sums: _Sums, data: Data, xlogx: Any = _fast_xlogx) -> Array:
+    rows, columns = x["rows"], x["columns"]
+    total = jnp.sum(rows * sums.by_row)
+    incoherence = xlogx(total) + jnp.sum(rows * (sums.terms_by_row - xlogx(sums.by_row)))
+    incoherence -= jnp.sum(columns * xlogx(sums.by_column))
     return incoherence - data["alpha"] * (2 * total - rows.sum() - columns.sum())
 
 
-def _changes(x: dict[str, Array], data: dict[str, Any]) -> dict[str, Array]:
+def _kept_changes(x: Point, sums: _Sums, data: Data) -> Point:
     rows, columns, counts = x["rows"], x["columns"], data["counts"]
-    by_row, by_column, cells = counts @ columns, rows @ counts, _xlogx(counts)
-    total = rows @ by_row
+    total = jnp.sum(rows * sums.by_row)
 
-    def flip(bits: Array, sums: Array, own: Array, across: Array) -> Array:
+    def flip(bits: Array, own: Array, terms: Array, across: Array) -> Array:
         """From each line's sum, its cells' terms, and the change in the crossing lines' terms."""
         sign = 1 - 2 * bits
-        incoherence = _fast_xlogx(total + sign * sums) - _xlogx(total) - across
-        incoherence += sign * (own - _fast_xlogx(sums))
-        return incoherence - data["alpha"] * sign * (2 * sums - 1)
+        incoherence = _fast_xlogx(total + sign * own) - _xlogx(total) - across
+        incoherence += sign * (terms - _fast_xlogx(own))
+        return incoherence - data["alpha"] * sign * (2 * own - 1)
 
-    down = _fast_xlogx(by_column + (1 - 2 * rows)[:, None] * counts) @ columns
-    along = jnp.sum(
-        _fast_xlogx(by_row[:, None] + (1 - 2 * columns) * counts) * rows[:, None], axis=0
-    )
+    def crossing(bits: Array, table: Array, others: Array, chosen: Array) -> Array:
+        """The table has a row for each crossing line."""
+        after = _fast_xlogx(others[:, None] + (1 - 2 * bits) * table)
+        return jnp.sum(after * chosen[:, None], axis=0) - jnp.sum(chosen * _fast_xlogx(others))
+
+    down = crossing(rows, counts.T, sums.by_column, columns)
+    along = crossing(columns, counts, sums.by_row, rows)
     return {
-        "rows": flip(rows, by_row, cells @ columns, down - _fast_xlogx(by_column) @ columns),
-        "columns": flip(columns, by_column, rows @ cells, along - rows @ _fast_xlogx(by_row)),
+        "rows": flip(rows, sums.by_row, sums.terms_by_row, down),
+        "columns": flip(columns, sums.by_column, sums.terms_by_column, along),
     }

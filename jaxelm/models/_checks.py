@@ -23,8 +23,8 @@ def numbers(values: Any, name: str) -> np.ndarray:
 
 def refuse(wrong: np.ndarray, array: np.ndarray, name: str, rule: str, remedy: str) -> None:
     """Raise an error that names the first wrong entry, if there is one."""
-    if wrong.any():
-        place = np.unravel_index(np.argmax(wrong), wrong.shape)
+    if wrong.sum():
+        place = np.unravel_index(wrong.argmax(), wrong.shape)
         raise ValueError(
             f"{name} {rule}, but {name}{list(map(int, place))} is {array[place]:g}. {remedy}"
         )

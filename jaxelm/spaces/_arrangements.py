@@ -52,6 +52,15 @@ class _Arrangements(Sites):
             line.append(x)
         return np.array(line)
 
+    def _moves(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        line = self._line(a, b)
+        low, high = np.nonzero(line[1:] != line[:-1])[1].reshape(-1, 2).T
+        return low * (2 * self._size - low - 3) // 2 + high - 1
+
+    @property
+    def _flips(self) -> bool:
+        return False
+
     def _flat_changes(self, changes: PyTree) -> Array:
         table = super()._flat_changes(changes).reshape(self._size, self._size)
         return table[np.triu_indices(self._size, 1)]

@@ -195,6 +195,15 @@ class Space:
         """The states from `a` to `b`, a move apart, changing the coordinates in their order."""
         raise NotImplementedError
 
+    def _moves(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        """The moves along `_line`."""
+        raise NotImplementedError
+
+    @property
+    def _flips(self) -> bool:
+        """Whether the moves are just the flips of each coordinate, in their order."""
+        return False
+
     def _flat_changes(self, changes: PyTree) -> Array:
         """A problem's own changes of energy, in the order of the lattice's moves."""
         raise NotImplementedError

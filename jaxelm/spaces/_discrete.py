@@ -74,6 +74,14 @@ class Sites(Discrete):
         rank = np.cumsum(a != b)
         return np.where(rank <= np.arange(rank[-1] + 1)[:, None], b, a)
 
+    def _moves(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        sites = np.flatnonzero(a != b)
+        return sites if self._flips else sites * self._levels + b[sites]
+
+    @property
+    def _flips(self) -> bool:
+        return self._move_shape == self._shape
+
 
 class Bits(Sites):
     """Integer arrays of 0 and 1. A move flips one bit."""
@@ -159,8 +167,12 @@ class SimplexGrid(Discrete):
         rows = (np.diff(bars, axis=1, prepend=-1, append=places) - 1).astype(self._dtype)
         return all_combinations([rows] * (self._size // n))
 
+    def _moves(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        givers, takers = _transfers(a, b)
+        return givers * self._shape[-1] + takers % self._shape[-1]
+
     def _line(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        givers, takers = (np.repeat(np.arange(len(a)), np.maximum(d, 0)) for d in (a - b, b - a))
+        givers, takers = _transfers(a, b)
         steps, order = np.zeros((len(givers) + 1, len(a)), a.dtype), 1 + np.arange(len(givers))
         steps[order, givers], steps[order, takers] = -1, 1
         return a + np.cumsum(steps, axis=0, dtype=a.dtype)
@@ -198,6 +210,12 @@ class Grid(SimplexGrid):
         if jnp.shape(changes) != self._shape:
             raise ValueError(f"changes must have shape {self._shape}, got {jnp.shape(changes)}")
         return jnp.repeat(jnp.asarray(changes, float).ravel(), 2)
+
+
+def _transfers(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The entry that gives and the entry that takes each step, on the way from `a` to `b`."""
+    givers, takers = (np.repeat(np.arange(len(a)), np.maximum(d, 0)) for d in (a - b, b - a))
+    return givers, takers
 
 
 def all_combinations(tables: list[np.ndarray]) -> np.ndarray:

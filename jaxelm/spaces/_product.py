@@ -173,6 +173,19 @@ class Product(Space):
                 legs[-1][:, place] = steps
         return np.concatenate(legs)
 
+    def _moves(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        legs, start, first_move = [], 0, 0
+        for part in self._parts:
+            place = slice(start, start + part._size)
+            legs.append(first_move + part._moves(a[place], b[place]))
+            start += part._size
+            first_move += len(part._lattice.sites)
+        return np.concatenate(legs)
+
+    @property
+    def _flips(self) -> bool:
+        return all(part._flips for part in self._parts)
+
     def _flat_changes(self, changes: PyTree) -> Array:
         members = zip(self._parts, self._members(changes), strict=True)
         return jnp.concatenate([part._flat_changes(member) for part, member in members])

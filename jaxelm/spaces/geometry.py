@@ -205,6 +205,41 @@ class Geometry:
         """The states from `a` to `b`, a move apart, changing the coordinates in their order."""
         return self.space._line(a, b)
 
+    def moves(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        """The moves along that line."""
+        return self.space._moves(a, b)
+
+    @property
+    def flips(self) -> bool:
+        """Whether move `m` just flips coordinate `m`, so that no table of moves need be read."""
+        return self.space._flips
+
+    def allowed(self, x: Array) -> Any:
+        """Which moves lead from one state to another."""
+        return True if self.flips else self.lattice.allowed(x)
+
+    def writes(self, x: Array, move: Array) -> tuple[Array, Array, Array]:
+        """The sites of a move, with their old and new values; equal if it is not allowed."""
+        lattice = self.lattice
+        if self.flips:
+            old = x[move]
+            new = (lattice.offsets[move, 0] - old).astype(x.dtype)
+            return move[None], old[None], new[None]
+        sites = lattice.sites[move]
+        old = x[sites]
+        new = lattice.written(old, move)
+        return sites, old, jnp.where(jnp.all(new >= lattice.least[move]), new, old).astype(x.dtype)
+
+    def entries(self) -> tuple[np.ndarray, np.ndarray]:
+        """For each entry of a user's point, with its arrays raveled and joined: the coordinate that
+        holds it, and its value where that coordinate is 1."""
+
+        def raveled(x: np.ndarray) -> np.ndarray:
+            return np.concatenate([leaf.ravel() for leaf in jax.tree.leaves(self.unravel(x))])
+
+        units = raveled(np.ones(self.size, int))
+        return np.rint(raveled(np.arange(self.size)) / units).astype(int), units
+
     def flat_changes(self, changes: PyTree) -> Array:
         """A problem's own changes of energy, in the order of the lattice's moves."""
         return self.space._flat_changes(changes)

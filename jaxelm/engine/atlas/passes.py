@@ -35,6 +35,8 @@ class PassesState:
     credits: Credits
     sealed: np.ndarray
     """For each node: below this level it is proven to reach no lower state."""
+    agreed: np.ndarray | None = None
+    """For each node: independent searches both found a way out as low as this, and none lower."""
 
     @classmethod
     def empty(cls, geometry: Geometry) -> "PassesState":
@@ -133,6 +135,12 @@ class Passes:
         """For each node, whether that barrier is known to be exact."""
         return self._sealed() >= self.escapes() - self._window
 
+    def settled(self) -> np.ndarray:
+        """For each node, whether that barrier is unproven, but is what independent searches find."""
+        escapes, agreed = self.escapes(), self._state.agreed
+        levels = padded(np.zeros(0) if agreed is None else agreed, len(escapes), np.inf)
+        return np.isfinite(levels) & (levels <= escapes + self._window) & ~self.proven()
+
     def route(self, node: int) -> np.ndarray:
         """The route over a node's barrier, which is empty if none is known."""
         forest, table = self._current(), self._state.transitions
@@ -156,6 +164,10 @@ class Passes:
         self._state.sealed = self._sealed()
         self._state.sealed[nodes] = levels
 
+    def agree(self, levels: np.ndarray) -> None:
+        """Record for each node the higher of two independent searches' barriers, or infinity."""
+        self._state.agreed = levels
+
     def numbering(self) -> np.ndarray:
         """Each node's number in the `network`."""
         return self._current().number
@@ -176,6 +188,7 @@ class Passes:
             verified=self._verified_edges(),
             offsets=passes.offsets,
             waypoints=passes.waypoints,
+            settled=np.isin(np.arange(len(forest.rows)), forest.escapes[self.settled()]),
         )
 
     def half_trees(self) -> list[Tree]:
@@ -188,8 +201,8 @@ class Passes:
             own = take(own, spanning_edges(size, forest.number[own.ends], own.heights))
             kept.append(own._replace(halves=np.full(len(own.heights), half)))
         state.credits = concatenate(kept)
-        if np.any(state.sealed > -np.inf):
-            # Proofs belong to neither half, and unproven barriers are not vouched for.
+        if np.any(state.sealed > -np.inf) or state.agreed is not None:
+            # Only proven barriers are vouched for then, and those that other halves have settled.
             return [forest.tree] * 2
         return [Tree.build(size, forest.number[own.ends], own.heights) for own in kept]
 

@@ -1,4 +1,4 @@
-"""Barriers in a discrete space: bounded by ridge descent, and proven by flooding."""
+"""Barriers in a discrete space: bounded by low paths, and proven by flooding."""
 
 import dataclasses
 from functools import cached_property
@@ -10,9 +10,10 @@ from jaxelm.engine.atlas.leads import Leads, pair_keys
 from jaxelm.engine.atlas.transitions import Transitions
 from jaxelm.engine.barriers.flood import flood
 from jaxelm.engine.barriers.interface import Allowance, Coverage, RefinerState
+from jaxelm.engine.barriers.trails import Half, HalfState
 from jaxelm.engine.local import Local, states
 from jaxelm.engine.runtime.rows import chunks, padded, take
-from jaxelm.kernels.neighbours import steepest
+from jaxelm.kernels.positions import steepest
 from jaxelm.landscape.internal import POOL, STRICT
 
 MOST_STATES = 2**21
@@ -20,6 +21,12 @@ MOST_STATES = 2**21
 _SCANNED_AT_ONCE = 2**14
 _SCANNING, _FOLLOWING, _FLOODING, _JOINING = 4, 0.25, 0.25, 0.5
 """What each job gets, in allowances."""
+_TRAILING = 3.0
+"""The same for the trails, which begin once a flood has proved too small."""
+_HARD = 2**11
+"""A barrier that takes a flood of more states than this is left to the trails as well."""
+_OUT_OF_REACH = 2**13
+"""Until a flood of so many states has failed, a barrier waits for its proof."""
 _FLOOD_BYTES, _STATE_BYTES = 8e8, 200
 """Memory for one flood, and what a state takes there beside its coordinates."""
 FIRST_LIMIT = 128
@@ -35,9 +42,18 @@ _MOST_FLOODED = 256
 _WORTH_RETRYING, _WORTH_FOLLOWING = 1 / 20, 1 / 8
 """As shares of the minima's spread: how far a barrier must fall for another try at a flood that
 was given up, and how far above the barrier a crossing may lie."""
-_CROSSINGS_AT_ONCE = 512
+_CROSSINGS_AT_ONCE, _FEWEST_LINES = 512, 4
 _CANDIDATES, _ROUNDS = 6, 12
 """Of ridge descent: the lowest neighbours that are tried in each round, and the rounds."""
+
+
+@dataclasses.dataclass
+class TrailsState:
+    """The search for low paths."""
+
+    halves: list[HalfState]
+    turn: int = 0
+    overspent: float = 0.0
 
 
 @dataclasses.dataclass
@@ -52,6 +68,7 @@ class RidgesState(RefinerState):
     """Keys of the pairs of nodes that a direct line has joined."""
     scanned: int = 0
     """In a small space every state is checked, since a basin may be a single one."""
+    trails: TrailsState | None = None
 
 
 class Ridges:
@@ -67,7 +84,9 @@ class Ridges:
 
     def begin(self, atlas: Atlas, seed: int) -> RidgesState:
         """The state before the first step."""
-        return RidgesState(np.zeros(0, int), np.zeros(0), np.zeros(0, np.int64))
+        state = RidgesState(np.zeros(0, int), np.zeros(0), np.zeros(0, np.int64))
+        state.trails = self._no_trails(seed)
+        return state
 
     def prepare(self) -> None:
         """It has no kernels of its own."""
@@ -78,10 +97,13 @@ class Ridges:
     def coverage(self, state: RidgesState, atlas: Atlas) -> Coverage:
         """How far it has got."""
         scanning = state.scanned < self._to_scan
-        return Coverage(np.inf, True, scanning, exhaustive=self._to_scan > 0 and not scanning)
+        count, halves = len(atlas.registry.nodes.x), state.trails.halves if state.trails else []
+        sighted = np.any([half.sighted(count) for half in halves], axis=0) if halves else None
+        exhaustive = self._to_scan > 0 and not scanning
+        return Coverage(np.inf, True, scanning, exhaustive, sighted=sighted)
 
     def step(self, state: RidgesState, atlas: Atlas) -> None:
-        """Scan, descend ridges, flood, and join what is apart."""
+        """Scan, descend ridges, flood, join what is apart, and follow trails."""
         work, listed = state.allowance, atlas.listed()
         self._scan(state, atlas, _SCANNING * work)
         crossings = atlas.take_crossings()
@@ -90,6 +112,8 @@ class Ridges:
         if self._floodable:
             self._flood(state, atlas, listed, _FLOODING * work)
         self._join(state, atlas, listed, _JOINING * work)
+        if not self._to_scan and self._beyond(state, atlas, _HARD)[listed[1:]].any():
+            self._trail(state, atlas, _TRAILING * work)
 
     def close(self, state: RidgesState, atlas: Atlas) -> None:
         """Bound barriers by direct lines, from the lowest minima up."""
@@ -106,6 +130,36 @@ class Ridges:
     @cached_property
     def _states(self) -> np.ndarray:
         return self._local.geometry.states()
+
+    def _no_trails(self, seed: int) -> TrailsState:
+        streams = np.random.default_rng(seed).spawn(2)
+        return TrailsState([HalfState.begin(self._program, rng) for rng in streams])
+
+    def _beyond(self, state: RidgesState, atlas: Atlas, size: int) -> np.ndarray:
+        """For each node, whether its barrier is unproven, and no flood of this size can help."""
+        nodes = atlas.registry.nodes
+        crowded = padded(state.limits, len(nodes.x), FIRST_LIMIT) > size
+        return (crowded | (nodes.shape != STRICT) | (not self._floodable)) & ~atlas.passes.proven()
+
+    def _trail(self, state: RidgesState, atlas: Atlas, work: float) -> None:
+        """Let the halves search in turn, and settle the barriers at which both end."""
+        trails = state.trails = state.trails or self._no_trails(0)
+        allowance = Allowance(self._program.meter, work - trails.overspent)
+        halves = [Half(half, atlas, k, self._scale) for k, half in enumerate(trails.halves)]
+        guided = self._program.hooks.excursion is not None
+        try:
+            while allowance.left > 0:
+                half = halves[trails.turn % 2]
+                if guided:
+                    half.make_excursions()
+                if self._floodable or not guided:
+                    half.roam(max(allowance.left, work / 2) / 2)
+                trails.turn += 1
+        finally:
+            trails.overspent = max(-allowance.left, 0.0)
+            count = len(atlas.registry.nodes.x)
+            higher = np.max([half.answers(count) for half in trails.halves], axis=0)
+            atlas.passes.agree(np.where(self._beyond(state, atlas, _OUT_OF_REACH), higher, np.inf))
 
     def _scan(self, state: RidgesState, atlas: Atlas, work: float) -> None:
         allowance = Allowance(self._program.meter, work)
@@ -200,11 +254,10 @@ class Ridges:
             found += [(rank, other) for other in sorted({0, int(nearest)})]
         pairs = listed[np.array(found, int).reshape(-1, 2)]
         pairs = pairs[~np.isin(pair_keys(pairs), state.joined)]
-        for rows in chunks(len(pairs), program.lanes // 8):
+        for rows in chunks(len(pairs), max(program.lanes // 8, _FEWEST_LINES)):
             if rows.start and allowance.left <= 0:
                 return
             a, b = nodes.x[pairs[rows].T]
-            b = program.align(b, a)
-            tops = states.line_tops(program, a, b)
-            atlas.passes.add(Transitions.of(pairs[rows], tops, False, np.stack([a, b], axis=1)))
+            tops, routes = states.routes(program, a, states.lines(program, a, program.align(b, a)))
+            atlas.passes.add(Transitions.of(pairs[rows], tops, False, routes))
             state.joined = np.append(state.joined, pair_keys(pairs[rows]))

@@ -8,8 +8,6 @@ from jaxelm.engine.local.interface import Known, Local, Minima
 from jaxelm.kernels import batches
 from jaxelm.landscape.internal import Network
 
-_GLANCE = 8
-"""States of a line that are looked at first, since most lines plainly rise."""
 _MOST_POLISHED = 128
 """Each may search thousands of level states, and the clock is read only between their layers."""
 
@@ -47,9 +45,8 @@ class Discrete(Local):
     def no_climb(self, a: np.ndarray, b: np.ndarray, energy: np.ndarray) -> np.ndarray:
         """The way changes the coordinates in their order."""
         limit = energy + self.window
-        level = states.line_tops(self.program, a, b, _GLANCE) <= limit
-        level[level] = states.line_tops(self.program, a[level], b[level]) <= limit[level]
-        return level
+        found = states.profiles(self.program, a, states.lines(self.program, a, b), limit)
+        return np.array([energies.max() for energies in found]) <= limit
 
     def way_down(self, x: np.ndarray) -> np.ndarray:
         """The states that lead from one state to its minimum."""

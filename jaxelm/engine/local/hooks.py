@@ -25,6 +25,8 @@ _STEPS = 4
 """Of a problem's own descent, from each point."""
 _MOVES = 64
 """Of each discrete state."""
+_UPDATES = 16
+"""Moves in a row, from each discrete state."""
 _TILT = 1e-4
 """The greatest cosine between a zero mode and the gradient."""
 _MATCHED, _MATCHING_STEPS, _MOST_MATCHED = 8, 30, 200
@@ -38,7 +40,9 @@ def check(local: Local, pilot: Pilot) -> None:
     program, hooks = local.program, local.program.hooks
     checks = {
         "descent": _descent,
+        "incremental": _incremental,
         "changes": _changes,
+        "excursion": _excursion,
         "symmetry": _symmetry,
         "zero_modes": _zero_modes,
         "invariants": _invariants,
@@ -72,6 +76,47 @@ def _descent(local: Local, x: np.ndarray, energy: np.ndarray) -> None:
                 ends.x[row],
                 "It must return a point that is no higher, such as its argument when a step fails.",
             )
+
+
+def _incremental(local: Local, x: np.ndarray, energy: np.ndarray) -> None:
+    """Along random walks, which also try moves that are not allowed and so change nothing."""
+    program, geometry = local.program, local.geometry
+    moves = np.random.default_rng(0).integers(len(geometry.lattice.sites), size=(len(x), _UPDATES))
+    claimed = np.array(states.profiles(program, x, list(moves)))
+    way = [x]
+    for move in moves.T:
+        after = states.moved(geometry, way[-1], move)
+        way.append(np.where(program.confine(after)[0][:, None], after, way[-1]))
+    true = program.evaluate(np.stack(way, axis=1))
+    # What is kept need not survive a state without a finite energy.
+    finite = np.cumprod(np.isfinite(true), axis=1) > 0
+    size = np.abs(np.where(finite, true, 0)).max(axis=1, keepdims=True)
+    off = ~(np.abs(claimed - np.where(finite, true, 0)) <= _SLACK * local.window_at(size))
+    if (wrong := np.argwhere((finite & off).T)).size:
+        step, row = wrong[0]
+        _refuse(
+            local,
+            f"incremental disagrees with the energy: after begin and {step} moves it gives "
+            f"{claimed[row, step]:.9g}, where the energy is {true[row, step]:.9g}",
+            way[step][row],
+            "Its update must keep what begin would return there. Correct it, or leave it out.",
+        )
+    assert program.hooks.incremental is not None
+    if program.hooks.incremental.changes and not program.hooks.changes:
+        _changes(local, x, energy)
+
+
+def _excursion(local: Local, x: np.ndarray, energy: np.ndarray) -> None:
+    x = x[: min(_POINTS)]
+    ways = states.excursions(local.program, np.random.default_rng(0), x)
+    inside = local.program.confine(np.concatenate(ways))[0].reshape(ways.shape[:2])
+    if (wrong := np.argwhere(~inside)).size:
+        _refuse(
+            local,
+            f"excursion leaves the space: it returns {_shown(local, ways[tuple(wrong[0])])}",
+            x[wrong[0, 0]],
+            "Every state that it returns must lie in the space.",
+        )
 
 
 def _changes(local: Local, x: np.ndarray, energy: np.ndarray) -> None:

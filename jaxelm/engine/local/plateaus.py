@@ -13,7 +13,7 @@ import numpy as np
 from jaxelm.engine.local import rules, states
 from jaxelm.engine.local.interface import FAILED, Local, Minima
 from jaxelm.engine.runtime.rows import concatenate, hashes, take
-from jaxelm.kernels.neighbours import steepest
+from jaxelm.kernels.positions import steepest
 from jaxelm.landscape.internal import FLAT, STRICT
 
 SAME = 1e-9

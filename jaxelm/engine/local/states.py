@@ -1,21 +1,31 @@
-"""Discrete states on the host: their neighbours, and lines between them."""
+"""Discrete states on the host: their neighbours, and ways of single moves between them."""
 
 import itertools
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from jaxelm.engine.runtime.program import Program
 from jaxelm.engine.runtime.rows import chunks
-from jaxelm.kernels import batches
+from jaxelm.kernels import batches, positions
 from jaxelm.spaces.geometry import Geometry
 
-_ENTRIES = 2**24
-"""Coordinates of the lines that are held at once."""
+_MOVES_IN_A_CALL = 64
+_FEWEST_WAYS, _NARROW = 2, 8
+"""Ways that are followed side by side: at least, and as a part of the usual lanes."""
 
 
 def changes(program: Program, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each state's energy, and the change that each move makes to it."""
     return program.map(batches.changes, x, work=1)
+
+
+def excursions(program: Program, rng: np.random.Generator, x: np.ndarray) -> np.ndarray:
+    """From each state, the waypoints of one of the problem's excursions."""
+    seeds = rng.integers(2**32, size=(len(x), 2), dtype=np.uint32)
+    return program.map(batches.excursions, seeds, x, work=1)
 
 
 def moved(geometry: Geometry, x: np.ndarray, move: np.ndarray) -> np.ndarray:
@@ -33,15 +43,58 @@ def filled(geometry: Geometry, waypoints: np.ndarray) -> np.ndarray:
     return np.concatenate([waypoints[:1], *legs])
 
 
-def line_tops(program: Program, a: np.ndarray, b: np.ndarray, few: int = 0) -> np.ndarray:
-    """The highest energy on the path that `filled` takes from each `a` to its `b`.
+def profiles(
+    program: Program, x: np.ndarray, ways: Sequence[np.ndarray], limits: Any = np.inf
+) -> list[np.ndarray]:
+    """The energies along each state's way, which is a list of moves, from its own energy on.
 
-    With `few`, only about that many of its states are looked at.
+    A way is given up once it has risen above its limit.
     """
-    tops = np.empty(len(a))
-    for rows in chunks(len(a), _ENTRIES // a.shape[1] ** 2):
-        lines = list(map(program.geometry.line, a[rows], b[rows]))
-        lines = [line[:: len(line) // few + 1] for line in lines] if few else lines
-        first = np.cumsum([0] + [len(line) for line in lines[:-1]])
-        tops[rows] = np.maximum.reduceat(program.evaluate(np.concatenate(lines)), first)
-    return tops
+    stride = min(program.geometry.size, _MOVES_IN_A_CALL)
+    lengths = 1 + np.array([len(way) for way in ways], int)
+    moves = np.full((len(x), lengths.max(initial=0) + stride), -1, np.int32)
+    for row, way in enumerate(ways):
+        moves[row, 1 : lengths[row]] = way
+    energies = np.full(moves.shape, np.inf)
+    x, live, limits = x.copy(), np.arange(len(x)), np.broadcast_to(limits, len(x))
+    lanes = max(program.lanes // _NARROW, min(program.lanes, _FEWEST_WAYS))
+    work = stride * program.hooks.move_share
+    for part in chunks(lengths.max(initial=0), stride):
+        batch = (x[live], moves[live, part])
+        x[live], energies[live, part] = program.map(
+            positions.profile, *batch, lanes=lanes, work=work
+        )
+        low = energies[live, part].max(axis=1) <= limits[live]
+        if not len(live := live[low & (lengths[live] > part.stop)]):
+            break
+    return [row[:length] for row, length in zip(energies, lengths, strict=True)]
+
+
+def lines(program: Program, a: np.ndarray, b: np.ndarray) -> list[np.ndarray]:
+    """The moves of the path that `filled` takes from each `a` to its `b`."""
+    return list(map(program.geometry.moves, a, b))
+
+
+def waypoints(geometry: Geometry, x: np.ndarray, moves: np.ndarray, top: int) -> np.ndarray:
+    """Few states from which `filled` makes a way again. One is the state after `top` moves."""
+    lattice = geometry.lattice
+    site, other = lattice.sites[moves].T
+    single = site == other
+    in_order = single[1:] & single[:-1] & (site[1:] > site[:-1])
+    cuts = np.union1d(1 + np.flatnonzero(~in_order), [0, top, len(moves)])
+    route = np.tile(x, (len(cuts), 1))
+    for k, (start, stop) in enumerate(itertools.pairwise(cuts), 1):
+        run = moves[start:stop]
+        route[k] = route[k - 1]
+        route[k, lattice.sites[run]] = lattice.written(route[k, lattice.sites[run]], run)
+    return route
+
+
+def routes(
+    program: Program, x: np.ndarray, ways: Sequence[np.ndarray]
+) -> tuple[np.ndarray, list[np.ndarray]]:
+    """The highest energy on each state's way, and its `waypoints`."""
+    found = profiles(program, x, ways)
+    tops = [int(np.argmax(energies)) for energies in found]
+    heights = np.array([energies.max() for energies in found])
+    return heights, list(map(partial(waypoints, program.geometry), x, ways, tops))

@@ -18,7 +18,7 @@ from jaxelm.engine.run.wording import DISCONNECTED
 from jaxelm.engine.runtime.program import Program
 from jaxelm.engine.runtime.rows import chunks, hashes
 from jaxelm.kernels.descent import CONVERGED
-from jaxelm.kernels.neighbours import steepest
+from jaxelm.kernels.positions import steepest
 from jaxelm.landscape import Landscape, Report
 from jaxelm.landscape.internal import Census, Record, Thermal, Trace
 from jaxelm.problem import Problem

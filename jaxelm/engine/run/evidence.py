@@ -67,7 +67,7 @@ def gather(
             sighted[nodes.root[node], group] = True
     closed = np.ones(len(nodes.x), bool) if coverage.closed is None else coverage.closed
     columns = (nodes.energy, nodes.found_at, sighted, history.barrier, history.changed_at)
-    checks = (passes.verified(), passes.proven(), closed)
+    checks = (passes.verified() | passes.settled(), passes.proven(), closed)
     listed = Listed(*(column[rows] for column in (*columns, *checks)))
     return Evidence(
         listed=listed,

@@ -31,6 +31,8 @@ def _group(name: str, place: str, columns: str) -> dict[str, str]:
 _LEADS = "nodes ends top halves"
 _CENSUS = "group node energy log_volume"
 _LADDER = "base width growth bend"
+_HALF = "refiner.trails.halves.*"
+_LEGS = "ends heights offered=verified offsets moves=waypoints"
 _CHAINS = """x=place.x energy=place.energy node=place.node slot=place.slot group=place.group
     proposal=proposal.x proposal_energy=proposal.energy log_ratio=proposal.log_ratio
     target=proposal.target effort=proposal.effort kind origin way wanted"""
@@ -48,7 +50,7 @@ FIELDS = {
     **_group("transitions", "atlas.passes.transitions", "ends heights verified offsets waypoints"),
     **_group("found", "atlas.passes.saddles", "ends heights verified offsets waypoints"),
     **_group("credits", "atlas.passes.credits", "ends heights halves"),
-    **_group("proofs", "atlas.passes", "sealed"),
+    **_group("proofs", "atlas.passes", "sealed agreed"),
     **_group("crossings", "atlas.crossings", _LEADS),
     **_group("effort", "explorer.effort", "steps descents evaluations useful nonfinite"),
     **_group("explorer", "explorer", "rng listed sighted scale typical"),
@@ -91,7 +93,14 @@ REFINER_FIELDS: dict[type[RefinerState], dict[str, str]] = {
         **_group("queue", "refiner.queue", _LEADS),
         **_group("saddles", "refiner.search.seen", "keys features ends heights"),
     },
-    RidgesState: _group("floods", "refiner", "limits given_up joined scanned"),
+    RidgesState: {
+        **_group("floods", "refiner", "limits given_up joined scanned"),
+        **_group("trails", "refiner.trails", "turn overspent"),
+        **_group("half.*", _HALF, "rng walkers barrier stood"),
+        **_group("stops.*", f"{_HALF}.trails.stops", "x energy key node tries sighted"),
+        **_group("legs.*", f"{_HALF}.trails.legs", "starts"),
+        **_group("legs.*", f"{_HALF}.trails.legs.table", _LEGS),
+    },
 }
 PASSING = ("allowance", "in_doubt", "reach", "inbox")
 """Attributes that are set anew for each step, and so are not stored."""

@@ -60,6 +60,7 @@ class Listed(NamedTuple):
     changed_at: np.ndarray
     """The step at which that barrier last changed."""
     verified: np.ndarray
+    """Whether it is a saddle, or a bound that is settled."""
     proven: np.ndarray
     closed: np.ndarray
     """Whether searches out of it have stopped finding new minima and lower passes."""

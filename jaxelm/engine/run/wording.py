@@ -45,7 +45,7 @@ _OBSTACLES = {
     Obstacle.LOST: "some descents ended without reaching a verified minimum.",
     Obstacle.BOUND: "some barriers are only upper bounds, since no saddle was found on them.",
     Obstacle.UNPROVEN: "some barriers are only upper bounds, since there are too many states below "
-    "them to visit.",
+    "them to visit, and two searches have not yet ended at the same height.",
     Obstacle.FLATNESS: "the chains do not yet visit the basins and levels evenly.",
     Obstacle.MIXING: "the groups of chains still differ in where they go.",
     Obstacle.HALVES: "the two halves of the chains found different maps.",
@@ -148,9 +148,15 @@ def _doubts(landscape: Landscape, atlas: Atlas) -> list[str]:
     notes = []
     edges = inside.tree.gaps
     apart = int(np.sum(np.isinf(inside.tree.heights[edges])))
-    if bounds := int(np.sum(~inside.verified[edges])) - apart:
+    if settled := int(np.sum(inside.settled[edges])):
         notes.append(
-            f"{bounds:,} of the {count - 1:,} joins are upper bounds, not verified saddles."
+            f"{settled:,} of the {count - 1:,} joins are settled (~), but not proven: two "
+            "independent searches ended at the same upper bound."
+        )
+    if bounds := int(np.sum(~inside.verified[edges])) - apart - settled:
+        notes.append(
+            f"{bounds:,} of the {count - 1:,} joins are {'only ' * bool(settled)}upper bounds, not "
+            "verified saddles."
         )
     if apart:
         notes.append(f"The tree is in {apart + 1:,} parts, with no known path between them.")

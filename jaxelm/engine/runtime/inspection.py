@@ -3,7 +3,6 @@ tell its program from every other."""
 
 import dataclasses
 import hashlib
-import math
 import warnings
 import weakref
 from collections.abc import Callable, Iterator
@@ -14,19 +13,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.extend.core import ClosedJaxpr, jaxpr_as_fun, jaxprs_in_params
+from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
 
 from jaxelm.compat import lapack
-from jaxelm.engine.runtime import derivatives
+from jaxelm.engine.runtime import costs, derivatives, incremental
 from jaxelm.kernels.objective import FLOAT32, Hooks, Objective
 from jaxelm.kernels.randomness import make_key
 from jaxelm.problem import HOOKS, Problem
 from jaxelm.spaces.geometry import Geometry
-
-_STEP_COST, _GRADIENT_STEP_COST = 10, 60
-"""Elements that a step of a descent computes for each coordinate, beside the energy."""
-_PRODUCT_WIDTH = 16
-"""Terms of a matrix product that cost as much as one other element."""
 
 
 class Inspection(NamedTuple):
@@ -67,7 +61,8 @@ def _inspect(problem: Problem, float32: bool) -> Inspection:
     geometry = Geometry(problem.space)
     x = np.zeros(geometry.size, geometry.dtype)
     hooks = Hooks(
-        **{name: getattr(problem, name) for name in ("energy", *HOOKS)},
+        **{name: getattr(problem, name) for name in ("energy", *HOOKS, "excursion")},
+        incremental=problem.incremental,
         proposals=tuple(problem.proposals),
         starts=problem.starts if callable(problem.starts) else None,
         traces={},
@@ -78,8 +73,14 @@ def _inspect(problem: Problem, float32: bool) -> Inspection:
         traces[name] = _trace(problem, hooks, name, function, arguments)
         if name == "energy":
             epsilon = _checked_energy(traces[name], geometry)
+    if (given := problem.incremental) is not None:
+        name = "incremental begin"
+        traces[name] = _trace(problem, hooks, name, partial(incremental.begin, given), (x,))
+        for name, function, arguments in incremental.functions(given, x, traces[name].result):
+            traces[name] = _trace(problem, hooks, name, function, arguments)
     frozen = {name: _frozen(trace) for name, trace in traces.items()}
-    hooks = dataclasses.replace(hooks, traces=frozen, cost=_evaluation_cost(traces, geometry))
+    cost, move_share = costs.of_a_step({n: t.program.jaxpr for n, t in traces.items()}, problem)
+    hooks = dataclasses.replace(hooks, traces=frozen, cost=cost, move_share=move_share)
     text = _program_text(problem, hooks, traces)
     if any(word in str(traces["energy"].program) for word in derivatives.AWKWARD):
         for name in [name for name in traces if name.startswith("energy")]:
@@ -98,7 +99,8 @@ def _inspect(problem: Problem, float32: bool) -> Inspection:
 
 def functions_of(hooks: Hooks) -> list[Callable[..., Any]]:
     """All the user's functions."""
-    given = [getattr(hooks, name) for name in ("energy", *HOOKS, "starts")]
+    given = [getattr(hooks, name) for name in ("energy", *HOOKS, "starts", "excursion")]
+    given += vars(hooks.incremental).values() if hooks.incremental else ()
     return [function for function in (*given, *hooks.proposals) if function is not None]
 
 
@@ -108,18 +110,15 @@ def _functions(
     """Each of the user's functions by name, made to act on flat points, with its arguments."""
     key = make_key(np.zeros(2, np.uint32))
 
-    def call(function: Any, objective: Objective, *args: Any) -> Any:
-        return function(*args) if objective.data is None else function(*args, objective.data)
-
     def with_key(function: Any, objective: Objective, key: Array, *args: Any) -> Any:
         try:
-            return call(function, objective, key, *args)
+            return objective.given(function, key, *args)
         except NotImplementedError:  # Some of jax.random, such as poisson, takes only JAX's keys.
             key = jax.random.wrap_key_data(jax.random.key_data(key), impl="threefry2x32")
-            return call(function, objective, key, *args)
+            return objective.given(function, key, *args)
 
     def energy(function: Any, objective: Objective, x: Array) -> Any:
-        return call(function, objective, objective.point(x))
+        return objective.given(function, objective.point(x))
 
     def descent(function: Any, objective: Objective, x: Array) -> Array:
         return objective.flat(energy(function, objective, x))
@@ -129,7 +128,7 @@ def _functions(
 
     def symmetry(function: Any, objective: Objective, x: Array, reference: Array) -> Array:
         points = (objective.point(x), objective.point(reference))
-        return objective.flat(call(function, objective, *points))
+        return objective.flat(objective.given(function, *points))
 
     def invariants(function: Any, objective: Objective, x: Array) -> Array:
         return jnp.asarray(energy(function, objective, x), float).ravel()
@@ -140,6 +139,13 @@ def _functions(
 
     def starts(function: Any, objective: Objective, key: Array) -> Array:
         return objective.flat(with_key(function, objective, key))
+
+    def excursion(function: Any, objective: Objective, key: Array, x: Array) -> Array:
+        geometry, states = (
+            objective.geometry,
+            with_key(function, objective, key, objective.point(x)),
+        )
+        return geometry.stored(geometry.ravel(states, (geometry.count(states),)))
 
     def proposal(function: Any, objective: Objective, key: Array, x: Array) -> tuple[Array, Array]:
         y, log_ratio = with_key(function, objective, key, objective.point(x))
@@ -153,6 +159,7 @@ def _functions(
         "invariants": (invariants, (x,)),
         "zero_modes": (zero_modes, (x,)),
         "starts": (starts, (key,)),
+        "excursion": (excursion, (key, x)),
     }
     for name, (adapter, arguments) in adapters.items():
         if (function := getattr(hooks, name)) is not None:
@@ -253,7 +260,9 @@ def _program_text(problem: Problem, hooks: Hooks, traces: dict[str, _Trace]) -> 
 
     def batched(function: Callable[..., Any]) -> Callable[..., Any]:
         def call(geometry: Geometry, data: Any, *args: Array) -> Any:
-            return jax.vmap(partial(function, geometry, data))(*(arg[None] for arg in args))
+            return jax.vmap(partial(function, geometry, data))(
+                *jax.tree.map(lambda a: a[None], args)
+            )
 
         return call
 
@@ -277,37 +286,3 @@ def _program_text(problem: Problem, hooks: Hooks, traces: dict[str, _Trace]) -> 
             except (TypeError, ValueError, NotImplementedError):
                 continue  # No kernel can have used a derivative that JAX does not give.
     return text
-
-
-def _evaluation_cost(traces: dict[str, _Trace], geometry: Geometry) -> int:
-    """Array elements that one step of a descent computes."""
-
-    def cost_of(name: str) -> int:
-        jaxpr = traces[name].program.jaxpr
-        return _cost(jaxpr, jaxpr.invars[-1:])
-
-    cost = cost_of("energy")
-    if "changes" in traces:
-        cost += cost_of("changes")
-    elif geometry.discrete:
-        cost = (cost + geometry.size) * len(geometry.lattice.sites)
-    by_gradient = "descent" not in traces and not geometry.discrete
-    return cost + geometry.size * (_GRADIENT_STEP_COST if by_gradient else _STEP_COST)
-
-
-def _cost(jaxpr: Any, inputs: Any) -> int:
-    """The work that depends on some inputs. The rest is done once for a whole batch."""
-    total = 0
-    varying = set(map(id, inputs))
-    for equation in jaxpr.eqns:
-        if varying.isdisjoint(map(id, equation.invars)):
-            continue
-        varying.update(map(id, equation.outvars))
-        inner = sum(_cost(sub, sub.invars) for sub in jaxprs_in_params(equation.params))
-        size = sum(getattr(var.aval, "size", 1) for var in equation.outvars)
-        if "dot_general" in equation.primitive.name:
-            axes = equation.params["dimension_numbers"][0][0]
-            terms = math.prod(equation.invars[0].aval.shape[axis] for axis in axes)
-            size *= 1 + terms // _PRODUCT_WIDTH
-        total += inner * equation.params.get("length", 1) or size
-    return total

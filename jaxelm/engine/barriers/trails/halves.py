@@ -1,0 +1,178 @@
+"""One half of the search for low paths. It learns minima from the atlas, but never passes."""
+
+import dataclasses
+
+import numpy as np
+
+from jaxelm.engine.atlas import Atlas
+from jaxelm.engine.atlas.transitions import Transitions
+from jaxelm.engine.barriers.trails import excursions
+from jaxelm.engine.barriers.trails.roams import Roamer
+from jaxelm.engine.barriers.trails.trail_map import UNLABELLED, Legs, Outlook, TrailMap, canonical
+from jaxelm.engine.local import states
+from jaxelm.engine.runtime.program import Program
+from jaxelm.engine.runtime.rows import padded
+from jaxelm.kernels.chains import GROUPS
+
+_FREE, _RESTARTING = 0.2, 1 / 8
+"""The share of the roams that go where they like; and of those, that begin afresh each time."""
+_STEPS_PER_STOP = 6
+"""A batch has so many steps for each stop of the map, since the host goes through them all."""
+_FEWEST_ROAMS, _EXCURSIONS = 64, 32
+"""In a batch."""
+_BARRIERS_AT_ONCE = 32
+_LOW_RANKS = 20
+"""Effort on a barrier falls with the square of its minimum's rank plus this."""
+_BEHIND = 4
+"""A barrier that is known to be too high gets so many times the effort."""
+_DEPTHS = 10
+"""And it grows with the square of the depth, within this factor of the usual depth."""
+_LABELLED = 0.25
+"""For each search in a batch, so many of the lowest new stops are looked up in the atlas."""
+_LEAST_TRIES = 16
+"""Searches that a barrier must have stood since it last fell, to count as this half's answer."""
+
+
+@dataclasses.dataclass
+class HalfState:
+    """A half as plain data."""
+
+    rng: np.random.Generator
+    trails: TrailMap
+    walkers: np.ndarray
+    """Where the free roams have got to."""
+    barrier: np.ndarray
+    stood: np.ndarray
+    """With `barrier`: each node's in this half's map, and the searches that it has stood."""
+
+    @classmethod
+    def begin(cls, program: Program, rng: np.random.Generator) -> "HalfState":
+        """With an empty map."""
+        trails = TrailMap.empty(program)
+        return cls(rng, trails, trails.stops.x, np.zeros(0), np.zeros(0, int))
+
+    def answers(self, count: int) -> np.ndarray:
+        """For so many nodes, the barrier that this half could not lower; or else infinity."""
+        return padded(np.where(self.stood >= _LEAST_TRIES, self.barrier, np.inf), count, np.inf)
+
+    def sighted(self, count: int) -> np.ndarray:
+        """For so many nodes, whether each group has come upon it."""
+        stops, bits = self.trails.stops, np.zeros(count, int)
+        np.bitwise_or.at(bits, stops.node[stops.node >= 0], stops.sighted[stops.node >= 0])
+        return bits[:, None] >> np.arange(GROUPS) & 1 > 0
+
+
+class Half:
+    """Half `number` 0 or 1, for minima that spread about `scale` in energy."""
+
+    def __init__(self, state: HalfState, atlas: Atlas, number: int, scale: float) -> None:
+        self._state = state
+        self._atlas = atlas
+        self._number = number
+        self._program = atlas.local.program
+        self._roamer = Roamer(atlas.local, scale, state.trails, state.rng)
+        self._outlook: Outlook | None = None
+
+    def roam(self, work: float) -> None:
+        """One batch of tabu searches, of no more than about `work` steps."""
+        state, roamer, outlook = self._state, self._roamer, self._look()
+        steps = min(_STEPS_PER_STOP * len(state.trails.stops.x), work)
+        count = roamer.lanes * -(-int(max(steps / roamer.steps, _FEWEST_ROAMS)) // roamer.lanes)
+        ranks, counts = self._shares(outlook, int((1 - _FREE) * count))
+        free = count - counts.sum()
+        fresh = self._program.draw(state.rng, free)[1]
+        going = np.flatnonzero(state.rng.random(min(len(state.walkers), free)) > _RESTARTING)
+        fresh[going] = state.walkers[going]
+        bottoms = self._atlas.registry.nodes.energy[outlook.listed[ranks]]
+        plans = [roamer.across(outlook, *job) for job in zip(ranks, counts, bottoms, strict=True)]
+        made = roamer.run([roamer.free(fresh), *plans])
+        state.walkers = np.array(made.x[:free, -1])
+        groups = self._groups(count) * (np.arange(count) < free)
+        low = self._atlas.registry.nodes.energy[outlook.listed[-1]]
+        self._take_in(roamer.legs(made, groups, low), count, outlook.listed[ranks], counts)
+
+    def make_excursions(self) -> None:
+        """One batch of the problem's own."""
+        state, outlook = self._state, self._look()
+        count = max(_EXCURSIONS, self._program.lanes)
+        ranks, counts = self._shares(outlook, int((1 - _FREE) * count))
+        free = (len(outlook.listed) + 1) ** state.rng.random(count - counts.sum()) - 1
+        jobs = [*zip(ranks, counts, strict=True), *((int(rank), 1) for rank in free)]
+        rows = [excursions.origins(state.trails, outlook, *job, state.rng) for job in jobs]
+        arguments = (state.trails, np.concatenate(rows), self._groups(count), state.rng)
+        legs = excursions.legs(self._atlas.local, *arguments)
+        self._take_in(legs, count, outlook.listed[ranks], counts)
+
+    def _groups(self, count: int) -> np.ndarray:
+        return 1 << (2 * np.arange(count) + self._number) % GROUPS
+
+    def _look(self, new: Legs | None = None) -> Outlook:
+        """The tree now, with a stop for every listed minimum."""
+        atlas, trails, listed = self._atlas, self._state.trails, self._atlas.listed()
+        if new is None and self._outlook and np.array_equal(self._outlook.listed, listed):
+            return self._outlook
+        nodes = atlas.registry.nodes
+        missing = listed[~np.isin(listed, trails.stops.node)]
+        images, keys = canonical(self._program, nodes.x[missing])
+        rows = trails.admit(images, nodes.energy[missing], keys)
+        trails.stops.node[rows] = missing
+        self._outlook = Outlook(trails, atlas, new)
+        return self._outlook
+
+    def _shares(self, outlook: Outlook, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """The ranks of some minima whose barriers are not proven, and their parts of a count."""
+        passes, listed, window = self._atlas.passes, outlook.listed, self._atlas.local.window
+        best = np.minimum(passes.escapes()[listed], outlook.barriers)
+        depths = best - self._atlas.registry.nodes.energy[listed]
+        ranks = 1 + np.flatnonzero(~passes.proven()[listed[1:]] & (depths[1:] > window))
+        if not len(ranks):
+            return ranks, ranks
+        known = depths[ranks][np.isfinite(depths[ranks])]
+        usual = np.median(known[:_LOW_RANKS]) if len(known) else 1.0
+        weights = np.clip(depths[ranks] / usual, 1 / _DEPTHS, _DEPTHS) ** 2
+        behind = outlook.barriers[ranks] > best[ranks] + window
+        stood = padded(self._state.stood, len(self._atlas.registry.nodes.x))[listed[ranks]]
+        weights *= (1 + _BEHIND * behind) / (ranks + _LOW_RANKS) ** 2
+        weights /= np.sqrt(stood + _LEAST_TRIES)
+        drawn = self._state.rng.choice(ranks, _BARRIERS_AT_ONCE, p=weights / weights.sum())
+        return np.unique(np.resize(drawn, count), return_counts=True)
+
+    def _take_in(self, legs: Legs, searches: int, aimed: np.ndarray, counts: np.ndarray) -> None:
+        """Learn from a batch, which had so many searches for the barriers of some nodes."""
+        atlas, state, stops = self._atlas, self._state, self._state.trails.stops
+        self._outlook = None
+        new = np.flatnonzero((stops.node == UNLABELLED) & (stops.energy <= atlas.cutoff()))
+        new = new[np.argsort(stops.energy[new], kind="stable")[: int(_LABELLED * searches)]]
+        stops.node[new] = atlas.registry.label(stops.x[new])
+        outlook = self._look(legs)
+        self._offer(outlook)
+
+        count, listed = len(atlas.registry.nodes.x), outlook.listed
+        state.barrier = padded(state.barrier, count, np.inf)
+        state.stood = padded(state.stood, count)
+        state.stood[aimed] += counts
+        state.stood[listed[outlook.barriers < state.barrier[listed] - atlas.local.window]] = 0
+        state.barrier[listed] = outlook.barriers
+        before = len(state.trails.stops.x)
+        state.trails.thin(np.flatnonzero(outlook.leaf < len(listed)))
+        if len(state.trails.stops.x) < before:
+            self._outlook = None
+
+    def _offer(self, outlook: Outlook) -> None:
+        """Give the atlas every way out that is lower than its own, with the minima along it."""
+        atlas, trails = self._atlas, self._state.trails
+        limits = atlas.passes.escapes()[outlook.listed] - atlas.local.window
+        ways = [outlook.way_out(rank) for rank in np.flatnonzero(outlook.barriers < limits)]
+        rows = np.unique(np.concatenate([np.zeros(0, int), *ways]))
+        rows = rows[~trails.legs.table.verified[rows]]
+        if not len(rows):
+            return
+        table, starts = trails.legs.take(rows)
+        new = np.unique(table.ends[trails.stops.node[table.ends] < 0])
+        with atlas.registry.without_ceiling():
+            trails.stops.node[new] = atlas.registry.label(trails.stops.x[new])
+        moves = [table.route(k)[:, 0] for k in range(len(rows))]
+        heights, routes = states.routes(self._program, starts, [way[way >= 0] for way in moves])
+        ends = atlas.registry.roots(trails.stops.node[table.ends])
+        atlas.passes.add(Transitions.of(ends, heights, False, routes), 1 + self._number)
+        trails.legs.table.verified[rows] = True

@@ -78,14 +78,13 @@ def first(chosen: Any) -> Any:
 
 
 def profile(objective: Objective, x: Array, moves: Array) -> tuple[Array, Array]:
-    """Where a batch of states end after a row of moves each, and the energy after every move.
+    """Where a batch of states end after a row of moves each, and the energy before every move.
 
     A negative number stands for no move.
     """
 
     def step(here: Position, move: Array) -> tuple[Position, Array]:
-        here = moved(objective, here, jnp.maximum(move, 0), move >= 0)
-        return here, energy(objective, here)
+        return moved(objective, here, jnp.maximum(move, 0), move >= 0), energy(objective, here)
 
     def follow(x: Array, moves: Array) -> tuple[Array, Array]:
         end, energies = jax.lax.scan(step, at(objective, x), moves)

@@ -30,7 +30,7 @@ class Roams(NamedTuple):
     x: Array
     goal: Array
     pull: Array
-    """The energy that a coordinate's agreement with the goal is worth. At the goal it turns back."""
+    """The energy that agreeing with the goal at one site is worth. At the goal it turns back."""
     whim: Array
     """Each move has a random bias of up to this energy, for the whole roam."""
     tenure: Array

@@ -15,6 +15,9 @@ from jaxelm.spaces import Bits, Product
 Point = dict[str, Array]
 Data = dict[str, Any]
 
+_SHORTEST_TABLE, _TABULATED = 2**12, 2**18
+"""If the counts are whole and no line's sum reaches the second, `a log a` is looked up."""
+
 
 class _Sums(NamedTuple):
     """For every row and every column, sums over the chosen lines that cross it."""
@@ -44,11 +47,16 @@ def bicluster(counts: ArrayLike, *, alpha: float) -> Problem:
     )
     if not 0 <= alpha < np.inf:
         raise ValueError(f"alpha must be finite and at least 0, got {alpha}.")
+    data: Data = {"counts": table, "alpha": float(alpha)}
+    largest = max(table.sum(axis=0).max(), table.sum(axis=1).max())
+    if largest < _TABULATED and np.all(table == np.round(table)):
+        sums = np.arange(max(2 ** int(largest).bit_length(), _SHORTEST_TABLE))
+        data["terms"] = sums * np.log(np.maximum(sums, 1))
     space = Product({"rows": Bits(table.shape[0]), "columns": Bits(table.shape[1])})
     return Problem(
         _energy,
         space,
-        {"counts": table, "alpha": float(alpha)},
+        data,
         changes=_changes,
         starts=_start,
         incremental=Incremental(_begin, _update, _kept_energy, _kept_changes),
@@ -70,6 +78,14 @@ def _fast_xlogx(x: Array) -> Array:
     return x * (exponent.astype(jnp.int32) * np.log(2) + ratio * series)
 
 
+def _line_terms(sums: Array, data: Data) -> Array:
+    """`a log a` for sums within one row or column."""
+    if "terms" not in data:
+        return _fast_xlogx(sums) if sums.dtype == jnp.float64 else _xlogx(sums)
+    terms = jnp.asarray(data["terms"]).at[sums.astype(jnp.int32)]
+    return terms.get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
 def _start(key: Array, data: Data) -> Point:
     """Blocks of all sizes, the empty one included; uniform bits would always choose about half."""
     keys, (rows, columns) = jax.random.split(key), data["counts"].shape
@@ -78,7 +94,7 @@ def _start(key: Array, data: Data) -> Point:
 
 
 def _energy(x: Point, data: Data) -> Array:
-    return _kept_energy(x, _begin(x, data), data, _xlogx)
+    return _kept_energy(x, _begin(x, data), data)
 
 
 def _changes(x: Point, data: Data) -> Point:
@@ -97,15 +113,17 @@ def _update(sums: _Sums, site: Array, old: Array, new: Array, data: Data) -> _Su
     row = site - counts.shape[1]
     down = jnp.where(row < 0, counts[:, site], 0)
     along = jnp.where(row < 0, 0, counts[row])
-    lines = (down, along, _fast_xlogx(down), _fast_xlogx(along))
+    lines = (down, along, _line_terms(down, data), _line_terms(along, data))
     return _Sums(*(kept + (new - old) * line for kept, line in zip(sums, lines, strict=True)))
 
 
-def _kept_energy(x: Point, sums: _Sums, data: Data, xlogx: Any = _fast_xlogx) -> Array:
+def _kept_energy(x: Point, sums: _Sums, data: Data) -> Array:
     rows, columns = x["rows"], x["columns"]
     total = jnp.sum(rows * sums.by_row)
-    incoherence = xlogx(total) + jnp.sum(rows * (sums.terms_by_row - xlogx(sums.by_row)))
-    incoherence -= jnp.sum(columns * xlogx(sums.by_column))
+    incoherence = _xlogx(total) + jnp.sum(
+        rows * (sums.terms_by_row - _line_terms(sums.by_row, data))
+    )
+    incoherence -= jnp.sum(columns * _line_terms(sums.by_column, data))
     return incoherence - data["alpha"] * (2 * total - rows.sum() - columns.sum())
 
 
@@ -117,13 +135,15 @@ def _kept_changes(x: Point, sums: _Sums, data: Data) -> Point:
         """From each line's sum, its cells' terms, and the change in the crossing lines' terms."""
         sign = 1 - 2 * bits
         incoherence = _fast_xlogx(total + sign * own) - _xlogx(total) - across
-        incoherence += sign * (terms - _fast_xlogx(own))
+        incoherence += sign * (terms - _line_terms(own, data))
         return incoherence - data["alpha"] * sign * (2 * own - 1)
 
     def crossing(bits: Array, table: Array, others: Array, chosen: Array) -> Array:
         """The table has a row for each crossing line."""
-        after = _fast_xlogx(others[:, None] + (1 - 2 * bits) * table)
-        return jnp.sum(after * chosen[:, None], axis=0) - jnp.sum(chosen * _fast_xlogx(others))
+        if "terms" in data:
+            table, others = table.astype(jnp.int32), others.astype(jnp.int32)
+        after = _line_terms(others[:, None] + (1 - 2 * bits) * table, data)
+        return chosen @ after - jnp.sum(chosen * _line_terms(others, data))
 
     down = crossing(rows, counts.T, sums.by_column, columns)
     along = crossing(columns, counts, sums.by_row, rows)

@@ -136,7 +136,7 @@ class Passes:
         return self._sealed() >= self.escapes() - self._window
 
     def settled(self) -> np.ndarray:
-        """For each node, whether that barrier is unproven, but is what independent searches find."""
+        """For each node, whether that barrier is unproven, but independent searches found it."""
         escapes, agreed = self.escapes(), self._state.agreed
         levels = padded(np.zeros(0) if agreed is None else agreed, len(escapes), np.inf)
         return np.isfinite(levels) & (levels <= escapes + self._window) & ~self.proven()

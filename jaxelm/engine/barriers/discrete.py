@@ -23,17 +23,17 @@ _SCANNING, _FOLLOWING, _FLOODING, _JOINING = 4, 0.25, 0.25, 0.5
 """What each job gets, in allowances."""
 _TRAILING = 3.0
 """The same for the trails, which begin once a flood has proved too small."""
+_ROAMING, _KICKING = 0.5, 1.0
+"""Evaluations for roams and for kicks, per evaluation for ridge descents."""
 _HARD = 2**11
-"""A barrier that takes a flood of more states than this is left to the trails as well."""
-_OUT_OF_REACH = 2**13
-"""Until a flood of so many states has failed, a barrier waits for its proof."""
+"""Once a flood of so many states has failed, the trails may settle a barrier."""
 _FLOOD_BYTES, _STATE_BYTES = 8e8, 200
 """Memory for one flood, and what a state takes there beside its coordinates."""
 FIRST_LIMIT = 128
 """States in a minimum's first flood."""
 _GROWTH = 4
 """How many times larger each further flood is."""
-_OVERDRAFT = 16
+_OVERDRAFT, _OVERDRAFT_BESIDE_TRAILS = 16, 1
 """A flood may be this many times larger than the allowance that is left."""
 _FLOOD_BATCHES = 256
 """Small floods are made together, up to so many batches of states."""
@@ -112,7 +112,7 @@ class Ridges:
         if self._floodable:
             self._flood(state, atlas, listed, _FLOODING * work)
         self._join(state, atlas, listed, _JOINING * work)
-        if not self._to_scan and self._beyond(state, atlas, _HARD)[listed[1:]].any():
+        if not self._to_scan and self._hard(state, atlas)[listed[1:]].any():
             self._trail(state, atlas, _TRAILING * work)
 
     def close(self, state: RidgesState, atlas: Atlas) -> None:
@@ -135,10 +135,13 @@ class Ridges:
         streams = np.random.default_rng(seed).spawn(2)
         return TrailsState([HalfState.begin(self._program, rng) for rng in streams])
 
-    def _beyond(self, state: RidgesState, atlas: Atlas, size: int) -> np.ndarray:
-        """For each node, whether its barrier is unproven, and no flood of this size can help."""
+    def _trailing(self, state: RidgesState) -> bool:
+        return state.trails is not None and state.trails.turn > 0
+
+    def _hard(self, state: RidgesState, atlas: Atlas) -> np.ndarray:
+        """For each node, whether its barrier is unproven, and no small flood can help."""
         nodes = atlas.registry.nodes
-        crowded = padded(state.limits, len(nodes.x), FIRST_LIMIT) > size
+        crowded = padded(state.limits, len(nodes.x), FIRST_LIMIT) > _HARD
         return (crowded | (nodes.shape != STRICT) | (not self._floodable)) & ~atlas.passes.proven()
 
     def _trail(self, state: RidgesState, atlas: Atlas, work: float) -> None:
@@ -153,13 +156,17 @@ class Ridges:
                 if guided:
                     half.make_excursions()
                 if self._floodable or not guided:
-                    half.roam(max(allowance.left, work / 2) / 2)
+                    began = allowance.left
+                    half.relax()
+                    spent = began - allowance.left
+                    half.roam(_ROAMING * spent)
+                    half.kick(_KICKING * spent)
                 trails.turn += 1
         finally:
             trails.overspent = max(-allowance.left, 0.0)
             count = len(atlas.registry.nodes.x)
             higher = np.max([half.answers(count) for half in trails.halves], axis=0)
-            atlas.passes.agree(np.where(self._beyond(state, atlas, _OUT_OF_REACH), higher, np.inf))
+            atlas.passes.agree(np.where(self._hard(state, atlas), higher, np.inf))
 
     def _scan(self, state: RidgesState, atlas: Atlas, work: float) -> None:
         allowance = Allowance(self._program.meter, work)
@@ -175,6 +182,7 @@ class Ridges:
         passes, nodes = atlas.passes, atlas.registry.nodes
         allowance = Allowance(self._program.meter, work)
         most = int(_FLOOD_BYTES // (self._local.geometry.size + _STATE_BYTES))
+        overdraft = _OVERDRAFT_BESIDE_TRAILS if self._trailing(state) else _OVERDRAFT
         state.limits = padded(state.limits, len(nodes.x), FIRST_LIMIT)
         state.given_up = padded(state.given_up, len(nodes.x), -np.inf)
         while allowance.left > 0:
@@ -184,7 +192,7 @@ class Ridges:
             state.given_up[fallen] = -np.inf
             state.limits[fallen] //= _GROWTH
             limits = state.limits[listed]
-            within = limits <= min(most, max(_OVERDRAFT * allowance.left, FIRST_LIMIT))
+            within = limits <= min(most, max(overdraft * allowance.left, FIRST_LIMIT))
             # Ground that was too wide to search for an exit is too wide to flood.
             ranks = np.flatnonzero(
                 within & ~passes.proven()[listed] & (nodes.shape[listed] == STRICT)

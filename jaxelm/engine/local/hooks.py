@@ -85,8 +85,7 @@ def _incremental(local: Local, x: np.ndarray, energy: np.ndarray) -> None:
     claimed = np.array(states.profiles(program, x, list(moves)))
     way = [x]
     for move in moves.T:
-        after = states.moved(geometry, way[-1], move)
-        way.append(np.where(program.confine(after)[0][:, None], after, way[-1]))
+        way.append(states.tried(geometry, way[-1], move))
     true = program.evaluate(np.stack(way, axis=1))
     # What is kept need not survive a state without a finite energy.
     finite = np.cumprod(np.isfinite(true), axis=1) > 0

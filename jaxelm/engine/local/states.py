@@ -37,6 +37,13 @@ def moved(geometry: Geometry, x: np.ndarray, move: np.ndarray) -> np.ndarray:
     return x
 
 
+def tried(geometry: Geometry, x: np.ndarray, move: np.ndarray) -> np.ndarray:
+    """As `moved`, but a move that is not allowed changes nothing."""
+    after, lattice = moved(geometry, x, move), geometry.lattice
+    new = np.take_along_axis(after, lattice.sites[move], axis=1)
+    return np.where(np.all(new >= lattice.least[move], axis=1, keepdims=True), after, x)
+
+
 def filled(geometry: Geometry, waypoints: np.ndarray) -> np.ndarray:
     """A path of single moves through some states, changing coordinates in their order."""
     legs = [geometry.line(a, b)[1:] for a, b in itertools.pairwise(waypoints)]
@@ -54,7 +61,7 @@ def profiles(
     lengths = 1 + np.array([len(way) for way in ways], int)
     moves = np.full((len(x), lengths.max(initial=0) + stride), -1, np.int32)
     for row, way in enumerate(ways):
-        moves[row, 1 : lengths[row]] = way
+        moves[row, : len(way)] = way
     energies = np.full(moves.shape, np.inf)
     x, live, limits = x.copy(), np.arange(len(x)), np.broadcast_to(limits, len(x))
     lanes = max(program.lanes // _NARROW, min(program.lanes, _FEWEST_WAYS))

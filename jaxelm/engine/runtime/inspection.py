@@ -74,9 +74,9 @@ def _inspect(problem: Problem, float32: bool) -> Inspection:
         if name == "energy":
             epsilon = _checked_energy(traces[name], geometry)
     if (given := problem.incremental) is not None:
-        name = "incremental begin"
-        traces[name] = _trace(problem, hooks, name, partial(incremental.begin, given), (x,))
-        for name, function, arguments in incremental.functions(given, x, traces[name].result):
+        first = "incremental begin"
+        traces[first] = _trace(problem, hooks, first, partial(incremental.begin, given), (x,))
+        for name, function, arguments in incremental.functions(given, x, traces[first].result):
             traces[name] = _trace(problem, hooks, name, function, arguments)
     frozen = {name: _frozen(trace) for name, trace in traces.items()}
     cost, move_share = costs.of_a_step({n: t.program.jaxpr for n, t in traces.items()}, problem)

@@ -1,32 +1,36 @@
 """One half of the search for low paths. It learns minima from the atlas, but never passes."""
 
 import dataclasses
+import itertools
 
 import numpy as np
 
 from jaxelm.engine.atlas import Atlas
 from jaxelm.engine.atlas.transitions import Transitions
-from jaxelm.engine.barriers.trails import excursions
+from jaxelm.engine.barriers.trails import excursions, relaxation
 from jaxelm.engine.barriers.trails.roams import Roamer
 from jaxelm.engine.barriers.trails.trail_map import UNLABELLED, Legs, Outlook, TrailMap, canonical
 from jaxelm.engine.local import states
 from jaxelm.engine.runtime.program import Program
-from jaxelm.engine.runtime.rows import padded
+from jaxelm.engine.runtime.rows import padded, take
 from jaxelm.kernels.chains import GROUPS
 
 _FREE, _RESTARTING = 0.2, 1 / 8
 """The share of the roams that go where they like; and of those, that begin afresh each time."""
-_STEPS_PER_STOP = 6
-"""A batch has so many steps for each stop of the map, since the host goes through them all."""
-_FEWEST_ROAMS, _EXCURSIONS = 64, 32
+_LONGEST_KICK, _USUAL_DESCENT = 0.2, 12
+"""Moves in a kick, as a share of the coordinates; and evaluations in the descent after it."""
+_EXCURSIONS = 32
 """In a batch."""
+_FEWEST_RELAXED, _STOPS_PER_RELAXED, _RELAXED_ENTRIES = 96, 200, 2**23
+"""Ways in a batch of ridge descents, which grows with the stops since the host goes through them
+all; and the most changes of energy that it holds."""
 _BARRIERS_AT_ONCE = 32
 _LOW_RANKS = 20
-"""Effort on a barrier falls with the square of its minimum's rank plus this."""
-_BEHIND = 4
+"""Effort on a barrier falls with the cube of its minimum's rank plus this."""
+_BEHIND = 2
 """A barrier that is known to be too high gets so many times the effort."""
-_DEPTHS = 10
-"""And it grows with the square of the depth, within this factor of the usual depth."""
+_DEPTHS = (0.5, 8)
+"""Effort grows with the depth, between these multiples of the usual depth."""
 _LABELLED = 0.25
 """For each search in a batch, so many of the lowest new stops are looked up in the atlas."""
 _LEAST_TRIES = 16
@@ -74,10 +78,9 @@ class Half:
         self._outlook: Outlook | None = None
 
     def roam(self, work: float) -> None:
-        """One batch of tabu searches, of no more than about `work` steps."""
+        """One batch of tabu searches, of about `work` steps."""
         state, roamer, outlook = self._state, self._roamer, self._look()
-        steps = min(_STEPS_PER_STOP * len(state.trails.stops.x), work)
-        count = roamer.lanes * -(-int(max(steps / roamer.steps, _FEWEST_ROAMS)) // roamer.lanes)
+        count = roamer.lanes * (1 + int(work / (roamer.steps * roamer.lanes)))
         ranks, counts = self._shares(outlook, int((1 - _FREE) * count))
         free = count - counts.sum()
         fresh = self._program.draw(state.rng, free)[1]
@@ -89,15 +92,51 @@ class Half:
         state.walkers = np.array(made.x[:free, -1])
         groups = self._groups(count) * (np.arange(count) < free)
         low = self._atlas.registry.nodes.energy[outlook.listed[-1]]
-        self._take_in(roamer.legs(made, groups, low), count, outlook.listed[ranks], counts)
+        self._take_in(roamer.legs(made, groups, low), count, outlook.listed[ranks], 0 * counts)
+
+    def relax(self) -> None:
+        """One batch of ridge descents."""
+        roamer, outlook, local = self._roamer, self._look(), self._atlas.local
+        fitting = _RELAXED_ENTRIES // (roamer.steps * len(local.geometry.lattice.sites))
+        wanted = max(_FEWEST_RELAXED, len(self._state.trails.stops.x) // _STOPS_PER_RELAXED)
+        ranks, counts = self._shares(outlook, max(min(fitting, wanted), 1))
+        found = [roamer.ways(outlook, *job) for job in zip(ranks, counts, strict=True)]
+        if not any(found):
+            return
+        counts = np.array([len(ways) for ways in found])
+        x, ways = zip(*itertools.chain(*found), strict=True)
+        paths, lengths = relaxation.replayed(local.geometry, np.array(x), ways, roamer.steps)
+        made = relaxation.relaxed(local, paths, lengths, np.repeat(outlook.barriers[ranks], counts))
+        legs = roamer.legs(made, np.zeros(len(x), int), np.inf)
+        self._take_in(legs, len(x), outlook.listed[ranks], counts)
+
+    def kick(self, work: float) -> None:
+        """Descend from a few random moves off the listed minima, for about so many evaluations."""
+        state, local, nodes = self._state, self._atlas.local, self._atlas.registry.nodes
+        count, listed = self._program.lanes + int(work / _USUAL_DESCENT), self._atlas.listed()
+        origins = listed[_low_ranks(state.rng, len(listed), count)]
+        x = nodes.x[origins]
+        longest = min(_LONGEST_KICK * x.shape[1], self._roamer.steps)
+        lengths = 1 + (1 + longest) ** state.rng.random(count)
+        for made in range(int(lengths.max())):
+            rows = np.flatnonzero(lengths >= made + 1)
+            moves = state.rng.integers(len(local.geometry.lattice.sites), size=len(rows))
+            x[rows] = states.tried(local.geometry, x[rows], moves)
+        ends = local.descend(x)
+        away = np.abs(ends.energy - nodes.energy[origins]) > local.window
+        ends = take(ends, away & np.isfinite(ends.energy) & (ends.energy <= self._atlas.cutoff()))
+        images, keys = canonical(self._program, ends.x)
+        rows = state.trails.admit(images, ends.energy, keys)
+        np.bitwise_or.at(state.trails.stops.sighted, rows, self._groups(len(rows)))
+        self._take_in(state.trails.legs.take(rows[:0]), count, rows[:0], rows[:0])
 
     def make_excursions(self) -> None:
         """One batch of the problem's own."""
         state, outlook = self._state, self._look()
         count = max(_EXCURSIONS, self._program.lanes)
         ranks, counts = self._shares(outlook, int((1 - _FREE) * count))
-        free = (len(outlook.listed) + 1) ** state.rng.random(count - counts.sum()) - 1
-        jobs = [*zip(ranks, counts, strict=True), *((int(rank), 1) for rank in free)]
+        free = _low_ranks(state.rng, len(outlook.listed), count - counts.sum())
+        jobs = [*zip(ranks, counts, strict=True), *((rank, 1) for rank in free)]
         rows = [excursions.origins(state.trails, outlook, *job, state.rng) for job in jobs]
         arguments = (state.trails, np.concatenate(rows), self._groups(count), state.rng)
         legs = excursions.legs(self._atlas.local, *arguments)
@@ -120,20 +159,20 @@ class Half:
         return self._outlook
 
     def _shares(self, outlook: Outlook, count: int) -> tuple[np.ndarray, np.ndarray]:
-        """The ranks of some minima whose barriers are not proven, and their parts of a count."""
-        passes, listed, window = self._atlas.passes, outlook.listed, self._atlas.local.window
+        """The ranks of some minima whose barriers may yet fall, and their parts of a count."""
+        passes, listed, nodes = self._atlas.passes, outlook.listed, self._atlas.registry.nodes
+        window = self._atlas.local.window
         best = np.minimum(passes.escapes()[listed], outlook.barriers)
-        depths = best - self._atlas.registry.nodes.energy[listed]
-        ranks = 1 + np.flatnonzero(~passes.proven()[listed[1:]] & (depths[1:] > window))
-        if not len(ranks):
+        depths = best - nodes.energy[listed]
+        behind = outlook.barriers > best + window
+        wanted = behind | (~passes.proven()[listed] & (depths > window))
+        if not len(ranks := 1 + np.flatnonzero(wanted[1:])):
             return ranks, ranks
         known = depths[ranks][np.isfinite(depths[ranks])]
-        usual = np.median(known[:_LOW_RANKS]) if len(known) else 1.0
-        weights = np.clip(depths[ranks] / usual, 1 / _DEPTHS, _DEPTHS) ** 2
-        behind = outlook.barriers[ranks] > best[ranks] + window
-        stood = padded(self._state.stood, len(self._atlas.registry.nodes.x))[listed[ranks]]
-        weights *= (1 + _BEHIND * behind) / (ranks + _LOW_RANKS) ** 2
-        weights /= np.sqrt(stood + _LEAST_TRIES)
+        usual = max(np.median(known[:_LOW_RANKS]), window) if len(known) else 1.0
+        stood = padded(self._state.stood, len(nodes.x))[listed[ranks]]
+        weights = np.clip(depths[ranks] / usual, *_DEPTHS) / (ranks + _LOW_RANKS) ** 3
+        weights *= np.where(behind[ranks], _BEHIND, 1 / np.sqrt(1 + stood / _LEAST_TRIES))
         drawn = self._state.rng.choice(ranks, _BARRIERS_AT_ONCE, p=weights / weights.sum())
         return np.unique(np.resize(drawn, count), return_counts=True)
 
@@ -176,3 +215,9 @@ class Half:
         ends = atlas.registry.roots(trails.stops.node[table.ends])
         atlas.passes.add(Transitions.of(ends, heights, False, routes), 1 + self._number)
         trails.legs.table.verified[rows] = True
+
+
+def _low_ranks(rng: np.random.Generator, size: int, count: int) -> np.ndarray:
+    """Random ranks below a size. Their logarithm is uniform, beyond the lowest few."""
+    growth = 1 + size / _LOW_RANKS
+    return (_LOW_RANKS * (growth ** rng.random(count) - 1)).astype(int)

@@ -6,7 +6,7 @@ import numpy as np
 
 from jaxelm.engine.atlas.transitions import Transitions
 from jaxelm.engine.barriers.trails.trail_map import Legs, Outlook, TrailMap, canonical
-from jaxelm.engine.local import Local
+from jaxelm.engine.local import Local, states
 from jaxelm.engine.runtime.rows import concatenate
 from jaxelm.kernels import roaming
 from jaxelm.kernels.roaming import Roams, Steps
@@ -22,6 +22,12 @@ _LONGEST_TENURE = 0.5
 _ROAMS_PER_PAIR, _COMPARED_PER_ROAM = 4, 128
 """Near pairs are sought among so many of each side's stops."""
 _APPROACHES = 3
+_FROM_THE_BEST = 0.4
+"""The share of the ways to relax that are made from the best leg."""
+_WINDING = 2
+"""If that has so many times the moves of the line between its ends, the line is taken."""
+_FILLED = 0.8
+"""The share of a roam's steps that such a way may have, which leaves room for detours."""
 _WINDOW = 16
 """Of the new minima in so many steps, only the lowest is kept."""
 _STEP_ENTRIES = 2**23
@@ -65,6 +71,30 @@ class Roamer:
         depth = barrier - bottom if np.isfinite(barrier) else _UNJOINED * self._scale
         goal = self._local.program.align(goal, x)
         return self._plan(x, goal, steered, depth, barrier - self._local.window)
+
+    def ways(self, outlook: Outlook, rank: int, count: int) -> list[tuple[np.ndarray, np.ndarray]]:
+        """States, each with moves that lead across a listed minimum's barrier, to be relaxed.
+
+        They are the best leg so far, and lines between near stops, with their moves shuffled.
+        """
+        program, trails, rng = self._local.program, self._trails, self._rng
+        pairs = self._near(outlook.sides(rank), _ROAMS_PER_PAIR * count)
+        np.add.at(trails.stops.tries, pairs, 1)
+        x, goal = trails.stops.x[pairs.T]
+        ways = list(zip(x, states.lines(program, x, program.align(goal, x)), strict=True))
+        commuting = program.geometry.lattice.swaps is None
+        ways = [(x, rng.permutation(way) if commuting else way) for x, way in ways]
+        if (leg := outlook.exits[rank]) < len(trails.legs.starts):
+            best = trails.legs.table.route(leg)[:, 0]
+            ends = trails.stops.x[trails.legs.table.ends[leg]]
+            if len(best) > _WINDING * len(program.geometry.moves(*ends)):
+                best = program.geometry.moves(*program.align(ends, trails.legs.starts[leg]))
+            for k in np.flatnonzero(rng.random(count) < _FROM_THE_BEST):
+                way = best[best >= 0]
+                if commuting:
+                    rng.shuffle(way[slice(*np.sort(rng.integers(len(way) + 1, size=2)))])
+                ways[k] = (trails.legs.starts[leg], way)
+        return [(x, way) for x, way in ways if len(way) < _FILLED * self.steps]
 
     def run(self, plans: list[Roams]) -> Steps:
         """Make the roams."""
@@ -127,4 +157,9 @@ class Roamer:
             here, there = turn % 2, 1 - turn % 2
             gaps = own[here] - 2 * points[there][chosen[there]] @ points[here].T
             chosen[here] = gaps.argmin(axis=1)
+        # The nearest need not be the easiest to reach, so some pairs take a later one.
+        ranks = ((gaps.shape[1] + 1) ** rng.random(len(gaps)) ** 2 - 1).astype(int)
+        chosen[here] = np.array(
+            [np.argpartition(row, k)[k] for row, k in zip(gaps, ranks, strict=True)]
+        )
         return np.column_stack([side[rows] for side, rows in zip(sides, chosen, strict=True)])

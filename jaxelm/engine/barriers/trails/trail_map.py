@@ -125,20 +125,21 @@ class Outlook:
         self.tree = Tree.build(self.size, self.ends, trails.legs.table.heights)
         self._before = np.append(len(self.ends), self.tree.gaps)
         """For each place in the tree's row, the edge that parts it from the place before."""
-        self._exits = self._before[self.tree.position[: len(self.listed)]]
-        self.barriers = self.tree.heights[self._exits]
+        self.exits = self._before[self.tree.position[: len(self.listed)]]
+        """The leg that sets each listed minimum's barrier, or else the number of legs."""
+        self.barriers = self.tree.heights[self.exits]
         """From each listed minimum to any lower one."""
 
     def sides(self, rank: int) -> tuple[np.ndarray, np.ndarray]:
         """Below a minimum's barrier: the stops that it reaches, and those that lower minima do."""
-        begins = self._before >= self._exits[rank]
+        begins = self._before >= self.exits[rank]
         lowest = self._row[begins][np.cumsum(begins) - 1][self._places]
         return np.flatnonzero(lowest == rank), np.flatnonzero(lowest < rank)
 
     def way_out(self, rank: int) -> list[int]:
         """The legs from a listed minimum, over its barrier, to a lower one."""
         place = self.tree.position[rank]
-        elder = self._row[np.flatnonzero(self._before[:place] > self._exits[rank])[-1]]
+        elder = self._row[np.flatnonzero(self._before[:place] > self.exits[rank])[-1]]
         parent, leg, depth = self._rooted
         a, b, way = rank, int(elder), []
         while a != b:

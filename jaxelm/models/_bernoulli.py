@@ -58,6 +58,7 @@ def bernoulli_mixture(
     contents = {
         "observations": samples.reshape(len(samples), -1),
         "packed": _bits.packed(samples.reshape(len(samples), -1), np).T,
+        "packed_by_bit": _bits.packed(samples.reshape(len(samples), -1).T, np).T,
         "noise": float(noise),
         "resolution": resolution,
         "blank": np.zeros((components, *samples.shape[1:]), bool),
@@ -139,10 +140,9 @@ def _changes(x: Point, data: Data) -> Point:
     )
 
     eye, steps = np.eye(len(bits)), jnp.round(x["weights"] * data["resolution"])
-    weights = jnp.maximum(steps - eye[:, None] + eye, 0) / data["resolution"]
-    moved = jax.lax.map(
-        lambda row: jax.nn.logsumexp(fits + jnp.log(row)[..., None], axis=1), weights
-    )
+    fits -= jnp.log(data["resolution"])
+    given = jax.nn.logsumexp(fits + jnp.log(jnp.maximum(steps - eye, 0))[..., None], axis=1)
+    moved = jnp.logaddexp(given[:, None], fits)
     return {
         "templates": flips.reshape(x["templates"].shape),
         "weights": jnp.sum(totals - moved, axis=-1),
@@ -151,7 +151,8 @@ def _changes(x: Point, data: Data) -> Point:
 
 def votes(shares: Array, data: Data) -> Array:
     """The log odds of each template bit being 1, given these responsibilities."""
-    return log_odds(data) * (2 * shares @ data["observations"] - shares.sum(axis=1, keepdims=True))
+    ones = _bits.weighed_sums(shares, data["packed"], data["packed_by_bit"])
+    return log_odds(data) * (2 * ones - shares.sum(axis=1, keepdims=True))
 
 
 def em_step(x: Point, data: Data) -> Point:

@@ -1,5 +1,6 @@
 """Rows of bits packed into words, so that a Hamming distance is a count of set bits."""
 
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -8,7 +9,9 @@ import numpy as np
 from jax import Array
 
 _WORD = 32
-_WORDS_AT_ONCE = 4
+_WORDS_AT_ONCE, _SAMPLES_AT_ONCE = 4, 32
+_ROUNDING = 1e-14
+"""A share this near to 0 or 1 counts as that."""
 
 
 def packed(bits: Any, xp: Any = jnp) -> Any:
@@ -31,9 +34,37 @@ def column(table: Array, bit: Array) -> Array:
 
 def distances(rows: Array, table: Array) -> Array:
     """From each row of words to each of a table's samples."""
+    return _counts(jnp.bitwise_xor, rows, table)
+
+
+def weighed_sums(shares: Array, table: Array, by_bit: Array) -> Array:
+    """The product of some shares with the samples' bits. `by_bit` is the table of the transpose.
+
+    Most shares are 0 or 1 but for rounding, and those are counted. Only the samples with other
+    shares take a matrix product, a block at a time.
+    """
+    whole = shares > 0.5
+    rest = shares - whole
+    soft = jnp.abs(rest).max(axis=0) > _ROUNDING
+    spare = -len(soft) % _SAMPLES_AT_ONCE
+    order = jnp.pad(jnp.argsort(~soft), (0, spare))
+    rest = jnp.pad(rest[:, order[: len(soft)]], ((0, 0), (0, spare)))
+
+    def add(block: Array, total: Array) -> Array:
+        first = block * _SAMPLES_AT_ONCE
+        samples = jax.lax.dynamic_slice_in_dim(order, first, _SAMPLES_AT_ONCE)
+        part = jax.lax.dynamic_slice_in_dim(rest, first, _SAMPLES_AT_ONCE, axis=1)
+        return total + part @ unpacked(table.T[samples], by_bit.shape[1]).astype(rest.dtype)
+
+    counted = _counts(jnp.bitwise_and, packed(whole), by_bit).astype(rest.dtype)
+    return jax.lax.fori_loop(0, -(-soft.sum() // _SAMPLES_AT_ONCE), add, counted)
+
+
+def _counts(combine: Callable[[Array, Array], Array], rows: Array, table: Array) -> Array:
+    """The set bits when each row of words is combined with each column of a table."""
 
     def add(total: Array, words: tuple[Array, Array]) -> tuple[Array, None]:
-        return total + jax.lax.population_count(words[0][:, None] ^ words[1]), None
+        return total + jax.lax.population_count(combine(words[0][:, None], words[1])), None
 
     nothing = jnp.zeros((len(rows), table.shape[1]), jnp.uint32)
     return jax.lax.scan(add, nothing, (rows.T, table), unroll=_WORDS_AT_ONCE)[0].astype(jnp.int32)

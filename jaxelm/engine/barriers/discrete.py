@@ -21,12 +21,12 @@ MOST_STATES = 2**21
 _SCANNED_AT_ONCE = 2**14
 _SCANNING, _FOLLOWING, _FLOODING, _JOINING = 4, 0.25, 0.25, 0.5
 """What each job gets, in allowances."""
-_TRAILING = 3.0
-"""The same for the trails, which begin once a flood has proved too small."""
+_TRAILING = {True: 4.0, False: 10.0}
+"""The same for the trails, by whether there are floods. Without, the chains' steps are dear."""
 _ROAMING, _KICKING = 0.5, 1.0
 """Evaluations for roams and for kicks, per evaluation for ridge descents."""
-_HARD = 2**11
-"""Once a flood of so many states has failed, the trails may settle a barrier."""
+_EASY, _HARD = 2**9, 2**11
+"""Once a flood of so many states has failed: the trails begin, and they may settle its barrier."""
 _FLOOD_BYTES, _STATE_BYTES = 8e8, 200
 """Memory for one flood, and what a state takes there beside its coordinates."""
 FIRST_LIMIT = 128
@@ -112,8 +112,8 @@ class Ridges:
         if self._floodable:
             self._flood(state, atlas, listed, _FLOODING * work)
         self._join(state, atlas, listed, _JOINING * work)
-        if not self._to_scan and self._hard(state, atlas)[listed[1:]].any():
-            self._trail(state, atlas, _TRAILING * work)
+        if not self._to_scan and self._beyond(state, atlas, _EASY)[listed[1:]].any():
+            self._trail(state, atlas, _TRAILING[self._floodable] * work)
 
     def close(self, state: RidgesState, atlas: Atlas) -> None:
         """Bound barriers by direct lines, from the lowest minima up."""
@@ -138,10 +138,10 @@ class Ridges:
     def _trailing(self, state: RidgesState) -> bool:
         return state.trails is not None and state.trails.turn > 0
 
-    def _hard(self, state: RidgesState, atlas: Atlas) -> np.ndarray:
-        """For each node, whether its barrier is unproven, and no small flood can help."""
+    def _beyond(self, state: RidgesState, atlas: Atlas, size: int) -> np.ndarray:
+        """For each node, whether its barrier is unproven, and no flood of this size can help."""
         nodes = atlas.registry.nodes
-        crowded = padded(state.limits, len(nodes.x), FIRST_LIMIT) > _HARD
+        crowded = padded(state.limits, len(nodes.x), FIRST_LIMIT) > size
         return (crowded | (nodes.shape != STRICT) | (not self._floodable)) & ~atlas.passes.proven()
 
     def _trail(self, state: RidgesState, atlas: Atlas, work: float) -> None:
@@ -150,23 +150,26 @@ class Ridges:
         allowance = Allowance(self._program.meter, work - trails.overspent)
         halves = [Half(half, atlas, k, self._scale) for k, half in enumerate(trails.halves)]
         guided = self._program.hooks.excursion is not None
+        roaming = self._floodable or not guided
         try:
             while allowance.left > 0:
                 half = halves[trails.turn % 2]
+                began = allowance.left
                 if guided:
                     half.make_excursions()
-                if self._floodable or not guided:
-                    began = allowance.left
+                if roaming:
                     half.relax()
-                    spent = began - allowance.left
+                spent = began - allowance.left
+                if roaming:
                     half.roam(_ROAMING * spent)
-                    half.kick(_KICKING * spent)
+                half.kick(_KICKING * spent)
                 trails.turn += 1
+                self._join(state, atlas, atlas.listed(), 0)
         finally:
             trails.overspent = max(-allowance.left, 0.0)
             count = len(atlas.registry.nodes.x)
             higher = np.max([half.answers(count) for half in trails.halves], axis=0)
-            atlas.passes.agree(np.where(self._hard(state, atlas), higher, np.inf))
+            atlas.passes.agree(np.where(self._beyond(state, atlas, _HARD), higher, np.inf))
 
     def _scan(self, state: RidgesState, atlas: Atlas, work: float) -> None:
         allowance = Allowance(self._program.meter, work)
@@ -193,6 +196,8 @@ class Ridges:
             state.limits[fallen] //= _GROWTH
             limits = state.limits[listed]
             within = limits <= min(most, max(overdraft * allowance.left, FIRST_LIMIT))
+            if self._trailing(state):  # A large flood is wasted below a cap that is yet to fall.
+                within &= (limits <= _HARD) | passes.settled()[listed]
             # Ground that was too wide to search for an exit is too wide to flood.
             ranks = np.flatnonzero(
                 within & ~passes.proven()[listed] & (nodes.shape[listed] == STRICT)
@@ -250,22 +255,34 @@ class Ridges:
         return Transitions.of(pairs, energy.max(axis=1), False, routes)
 
     def _join(self, state: RidgesState, atlas: Atlas, listed: np.ndarray, work: float) -> None:
-        """Bound each open barrier by lines to the lowest and to the nearest lower minimum."""
+        """Bound open barriers by lines to the nearest lower minimum, and to the lowest.
+
+        A minimum that has no way out yet gets the first, whatever the allowance is.
+        """
         from scipy.spatial.distance import cdist  # Slow to import.
 
-        program, nodes = self._program, atlas.registry.nodes
-        allowance = Allowance(program.meter, work)
-        features = nodes.features[listed]
-        found = []
-        for rank in 1 + np.flatnonzero(~atlas.passes.proven()[listed[1:]]):
-            nearest = np.argmin(cdist(features[rank, None], features[:rank]))
-            found += [(rank, other) for other in sorted({0, int(nearest)})]
-        pairs = listed[np.array(found, int).reshape(-1, 2)]
+        allowance = Allowance(self._program.meter, work)
+        features = atlas.registry.nodes.features[listed]
+
+        def nearest(ranks: np.ndarray) -> np.ndarray:
+            found = [(k, np.argmin(cdist(features[k, None], features[:k]))) for k in ranks]
+            return np.array(found, int).reshape(-1, 2)
+
+        unproven = 1 + np.flatnonzero(~atlas.passes.proven()[listed[1:]])
+        apart = unproven[np.isinf(atlas.passes.escapes()[listed[unproven]])]
+        self._add_lines(state, atlas, listed[nearest(apart)], np.inf)
+        if allowance.left > 0:
+            pairs = nearest(unproven)
+            pairs = np.unique(np.concatenate([pairs, pairs * [1, 0]]), axis=0)
+            self._add_lines(state, atlas, listed[pairs], allowance.left)
+
+    def _add_lines(self, state: RidgesState, atlas: Atlas, pairs: np.ndarray, work: float) -> None:
+        program, allowance = self._program, Allowance(self._program.meter, work)
         pairs = pairs[~np.isin(pair_keys(pairs), state.joined)]
-        for rows in chunks(len(pairs), max(program.lanes // 8, _FEWEST_LINES)):
-            if rows.start and allowance.left <= 0:
+        for rows in chunks(len(pairs), max(program.lanes // 2, _FEWEST_LINES)):
+            if allowance.left <= 0:
                 return
-            a, b = nodes.x[pairs[rows].T]
+            a, b = atlas.registry.nodes.x[pairs[rows].T]
             tops, routes = states.routes(program, a, states.lines(program, a, program.align(b, a)))
             atlas.passes.add(Transitions.of(pairs[rows], tops, False, routes))
             state.joined = np.append(state.joined, pair_keys(pairs[rows]))

@@ -97,6 +97,7 @@ REFINER_FIELDS: dict[type[RefinerState], dict[str, str]] = {
         **_group("floods", "refiner", "limits given_up joined scanned"),
         **_group("trails", "refiner.trails", "turn overspent"),
         **_group("half.*", _HALF, "rng walkers barrier stood"),
+        **_group("half.*", f"{_HALF}.trails", "made"),
         **_group("stops.*", f"{_HALF}.trails.stops", "x energy key node tries sighted"),
         **_group("legs.*", f"{_HALF}.trails.legs", "starts"),
         **_group("legs.*", f"{_HALF}.trails.legs.table", _LEGS),

@@ -163,10 +163,11 @@ class Weighing:
         return self.work(effort) > 0 and (not self._done or self._outdated)
 
     def _idle(self, verdict: Verdict) -> bool:
-        """Whether more searching would add little. A prospector goes on lowering barriers."""
+        """Whether more searching would add little. A prospector and trails go on lowering barriers."""
         tail = verdict.unseen > max(1, LONG_TAIL * len(self._atlas.listed()))
-        prospecting = Prospector.suits(self._atlas.local) and not verdict.vouched
-        return verdict.whole or (tail and not prospecting)
+        local = self._atlas.local
+        lowering = (Prospector.suits(local) or local.geometry.discrete) and not verdict.vouched
+        return verdict.whole or (tail and not lowering)
 
     def _sample(self, goal: Goal, effort: Effort, on_round: Callable[[], object]) -> None:
         """If the first samples reveal a low minimum, it begins once more to give that a cell."""

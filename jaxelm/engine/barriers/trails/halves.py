@@ -7,19 +7,21 @@ import numpy as np
 
 from jaxelm.engine.atlas import Atlas
 from jaxelm.engine.atlas.transitions import Transitions
+from jaxelm.engine.barriers.interface import Allowance
 from jaxelm.engine.barriers.trails import excursions, relaxation
 from jaxelm.engine.barriers.trails.roams import Roamer
 from jaxelm.engine.barriers.trails.trail_map import UNLABELLED, Legs, Outlook, TrailMap, canonical
 from jaxelm.engine.local import states
 from jaxelm.engine.runtime.program import Program
-from jaxelm.engine.runtime.rows import padded, take
+from jaxelm.engine.runtime.rows import chunks, padded, take
 from jaxelm.kernels.chains import GROUPS
 
 _FREE, _RESTARTING = 0.2, 1 / 8
 """The share of the roams that go where they like; and of those, that begin afresh each time."""
-_LONGEST_KICK, _USUAL_DESCENT = 0.2, 12
-"""Moves in a kick, as a share of the coordinates; and evaluations in the descent after it."""
-_EXCURSIONS = 32
+_KICK_WORK = (12, 4)
+"""About the evaluations for a random kick and its descent, and for one by an excursion."""
+_KICKED_ENTRIES = 2**23
+_EXCURSIONS = 64
 """In a batch."""
 _FEWEST_RELAXED, _STOPS_PER_RELAXED, _RELAXED_ENTRIES = 96, 200, 2**23
 """Ways in a batch of ridge descents, which grows with the stops since the host goes through them
@@ -29,10 +31,12 @@ _LOW_RANKS = 20
 """Effort on a barrier falls with the cube of its minimum's rank plus this."""
 _BEHIND = 2
 """A barrier that is known to be too high gets so many times the effort."""
+_PATIENCE = 32
+"""Any other gets half the effort once it has stood so many searches."""
 _DEPTHS = (0.5, 8)
 """Effort grows with the depth, between these multiples of the usual depth."""
-_LABELLED = 0.25
-"""For each search in a batch, so many of the lowest new stops are looked up in the atlas."""
+_LABELLING = 0.1
+"""Evaluations for verifying new stops, per evaluation of anything else."""
 _LEAST_TRIES = 16
 """Searches that a barrier must have stood since it last fell, to count as this half's answer."""
 
@@ -76,6 +80,7 @@ class Half:
         self._program = atlas.local.program
         self._roamer = Roamer(atlas.local, scale, state.trails, state.rng)
         self._outlook: Outlook | None = None
+        self._labelled_at = self._program.meter.work
 
     def roam(self, work: float) -> None:
         """One batch of tabu searches, of about `work` steps."""
@@ -92,7 +97,7 @@ class Half:
         state.walkers = np.array(made.x[:free, -1])
         groups = self._groups(count) * (np.arange(count) < free)
         low = self._atlas.registry.nodes.energy[outlook.listed[-1]]
-        self._take_in(roamer.legs(made, groups, low), count, outlook.listed[ranks], 0 * counts)
+        self._take_in(roamer.legs(made, groups, low), outlook.listed[ranks], 0 * counts)
 
     def relax(self) -> None:
         """One batch of ridge descents."""
@@ -108,39 +113,34 @@ class Half:
         paths, lengths = relaxation.replayed(local.geometry, np.array(x), ways, roamer.steps)
         made = relaxation.relaxed(local, paths, lengths, np.repeat(outlook.barriers[ranks], counts))
         legs = roamer.legs(made, np.zeros(len(x), int), np.inf)
-        self._take_in(legs, len(x), outlook.listed[ranks], counts)
+        self._take_in(legs, outlook.listed[ranks], counts)
 
     def kick(self, work: float) -> None:
-        """Descend from a few random moves off the listed minima, for about so many evaluations."""
+        """Descend from near the listed minima, for about so many evaluations."""
         state, local, nodes = self._state, self._atlas.local, self._atlas.registry.nodes
-        count, listed = self._program.lanes + int(work / _USUAL_DESCENT), self._atlas.listed()
+        guided, listed = self._program.hooks.excursion is not None, self._atlas.listed()
+        count = self._program.lanes + int(work / _KICK_WORK[guided])
+        count = min(count, _KICKED_ENTRIES // local.geometry.size + 1)
         origins = listed[_low_ranks(state.rng, len(listed), count)]
-        x = nodes.x[origins]
-        longest = min(_LONGEST_KICK * x.shape[1], self._roamer.steps)
-        lengths = 1 + (1 + longest) ** state.rng.random(count)
-        for made in range(int(lengths.max())):
-            rows = np.flatnonzero(lengths >= made + 1)
-            moves = state.rng.integers(len(local.geometry.lattice.sites), size=len(rows))
-            x[rows] = states.tried(local.geometry, x[rows], moves)
-        ends = local.descend(x)
+        ends = local.descend(excursions.kicked(self._program, nodes.x[origins], state.rng))
         away = np.abs(ends.energy - nodes.energy[origins]) > local.window
         ends = take(ends, away & np.isfinite(ends.energy) & (ends.energy <= self._atlas.cutoff()))
         images, keys = canonical(self._program, ends.x)
         rows = state.trails.admit(images, ends.energy, keys)
         np.bitwise_or.at(state.trails.stops.sighted, rows, self._groups(len(rows)))
-        self._take_in(state.trails.legs.take(rows[:0]), count, rows[:0], rows[:0])
+        self._take_in(state.trails.legs.take(rows[:0]), rows[:0], rows[:0])
 
     def make_excursions(self) -> None:
         """One batch of the problem's own."""
-        state, outlook = self._state, self._look()
-        count = max(_EXCURSIONS, self._program.lanes)
-        ranks, counts = self._shares(outlook, int((1 - _FREE) * count))
-        free = _low_ranks(state.rng, len(outlook.listed), count - counts.sum())
-        jobs = [*zip(ranks, counts, strict=True), *((rank, 1) for rank in free)]
+        state, outlook, local = self._state, self._look(), self._atlas.local
+        ranks, counts = self._shares(outlook, max(_EXCURSIONS, self._program.lanes))
+        if not len(ranks):
+            return
+        jobs = zip(ranks, counts, strict=True)
         rows = [excursions.origins(state.trails, outlook, *job, state.rng) for job in jobs]
-        arguments = (state.trails, np.concatenate(rows), self._groups(count), state.rng)
-        legs = excursions.legs(self._atlas.local, *arguments)
-        self._take_in(legs, count, outlook.listed[ranks], counts)
+        ceilings = np.repeat(outlook.barriers[ranks] - local.window, counts)
+        legs = excursions.legs(local, state.trails, np.concatenate(rows), ceilings, state.rng)
+        self._take_in(legs, outlook.listed[ranks], counts)
 
     def _groups(self, count: int) -> np.ndarray:
         return 1 << (2 * np.arange(count) + self._number) % GROUPS
@@ -172,17 +172,15 @@ class Half:
         usual = max(np.median(known[:_LOW_RANKS]), window) if len(known) else 1.0
         stood = padded(self._state.stood, len(nodes.x))[listed[ranks]]
         weights = np.clip(depths[ranks] / usual, *_DEPTHS) / (ranks + _LOW_RANKS) ** 3
-        weights *= np.where(behind[ranks], _BEHIND, 1 / np.sqrt(1 + stood / _LEAST_TRIES))
+        weights *= np.where(behind[ranks], _BEHIND, 1 / (1 + stood / _PATIENCE))
         drawn = self._state.rng.choice(ranks, _BARRIERS_AT_ONCE, p=weights / weights.sum())
         return np.unique(np.resize(drawn, count), return_counts=True)
 
-    def _take_in(self, legs: Legs, searches: int, aimed: np.ndarray, counts: np.ndarray) -> None:
+    def _take_in(self, legs: Legs, aimed: np.ndarray, counts: np.ndarray) -> None:
         """Learn from a batch, which had so many searches for the barriers of some nodes."""
-        atlas, state, stops = self._atlas, self._state, self._state.trails.stops
+        atlas, state = self._atlas, self._state
         self._outlook = None
-        new = np.flatnonzero((stops.node == UNLABELLED) & (stops.energy <= atlas.cutoff()))
-        new = new[np.argsort(stops.energy[new], kind="stable")[: int(_LABELLED * searches)]]
-        stops.node[new] = atlas.registry.label(stops.x[new])
+        self._label()
         outlook = self._look(legs)
         self._offer(outlook)
 
@@ -196,6 +194,20 @@ class Half:
         state.trails.thin(np.flatnonzero(outlook.leaf < len(listed)))
         if len(state.trails.stops.x) < before:
             self._outlook = None
+
+    def _label(self) -> None:
+        """Look up the lowest new stops in the atlas, which verifies and lists them."""
+        atlas, stops, meter = self._atlas, self._state.trails.stops, self._program.meter
+        new = np.flatnonzero((stops.node == UNLABELLED) & (stops.energy <= atlas.cutoff()))
+        new = new[np.argsort(stops.energy[new], kind="stable")]
+        allowance = Allowance(meter, _LABELLING * (meter.work - self._labelled_at))
+        # Those among the lowest few are looked up at any cost.
+        low = atlas.registry.nodes.energy[atlas.listed()[: 2 * _LOW_RANKS][-1]]
+        for part in chunks(len(new), self._program.lanes):
+            if allowance.left <= 0 and stops.energy[new[part.start]] > low:
+                break
+            stops.node[new[part]] = atlas.registry.label(stops.x[new[part]])
+        self._labelled_at = meter.work
 
     def _offer(self, outlook: Outlook) -> None:
         """Give the atlas every way out that is lower than its own, with the minima along it."""
@@ -218,6 +230,6 @@ class Half:
 
 
 def _low_ranks(rng: np.random.Generator, size: int, count: int) -> np.ndarray:
-    """Random ranks below a size. Their logarithm is uniform, beyond the lowest few."""
-    growth = 1 + size / _LOW_RANKS
-    return (_LOW_RANKS * (growth ** rng.random(count) - 1)).astype(int)
+    """Random ranks below a size. Beyond the lowest few, chances fall with the rank's square."""
+    chances = 1 / (np.arange(size) + _LOW_RANKS) ** 2
+    return rng.choice(size, count, p=chances / chances.sum())

@@ -52,13 +52,16 @@ class TrailMap:
 
     stops: Stops
     legs: Legs
+    made: np.ndarray
+    """Keys of the excursions that have been made, which need not be made again."""
 
     @classmethod
     def empty(cls, program: Program) -> "TrailMap":
         """With no stops."""
         x, real, whole = program.reference[None][:0], np.zeros(0), np.zeros(0, int)
         table = Transitions.of(np.zeros((0, 2), int), real, False, np.zeros((0, 1, 1), np.int32))
-        return cls(Stops(x, real, whole.astype(np.uint64), whole, whole, whole), Legs(table, x))
+        keys = whole.astype(np.uint64)
+        return cls(Stops(x, real, keys, whole, whole, whole), Legs(table, x), keys)
 
     def find(self, keys: np.ndarray) -> np.ndarray:
         """The stop with each key, or -1."""

@@ -36,7 +36,7 @@ def moved(objective: Objective, here: Position, move: Array, made: Any = True) -
             # A move of one site names it twice.
             before = jnp.where((k > 0) & (sites[k] == sites[0]), new[k], old[k])
             kept = objective.update(kept, sites[k], before, new[k])
-        x = jnp.where(jnp.arange(len(x), dtype=jnp.int32) == sites[k], new[k], x)
+        x = x.at[sites[k]].set(new[k], mode="promise_in_bounds", wrap_negative_indices=False)
     return Position(x, kept)
 
 

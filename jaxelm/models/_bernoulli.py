@@ -1,6 +1,6 @@
 """Mixtures of Bernoulli templates (thesis section 3.4)."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -19,6 +19,9 @@ Point = dict[str, Array]
 Data = dict[str, Any]
 
 _FEW_BITS = 32
+_FACTORS = 32
+_NEGLIGIBLE = -50
+"""The logarithm of a term that adds nothing to 1."""
 
 
 def bernoulli_mixture(
@@ -73,7 +76,7 @@ def bernoulli_mixture(
         changes=_changes,
         proposals=[_redraw],
         starts=_start,
-        incremental=Incremental(_mismatches, _update, _kept_energy),
+        incremental=Incremental(_begin, _update, _kept_energy),
         excursion=_excursion if descent and components > 1 else None,
     )
 
@@ -107,19 +110,60 @@ def _expect(x: Point, data: Data) -> tuple[Array, Array, Array]:
 
 def energy(x: Point, data: Data) -> Array:
     """The negative log-likelihood."""
-    return _kept_energy(x, _mismatches(x, data), data)
+    return -_expect(x, data)[0].sum()
 
 
-def _kept_energy(x: Point, mismatches: Array, data: Data) -> Array:
-    joint = _fits(mismatches, data) + jnp.log(x["weights"])[:, None]
-    return -jax.nn.logsumexp(joint, axis=0).sum()
+class _Kept(NamedTuple):
+    """A path mostly changes one template for many moves, so the others are summed once for all."""
+
+    mismatches: Array
+    """The row of the active template is out of date."""
+    weights: Array
+    active: Array
+    own: Array
+    """The active template's mismatches."""
+    others: Array
+    """Each sample's log-likelihood under all other components."""
 
 
-def _update(mismatches: Array, site: Array, old: Array, new: Array, data: Data) -> Array:
-    """The templates' bits come first. The weights, after them, change no mismatch."""
-    template, bit = jnp.divmod(site, data["observations"].shape[1])
-    change = (new - old).astype(jnp.int32) * (1 - 2 * _bits.column(data["packed"], bit))
-    return mismatches + jnp.where(np.arange(len(mismatches))[:, None] == template, change, 0)
+def _begin(x: Point, data: Data) -> _Kept:
+    return _activated(_mismatches(x, data), x["weights"], jnp.int32(0), data)
+
+
+def _activated(mismatches: Array, weights: Array, active: Array, data: Data) -> _Kept:
+    inactive = jnp.where(np.arange(len(weights)) == active, 0, weights)
+    others = jax.nn.logsumexp(_fits(mismatches, data) + jnp.log(inactive)[:, None], axis=0)
+    return _Kept(mismatches, weights, active, mismatches[active], others)
+
+
+def _kept_energy(x: Point, kept: _Kept, data: Data) -> Array:
+    own = _fits(kept.own, data) + jnp.log(kept.weights[kept.active])
+    return -_summed_logaddexp(own, kept.others)
+
+
+def _update(kept: _Kept, site: Array, old: Array, new: Array, data: Data) -> _Kept:
+    """The templates' bits come first, and then the weights."""
+    count, bits = len(kept.weights), data["observations"].shape[1]
+    template, bit = jnp.divmod(site, bits)
+    weights = jnp.where(count * bits + np.arange(count) == site, new, kept.weights)
+    active = jnp.where(template < count, template, kept.active)
+
+    def switch(_: Array, kept: _Kept) -> _Kept:
+        return _activated(kept.mismatches.at[kept.active].set(kept.own), weights, active, data)
+
+    # A loop of one turn or none. Under `vmap`, a `cond` would always do the work.
+    kept = jax.lax.fori_loop(0, 1 * ((old != new) & (template != kept.active)), switch, kept)
+    step = jnp.where(template < count, new - old, 0).astype(jnp.int32)
+    return kept._replace(own=kept.own + step * (1 - 2 * _bits.column(data["packed"], bit)))
+
+
+def _summed_logaddexp(a: Array, b: Array) -> Array:
+    """Along the last axis. Logarithms are not vectorised on CPU, so one serves many factors."""
+    top = jnp.maximum(a, b)
+    factors = 1 + jnp.exp(jnp.fmax(-jnp.abs(a - b), _NEGLIGIBLE))
+    padding = [(0, 0)] * (top.ndim - 1) + [(0, -top.shape[-1] % _FACTORS)]
+    factors = jnp.pad(factors, padding, constant_values=1).reshape(*top.shape[:-1], _FACTORS, -1)
+    return top.sum(axis=-1) + jnp.log(factors.prod(axis=-2)).sum(axis=-1)
 
 
 def _excursion(key: Array, x: Point, data: Data) -> Point:
@@ -131,10 +175,11 @@ def _excursion(key: Array, x: Point, data: Data) -> Point:
 
 
 def _changes(x: Point, data: Data) -> Point:
-    (totals, fits, shares), samples, bits = _expect(x, data), data["observations"], _templates(x)
+    (totals, fits, shares), bits = _expect(x, data), _templates(x)
     # A flip scales one component's term of each sample, down where the bit matched and else up.
     spoil, mend = (-jnp.log1p(shares * jnp.expm1(sign * log_odds(data))) for sign in (-1, 1))
-    at_ones = (spoil - mend) @ samples
+    whole = jnp.where(log_odds(data) == 0, 1, 2 * log_odds(data))
+    at_ones = whole * _at_ones((spoil - mend) / whole, data)
     flips = jnp.where(
         bits, mend.sum(axis=1, keepdims=True) + at_ones, spoil.sum(axis=1, keepdims=True) - at_ones
     )
@@ -142,17 +187,20 @@ def _changes(x: Point, data: Data) -> Point:
     eye, steps = np.eye(len(bits)), jnp.round(x["weights"] * data["resolution"])
     fits -= jnp.log(data["resolution"])
     given = jax.nn.logsumexp(fits + jnp.log(jnp.maximum(steps - eye, 0))[..., None], axis=1)
-    moved = jnp.logaddexp(given[:, None], fits)
     return {
         "templates": flips.reshape(x["templates"].shape),
-        "weights": jnp.sum(totals - moved, axis=-1),
+        "weights": -_summed_logaddexp(given[:, None] - totals, fits - totals),
     }
+
+
+def _at_ones(shares: Array, data: Data) -> Array:
+    """For each component and bit, the sum of its shares in the samples that have that bit set."""
+    return _bits.weighed_sums(shares, data["packed"], data["packed_by_bit"])
 
 
 def votes(shares: Array, data: Data) -> Array:
     """The log odds of each template bit being 1, given these responsibilities."""
-    ones = _bits.weighed_sums(shares, data["packed"], data["packed_by_bit"])
-    return log_odds(data) * (2 * ones - shares.sum(axis=1, keepdims=True))
+    return log_odds(data) * (2 * _at_ones(shares, data) - shares.sum(axis=1, keepdims=True))
 
 
 def em_step(x: Point, data: Data) -> Point:

@@ -165,6 +165,7 @@ class Ridges:
                 half.kick(_KICKING * spent)
                 trails.turn += 1
                 self._join(state, atlas, atlas.listed(), 0)
+                atlas.unite_unparted()
         finally:
             trails.overspent = max(-allowance.left, 0.0)
             count = len(atlas.registry.nodes.x)

@@ -12,7 +12,8 @@ from jaxelm.engine.runtime.rows import chunks
 from jaxelm.kernels import batches, positions
 from jaxelm.spaces.geometry import Geometry
 
-_MOVES_IN_A_CALL = 64
+_MOVES_IN_A_CALL, _SIZE_PER_MOVE = (64, 256), 128
+"""Between those limits, a call has a move for so many coordinates."""
 _FEWEST_WAYS, _NARROW = 2, 8
 """Ways that are followed side by side: at least, and as a part of the usual lanes."""
 
@@ -57,7 +58,8 @@ def profiles(
 
     A way is given up once it has risen above its limit.
     """
-    stride = min(program.geometry.size, _MOVES_IN_A_CALL)
+    size = program.geometry.size
+    stride = min(size, int(np.clip(size // _SIZE_PER_MOVE, *_MOVES_IN_A_CALL)))
     lengths = 1 + np.array([len(way) for way in ways], int)
     moves = np.full((len(x), lengths.max(initial=0) + stride), -1, np.int32)
     for row, way in enumerate(ways):

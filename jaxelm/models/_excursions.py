@@ -9,11 +9,11 @@ from jax import Array
 
 from jaxelm.models import _bits
 
-_PARKING = 0.3
+_PARKING = 0.15
 """The share of excursions on which the template first gives its weight away."""
-_KINDS = (0.35, 0.35, 0.15)
+_KINDS = (0.5, 0.3, 0.1)
 """The shares of the first three kinds of goal; see `waypoints`."""
-_CHEAP, _NEAR, _NEEDY = 0.3, 2, 16
+_CHEAP, _NEAR, _NEEDY = 0.2, 2, 16
 """About how many of the cheapest templates, the nearest and the neediest samples are favoured."""
 _VOTERS = 32
 """Samples whose majority makes the template for one part of a cluster, at most."""

@@ -21,7 +21,7 @@ MOST_STATES = 2**21
 _SCANNED_AT_ONCE = 2**14
 _SCANNING, _FOLLOWING, _FLOODING, _JOINING = 4, 0.25, 0.25, 0.5
 """What each job gets, in allowances."""
-_TRAILING = {True: 4.0, False: 10.0}
+_TRAILING = {True: 4.0, False: 24.0}
 """The same for the trails, by whether there are floods. Without, the chains' steps are dear."""
 _ROAMING, _KICKING = 0.5, 1.0
 """Evaluations for roams and for kicks, per evaluation for ridge descents."""

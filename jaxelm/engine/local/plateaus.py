@@ -1,7 +1,8 @@
 """Tell discrete minima from shelves, by searching the level ground around a state.
 
-A connected flat bottom is one minimum, and the state with the least hash stands for it. A shelf
-belongs to the basin below the lowest of its nearest exits, so that few of its states need be seen.
+A connected flat bottom is one minimum, and the state with the least hash stands for it. Under a
+symmetry the hash is that of a state's reference image, so that all images of the bottom agree. A
+shelf belongs to the basin below the lowest of its nearest exits, so that few states need be seen.
 Of equal exits, the one that the earliest moves reach counts, which treats a state and its mirror
 image alike. For a map of release 1.0 it is the lowest exit of all.
 """
@@ -127,8 +128,13 @@ def _search(local: Local, x: np.ndarray) -> _Found:
         ground = concatenate([ground, layer])
 
     drop = np.concatenate(drops)
+    keys = ground.key.copy()
+    if hasty and local.program.hooks.symmetry is not None:
+        shared = np.flatnonzero(np.bincount(ground.owner)[ground.owner] > 1)
+        if len(shared):
+            keys[shared] = hashes(local.program.align(ground.x[shared], local.program.reference))
     # The sort is stable, and the ground is in the order of the moves that reach it.
-    order = np.lexsort((ground.key * ~(hasty & np.isfinite(drop)), drop, ground.owner))
+    order = np.lexsort((keys * ~(hasty & np.isfinite(drop)), drop, ground.owner))
     goal = order[np.searchsorted(ground.owner[order], np.arange(count))]
     shelf = np.isfinite(drop[goal])
     beyond = states.moved(local.geometry, ground.x[goal], np.concatenate(exits)[goal])

@@ -12,6 +12,8 @@ _LONGEST_KICK, _MOST_MOVES = 0.2, 128
 """Of a random kick: its moves as a share of the coordinates, and in number."""
 _FROM_THE_MINIMUM = 0.3
 """The share of excursions that begin at the minimum itself, and not elsewhere on its side."""
+_RIVALS = 3
+"""Elsewhere is the least tried of so many random stops."""
 
 
 def kicked(program: Program, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -35,7 +37,11 @@ def origins(
     side = outlook.sides(rank)[0]
     own = side[outlook.leaf[side] == rank]
     at_home = rng.random(count) < _FROM_THE_MINIMUM
-    return np.where(at_home, own[np.argmin(trails.stops.energy[own])], rng.choice(side, count))
+    rivals = rng.choice(side, (count, _RIVALS))
+    least_tried = rivals[np.arange(count), trails.stops.tries[rivals].argmin(axis=1)]
+    rows = np.where(at_home, own[np.argmin(trails.stops.energy[own])], least_tried)
+    np.add.at(trails.stops.tries, rows, 1)
+    return rows
 
 
 def legs(

@@ -18,10 +18,10 @@ from jaxelm.kernels.chains import GROUPS
 
 _FREE, _RESTARTING = 0.2, 1 / 8
 """The share of the roams that go where they like; and of those, that begin afresh each time."""
-_KICK_WORK = (12, 4)
-"""About the evaluations for a random kick and its descent, and for one by an excursion."""
+_KICK_WORK = 12
+"""About the evaluations for a kick and its descent."""
 _KICKED_ENTRIES = 2**23
-_EXCURSIONS = 64
+_EXCURSIONS = 128
 """In a batch."""
 _FEWEST_RELAXED, _STOPS_PER_RELAXED, _RELAXED_ENTRIES = 96, 200, 2**23
 """Ways in a batch of ridge descents, which grows with the stops since the host goes through them
@@ -118,8 +118,8 @@ class Half:
     def kick(self, work: float) -> None:
         """Descend from near the listed minima, for about so many evaluations."""
         state, local, nodes = self._state, self._atlas.local, self._atlas.registry.nodes
-        guided, listed = self._program.hooks.excursion is not None, self._atlas.listed()
-        count = self._program.lanes + int(work / _KICK_WORK[guided])
+        listed = self._atlas.listed()
+        count = self._program.lanes + int(work / _KICK_WORK)
         count = min(count, _KICKED_ENTRIES // local.geometry.size + 1)
         origins = listed[_low_ranks(state.rng, len(listed), count)]
         ends = local.descend(excursions.kicked(self._program, nodes.x[origins], state.rng))

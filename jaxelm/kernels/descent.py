@@ -83,12 +83,8 @@ class Method(Protocol):
     def leave(self, coords: Array) -> Array:
         """The inverse of `enter`."""
 
-    def keep(self, coords: Array) -> Any:
-        """What `visit` carries from one trial to the next, and could work out from each."""
-
-    def visit(self, rule: Rule, coords: Array, kept: Any) -> tuple[Array, Any, Any]:
-        """The value that is lowered at one trial, whatever else a step needs from there, and what
-        is kept for the next trial."""
+    def evaluate(self, rule: Rule, coords: Array) -> tuple[Array, Any]:
+        """The value that is lowered at one trial, and whatever else a step needs from there."""
 
     def energy(self, rule: Rule, value: Array) -> Array:
         """The energy that such a value stands for."""

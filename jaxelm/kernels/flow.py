@@ -88,14 +88,6 @@ class Flow:
         """The inverse of `enter`."""
         return self._objective.geometry.charts().flow.point(coords)
 
-    def keep(self, coords: Array) -> Any:
-        """Nothing."""
-        return ()
-
-    def visit(self, rule: Rule, coords: Array, kept: Any) -> tuple[Array, Array, Any]:
-        """See `evaluate`."""
-        return *self.evaluate(rule, coords), kept
-
     def evaluate(self, rule: Rule, coords: Array) -> tuple[Array, Array]:
         """The compressed energy, and a gradient of it that is always finite."""
         slope = jax.value_and_grad(lambda u: self._objective.raw_energy(self.leave(u)))

@@ -1,4 +1,4 @@
-"""Descent by iterating a map: the problem's own step, or else the move to the best neighbour."""
+"""Descent by iterating a problem's own step."""
 
 from typing import Any
 
@@ -6,13 +6,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxelm.kernels import positions
 from jaxelm.kernels.descent import BLOCKED, CONVERGED, RUNNING, SKIPPED, STALLED, Descents, Rule
 from jaxelm.kernels.objective import Objective
 
 
 class Iteration:
-    """The `Method` for a problem with a descent of its own, or on a discrete space.
+    """The `Method` for a problem with a descent of its own.
 
     Its memory is the last fall of the energy.
     """
@@ -36,19 +35,9 @@ class Iteration:
         """The point itself."""
         return coords
 
-    def keep(self, coords: Array) -> Any:
-        """What an incremental problem keeps, if its descent is by single moves."""
-        return () if self._objective.hooks.descent else positions.at(self._objective, coords).kept
-
-    def visit(self, rule: Rule, coords: Array, kept: Any) -> tuple[Array, Array, Any]:
-        """The energy, and the next point with what is kept about it."""
-        objective = self._objective
-        if objective.hooks.descent is not None:
-            return objective.energy(coords), objective.improve(coords), kept
-        here = positions.Position(coords, kept)
-        energy = positions.energy(objective, here)
-        best = positions.steepest(positions.changes(objective, here, energy), rule.tolerance)
-        return energy, *positions.moved(objective, here, *best)
+    def evaluate(self, rule: Rule, coords: Array) -> tuple[Array, Array]:
+        """The energy, and the next point."""
+        return self._objective.energy(coords), self._objective.improve(coords)
 
     def energy(self, rule: Rule, value: Array) -> Array:
         """The value itself."""

@@ -61,13 +61,33 @@ class Ends(NamedTuple):
     ticks: Array
 
 
-_Looks = tuple[Descents, Any, Progress, Array]
-_Ticks = tuple[Descents, Any, Array]
-"""What the two loops carry. After the lanes comes what their method keeps."""
+class Queue(NamedTuple):
+    """The rows that want a descent, in their order, and how many they are."""
+
+    numbers: Array
+    length: Array
+
+    @classmethod
+    def of(cls, wanted: Array) -> "Queue":
+        """From whether each row does."""
+        ranks, numbers = _ranks(wanted), jnp.arange(len(wanted), dtype=jnp.int32)
+        queued = rows.put(numbers, jnp.where(wanted, ranks, len(wanted)), numbers)
+        return cls(queued, ranks[-1] + wanted[-1])
+
+    def next_rows(self, status: Array, progress: Progress) -> Array:
+        """The row that each lane takes now, or else one past the last."""
+        free = status != RUNNING
+        places = progress.taken + _ranks(free)
+        taking = free & (places < self.length)
+        return jnp.where(taking, rows.take(self.numbers, places), len(self.numbers))
+
+    def pending(self, pace: Pace, status: Array, progress: Progress) -> Array:
+        """Whether there is more to do."""
+        return (progress.taken < self.length) | (pace.drain & jnp.any(status == RUNNING))
 
 
 def method_of(objective: Objective) -> Method:
-    """The descent that defines a problem's basins."""
+    """The descent that defines a problem's basins. For `slides`, only its blank lanes serve."""
     by_gradient = objective.hooks.descent is None and not objective.geometry.discrete
     return Flow(objective) if by_gradient else Iteration(objective)
 
@@ -88,40 +108,24 @@ def advance(
 ) -> tuple[Descents, Progress, Ends]:
     """Work on the queue of descents from the `wanted` rows of `x`."""
     method = method_of(objective)
-    size = len(x)
     starts = jax.vmap(method.enter)(x)
-    kept_at_starts = jax.vmap(method.keep)(starts)
-    ranks = _ranks(wanted)
-    count = ranks[-1] + wanted[-1]
-    numbers = jnp.arange(size, dtype=jnp.int32)
-    queue = rows.put(numbers, jnp.where(wanted, ranks, size), numbers)
+    queue = Queue.of(wanted)
 
-    def pending(lanes: Descents, progress: Progress) -> Array:
-        return (progress.taken < count) | (pace.drain & jnp.any(lanes.status == RUNNING))
+    def unfinished(carry: tuple[Descents, Progress, Array]) -> Array:
+        lanes, progress, looks = carry
+        return queue.pending(pace, lanes.status, progress)[0] & (looks < pace.looks)
 
-    def unfinished(carry: _Looks) -> Array:
-        lanes, _, progress, looks = carry
-        return pending(lanes, progress)[0] & (looks < pace.looks)
+    def look(carry: tuple[Descents, Progress, Array]) -> tuple[Descents, Progress, Array]:
+        lanes, progress, looks = carry
+        row = queue.next_rows(lanes.status, progress)
+        progress = handed_in(progress, row, lanes.at.T, lanes)
+        lanes, ticks = _tick(method, pace, _begun(lanes, row < len(x), rows.take(starts, row)))
+        return lanes, progress._replace(ticks=progress.ticks + ticks), looks + 1
 
-    def look(carry: _Looks) -> _Looks:
-        lanes, kept, progress, looks = carry
-        free = lanes.status != RUNNING
-        places = progress.taken + _ranks(free)
-        row = jnp.where(free & (places < count), rows.take(queue, places), size)
-        lanes, progress = _exchange(lanes, progress, row, rows.take(starts, row))
-        kept = rows.choose(row < size, rows.take(kept_at_starts, row), kept)
-        lanes, kept, ticks = _tick(method, pace, lanes, kept)
-        return lanes, kept, progress._replace(ticks=progress.ticks + ticks), looks + 1
-
-    first = (lanes, jax.vmap(method.keep)(lanes.trial.T), progress, jnp.int32(0))
-    lanes, _, progress, _ = jax.lax.while_loop(unfinished, look, first)
-    facts = jnp.concatenate([progress.facts, _facts(lanes, progress.sources)])
-    status, evaluations, source = (facts[:, column].astype(jnp.int32) for column in (1, 2, 3))
-    points = jax.vmap(method.leave)(jnp.concatenate([progress.coords, lanes.at.T]))
-    again = pending(lanes, progress)
-    energy = method.energy(pace.rule, facts[:, 0])
-    ends = Ends(points, energy, status, evaluations, source, again, progress.ticks)
-    return lanes, progress, ends
+    lanes, progress, _ = jax.lax.while_loop(unfinished, look, (lanes, progress, jnp.int32(0)))
+    ends = ends_of(lanes, progress, queue.pending(pace, lanes.status, progress))
+    points = jax.vmap(method.leave)(ends.x)
+    return lanes, progress, ends._replace(x=points, energy=method.energy(pace.rule, ends.energy))
 
 
 def advance_in_float32(objective: Objective, *args: Any) -> tuple[Descents, Progress, Ends]:
@@ -129,50 +133,58 @@ def advance_in_float32(objective: Objective, *args: Any) -> tuple[Descents, Prog
     return advance(objective.in_float32(), *args)
 
 
+def handed_in(progress: Progress, row: Array, coords: Array, lanes: Any) -> Progress:
+    """Let each lane leave its result in its `row`. No row means no change."""
+    taking = row < len(progress.facts)
+    return progress._replace(
+        coords=rows.put(progress.coords, row, coords),
+        facts=rows.put(progress.facts, row, _facts(lanes, progress.sources)),
+        sources=jnp.where(taking, row, progress.sources),
+        taken=progress.taken + jnp.sum(taking, dtype=jnp.int32),
+    )
+
+
+def ends_of(lanes: Descents, progress: Progress, pending: Array) -> Ends:
+    """In the method's own coordinates and values."""
+    facts = jnp.concatenate([progress.facts, _facts(lanes, progress.sources)])
+    status, evaluations, source = (facts[:, column].astype(jnp.int32) for column in (1, 2, 3))
+    coords = jnp.concatenate([progress.coords, lanes.at.T])
+    return Ends(coords, facts[:, 0], status, evaluations, source, pending, progress.ticks)
+
+
 def _ranks(chosen: Array) -> Array:
     """For each entry, how many before it are chosen."""
     return jax.lax.cumsum(chosen.astype(jnp.int32)) - chosen
 
 
-def _facts(lanes: Descents, sources: Array) -> Array:
+def _facts(lanes: Any, sources: Array) -> Array:
     return jnp.stack([lanes.energy, lanes.status, lanes.evaluations, sources], axis=1)
 
 
-def _exchange(
-    lanes: Descents, progress: Progress, row: Array, starts: Array
-) -> tuple[Descents, Progress]:
-    """Let each lane leave its result in its `row`, and begin anew. No row means no change."""
-    taking = row < len(progress.facts)
-    progress = progress._replace(
-        coords=rows.put(progress.coords, row, lanes.at.T),
-        facts=rows.put(progress.facts, row, _facts(lanes, progress.sources)),
-        sources=jnp.where(taking, row, progress.sources),
-        taken=progress.taken + jnp.sum(taking, dtype=jnp.int32),
-    )
-    lanes = lanes._replace(
+def _begun(lanes: Descents, taking: Array, starts: Array) -> Descents:
+    """With some lanes beginning anew."""
+    return lanes._replace(
         at=jnp.where(taking, starts.T, lanes.at),
         energy=jnp.where(taking, jnp.inf, lanes.energy),
         trial=jnp.where(taking, starts.T, lanes.trial),
         status=jnp.where(taking, RUNNING, lanes.status),
         evaluations=jnp.where(taking, 0, lanes.evaluations),
     )
-    return lanes, progress
 
 
-def _tick(method: Method, pace: Pace, lanes: Descents, kept: Any) -> _Ticks:
+def _tick(method: Method, pace: Pace, lanes: Descents) -> tuple[Descents, Array]:
     """Step the running lanes until the next look is due, or none is left. Also gives the ticks."""
     rule = pace.rule
     once = Fence(rule.cap)
-    visit = jax.vmap(partial(method.visit, rule))
+    evaluate = jax.vmap(partial(method.evaluate, rule))
 
-    def unfinished(carry: _Ticks) -> Array:
-        lanes, _, ticks = carry
+    def unfinished(carry: tuple[Descents, Array]) -> Array:
+        lanes, ticks = carry
         return (ticks < pace.ticks) & jnp.any(lanes.status == RUNNING)
 
-    def tick(carry: _Ticks) -> _Ticks:
-        old, kept, ticks = carry
-        energy, info, kept = visit(old.trial.T, kept)
-        energy, info = once((energy, info))
+    def tick(carry: tuple[Descents, Array]) -> tuple[Descents, Array]:
+        old, ticks = carry
+        energy, info = once(evaluate(old.trial.T))
         new = method.step(rule, old, energy, info.T)
         running = old.status == RUNNING
         status = jnp.where(
@@ -184,6 +196,6 @@ def _tick(method: Method, pace: Pace, lanes: Descents, kept: Any) -> _Ticks:
             status=jnp.where(running, status.astype(jnp.int32), old.status),
             evaluations=old.evaluations + running,
         )
-        return new, kept, ticks + 1
+        return new, ticks + 1
 
-    return jax.lax.while_loop(unfinished, tick, (lanes, kept, jnp.int32(0)))
+    return jax.lax.while_loop(unfinished, tick, (lanes, jnp.int32(0)))

@@ -11,6 +11,7 @@ from jaxelm.engine.runtime import sizes
 from jaxelm.engine.runtime.program import Code, Program
 from jaxelm.engine.runtime.rows import chunks, padded
 from jaxelm.kernels import lanes as kernel
+from jaxelm.kernels import slides
 from jaxelm.kernels.descent import RUNNING, SKIPPED, Descents, Rule
 from jaxelm.kernels.flow import PAIRS
 from jaxelm.kernels.newton import DENSE
@@ -60,7 +61,9 @@ class Lanes:
         self.devices = devices
         self.rows = rows
         self.lanes = lanes
-        self._kernel = kernel.advance_in_float32 if float32 else kernel.advance
+        by_moves = program.geometry.discrete and program.hooks.descent is None
+        kind: Any = slides if by_moves else kernel
+        self._kernel = kind.advance_in_float32 if float32 else kind.advance
         idle = kernel.method_of(program.objective).blank(lanes)
         self._blanks = jax.tree.map(
             lambda leaf: np.concatenate([leaf] * devices), (idle, kernel.no_progress(rows, idle))

@@ -1,19 +1,25 @@
 """Spin glasses: small ones against enumeration, large ones seed against seed, and speed.
 
-python -m benchmarks.glasses small | agree SPINS | speed
+python -m benchmarks.glasses small | agree SPINS | settled SPINS | speed
 """
 
 import argparse
+import importlib
+import itertools
 import time
 
 import numpy as np
 
 import jaxelm
-from benchmarks.timing import watched
+from benchmarks import agreement
+from benchmarks.timing import isolated, side_by_side, watched
 from jaxelm import models
 from jaxelm.engine.barriers import discrete
 from reference import oracles
 from reference.cases import bit_errors
+
+_GLASSES, _COMPARED = 10, 50
+_DEFAULT_STEPS, _STEPS_PER_CHAIN, _NUMPY_STEPS = 200_000, 30, 30_000
 
 
 def small():
@@ -37,19 +43,34 @@ def small():
         )
 
 
-def agree(spins, seconds):
-    problem = models.ising(oracles.glass(spins, 0))
-    maps = [
-        jaxelm.explore(problem, seed=s, max_time=seconds, progress=False).lowest(50) for s in (0, 1)
-    ]
-    order = jaxelm.locate(problem, maps[1], maps[0].minima)
-    same = np.isclose(maps[0].barriers(), maps[1].barriers()[np.ix_(order, order)], 0, 1e-8)
-    print(
-        f"{spins} spins: {np.sum(order >= 0)} of 50 minima and {same.mean():.1%} of barriers agree"
-    )
-    for found in maps:
-        proven = sum(found.verified(0, i) for i in range(1, 50))
-        print(f"  {proven} of 49 barriers from the lowest proven. {found.report.notes[0]}")
+def problem(spins, seed=0):
+    return models.ising(oracles.glass(spins, seed))
+
+
+def _settled(spins, seeds):
+    """Barriers among the lowest minima, settled without floods and then proven with them."""
+    counts, limit = np.zeros(3, int), discrete.FIRST_LIMIT
+    for seed in seeds:
+        options = {"max_steps": 40_000, "progress": False, "weigh": False}
+        discrete.FIRST_LIMIT = 2**30
+        found = jaxelm.explore(problem(spins, seed), **options)
+        discrete.FIRST_LIMIT = limit
+        truth = jaxelm.explore(problem(spins, seed), start_from=found, **options)
+        order = jaxelm.locate(problem(spins, seed), truth, found.lowest(_COMPARED).minima)
+        barriers = found.barriers(_COMPARED)
+        for i in range(1, len(order)):
+            j = int(np.argmin(barriers[i, :i]))
+            if found.settled(i, j):
+                lowest = min(order[:i], key=lambda k: truth.barrier(order[i], k))
+                lowered = truth.barrier(order[i], lowest) < barriers[i, j] - 1e-8
+                counts += [1, truth.verified(order[i], lowest), lowered]
+    return counts.tolist()
+
+
+def settled(spins):
+    halves = [[spins, list(range(first, _GLASSES, 2))] for first in (0, 1)]
+    settled, proven, lowered = np.sum(side_by_side(_settled, halves), axis=0)
+    print(f"{spins} spins: of {settled} settled barriers, {proven} were proven and {lowered} fell")
 
 
 def numpy_chain(couplings, steps):
@@ -72,30 +93,43 @@ def numpy_chain(couplings, steps):
         weights[here] = weights.get(here, 0) + 1
 
 
+def _speeds(spins, chains):
+    """The rounds are the chains' own time, with the host's work on what they find."""
+    couplings = oracles.glass(spins, 0)
+    options = {"chains": chains, "weigh": False, "stop_early": False}
+    steps = _STEPS_PER_CHAIN * chains if chains else _DEFAULT_STEPS
+    jaxelm.explore(models.ising(couplings), max_steps=steps // 20, progress=False, **options)
+    last = watched(models.ising(couplings), max_steps=steps, **options)[1][-1]
+    began = time.perf_counter()
+    numpy_chain(couplings, _NUMPY_STEPS)
+    return last.steps / last.round_seconds, _NUMPY_STEPS / (time.perf_counter() - began)
+
+
 def speed():
-    for spins in (20, 100):
-        couplings = oracles.glass(spins, 0)
-        jaxelm.explore(models.ising(couplings), max_steps=2000, progress=False)
-        began = time.process_time()
-        last = watched(models.ising(couplings), max_steps=100_000)[1][-1]
-        ours = last.steps / ((time.process_time() - began) * last.round_seconds / last.seconds)
-        began = time.process_time()
-        numpy_chain(couplings, 30_000)
-        theirs = 30_000 / (time.process_time() - began)
+    """Each on one core."""
+    for spins, chains in itertools.product((20, 100), (None, 2**15)):
+        ours, theirs = isolated(_speeds, spins, chains, cores=1)
         print(
-            f"{spins} spins, steps per CPU-second: {ours:.0f} to {theirs:.0f}, {ours / theirs:.1f}x"
+            f"{spins} spins, {chains or 'default'} chains: {ours:,.0f} steps a second to "
+            f"{theirs:,.0f}, {ours / theirs:.1f} times",
+            flush=True,
         )
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("job", choices=["small", "agree", "speed"])
+    parser.add_argument("job", choices=["small", "agree", "settled", "speed"])
     parser.add_argument("spins", type=int, nargs="?", default=100)
     parser.add_argument("--max-time", type=float, default=300)
     arguments = parser.parse_args()
+    # Under its own name, by which new processes find its functions.
+    this = importlib.import_module("benchmarks.glasses")
     jobs = {
         "small": small,
-        "agree": lambda: agree(arguments.spins, arguments.max_time),
-        "speed": speed,
+        "agree": lambda: agreement.compare(
+            this.__name__, "problem", [arguments.spins], arguments.max_time
+        ),
+        "settled": lambda: this.settled(arguments.spins),
+        "speed": this.speed,
     }
     jobs[arguments.job]()

@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 
@@ -57,6 +58,19 @@ def isolated(function, *arguments, cores=None, **variables):
             command(function, *arguments, cores=cores), env=environment
         )
     return json.loads(output.splitlines()[-1])
+
+
+def side_by_side(function, jobs):
+    """Its result for each job's arguments: `isolated`, each on a core of its own."""
+    cores = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
+
+    def run(number):
+        if cores:  # This pins the thread, and so the process that it starts.
+            os.sched_setaffinity(0, [cores[number % len(cores)]])
+        return isolated(function, *jobs[number], cores=1)
+
+    with ThreadPoolExecutor(max(len(cores), 1)) as pool:
+        return list(pool.map(run, range(len(jobs))))
 
 
 if __name__ == "__main__":

@@ -66,7 +66,7 @@ def bernoulli_mixture(
         "resolution": resolution,
         "blank": np.zeros((components, *samples.shape[1:]), bool),
     }
-    descent = em_step if contents["blank"].size > _FEW_BITS else None  # type: ignore[attr-defined]
+    descent = em_step if contents["blank"].size > _FEW_BITS else None
     return Problem(
         energy,
         space,

@@ -1,18 +1,24 @@
+import itertools
+
 import jax
 import numpy as np
 import pytest
-from scipy import special
+from scipy import sparse, special
 from scipy.spatial.distance import pdist
 
 import jaxelm
 from jaxelm import models, plot
-from jaxelm.engine.local import states
+from jaxelm.engine.local import local_for, states
+from jaxelm.engine.local.rules import make_rule
 from jaxelm.engine.runtime.program import Program
+from jaxelm.models import _bits
 from reference import oracles
 from reference.cases import bit_errors, explore
 
 RNG = np.random.default_rng(0)
 COUNTS, SAMPLES = RNG.poisson(2, (5, 7)), RNG.integers(2, size=(12, 2, 3))
+RING = np.roll(np.diag(RNG.normal(size=48)), 1, axis=0) + np.diag(RNG.normal(size=48))
+RING = RING + RING.T
 
 
 def bicluster_energy(counts, rows, columns, alpha):
@@ -35,6 +41,14 @@ FORMULAS = {
         lambda: models.bicluster(COUNTS, alpha=0.3),
         lambda x: bicluster_energy(COUNTS, alpha=0.3, **x),
     ),
+    "sparse ising": (
+        lambda: models.ising(sparse.coo_array(RING), 0.3),
+        lambda s: -s @ RING @ s / 2 - 0.3 * s.sum(),
+    ),
+    "bicluster of fractions": (
+        lambda: models.bicluster(COUNTS / 3, alpha=0.3),
+        lambda x: bicluster_energy(COUNTS / 3, alpha=0.3, **x),
+    ),
     "bernoulli": (
         lambda: models.bernoulli_mixture(SAMPLES, 3, noise=0.2),
         lambda x: bernoulli_energy(SAMPLES, noise=0.2, **x),
@@ -49,6 +63,14 @@ def test_energies_and_their_changes_follow_the_formula(name):
         program = Program(problem)
         x = np.concatenate(program.draw(np.random.default_rng(0), 10))
         energies, changes = states.changes(program, x)
+        ways = np.random.default_rng(0).integers(changes.shape[1], size=(len(x), 70))
+        profiles = states.profiles(program, x, list(ways))
+    end = x
+    for moves in ways.T:
+        end = states.tried(program.geometry, end, moves)
+    np.testing.assert_allclose(
+        np.array(profiles)[:, -1], [formula(problem.space._unravel(s)) for s in end], atol=1e-9
+    )
     rows, moves = np.nonzero(np.isfinite(changes))
     assert len(rows) >= 7 * len(x)
     before, after = (
@@ -57,6 +79,40 @@ def test_energies_and_their_changes_follow_the_formula(name):
     )
     np.testing.assert_allclose(energies, before, atol=1e-9)
     np.testing.assert_allclose(changes[rows, moves], after - energies[rows], atol=1e-9)
+
+
+def test_sparse_couplings_are_kept_by_their_non_zeros():
+    size = 20_000
+    chain = sparse.diags_array([np.ones(size - 1)] * 2, offsets=[-1, 1])
+    problem = models.ising(chain)
+    assert sum(array.size for array in problem.data.values()) < 10 * size
+    assert jaxelm.evaluate(problem, np.ones((1, size))) == 1 - size
+    with pytest.raises(ValueError, match=r"must be symmetric, but couplings\[0, 1\] is 1"):
+        models.ising(sparse.triu(chain))
+
+
+def test_sums_over_packed_samples_equal_the_matrix_product():
+    rng = np.random.default_rng(0)
+    samples = rng.integers(2, size=(150, 70))
+    for soft in (0, 0.1, 1):
+        shares = np.where(rng.random(150) < soft, rng.random((3, 150)), rng.random((3, 150)) < 0.3)
+        tables = (_bits.packed(table, np).T for table in (samples, samples.T))
+        with jax.enable_x64(True):
+            sums = jax.jit(_bits.weighed_sums)(shares, *tables)
+        np.testing.assert_allclose(sums, shares @ samples, atol=1e-12)
+
+
+def test_a_bottom_with_tied_bits_is_one_minimum_under_every_numbering():
+    """Each cluster's two samples differ in one bit, so its template is free to have either."""
+    samples = np.repeat(np.kron(np.eye(3, dtype=int), np.ones(24, int)), 2, axis=0)
+    samples[[0, 2, 4], [0, 1, 2]] ^= 1
+    problem = models.bernoulli_mixture(samples, 3, noise=0.1, resolution=3)
+    orders = np.array(list(itertools.permutations(range(3))))
+    with jax.enable_x64(True):
+        program = Program(problem)
+        x = np.column_stack([samples[2 * orders].reshape(6, -1), np.ones((6, 3))]).astype("int8")
+        minima = local_for(program, make_rule(1.0, 100.0, 1e-16)).polish(x)[0]
+        assert len(np.unique(program.align(minima.x, program.reference), axis=0)) == 1
 
 
 def test_a_small_bicluster_map_equals_enumeration():
@@ -114,6 +170,7 @@ def test_faces_are_recovered_and_drawn():
     assert {t.tobytes() for t in landscape.minima["templates"][0]} == {
         t.tobytes() for t in faces.astype(np.int32)
     }
+    assert np.isfinite(landscape.barriers()).all()
     way = jaxelm.path(problem, landscape, 1, 0)
     assert jaxelm.evaluate(problem, way).max() <= landscape.barrier(0, 1) + 1e-6
     assert len(plot.templates(landscape, lowest=1).child_axes) == 3

@@ -58,6 +58,8 @@ def test_moves_are_reversible_and_lines_follow_them(space, count, degree):
         line = (space._line(states[a], states[b])[:, None] == states).all(axis=2).argmax(axis=1)
         assert (line[0], line[-1]) == (a, b)
         assert ways[line[:-1], line[1:]].all()
+        moves = space._moves(states[a], states[b])
+        np.testing.assert_array_equal(reached[line[:-1], moves], states[line[1:]])
 
 
 def test_a_mixed_product_is_explained():

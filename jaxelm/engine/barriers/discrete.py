@@ -100,7 +100,7 @@ class Ridges:
         count, halves = len(atlas.registry.nodes.x), state.trails.halves if state.trails else []
         sighted = np.any([half.sighted(count) for half in halves], axis=0) if halves else None
         exhaustive = self._to_scan > 0 and not scanning
-        return Coverage(np.inf, True, scanning, exhaustive, sighted=sighted)
+        return Coverage(np.inf, True, scanning, exhaustive, None, sighted, self._trailing(state))
 
     def step(self, state: RidgesState, atlas: Atlas) -> None:
         """Scan, descend ridges, flood, join what is apart, and follow trails."""

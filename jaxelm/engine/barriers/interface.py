@@ -34,6 +34,8 @@ class Coverage(NamedTuple):
     """For each node, whether searches out of it have stopped finding anything; if it makes any."""
     sighted: np.ndarray | None = None
     """For each node and group, whether such a search came upon it."""
+    settling: bool = False
+    """Whether more searches may yet settle a barrier that cannot be proven."""
 
 
 State = TypeVar("State", bound=RefinerState)

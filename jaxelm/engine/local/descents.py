@@ -19,6 +19,8 @@ from jaxelm.kernels.newton import DENSE
 _CALL = 2e7
 """Array elements that one call computes on a core, about. The clock is read between calls."""
 _ACCELERATOR_CALL = 1e10
+_KEEPING = 8
+"""Calls are so many times longer if each must begin anew what an incremental problem keeps."""
 _COMPILATION = 1e9
 """Array elements that can be computed in the time that a kernel takes to compile."""
 _NARROW = 8
@@ -72,14 +74,17 @@ class Lanes:
         """Lanes with nothing to do, and the progress through a new queue."""
         self._no_metric = np.zeros((metric_size(program),) * 2)
         budget = _CALL if sizes.on_cpu() else _ACCELERATOR_CALL
+        self._look = min(_LOOK, _LOOK_ELEMENTS / (lanes * program.hooks.cost))
+        if by_moves and program.hooks.incremental:  # A look copies all that is kept.
+            budget *= _KEEPING
+            self._look = _LOOK
         self.affordable = max(1, int(budget / (lanes * program.hooks.cost)))
         """The ticks that make one call."""
 
     def best_ticks(self, length: float) -> float:
         """Between looks, for descents of this many evaluations. It balances the cost of looking
         against that of the lanes that wait for a look."""
-        look = min(_LOOK, _LOOK_ELEMENTS / (self.lanes * self.program.hooks.cost))
-        return round(np.sqrt(2 * length * look))
+        return round(np.sqrt(2 * length * self._look))
 
     def pace(self, rule: Rule, ticks: float, drain: bool = False) -> kernel.Pace:
         """With about so many ticks between looks, and as many looks as one call affords."""

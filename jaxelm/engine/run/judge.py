@@ -157,6 +157,7 @@ def judge(evidence: Evidence) -> Verdict:
         obstacle = failed[0]
     quiet = listed.changed_at.max(initial=0) < _QUIET * evidence.steps
     mendable = any(failures[check].any() for check in _MENDABLE)
+    mendable |= evidence.coverage.settling and bool(failures[Obstacle.UNPROVEN].any())
     stuck = bool(not whole and not failed and quiet and not mendable)
     unseen = mixing.unseen_species(listed.sighted)
     proof = bool(whole and evidence.coverage.exhaustive and listed.proven[1:].all())

@@ -163,7 +163,7 @@ class Weighing:
         return self.work(effort) > 0 and (not self._done or self._outdated)
 
     def _idle(self, verdict: Verdict) -> bool:
-        """Whether more searching would add little. A prospector and trails go on lowering barriers."""
+        """Whether more searching would add little. Prospecting and trails keep it useful."""
         tail = verdict.unseen > max(1, LONG_TAIL * len(self._atlas.listed()))
         local = self._atlas.local
         lowering = (Prospector.suits(local) or local.geometry.discrete) and not verdict.vouched

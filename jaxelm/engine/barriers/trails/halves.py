@@ -30,10 +30,10 @@ _BARRIERS_AT_ONCE = 32
 _LOW_RANKS = 20
 """Effort on a barrier falls with the cube of its minimum's rank plus this."""
 _BEHIND = 2
-"""A barrier that is known to be too high gets so many times the effort."""
+"""A barrier that is known to be too high, or is hardly tried, gets so many times the effort."""
 _PATIENCE = 32
 """Any other gets half the effort once it has stood so many searches."""
-_DEPTHS = (0.5, 8)
+_DEPTHS = (1, 8)
 """Effort grows with the depth, between these multiples of the usual depth."""
 _LABELLING = 0.1
 """Evaluations for verifying new stops, per evaluation of anything else."""
@@ -172,7 +172,9 @@ class Half:
         usual = max(np.median(known[:_LOW_RANKS]), window) if len(known) else 1.0
         stood = padded(self._state.stood, len(nodes.x))[listed[ranks]]
         weights = np.clip(depths[ranks] / usual, *_DEPTHS) / (ranks + _LOW_RANKS) ** 3
-        weights *= np.where(behind[ranks], _BEHIND, 1 / (1 + stood / _PATIENCE))
+        weights *= np.where(
+            behind[ranks] | (stood < _LEAST_TRIES), _BEHIND, 1 / (1 + stood / _PATIENCE)
+        )
         drawn = self._state.rng.choice(ranks, _BARRIERS_AT_ONCE, p=weights / weights.sum())
         return np.unique(np.resize(drawn, count), return_counts=True)
 
@@ -213,7 +215,7 @@ class Half:
         """Give the atlas every way out that is lower than its own, with the minima along it."""
         atlas, trails = self._atlas, self._state.trails
         limits = atlas.passes.escapes()[outlook.listed] - atlas.local.window
-        ways = [outlook.way_out(rank) for rank in np.flatnonzero(outlook.barriers < limits)]
+        ways = map(outlook.way_out, np.flatnonzero(outlook.barriers < limits).tolist())
         rows = np.unique(np.concatenate([np.zeros(0, int), *ways]))
         rows = rows[~trails.legs.table.verified[rows]]
         if not len(rows):

@@ -1,5 +1,6 @@
 """Legs from tabu searches: where they begin, where they aim, and what is kept of their steps."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -63,7 +64,7 @@ class Roamer:
         steered = rng.random(count) < _STEERED
         pairs = self._near(sides, count)[rng.integers(-(-count // _ROAMS_PER_PAIR), size=count)]
         pairs = rng.permuted(pairs, axis=1)
-        rivals = rng.choice(sides[0], (np.sum(~steered), 2))
+        rivals = rng.choice(sides[0], (int(np.sum(~steered)), 2))
         pairs[~steered] = rivals[np.arange(len(rivals)), stops.tries[rivals].argmin(axis=1), None]
         np.add.at(stops.tries, pairs, 1)
         x, goal = stops.x[pairs.T]
@@ -139,7 +140,7 @@ class Roamer:
         biases = (steered * depth * between(*_PULL), depth * between(*_WHIM))
         return Roams._make([x, goal, *biases, tenure, np.full(len(x), ceiling), seeds])
 
-    def _near(self, sides: list[np.ndarray], count: int) -> np.ndarray:
+    def _near(self, sides: Sequence[np.ndarray], count: int) -> np.ndarray:
         """Pairs of stops, one from each side, found by going from nearest to nearest.
 
         A stop counts as further the more it has been tried.

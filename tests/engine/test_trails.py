@@ -1,0 +1,147 @@
+"""Low paths in discrete spaces, with floods switched off, against an enumeration."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jaxelm
+from jaxelm import models
+from jaxelm.engine.barriers import discrete
+from jaxelm.engine.barriers.trails import relaxation
+from jaxelm.engine.local import local_for, states
+from jaxelm.engine.local.rules import make_rule
+from jaxelm.engine.run.checkpoint import Checkpoint
+from jaxelm.engine.runtime.program import Program
+from jaxelm.spaces import Bits, Categorical, Permutation, Product, SimplexGrid, Spins
+from reference import oracles
+from reference.cases import bit_errors, explore
+
+
+@pytest.fixture
+def no_proofs(monkeypatch):
+    """As in a space that is too large to scan, whose every flood has failed."""
+    monkeypatch.setattr(discrete, "MOST_STATES", 0)
+    monkeypatch.setattr(discrete, "FIRST_LIMIT", 2**30)
+
+
+def waves(space, size):
+    weights = np.random.default_rng(0).normal(size=(size, 6))
+
+    def energy(x):
+        return jnp.cos(jnp.concatenate([a.ravel() for a in jax.tree.leaves(x)]) @ weights).sum()
+
+    return jaxelm.Problem(energy, space)
+
+
+OTHERS = {
+    "swaps": lambda: waves(Permutation(6), 6),
+    "product": lambda: waves(Product([Categorical(3, shape=4), SimplexGrid(3, 3)]), 7),
+}
+
+
+def test_settled_barriers_are_the_true_ones_and_are_kept(no_proofs, tmp_path):
+    couplings = oracles.glass(16, 3)
+    problem = models.ising(couplings, 0.05)
+    explore(problem, max_steps=30_000).save(tmp_path / "map.npz")
+    found = jaxelm.load(tmp_path / "map.npz")
+    assert bit_errors(oracles.glass_energies(couplings, 0.05), found, found.minima > 0)[0]
+    assert found.converged
+    assert "settled (~), but not proven" in " ".join(found.report.notes)
+    assert "~ " in repr(found).splitlines()[3]
+    others = range(1, np.sum(found.energies <= found.report.up_to))
+    for kept in (found, jaxelm.merge(None, [found, found])):
+        assert all(kept.settled(0, i) and not kept.verified(0, i) for i in others)
+    assert not found.settled(1, 1)
+    for i in others:
+        way = jaxelm.path(problem, found, 0, i)
+        assert (np.count_nonzero(np.diff(way, axis=0), axis=1) == 1).all()
+        assert jaxelm.evaluate(problem, way).max() == pytest.approx(found.barrier(0, i))
+
+
+def test_a_barrier_that_only_one_half_has_reached_is_not_settled(no_proofs, monkeypatch):
+    relax = discrete.Half.relax
+    monkeypatch.setattr(discrete.Half, "relax", lambda half: half._number or relax(half))
+    found = explore(models.ising(oracles.glass(16, 3), 0.05), max_steps=12_000)
+    assert np.isfinite(found.barriers()).all()
+    assert not any(found.settled(0, i) for i in range(len(found)))
+    assert not found.converged
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", OTHERS)
+def test_other_moves_settle_at_the_exact_tree(name, no_proofs, monkeypatch):
+    monkeypatch.setitem(discrete._TRAILING, True, 16)
+    problem = OTHERS[name]()
+    found = explore(problem, max_steps=60_000).lowest(10)
+    exact = jaxelm.exact(problem)
+    assert all(found.settled(0, i) for i in range(1, 10))
+    np.testing.assert_allclose(found.barriers(), exact.barriers(10), atol=1e-9)
+
+
+@pytest.mark.slow
+def test_a_run_resumed_among_its_trails_gives_the_same_bits(no_proofs, tmp_path, monkeypatch):
+    problem, copies, write = models.ising(oracles.glass(30, 0)), [], Checkpoint.write
+
+    def keep(file, state, elapsed):
+        write(file, state, elapsed)
+        if state.refiner.trails.turn:
+            copies.append(file.path.read_bytes())
+
+    monkeypatch.setattr(Checkpoint, "due", lambda *_: True)
+    monkeypatch.setattr(Checkpoint, "write", keep)
+    whole = explore(problem, max_steps=20_000, checkpoint=tmp_path / "whole")
+    (tmp_path / "part").write_bytes(copies[len(copies) // 3])
+    resumed = explore(problem, max_steps=20_000, checkpoint=tmp_path / "part")
+    np.testing.assert_array_equal(resumed.barriers(), whole.barriers())
+    np.testing.assert_array_equal(resumed.mass, whole.mass)
+    assert resumed.report.notes == whole.report.notes
+
+
+@pytest.mark.parametrize("name", ["flips", *OTHERS])
+def test_relaxed_paths_keep_their_ends_and_fall(name):
+    problem = OTHERS[name]() if name in OTHERS else waves(Spins(10), 10)
+    with jax.enable_x64(True):
+        program = Program(problem)
+        geometry, local = program.geometry, local_for(program, make_rule(1.0, 1.0, 1e-16))
+        a, b = np.split(local.descend(program.draw(np.random.default_rng(0), 60)[0]).x, 2)
+        ways = states.lines(program, a, b)
+        before = states.routes(program, a, ways)[0]
+        paths, lengths = relaxation.replayed(geometry, a, ways, 32)
+        steps = relaxation.relaxed(local, paths, lengths, np.full(len(a), np.inf))
+        after = program.evaluate(steps.x)
+    for row, length in enumerate(lengths):
+        way, moves = steps.x[row, :length], steps.move[row, : length - 1]
+        np.testing.assert_array_equal(way[[0, -1]], [a[row], b[row]])
+        np.testing.assert_array_equal(states.tried(geometry, way[:-1], moves), way[1:])
+        np.testing.assert_allclose(steps.energy[row, :length], after[row, :length], atol=1e-12)
+        route = states.waypoints(geometry, way[0], moves, length // 2)
+        np.testing.assert_array_equal(states.filled(geometry, route), way)
+    tops = steps.energy.max(axis=1)
+    assert np.mean(tops < before - 0.1) > 0.5
+    assert np.mean(tops <= before + 1e-9) > 0.9
+
+
+def test_an_excursion_finds_a_pass_that_no_line_does(no_proofs, monkeypatch):
+    """Two bottoms, all zeros and all ones, and between them one low way in a secret order."""
+    for search in ("relax", "roam"):
+        monkeypatch.setattr(discrete.Half, search, lambda *_: None)
+    monkeypatch.setattr(discrete.Ridges, "_follow", lambda *_: None)
+    size = 24
+    stairs = np.tri(size + 1, size, -1, int)[:, np.random.default_rng(0).permutation(size)]
+
+    def energy(x):
+        astray = jnp.sum(x != jnp.asarray(stairs)[x.sum()])
+        return jnp.minimum(x.sum(), 1.1 * (size - x.sum()) + 0.5) + astray / 4
+
+    def excursion(key, x):
+        return jnp.where(x[0] == 0, stairs, stairs[::-1])
+
+    found = explore(jaxelm.Problem(energy, Bits(size), excursion=excursion), max_steps=4000)
+    assert found.barrier(0, 1) == pytest.approx(12.6)
+
+
+def test_an_excursion_out_of_the_space_is_refused():
+    problem = jaxelm.Problem(jnp.sum, Spins(4), excursion=lambda key, x: 3 * x[None])
+    with pytest.raises(ValueError, match="excursion leaves the space"):
+        explore(problem)

@@ -11,7 +11,7 @@ from jax import Array
 
 from jaxelm.arguments import whole_number
 from jaxelm.models._corpus import encode
-from jaxelm.models._inside import lay_out, log_sums
+from jaxelm.models._inside import lay_out, log_product
 from jaxelm.problem import Problem
 from jaxelm.spaces import Box, Grid, Product, Simplex, SimplexGrid
 
@@ -98,7 +98,7 @@ def _weighed(weights: Any, logs: Array) -> Array:
 
 
 def _log_trees(root: Array, arcs: Array, data: Data) -> Array:
-    return _weighed(data["counts"], log_sums(data["spans"], root, arcs))
+    return log_product(data["spans"], root, arcs, data["counts"])
 
 
 def _complete(x: Point, log_trees: Array, data: Data) -> Array:
@@ -116,7 +116,7 @@ def energy(x: Point, data: Data) -> Array:
 
 
 def em_step(x: Point, data: Data) -> tuple[Array, Point]:
-    """The energy, and the point after one step of EM. Autodiff does the outside pass."""
+    """The energy, and the point after one step of EM."""
     arcs, extra = _arcs(x), data["concentration"] - 1
     value, slopes = jax.value_and_grad(_log_trees, (0, 1))(x["root"], arcs, data)
     roots, arcs = x["root"] * slopes[0], arcs * slopes[1]

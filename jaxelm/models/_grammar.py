@@ -88,10 +88,9 @@ class Grammar:
         """Of each sentence, summed over its trees."""
         rows = encode(sentences, self.tags)[0]
         place = {row: k for k, row in enumerate(dict.fromkeys(rows))}
+        spans = lay_out(list(place), len(self.tags), outside=False)
         with jax.enable_x64(True):
-            logs = jax.jit(log_sums)(
-                lay_out(list(place), len(self.tags)), self.root + 0, self._arcs
-            )
+            logs = jax.jit(log_sums)(spans, self.root + 0, self._arcs)
         with np.errstate(divide="ignore"):
             stops = np.log(self.stop).sum(axis=1)
         return np.array(logs)[[place[row] for row in rows]] + [stops[[*row]].sum() for row in rows]

@@ -1,9 +1,8 @@
-"""Eisner's inside algorithm for a whole corpus at once.
+"""Eisner's inside algorithm for a whole corpus at once, as a circuit.
 
 A span's inside weights depend only on its tags, so each distinct run of tags is computed once,
-whichever sentences it occurs in. Runs are grouped by length, and a row of the chart holds a run's
-four weights: complete with the head at its left or right end, and the same with an arc that joins
-the two ends. Row 0 is all zero, for padding.
+whichever sentences it occurs in. A run has four weights: complete with the head at its left or
+right end, and the same with an arc that joins the two ends.
 """
 
 from typing import Any, NamedTuple
@@ -13,66 +12,92 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-_WASTE, _FREE = 1.3, 150
-"""Lengths share a loop, and so compile once, while padding adds no more than this."""
+from jaxelm.models._circuits import (
+    INPUTS,
+    ONE,
+    ZERO,
+    Circuit,
+    Layer,
+    lay_out_circuit,
+    outputs,
+    sum_of_logs,
+)
 
-
-class _Stage(NamedTuple):
-    """Runs of several consecutive lengths, padded to one shape: [length, split, run]."""
-
-    prefixes: Any
-    suffixes: Any
-    ends: Any
-    """The first tag times the number of tags, plus the last: [length, run]."""
+_MOST_GAIN = 10
+"""In decades: the largest weight of an arc, once scaled."""
+_TREES_PER_WORD = 0.85
+"""In decades: each further word multiplies the number of trees by less than 27/4."""
+_USED_RANGE = 0.97
+"""The share of the floating-point exponents that a sentence's sum may reach."""
 
 
 class Spans(NamedTuple):
     """The layout of a corpus's chart."""
 
-    stages: tuple[_Stage, ...]
-    words: Any
-    """For each distinct sentence its tags, padded: [word, sentence]."""
-    before: Any
-    """The row of the run that ends at that word, and in `after` of the one that starts there."""
-    after: Any
+    circuit: Circuit
+    """Its inputs are the weights of roots and then of arcs, and its outputs the sentences' sums."""
+    tag_counts: Any
+    """[sentence, tag]."""
+    longest: Any
+    """The most words in a sentence."""
 
 
-def lay_out(sentences: list[tuple[int, ...]], tags: int) -> Spans:
-    """The chart for some distinct sentences."""
-    longest = max(map(len, sentences))
-    runs = {
-        n: sorted({s[i : i + n] for s in sentences for i in range(len(s) - n + 1)})
-        for n in range(2, longest + 1)
-    }
-    row: dict[tuple[int, ...], int] = {(tag,): 1 for tag in range(tags)}
-    stages, top = [], 2
-    for lengths in _grouped({n: len(found) for n, found in runs.items()}):
-        shape = (len(lengths), lengths[-1] - 1, max(len(runs[n]) for n in lengths))
-        stage = _Stage._make(np.zeros(size, np.int32) for size in (shape, shape, shape[::2]))
-        for k, n in enumerate(lengths):
-            for j, run in enumerate(runs[n]):
-                stage.prefixes[k, : n - 1, j] = [row[run[:m]] for m in range(1, n)]
-                stage.suffixes[k, : n - 1, j] = [row[run[m:]] for m in range(1, n)]
-                stage.ends[k, j], row[run] = run[0] * tags + run[-1], top + j
-            top += shape[2]
-        stages.append(stage)
-    table = np.zeros((3, longest, len(sentences)), np.int32)
-    for j, s in enumerate(sentences):
-        places = range(len(s))
-        table[:, : len(s), j] = s, [row[s[: m + 1]] for m in places], [row[s[m:]] for m in places]
-    return Spans(tuple(stages), *table)
+class _Layers:
+    """A circuit under construction."""
+
+    def __init__(self, inputs: int) -> None:
+        self.layers: list[Layer] = []
+        self._count = INPUTS + inputs
+
+    def add(self, left: Any, right: Any) -> np.ndarray:
+        """New nodes, each a sum of products over the first axis. ZERO marks no product."""
+        left, right = np.broadcast_arrays(left, right)
+        nodes = self._count + np.arange(left[0].size).reshape(left.shape[1:])
+        real = left != ZERO
+        parts = (np.broadcast_to(nodes, left.shape), left, right)
+        self.layers.append(Layer(*(part[real].astype(np.int32) for part in parts)))
+        self._count += nodes.size
+        return nodes
 
 
-def _grouped(counts: dict[int, int]) -> list[list[int]]:
-    groups: list[list[int]] = []
-    for n in counts:
-        joined = [*groups[-1], n] if groups else []
-        padded = len(joined) * (n - 1) * max((counts[m] for m in joined), default=0)
-        if groups and padded <= _WASTE * sum((m - 1) * counts[m] for m in joined) + _FREE:
-            groups[-1] = joined
-        else:
-            groups.append([n])
-    return groups
+def lay_out(sentences: list[tuple[int, ...]], tags: int, *, outside: bool = True) -> Spans:
+    """The chart for some distinct sentences. `log_sums` needs no `outside` pass."""
+    words = np.concatenate(sentences)
+    lengths = np.array([len(sentence) for sentence in sentences])
+    owner = np.repeat(np.arange(len(sentences)), lengths)
+    starts = np.cumsum(lengths) - lengths
+    before = np.arange(len(words)) - starts[owner]
+    remaining = lengths[owner] - before
+    inputs = tags + 2 * tags**2
+    roots = INPUTS + np.arange(tags)
+    arcs = INPUTS + np.arange(tags, inputs).reshape(tags, 2, tags)
+    circuit = _Layers(inputs)
+
+    # The nodes of each run, by its length and the place in the corpus at which it begins.
+    first, last, rightward, leftward = np.full((4, lengths.max() + 1, len(words)), ONE, np.int32)
+    names = words.copy()  # Equal runs of the current length have the same.
+    for n in range(2, lengths.max() + 1):
+        places = np.flatnonzero(remaining >= n)
+        longer = names[places] * tags + words[places + n - 1]
+        _, distinct, names[places] = np.unique(longer, return_index=True, return_inverse=True)
+        at, m = places[distinct], np.arange(1, n)[:, None]
+        a, b = words[at], words[at + n - 1]
+        apart = circuit.add(first[m, at], last[n - m, at + m])
+        joined = circuit.add([[arcs[a, 1, b], arcs[b, 0, a]]], apart)
+        rightward[n, places], leftward[n, places] = joined[:, names[places]]
+        # Here the two parts share a word.
+        left = np.stack([rightward[m + 1, at], last[m, at]], axis=1)
+        right = np.stack([first[n - m, at + m], leftward[n - m + 1, at + m - 1]], axis=1)
+        first[n, places], last[n, places] = circuit.add(left, right)[:, names[places]]
+
+    halves = np.full((2, lengths.max(), len(sentences)), ZERO)
+    halves[0, before, owner] = circuit.add([roots[words]], last[before + 1, starts[owner]])
+    halves[1, before, owner] = first[remaining, np.arange(len(words))]
+    sums = circuit.add(*halves)
+    tag_counts = np.zeros((len(sentences), tags), np.int32)
+    np.add.at(tag_counts, (owner, words), 1)
+    laid_out = lay_out_circuit(circuit.layers, inputs, sums, gradient=outside)
+    return Spans(laid_out, tag_counts, np.array(lengths.max()))
 
 
 def log_sums(spans: Spans, root: Array, arcs: Array) -> Array:
@@ -80,39 +105,26 @@ def log_sums(spans: Spans, root: Array, arcs: Array) -> Array:
 
     `root[tag]` weighs the root, and `arcs[head, side, dependent]` an arc.
     """
-    # Every word is the root or one arc's dependent, so each tag's weights can be scaled at will.
-    # The largest goes as high as is safe, and an n-word sentence underflows only if its arcs fall
-    # short of that by 10^(550/n) on average.
-    scales = jnp.maximum(jax.lax.stop_gradient(arcs).max(axis=(0, 1)), 1e-100)
-    scales /= 10 ** min(10, 300 / len(spans.words) - 0.85)
-    root, arcs = root * scales.min() / scales, arcs / scales
-    rightward, leftward = arcs[:, 1].ravel(), arcs[:, 0].T.ravel()
-    chart = jnp.array([[0.0, 0, 0, 0], [1, 1, 0, 0]])
-
-    def fill(chart: Array, step: tuple[_Stage, Array]) -> tuple[Array, None]:
-        (prefixes, suffixes, ends), top = step
-        a, b = (_rows(chart, rows) for rows in (prefixes, suffixes))
-        apart = jnp.sum(a[..., 0] * b[..., 1], axis=0)
-        right, left = apart * _rows(rightward, ends), apart * _rows(leftward, ends)
-        # Here the two parts share a word. The whole run with one word is the arc itself.
-        heads = (
-            right + jnp.sum(a[1:, :, 2] * b[:-1, :, 0], axis=0),
-            left + jnp.sum(a[1:, :, 1] * b[:-1, :, 3], axis=0),
-        )
-        new = jnp.stack([*heads, right, left], axis=-1)
-        return jax.lax.dynamic_update_slice_in_dim(chart, new, top, 0), None
-
-    for stage in spans.stages:
-        lengths, runs = stage.ends.shape
-        tops = len(chart) + runs * np.arange(lengths)
-        chart = jnp.concatenate([chart, jnp.zeros((lengths * runs, 4))])
-        chart = jax.lax.scan(fill, chart, (stage, tops))[0]
-    left = _rows(root, spans.words) * _rows(chart[:, 1], spans.before)
-    sums = jnp.sum(left * _rows(chart[:, 0], spans.after), axis=0)
-    size = jnp.maximum(jax.lax.stop_gradient(sums), 1e-300)  # Keeps second derivatives in range.
-    undone = jnp.sum(_rows(jnp.log(scales), spans.words) * (spans.before > 0), axis=0)
-    return jnp.log(sums / size) + jnp.log(size) + undone - jnp.log(scales.min())
+    inputs, logs = _scaled(spans, root, arcs)
+    return jnp.log(outputs(spans.circuit, inputs)) + spans.tag_counts @ logs - logs.min()
 
 
-def _rows(table: Array, rows: Array) -> Array:
-    return table.at[rows].get(mode="promise_in_bounds", wrap_negative_indices=False)
+def log_product(spans: Spans, root: Array, arcs: Array, counts: Array) -> Array:
+    """`counts @ log_sums(spans, root, arcs)`, with derivatives by the outside algorithm."""
+    inputs, logs = _scaled(spans, root, arcs)
+    undone = jnp.sum((counts @ spans.tag_counts) * logs) - counts.sum() * logs.min()
+    return sum_of_logs(spans.circuit, inputs, counts) + undone
+
+
+def _scaled(spans: Spans, root: Array, arcs: Array) -> tuple[Array, Array]:
+    """The circuit's inputs, and the log of the scale of each tag.
+
+    Every word is the root or one arc's dependent, so each tag's weights can be scaled at will.
+    The largest goes as high as is safe. In float64 an n-word sentence then underflows only if its
+    arcs fall short of that by 10^(550/n) on average.
+    """
+    decades = _USED_RANGE * float(np.log10(jnp.finfo(arcs.dtype).max))
+    scales = jnp.maximum(jax.lax.stop_gradient(arcs).max(axis=(0, 1)), 10 ** (-decades / 3))
+    scales /= 10 ** jnp.minimum(_MOST_GAIN, decades / spans.longest - _TREES_PER_WORD)
+    inputs = jnp.concatenate([root * scales.min() / scales, (arcs / scales).ravel()])
+    return inputs, jnp.log(scales)

@@ -1,3 +1,4 @@
+import functools
 import itertools
 import math
 from collections import Counter
@@ -49,6 +50,94 @@ def test_energy_gradient_and_best_parse_match_enumeration(sided):
         assert every[heads] == pytest.approx(max(every.values()))
 
 
+def plain_log_likelihood(sentence, root, attach, stop):
+    """Eisner's recursion for one sentence. It serves complex numbers too."""
+
+    @functools.cache
+    def complete(head, end):
+        way = 1 if end > head else -1
+        others = range(head + way, end + way, way)
+        return 1 if head == end else sum(joined(head, k) * complete(k, end) for k in others)
+
+    @functools.cache
+    def joined(head, other):
+        low, high = sorted((head, other))
+        arc = (1 - stop[sentence[head], int(other > head)]) * attach[
+            sentence[head], sentence[other]
+        ]
+        return arc * sum(complete(low, k) * complete(high, k + 1) for k in range(low, high))
+
+    last = len(sentence) - 1
+    trees = sum(root[tag] * complete(k, 0) * complete(k, last) for k, tag in enumerate(sentence))
+    return np.log(trees) + np.log(stop[sentence]).sum()
+
+
+@pytest.mark.parametrize(("count", "widths"), [(4, 1), (150, 4)])
+def test_derivatives_of_batches_match_a_plain_recursion(count, widths):
+    """The larger corpus has sums of every width, and some that are made in several turns."""
+    rng = np.random.default_rng(count)
+    sentences = [rng.integers(4, size=n).tolist() for n in rng.integers(1, 12, count)]
+    sentences = [list(sentence) for sentence in dict.fromkeys(map(tuple, sentences))]
+    problem = models.dependency_grammar(sentences, tags=4, concentration=1)
+    assert len(problem.data["spans"].circuit.forward.factors) == widths
+    points = [trees.random_grammar(4, False, seed) for seed in range(2)]
+
+    def named(x):
+        return {"attach": x[:16].reshape(4, 4), "root": x[16:20], "stop": x[20:].reshape(4, 2)}
+
+    def logs(x):
+        return np.array([plain_log_likelihood(sentence, **named(x)) for sentence in sentences])
+
+    def energy(x, counts=problem.data["counts"]):
+        return problem.energy(named(x), problem.data | {"counts": counts})
+
+    def derivatives(x, ways):
+        slope, product = jax.linearize(jax.grad(energy), x)
+        backwards = jax.vjp(jax.grad(energy), x)[1](ways[0])[0]
+        by_counts = jax.jvp(
+            lambda x: jax.grad(energy, 1)(x, problem.data["counts"]), (x,), (ways[0],)
+        )
+        return energy(x), slope, jax.vmap(product)(ways), backwards, *by_counts
+
+    x = np.array([np.hstack([point[k].ravel() for k in sorted(point)]) for point in points])
+    ways = rng.normal(size=(2, 3, x.shape[1])) * x[:, None] * (1 - x[:, None])
+    with jax.enable_x64(True):
+        found = jax.tree.map(np.asarray, jax.jit(jax.vmap(derivatives))(x, ways))
+    value, slope, products, backwards, by_counts, mixed = (part[1] for part in found)
+
+    def change(x, way):
+        return logs(x + 1e-20j * way).imag * 1e20
+
+    x, ways = x[1], ways[1]
+    np.testing.assert_allclose(by_counts, -logs(x), rtol=1e-11)
+    np.testing.assert_allclose(mixed, -change(x, ways[0]), rtol=1e-9)
+    assert value == pytest.approx(-logs(x).sum(), rel=1e-12)
+    assert slope @ ways[1] == pytest.approx(-change(x, ways[1]).sum(), rel=1e-10)
+    bend = change(x + 1e-5 * ways[2], ways[1]) - change(x - 1e-5 * ways[2], ways[1])
+    assert products[2] @ ways[1] == pytest.approx(-bend.sum() / 2e-5, rel=1e-6)
+    np.testing.assert_allclose(backwards, products[0], rtol=1e-10)
+
+
+def test_a_step_in_float32_is_near_that_in_float64():
+    problem = models.dependency_grammar([*SENTENCES, [0, 1, 2] * 4])
+    point = trees.random_grammar(3, False)
+    narrow = jax.jit(problem.descent)(point, problem.data)
+    with jax.enable_x64(True):
+        wide = jax.jit(problem.descent)(point, problem.data)
+    for name in point:
+        assert narrow[name].dtype == np.float32
+        np.testing.assert_allclose(narrow[name], wide[name], rtol=1e-3)
+
+
+def test_a_sentence_that_counts_for_nothing_may_be_impossible():
+    problem = models.dependency_grammar([[0], [0, 0], [1]], concentration=1)
+    data = problem.data | {"counts": np.array([1.0, 1.0, 0.0])}
+    point = {"root": np.array([1.0, 0]), "attach": np.eye(2), "stop": np.full((2, 2), 0.5)}
+    value, slopes = jax.jit(jax.value_and_grad(problem.energy))(point, data)
+    assert float(value) == pytest.approx(-np.log(0.5**2 * 0.5**4), rel=1e-5)
+    assert all(np.isfinite(slope).all() for slope in slopes.values())
+
+
 @pytest.mark.parametrize(("words", "go_on"), [(40, 1e-12), (100, 0.5)])
 def test_long_sentences_neither_underflow_nor_overflow(words, go_on):
     stop = 1 - go_on
@@ -59,6 +148,17 @@ def test_long_sentences_neither_underflow_nor_overflow(words, go_on):
     true = math.log(0.5 * count) + 2 * words * math.log(stop)
     true += (words - 1) * math.log((1 - stop) * 1e-9)
     assert grammar.log_probability([[0] * words])[0] == pytest.approx(true, rel=1e-9)
+
+
+def test_a_long_sentence_counts_in_full_in_the_gradient():
+    """Every tree has one root, and attaches each other word once."""
+    sentence = np.random.default_rng(0).integers(16, size=70).tolist()
+    problem = models.dependency_grammar([sentence], tags=16, concentration=1)
+    point = trees.random_grammar(16, False)
+    with jax.enable_x64(True):
+        slopes = jax.tree.map(np.asarray, jax.jit(jax.grad(problem.energy))(point, problem.data))
+    uses = point["root"] * slopes["root"] + (point["attach"] * slopes["attach"]).sum(axis=0)
+    np.testing.assert_allclose(-uses, np.bincount(sentence, minlength=16), rtol=1e-10)
 
 
 def test_samples_follow_the_likelihood_of_their_trees():

@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array
 
 from jaxelm.compat.fences import Fence
+from jaxelm.compat.sharing import sharing_work
 from jaxelm.kernels.descent import Rule
 from jaxelm.kernels.flow import TINY, Flow, dot, longest
 from jaxelm.kernels.objective import Objective
@@ -72,13 +73,18 @@ def _slide(flow: Flow, rule: Rule, x: Array, cap: Array) -> Array:
 def _improve(objective: Objective, rule: Rule, x: Array) -> Array:
     """The lowest of the first few points of the problem's own descent."""
 
+    def judged(at: Array, lowest: Array, trial: Array, energy: Array) -> tuple[Array, Array]:
+        good = jnp.isfinite(energy) & (energy <= lowest + rule.noise)
+        return jnp.where(good, trial, at), jnp.where(good, energy, lowest)
+
     def step(_: Array, carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         at, lowest, trial = carry
-        energy = objective.energy(trial)
-        good = jnp.isfinite(energy) & (energy <= lowest + rule.noise)
-        return jnp.where(good, trial, at), jnp.where(good, energy, lowest), objective.improve(trial)
+        energy, after = sharing_work(lambda x: (objective.energy(x), objective.improve(x)), trial)
+        return *judged(at, lowest, trial, energy), after
 
-    return jax.lax.fori_loop(0, OWN_STEPS, step, (x, jnp.array(jnp.inf, float), x))[0]
+    start = (x, jnp.array(jnp.inf, float), x)
+    at, lowest, trial = jax.lax.fori_loop(0, OWN_STEPS - 1, step, start)
+    return judged(at, lowest, trial, objective.energy(trial))[0]
 
 
 def _respace(lengths: Array, strings: Array) -> Array:

@@ -12,6 +12,7 @@ from jax.experimental import serialize_executable
 
 from jaxelm.compat import lapack, xla
 from jaxelm.compat.fences import Fence
+from jaxelm.compat.sharing import sharing_work
 
 on_cpu = pytest.mark.skipif(jax.default_backend() != "cpu", reason="a workaround for the CPU")
 _STORED = """
@@ -53,6 +54,40 @@ def test_a_fence_changes_no_value():
     with jax.enable_x64(True):
         fenced = jax.jit(lambda values, unknown: Fence(unknown)(values))(values, 0)
     assert [np.asarray(a).tobytes() for a in fenced] == [a.tobytes() for a in values]
+
+
+def exponentials_in_a_loop(call):
+    """Also returns the loop's result."""
+
+    def odds(x, data):
+        return jnp.exp(x * (data - data.mean()))
+
+    def function(x, data):
+        def both(x):
+            return jax.jit(lambda x: odds(x, data).sum())(x), odds(x, data) / 9
+
+        return jax.lax.while_loop(lambda s: s[0] < 0, lambda s: call(both, s[1]), (-1.0, x))
+
+    arguments = np.linspace([0, 1], [1, 3], 8, dtype=np.float32).T
+    code = jax.jit(function).lower(*arguments).compile(xla.compiler_options())
+    return code.as_text().count(" exponential("), code(*arguments)
+
+
+@on_cpu
+def test_xla_repeats_work_on_data_in_a_loop_unless_it_is_shared():
+    plain, expected = exponentials_in_a_loop(lambda function, x: function(x))
+    shared, found = exponentials_in_a_loop(sharing_work)
+    assert (plain, shared) == (2, 1)
+    np.testing.assert_allclose(np.hstack(found), np.hstack(expected), rtol=1e-6)
+
+
+def test_sharing_work_tells_constants_and_options_apart():
+    def function(x):
+        signed = [1 / (x * zero) for zero in (0.0, -0.0)]
+        return *signed, x + np.arange(2), x + np.arange(1, 3), x**2, x**3, x + 1, x + 1
+
+    x = jnp.array([2.0, 3.0])
+    np.testing.assert_array_equal(jax.jit(lambda x: sharing_work(function, x))(x), function(x))
 
 
 @on_cpu

@@ -1,19 +1,31 @@
 """Dependency grammars: maps of sampled and real corpora, and curricula.
 
 python -m benchmarks.grammars three | stages | curricula
-python -m benchmarks.grammars treebank FILE.conllu | five FILE.conllu [SECONDS]
+python -m benchmarks.grammars treebank FILE.conllu [SECONDS] | five FILE.conllu [SECONDS]
+
+The last two run two seeds, each in a new process on one core with no compiled code to begin with.
+They run side by side if there are two cores.
 """
 
+import importlib
+import os
 import sys
+import tempfile
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 from scipy import stats
 
 import jaxelm
+from benchmarks.timing import isolated, watched
 from jaxelm import formats, learners, models
 
 ENGLISH = models.Grammar.english()
+SEEDS = (0, 1)
+SAME = 1e-4
+"""Minima of two maps are matched by energy, to within this."""
 
 
 def sampled(tags, seed=0, longest=10):
@@ -27,29 +39,100 @@ def three():
     print(jaxelm.explore(problem, max_time=180, progress=False))
 
 
-def five(path, seconds=300):
+def short_sentences(path):
+    return formats.read_corpus(path, punctuation=False, max_length=10)
+
+
+def five_tags(path):
     """The treebank's sentences that use only its five commonest tags, with a weak prior.
 
     Corpora that are sampled from a grammar have too few minima for this.
     """
-    corpus = formats.read_corpus(path, punctuation=False, max_length=10)
+    corpus = short_sentences(path)
     tags = dict(Counter(tag for sentence in corpus for tag in sentence).most_common(5))
     corpus = [sentence for sentence in corpus if len(sentence) > 1 and set(sentence) <= set(tags)]
-    problem = models.dependency_grammar(corpus, concentration=1.02, sided=True)
-    a, b = (
-        jaxelm.explore(problem, seed=s, max_time=float(seconds), progress=False) for s in (0, 1)
+    return models.dependency_grammar(corpus, concentration=1.02, sided=True)
+
+
+def one_seed(case, path, seconds, seed, target):
+    """Save the map. Returns the seconds, the chains' descents and the minima after each round."""
+    problem = (
+        five_tags(path) if case == "five" else models.dependency_grammar(short_sentences(path))
     )
+    found, epochs = watched(problem, seed=seed, max_time=float(seconds))
+    found.save(target)
+    return [[epoch.seconds, epoch.descents, epoch.energies.tolist()] for epoch in epochs]
+
+
+def both_seeds(case, path, seconds):
+    """The two maps, and what `one_seed` returns for each."""
+    cores = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
+
+    def run(seed):
+        if cores:  # This pins the thread, and so the process that it starts.
+            os.sched_setaffinity(0, [cores[seed % len(cores)]])
+        with tempfile.TemporaryDirectory() as folder:
+            target = str(Path(folder) / "map.npz")
+            rounds = isolated(one_seed, case, path, seconds, seed, target, cores=1)
+            return jaxelm.load(target), rounds
+
+    with ThreadPoolExecutor(max(len(cores), 1)) as pool:
+        return zip(*pool.map(run, SEEDS), strict=True)
+
+
+def five(path, seconds=120):
+    (a, b), _ = both_seeds("five", path, seconds)
     print(a, b, sep="\n")
     count = min(10, len(a), len(b))
     gap = np.abs(a.barriers(count) - b.barriers(count))
     print(f"Lowest {count}: energies differ by {gap.diagonal().max():.1e}, tree by {gap.max():.1e}")
+    for seed, found in zip(SEEDS, (a, b), strict=True):
+        print(f"Seed {seed}: converged {found.converged} in {found.report.seconds:.0f} s")
 
 
-def treebank(path):
-    corpus = formats.read_corpus(path, punctuation=False, max_length=10)
-    found = jaxelm.explore(models.dependency_grammar(corpus), max_time=900, progress=False)
+def print_curve(found, rounds):
+    """New minima against descents, each time that those have doubled."""
+    print("seconds  descents  minima  new  new per 1,000 descents  of its lowest five")
+    descents_before = minima_before = 0
+    latest = {descents: (seconds, energies) for seconds, descents, energies in rounds if descents}
+    for descents, (seconds, energies) in latest.items():
+        if descents >= min(2 * descents_before, max(latest)):
+            new = len(energies) - minima_before
+            rate = 1000 * new / (descents - descents_before)
+            low = np.sum(np.abs(found.energies[:5, None] - energies).min(axis=1) < SAME)
+            print(f"{seconds:7.0f} {descents:9,} {len(energies):7} {new:4} {rate:23.1f} {low:19}")
+            descents_before, minima_before = descents, len(energies)
+
+
+def print_joins(found, other):
+    """The lowest five, each with its barrier to any lower one and its rank in the other map."""
+    for i, energy in enumerate(found.energies[:5]):
+        ranks = np.flatnonzero(np.abs(other.energies - energy) < SAME)
+        line = f"{i}: {energy:.4f}, " + (f"the other's {ranks[0]}" if len(ranks) else "only here")
+        if i:
+            j = np.argmin(found.barriers(i + 1)[i, :i])
+            kind = "a saddle" if found.verified(i, j) else "only a bound"
+            line += f"; joins {j} at {found.barrier(i, j):.4f}, {kind}"
+        print(line)
+
+
+def treebank(path, seconds=900):
+    maps, curves = both_seeds("treebank", path, seconds)
+    for seed, found, other, rounds in zip(SEEDS, maps, maps[::-1], curves, strict=True):
+        rate = found.report.descents / found.report.seconds
+        print(f"Seed {seed}, {rate:.1f} descents a second", found, sep="\n")
+        print_curve(found, rounds)
+        print_joins(found, other)
+    count = min(5, *map(len, maps))
+    same = np.isclose(*(found.barriers(count) for found in maps), 0, SAME)
+    joins = same[np.triu_indices(count, 1)]
+    print(
+        f"Lowest {count}: {same.trace()} energies agree, and {joins.sum()} of {len(joins)} barriers"
+    )
+
+    corpus, found = short_sentences(path), maps[0]
     accuracy = models.attachment_accuracy(found, corpus)
-    print(corpus, found, f"Accuracy of the lowest ten: {accuracy[:10].round(3)}", sep="\n")
+    print(corpus, f"Accuracy of the first seed's lowest ten: {accuracy[:10].round(3)}", sep="\n")
     best, rho = np.argmax(accuracy), stats.spearmanr(found.energies, accuracy)
     print(f"Best: {accuracy[best]:.3f} at minimum {best}, energy {found.energies[best]:.1f}")
     print(f"Spearman of energy and accuracy: {rho.statistic:.2f}, p = {rho.pvalue:.2g}")
@@ -101,4 +184,5 @@ def curricula():
 
 
 if __name__ == "__main__":
-    {f.__name__: f for f in (three, five, treebank, stages, curricula)}[sys.argv[1]](*sys.argv[2:])
+    # Under its own name, by which new processes find its functions.
+    getattr(importlib.import_module("benchmarks.grammars"), sys.argv[1])(*sys.argv[2:])

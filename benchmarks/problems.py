@@ -4,7 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 
 import jaxelm
-from jaxelm import models, spaces
+from jaxelm import formats, models, spaces
 
 
 def _ripples(x):
@@ -45,6 +45,10 @@ def grammar(tags):
     return models.dependency_grammar(english.sample(200, max_length=7), tags=english.tags)
 
 
+def treebank(path):
+    return models.dependency_grammar(formats.read_corpus(path, punctuation=False, max_length=10))
+
+
 KINDS = {
     "rastrigin": models.rastrigin,
     "schwefel": models.schwefel,
@@ -52,6 +56,6 @@ KINDS = {
     "iris": lambda components: models.gaussian_mixture(models.iris()[0], components),
     **{
         function.__name__: function
-        for function in (minima, mixture, glass, network, faces, grammar)
+        for function in (minima, mixture, glass, network, faces, grammar, treebank)
     },
 }

@@ -1,8 +1,9 @@
 """This jaxelm beside another release, in turns.
 
-python -m benchmarks.release OTHER_PYTHON [--repeats 5] [CASE ...]
+python -m benchmarks.release OTHER_PYTHON [--repeats 5] [--treebank FILE.conllu] [CASE ...]
 
 OTHER_PYTHON is the interpreter of an environment that has the other release installed.
+The case `treebank` needs that file, and makes calls of two minutes each.
 """
 
 import argparse
@@ -36,6 +37,7 @@ CASES = {
     "faces": ("faces", 3, {"max_steps": 512}),
     "grammar": ("grammar", 3, {"max_steps": 512}),
 }
+TREEBANK_OPTIONS = {"max_time": 120}
 _WARM = """
 import json, sys, time
 import jaxelm
@@ -84,12 +86,12 @@ def readme(other, repeats):
             )
     for column, state in ((1, "empty"), (2, "full")):
         pairs = np.array(runs)[:, [0, column]]
-        yield _row(f"README, {state} cache", pairs, pairs[:, 0] / pairs[:, 1])
+        yield _row(f"README, {state} cache", pairs, pairs[:, 0] / pairs[:, 1]) | {"descents/s": ""}
 
 
-def warm(name, other, repeats):
+def warm(name, case, other, repeats):
     """Later calls in one process, each with a new seed. The ratio is of descents a second."""
-    job = (_WARM, json.dumps(CASES[name]))
+    job = (_WARM, json.dumps(case))
     with (
         tempfile.TemporaryDirectory() as cache,
         _start(other, cache, *job) as first,
@@ -98,7 +100,8 @@ def warm(name, other, repeats):
         runs = [[_ask(first, seed), _ask(second, seed)] for seed in range(1 + repeats)]
     seconds, descents = np.transpose(runs[1:], (2, 0, 1))
     theirs, ours = (descents / seconds).T
-    yield _row(name, seconds, ours / theirs)
+    rates = {"descents/s": f"{np.median(theirs):,.1f} and {np.median(ours):,.1f}"}
+    yield _row(name, seconds, ours / theirs) | rates
 
 
 def _row(name, seconds, ratios):
@@ -115,10 +118,16 @@ def _row(name, seconds, ratios):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("other")
-    parser.add_argument("cases", nargs="*", default=["readme", *CASES], help=" ".join(CASES))
+    parser.add_argument("cases", nargs="*", help=" ".join(["readme", *CASES, "treebank"]))
     parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--treebank", type=os.path.abspath, help="a CoNLL-U file")
     arguments = parser.parse_intermixed_args()
+    cases = dict(CASES)
+    if arguments.treebank:
+        cases["treebank"] = ("treebank", arguments.treebank, TREEBANK_OPTIONS)
+    elif "treebank" in arguments.cases:
+        parser.error("the case treebank needs --treebank")
     pair = (os.path.abspath(arguments.other), arguments.repeats)
-    for number, case in enumerate(arguments.cases):
-        rows = list(readme(*pair) if case == "readme" else warm(case, *pair))
+    for number, name in enumerate(arguments.cases or ["readme", *cases]):
+        rows = list(readme(*pair) if name == "readme" else warm(name, cases[name], *pair))
         print(*table(rows).splitlines()[2 * (number > 0) :], sep="\n", flush=True)

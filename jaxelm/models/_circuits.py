@@ -163,19 +163,22 @@ def _run(steps: _Pass, table: Array, top: int) -> Array:
         )
         return table, top + len(sums)
 
+    def unfinished(state: tuple[Array, Any]) -> Array:
+        return state[0] + 1 < len(steps.bounds)
+
     def one_round(state: tuple[Array, Any]) -> tuple[Array, Any]:
         k, carry = state
-        spans = zip(
-            steps.factors, _entry(steps.bounds, k), _entry(steps.bounds, k + 1), strict=True
-        )
-        for factors, first, last in spans:
+        firsts = _entry(steps.bounds, k)
+        lasts = _entry(steps.bounds, k + 1)
+        for factors, first, last in zip(steps.factors, firsts, lasts, strict=True):
             carry = jax.lax.fori_loop(first, last, partial(step, factors), carry)
         return k + 1, carry
 
+    # The engine counts the body of such a loop once, and the whole table for each width. That is
+    # about the true cost, whereas a scan would be counted in full for every round.
     start = (jnp.int32(0), (table, jnp.int32(top)))
-    return jax.lax.while_loop(lambda state: state[0] + 1 < len(steps.bounds), one_round, start)[1][
-        0
-    ]
+    _, (table, _) = jax.lax.while_loop(unfinished, one_round, start)
+    return table
 
 
 def _times(a: Array, b: Array) -> Array:
@@ -230,9 +233,11 @@ def _derivative(circuit: Circuit, both: Array, *directions: Array) -> Array:
 
 def _seeds(values: Array, weights: Array) -> tuple[Array, Array]:
     """The derivatives of `sum_of_logs` by the outputs, and by their weights: [row, part, lane]."""
-    value, weight = values[:, :1], weights[:, :1]
+    value = values[:, :1]
+    weight = weights[:, :1]
     value = jnp.where((value == 0) & (weight == 0), 1, value)
-    seeds, logs = weight / value, jnp.log(value)
+    seeds = weight / value
+    logs = jnp.log(value)
     if values.shape[1] == 1:
         return seeds, logs
     growth = values / value  # The square of a value may be out of range.
@@ -254,7 +259,7 @@ def _batched_outputs(forward: _Pass, inputs: Array) -> Array:
 
 
 @_batched_outputs.def_vmap
-def _(size: int, batched: Any, forward: _Pass, inputs: Array) -> tuple[Array, bool]:
+def _move_lanes_last(size: int, batched: Any, forward: _Pass, inputs: Array) -> tuple[Array, bool]:
     if any(jax.tree.leaves(batched[0])):
         axes = jax.tree.map(lambda yes: 0 if yes else None, tuple(batched))
         return jax.vmap(partial(_in_lanes, _outputs), axes)(forward, inputs), True
@@ -278,7 +283,9 @@ def _sum_of_logs(circuit: Circuit, both: Array) -> Array:
 
 
 @_sum_of_logs.defjvp
-def _(primals: tuple[Circuit, Array], tangents: tuple[Any, Array]) -> tuple[Array, Array]:
+def _sum_of_logs_jvp(
+    primals: tuple[Circuit, Array], tangents: tuple[Any, Array]
+) -> tuple[Array, Array]:
     circuit, both = primals
     leaves, structure = jax.tree.flatten(circuit)
     gradient = _DERIVATIVE.bind(*leaves, both, structure=structure)

@@ -80,8 +80,9 @@ def lay_out(sentences: list[tuple[int, ...]], tags: int, *, outside: bool = True
         places = np.flatnonzero(remaining >= n)
         longer = names[places] * tags + words[places + n - 1]
         _, distinct, names[places] = np.unique(longer, return_index=True, return_inverse=True)
-        at, m = places[distinct], np.arange(1, n)[:, None]
-        a, b = words[at], words[at + n - 1]
+        at = places[distinct]
+        m = np.arange(1, n)[:, None]
+        a, b = words[[at, at + n - 1]]
         apart = circuit.add(first[m, at], last[n - m, at + m])
         joined = circuit.add([[arcs[a, 1, b], arcs[b, 0, a]]], apart)
         rightward[n, places], leftward[n, places] = joined[:, names[places]]

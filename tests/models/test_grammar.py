@@ -118,6 +118,20 @@ def test_derivatives_of_batches_match_a_plain_recursion(count, widths):
     np.testing.assert_allclose(backwards, products[0], rtol=1e-10)
 
 
+def test_corpora_of_one_shape_can_be_stacked():
+    corpora = [[0, 1, 1]], [[1, 0, 0]]
+    problems = [models.dependency_grammar(c, concentration=1) for c in corpora]
+    data = jax.tree.map(lambda *leaves: np.stack(leaves), *(p.data for p in problems))
+    point = trees.random_grammar(2, False)
+
+    def both(data):
+        energy = problems[0].energy
+        return energy(point, data), jax.value_and_grad(energy)(point, data)[0]
+
+    true = [-np.log(trees.total(corpus[0], **point)) for corpus in corpora]
+    np.testing.assert_allclose(jax.jit(jax.vmap(both))(data), [true, true], rtol=1e-4)
+
+
 def test_a_step_in_float32_is_near_that_in_float64():
     problem = models.dependency_grammar([*SENTENCES, [0, 1, 2] * 4])
     point = trees.random_grammar(3, False)

@@ -6,6 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jaxelm.compat.sharing import sharing_work
 from jaxelm.kernels.descent import BLOCKED, CONVERGED, RUNNING, SKIPPED, STALLED, Descents, Rule
 from jaxelm.kernels.objective import Objective
 
@@ -37,7 +38,8 @@ class Iteration:
 
     def evaluate(self, rule: Rule, coords: Array) -> tuple[Array, Array]:
         """The energy, and the next point."""
-        return self._objective.energy(coords), self._objective.improve(coords)
+        objective = self._objective
+        return sharing_work(lambda x: (objective.energy(x), objective.improve(x)), coords)
 
     def energy(self, rule: Rule, value: Array) -> Array:
         """The value itself."""

@@ -8,18 +8,16 @@ They run side by side if there are two cores.
 """
 
 import importlib
-import os
 import sys
 import tempfile
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 from scipy import stats
 
 import jaxelm
-from benchmarks.timing import isolated, watched
+from benchmarks.timing import side_by_side, watched
 from jaxelm import formats, learners, models
 
 ENGLISH = models.Grammar.english()
@@ -66,18 +64,11 @@ def one_seed(case, path, seconds, seed, target):
 
 def both_seeds(case, path, seconds):
     """The two maps, and what `one_seed` returns for each."""
-    cores = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
-
-    def run(seed):
-        if cores:  # This pins the thread, and so the process that it starts.
-            os.sched_setaffinity(0, [cores[seed % len(cores)]])
-        with tempfile.TemporaryDirectory() as folder:
-            target = str(Path(folder) / "map.npz")
-            rounds = isolated(one_seed, case, path, seconds, seed, target, cores=1)
-            return jaxelm.load(target), rounds
-
-    with ThreadPoolExecutor(max(len(cores), 1)) as pool:
-        return zip(*pool.map(run, SEEDS), strict=True)
+    with tempfile.TemporaryDirectory() as folder:
+        files = [str(Path(folder) / f"{seed}.npz") for seed in SEEDS]
+        jobs = [(case, path, seconds, *job) for job in zip(SEEDS, files, strict=True)]
+        rounds = side_by_side(one_seed, jobs)
+        return [jaxelm.load(file) for file in files], rounds
 
 
 def five(path, seconds=120):

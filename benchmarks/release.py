@@ -30,6 +30,7 @@ CASES = {
     "dimension-300": ("rastrigin", 300, {"max_steps": 400, "max_minima": 100}),
     "rows-100": ("mixture", 100, {"max_steps": 4000, "chains": 32}),
     "rows-10000": ("mixture", 10_000, {"max_steps": 300, "chains": 32}),
+    "rows-10000-long": ("mixture", 10_000, {"max_steps": 5000}),
     "minima-1000": ("minima", 1000, {"max_steps": 300_000, "max_minima": 1000}),
     "glass": ("glass", 100, {"max_steps": 50_000}),
     "atoms": ("atoms", 13, {"max_steps": 4000}),

@@ -55,6 +55,12 @@ def without_false_alarm(binary: bytes) -> bytes:
     return re.sub(rb"\+64bit,[\w.,+-]+", unlisted, binary)
 
 
+def single_device_sharding(device: Any) -> Any:
+    """From jax 0.12 on the class is deprecated, and before that the function may be missing."""
+    make = getattr(jax.sharding, "make_single_device_sharding", None)
+    return (make or jax.sharding.SingleDeviceSharding)(device)
+
+
 def machine(devices: Sequence[Any]) -> str:
     """The devices with their instruction sets and drivers, as JAX's own cache tells them apart.
 

@@ -92,7 +92,10 @@ def _templates(x: Point) -> Array:
 
 def _mismatches(x: Point, data: Data) -> Array:
     """The bits in which each template differs from each sample."""
-    return _bits.distances(_bits.packed(_templates(x)), data["packed"])
+    bits, samples = _templates(x), data["observations"]
+    if samples.shape[1] > _FEW_BITS:
+        return _bits.distances(_bits.packed(bits), data["packed"])
+    return ((1.0 - 2 * bits) @ samples.T + bits.sum(axis=1, keepdims=True)).astype(jnp.int32)
 
 
 def _fits(mismatches: Array, data: Data) -> Array:
@@ -195,6 +198,8 @@ def _changes(x: Point, data: Data) -> Point:
 
 def _at_ones(shares: Array, data: Data) -> Array:
     """For each component and bit, the sum of its shares in the samples that have that bit set."""
+    if data["observations"].shape[1] <= _FEW_BITS:
+        return shares @ data["observations"]
     return _bits.weighed_sums(shares, data["packed"], data["packed_by_bit"])
 
 

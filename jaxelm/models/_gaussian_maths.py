@@ -18,6 +18,9 @@ from jaxelm.spaces import linalg
 Point = dict[str, Array]
 Data = dict[str, Any]
 
+_LONGEST_LEAP = 0.1
+"""In a component's own widths. Longer leaps begin to hop ridges."""
+
 
 def energy(x: Point, data: Data) -> Array:
     """The negative log posterior."""
@@ -33,6 +36,39 @@ def joint_energy(x: Point, members: Array, data: Data) -> Array:
 def em_step(x: Point, data: Data) -> Point:
     """One step of EM for the posterior mode. The default prior keeps it inside the space."""
     return m_step(_expect(x, data)[1], data)
+
+
+def hurried_em_step(x: Point, data: Data) -> Point:
+    """Two steps of EM, a short leap along their curve, and one more: Varadhan and Roland's SQUAREM.
+
+    If the leap goes uphill or out of the space, the result is that of the first two.
+    """
+    first = em_step(x, data)
+    before, responsibilities = _expect(first, data)
+    second = m_step(responsibilities, data)
+    step = jax.tree.map(jnp.subtract, first, x)
+    bend = jax.tree.map(lambda a, b, c: a - 2 * b + c, x, first, second)
+    speed, turning = _lengths(step, first), _lengths(bend, first)
+    time = jnp.linalg.norm(speed) / (jnp.linalg.norm(turning) + 1e-30)
+    time = jnp.maximum(jnp.minimum(time, _LONGEST_LEAP / (2 * speed.max() + 1e-30)), 1)
+    leap = jax.tree.map(lambda a, r, v: a + time * (2 * r + time * v), x, step, bend)
+    leap["weights"] /= leap["weights"].sum()
+    after, responsibilities = _expect(leap, data)
+    third = m_step(responsibilities, data)
+    return jax.tree.map(lambda a, b: jnp.where(after <= before, a, b), third, second)
+
+
+def _lengths(change: Point, x: Point) -> Array:
+    """Of each component's change in weight, mean and covariance, relative to its own."""
+    precisions = linalg.inverse(x["covariances"])[0]
+    means = change["means"]
+    spread = linalg.matmul(precisions, change["covariances"])
+    squares = [
+        (change["weights"] / x["weights"]) ** 2,
+        jnp.sum(means[:, :, None] * precisions * means[:, None], axis=(1, 2)),
+        jnp.sum(spread * spread.mT, axis=(1, 2)) / 2,
+    ]
+    return jnp.sqrt(jnp.abs(jnp.concatenate(squares)))
 
 
 def bounded_em_step(x: Point, data: Data) -> Point:

@@ -12,6 +12,8 @@ from jaxelm.problem import Problem
 from jaxelm.spaces import SPD, Ball, Product, Simplex
 
 _SMALLEST_VARIANCE = 1e-6
+_MANY_ROWS = 2000
+"""From here on, plain EM crawls for thousands of steps wherever two components overlap."""
 
 
 def gaussian_mixture(
@@ -34,9 +36,10 @@ def gaussian_mixture(
         + sum_k strength / 2 * (log det C_k + tr(scale C_k^-1))
         + sum_k kappa / 2 * (mu_k - m)' C_k^-1 (mu_k - m).
 
-    Basins are those of EM. Renumbering components gives the same minimum, unless labels tell
-    them apart. The space is bounded so widely that it excludes no minimum, except that with
-    `strength=0` variances stop at a millionth of the data's.
+    Basins are those of EM, which from 2,000 rows on is sped up by short extrapolations along its
+    path. Renumbering components gives the same minimum, unless labels tell them apart. The space
+    is bounded so widely that it excludes no minimum, except that with `strength=0` variances stop
+    at a millionth of the data's.
 
     Args:
         data: one row per observation; a vector is one column.
@@ -96,12 +99,13 @@ def gaussian_mixture(
         "units": units,
         "bounds": np.array(bounds),
     }
+    step = maths.hurried_em_step if rows >= _MANY_ROWS else maths.em_step
     return Problem(
         maths.energy,
         space,
         contents,
         symmetry=maths.relabel,
-        descent=maths.bounded_em_step if weak_prior else maths.em_step,
+        descent=maths.bounded_em_step if weak_prior else step,
         proposals=[maths.augment],
         starts=maths.start,
     )

@@ -15,8 +15,9 @@ Data = dict[str, Any]
 Kept = tuple[Array, Array]
 """The field on each spin from all else, and the energy."""
 
-_SPARSE = 16
-"""Couplings are kept as lists of neighbours if the spins outnumber each list so many times."""
+_MANY, _SPARSE = 256, 16
+"""Couplings are kept as lists of neighbours from so many spins on, if the spins outnumber the
+longest list so many times. With fewer, the whole matrix is as quick."""
 _UNEVEN = 1e-9
 """As a share of the largest coupling: how far mirror entries may differ."""
 
@@ -28,7 +29,7 @@ def ising(couplings: ArrayLike, field: ArrayLike | None = None) -> Problem:
 
     Args:
         couplings: the symmetric matrix `J`, dense or from `scipy.sparse`. Its diagonal only shifts
-            the energy. If every spin has few neighbours, only their couplings are kept and used.
+            the energy. If each of many spins has few neighbours, only those are kept and used.
         field: `h`, one number or one per spin.
     """
     matrix, field = _checked(couplings), numbers(0 if field is None else field, "field")
@@ -59,7 +60,7 @@ def _stored(matrix: Any) -> Data:
     """The matrix itself; or for each spin its neighbours and their couplings, padded with zeros."""
     count, degrees = matrix.shape[0], np.diff(matrix.indptr)
     width = max(degrees.max(), 1)
-    if _SPARSE * width > count:
+    if count < max(_MANY, _SPARSE * width):
         return {"couplings": matrix.toarray()}
     used = np.arange(width) < degrees[:, None]
     neighbours, strengths = np.zeros(used.shape, np.int32), np.zeros(used.shape)

@@ -17,8 +17,9 @@ from reference.cases import bit_errors, explore
 
 RNG = np.random.default_rng(0)
 COUNTS, SAMPLES = RNG.poisson(2, (5, 7)), RNG.integers(2, size=(12, 2, 3))
-RING = np.roll(np.diag(RNG.normal(size=48)), 1, axis=0) + np.diag(RNG.normal(size=48))
+RING = np.roll(np.diag(RNG.normal(size=256)), 1, axis=0) + np.diag(RNG.normal(size=256))
 RING = RING + RING.T
+WIDE = RNG.integers(2, size=(40, 5, 7))
 
 
 def bicluster_energy(counts, rows, columns, alpha):
@@ -48,6 +49,10 @@ FORMULAS = {
     "bicluster of fractions": (
         lambda: models.bicluster(COUNTS / 3, alpha=0.3),
         lambda x: bicluster_energy(COUNTS / 3, alpha=0.3, **x),
+    ),
+    "bernoulli in packed words": (
+        lambda: models.bernoulli_mixture(WIDE, 3, noise=0.2),
+        lambda x: bernoulli_energy(WIDE, noise=0.2, **x),
     ),
     "bernoulli": (
         lambda: models.bernoulli_mixture(SAMPLES, 3, noise=0.2),

@@ -206,3 +206,11 @@ def test_other_sizes_do_no_worse_than_em_from_the_truth(dim, count):
     data, _, truth = models.sample_gaussian_mixture(120, count, separability=2, dim=dim)
     best = oracles.mixture_em(data, *(truth[part][None] for part in PARTS), 500)[3][0]
     assert explore(models.gaussian_mixture(data, count), max_steps=1000).energies[0] < best + 1e-6
+
+
+def test_many_rows_descend_to_where_plain_em_ends():
+    data = models.sample_gaussian_mixture(2000, 3, separability=2.5)[0]
+    problem, points = models.gaussian_mixture(data, 3), random_points(data, 3, 6)
+    ends = oracles.mixture_em(data, *(points[part] for part in PARTS), 400)[3]
+    found = jaxelm.evaluate(problem, jaxelm.descend(problem, points))
+    np.testing.assert_allclose(found, ends, atol=1e-5)

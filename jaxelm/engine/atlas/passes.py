@@ -139,7 +139,7 @@ class Passes:
         """For each node, whether that barrier is unproven, but independent searches found it."""
         escapes, agreed = self.escapes(), self._state.agreed
         levels = padded(np.zeros(0) if agreed is None else agreed, len(escapes), np.inf)
-        return np.isfinite(levels) & (levels <= escapes + self._window) & ~self.proven()
+        return np.isfinite(levels) & np.isclose(levels, escapes, 0, self._window) & ~self.proven()
 
     def route(self, node: int) -> np.ndarray:
         """The route over a node's barrier, which is empty if none is known."""

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec, SingleDeviceSharding
+from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
-from jaxelm.compat import lapack
+from jaxelm.compat import lapack, xla
 from jaxelm.engine.runtime import sizes
 from jaxelm.engine.runtime.clock import Clock
 from jaxelm.engine.runtime.inspection import inspect
@@ -345,7 +345,7 @@ def _shapes(leaves: list[Any]) -> tuple[Any, ...]:
 def _sharding(devices: int, split: bool) -> Any:
     chosen = jax.local_devices()[:devices]
     if devices == 1:
-        return SingleDeviceSharding(chosen[0])
+        return xla.single_device_sharding(chosen[0])
     mesh = Mesh(np.array(chosen), ("rows",), axis_types=(AxisType.Auto,))
     return NamedSharding(mesh, PartitionSpec("rows") if split else PartitionSpec())
 

@@ -30,8 +30,9 @@ def path(problem: Problem, landscape: Landscape, i: int, j: int) -> Any:
         if np.isinf(barrier):
             raise ValueError(f"No path is known between minima {i} and {j}. Explore for longer.")
         nodes, edges = _walk_tree(network, view(landscape).nodes[i], view(landscape).nodes[j])
+        # A discrete route stands for its path in one direction only, so it is filled first.
         routes = [
-            network.route(edge)[:: 1 if network.ends[edge, 0] == node else -1]
+            local.filled(network.route(edge))[:: 1 if network.ends[edge, 0] == node else -1]
             for node, edge in zip(nodes, edges, strict=False)
         ]
         line = network.points[nodes[:1]]
@@ -52,7 +53,7 @@ def path(problem: Problem, landscape: Landscape, i: int, j: int) -> Any:
 def _leg(local: Local, route: np.ndarray, goal: np.ndarray) -> np.ndarray:
     """From an image of one minimum, over a pass, to an image of the next."""
     back, on = map(local.way_down, route[[0, -1]])
-    leg = np.concatenate([back[:0:-1], local.filled(route), on[1:]])
+    leg = np.concatenate([back[:0:-1], route, on[1:]])
     return np.concatenate([leg, local.program.align(goal[None], leg[-1])])
 
 

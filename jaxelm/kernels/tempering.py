@@ -10,7 +10,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jaxelm.compat.fences import Fence
+from jaxelm.kernels import positions
 from jaxelm.kernels.objective import Objective
+from jaxelm.kernels.positions import Position
 from jaxelm.kernels.randomness import make_key
 
 OWN_STEPS = 24
@@ -153,17 +156,20 @@ def metropolis(
     objective: Objective, count: Array, seeds: Array, beta: Array, x: Array, energy: Array
 ) -> tuple[Array, Array]:
     """So many steps from each discrete state, by moves drawn evenly. Returns the energies too."""
-    lattice = objective.geometry.lattice
-    keys = make_key(seeds)
+    moves, once = len(objective.geometry.lattice.sites), Fence(count)
 
-    def step(k: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
-        x, energy = carry
-        dice = jax.vmap(lambda key: jax.random.uniform(jax.random.fold_in(key, k), (2,)))(keys)
-        # One draw in so many stays put, or hot chains would change parity at every step.
-        move = (dice[:, 0] * (len(lattice.sites) + 1)).astype(jnp.int32)
-        y = jax.vmap(lattice.apply)(x, move)
-        after = jax.vmap(objective.energy)(y)
-        taken = (move < len(lattice.sites)) & (jnp.log(dice[:, 1]) < beta * (energy - after))
-        return jnp.where(taken[:, None], y, x), jnp.where(taken, after, energy)
+    def chain(key: Array, beta: Array, x: Array, energy: Array) -> tuple[Array, Array]:
+        def step(k: Array, carry: tuple[Position, Array]) -> tuple[Position, Array]:
+            here, energy = carry
+            dice = jax.random.uniform(jax.random.fold_in(key, k), (2,))
+            # One draw in so many stays put, or hot chains would change parity at every step.
+            drawn = once((dice[0] * (moves + 1)).astype(jnp.int32))
+            move = jnp.minimum(drawn, moves - 1)
+            after = once(positions.energy(objective, positions.moved(objective, here, move)))
+            taken = once((drawn < moves) & (jnp.log(dice[1]) < beta * (energy - after)))
+            return positions.moved(objective, here, move, taken), jnp.where(taken, after, energy)
 
-    return jax.lax.fori_loop(0, count, step, (x, energy))
+        end = jax.lax.fori_loop(0, count, step, (positions.at(objective, x), energy))[0]
+        return end.x, objective.energy(end.x)
+
+    return jax.vmap(chain)(make_key(seeds), beta, x, energy)

@@ -112,7 +112,8 @@ class Ridges:
         if self._floodable:
             self._flood(state, atlas, listed, _FLOODING * work)
         self._join(state, atlas, listed, _JOINING * work)
-        if not self._to_scan and self._beyond(state, atlas, _EASY)[listed[1:]].any():
+        crowded = len(listed) == atlas.max_minima
+        if not self._to_scan and (crowded or self._beyond(state, atlas, _EASY)[listed[1:]].any()):
             self._trail(state, atlas, _TRAILING[self._floodable] * work)
 
     def close(self, state: RidgesState, atlas: Atlas) -> None:

@@ -96,12 +96,18 @@ def _thinned(
     return order[~too_wide[owner[order]] | (rank < _BEAM)]
 
 
+def _tags(layer: _Ground) -> np.ndarray:
+    """They tell apart the states of one search, and one state in different searches."""
+    return layer.key + layer.owner.astype(np.uint64)
+
+
 def _search(local: Local, x: np.ndarray) -> _Found:
     """Search outwards from each state, all at once."""
     count = len(x)
     tolerance = local.rule.tolerance
     widest = int(np.clip(_SEARCH_COST // local.program.hooks.cost, *_WIDEST))
-    layer = ground = _Ground(np.arange(count), x, np.full(count, -1), hashes(x))
+    layer = _Ground(np.arange(count), x, np.full(count, -1), hashes(x))
+    layers, sizes, seen = [layer], np.ones(count, int), np.sort(_tags(layer))
     too_wide = np.zeros(count, bool)
     searching = np.ones(count, bool)
     hasty = not rules.is_unscaled(local.rule)
@@ -112,7 +118,6 @@ def _search(local: Local, x: np.ndarray) -> _Found:
         exits.append(move)
         drops.append(np.where(lower, np.round(values.min(axis=1) / (1000 * tolerance)), np.inf))
         level = np.abs(values) <= 2 * tolerance
-        sizes = np.bincount(ground.owner, minlength=count)
         too_wide |= sizes > widest
         too_wide |= np.bincount(layer.owner, level.sum(axis=1), count) > _MOVES_PER_STATE * widest
         searching[layer.owner[lower & hasty]] = False
@@ -120,17 +125,21 @@ def _search(local: Local, x: np.ndarray) -> _Found:
         rows, move = np.nonzero(level & searching[layer.owner, None])
         rows, move = take((rows, move), _thinned(layer, rows, move, too_wide))
         reached = states.moved(local.geometry, layer.x[rows], move)
-        first = len(ground.x) - len(layer.x)
+        first = len(seen) - len(layer.x)
         layer = _Ground(layer.owner[rows], reached, first + rows, hashes(reached))
-        new, old = (part.key + part.owner.astype(np.uint64) for part in (layer, ground))
-        distinct, rows = np.unique(new, return_index=True)
-        layer = take(layer, np.sort(rows[~np.isin(distinct, old)]))
-        ground = concatenate([ground, layer])
+        tags, rows = np.unique(_tags(layer), return_index=True)
+        places = np.searchsorted(seen, tags)
+        new = seen[places % len(seen)] != tags
+        seen = np.insert(seen, places[new], tags[new])
+        layer = take(layer, np.sort(rows[new]))
+        layers.append(layer)
+        sizes += np.bincount(layer.owner, minlength=count)
 
+    ground = concatenate(layers)
     drop = np.concatenate(drops)
     keys = ground.key.copy()
     if hasty and local.program.hooks.symmetry is not None:
-        shared = np.flatnonzero(np.bincount(ground.owner)[ground.owner] > 1)
+        shared = np.flatnonzero(sizes[ground.owner] > 1)
         if len(shared):
             keys[shared] = hashes(local.program.align(ground.x[shared], local.program.reference))
     # The sort is stable, and the ground is in the order of the moves that reach it.

@@ -105,7 +105,9 @@ def first_look(program: Program, settings: Settings) -> tuple[Pilot, Atlas]:
     ends = take(pilot.ends, np.argsort(pilot.ends.energy, kind="stable"))
     # Newton's method finishes the descents that there was no time for.
     ends = ends._replace(status=np.where(ends.status == RUNNING, CAPPED, ends.status))
-    for rows in chunks(len(ends.x), atlas.local.polish_lanes):
+    # A discrete end may lie on a wide plateau, whose search takes seconds.
+    at_once = 1 if program.geometry.discrete else atlas.local.polish_lanes
+    for rows in chunks(len(ends.x), at_once):
         if len(registry.ranked):
             with clock.overtime():
                 registry.identify(take(ends, slice(rows.start, None)))

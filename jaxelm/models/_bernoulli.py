@@ -67,6 +67,7 @@ def bernoulli_mixture(
         "blank": np.zeros((components, *samples.shape[1:]), bool),
     }
     descent = em_step if contents["blank"].size > _FEW_BITS else None
+    wide = samples[0].size > _FEW_BITS  # Otherwise the whole energy costs less than an update.
     return Problem(
         energy,
         space,
@@ -76,7 +77,7 @@ def bernoulli_mixture(
         changes=_changes,
         proposals=[_redraw],
         starts=_start,
-        incremental=Incremental(_begin, _update, _kept_energy),
+        incremental=Incremental(_begin, _update, _kept_energy) if wide else None,
         excursion=_excursion if descent and components > 1 else None,
     )
 

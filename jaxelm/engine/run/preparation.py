@@ -30,6 +30,7 @@ _PILOT_SHARE, _PILOT_SECONDS = 0.25, 2.0
 """The pilot's descents get this share of the time that is left, and at least so long."""
 _HOPELESS_SECONDS = 20.0
 """Once the time is up and so many have passed, ends are no longer tried for a first minimum."""
+_DISCRETE_ENDS = 16
 _REGION_SHARE = 0.04
 """Of the time, for each step of fitting a region."""
 
@@ -105,12 +106,13 @@ def first_look(program: Program, settings: Settings) -> tuple[Pilot, Atlas]:
     ends = take(pilot.ends, np.argsort(pilot.ends.energy, kind="stable"))
     # Newton's method finishes the descents that there was no time for.
     ends = ends._replace(status=np.where(ends.status == RUNNING, CAPPED, ends.status))
-    # A discrete end may lie on a wide plateau, whose search takes seconds.
-    at_once = 1 if program.geometry.discrete else atlas.local.polish_lanes
-    for rows in chunks(len(ends.x), at_once):
+    count, discrete = len(ends.x), program.geometry.discrete
+    # A discrete end may lie on a plateau whose search takes seconds. Small batches lose little.
+    for rows in chunks(count, 1 if discrete else atlas.local.polish_lanes):
         if len(registry.ranked):
             with clock.overtime():
-                registry.identify(take(ends, slice(rows.start, None)))
+                for rest in chunks(count - rows.start, _DISCRETE_ENDS if discrete else count):
+                    registry.identify(take(take(ends, slice(rows.start, None)), rest))
             break
         if rows.start and clock.elapsed > max(clock.seconds, _HOPELESS_SECONDS):
             break

@@ -23,8 +23,9 @@ _SCANNING, _FOLLOWING, _FLOODING, _JOINING = 4, 0.25, 0.25, 0.5
 """What each job gets, in allowances."""
 _TRAILING = {True: 4.0, False: 24.0}
 """The same for the trails, by whether there are floods. Without, the chains' steps are dear."""
-_ROAMING, _KICKING = 0.5, 1.0
-"""Evaluations for roams and for kicks, per evaluation for ridge descents."""
+_ROAMING, _KICKING = 0.5, {True: 2.0, False: 1.0}
+"""Evaluations for roams and for kicks, per evaluation for ridge descents and excursions. Kicks get
+more beside roams, where they are random and so find less each."""
 _EASY, _HARD = 2**9, 2**11
 """Once a flood of so many states has failed: the trails begin, and they may settle its barrier."""
 _FLOOD_BYTES, _STATE_BYTES = 8e8, 200
@@ -163,7 +164,7 @@ class Ridges:
                 spent = began - allowance.left
                 if roaming:
                     half.roam(_ROAMING * spent)
-                half.kick(_KICKING * spent)
+                half.kick(_KICKING[roaming] * spent)
                 trails.turn += 1
                 self._join(state, atlas, atlas.listed(), 0)
                 atlas.unite_unparted()

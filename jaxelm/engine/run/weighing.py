@@ -166,7 +166,7 @@ class Weighing:
         """Whether more searching would add little. Prospecting and trails keep it useful."""
         tail = verdict.unseen > max(1, LONG_TAIL * len(self._atlas.listed()))
         local = self._atlas.local
-        lowering = (Prospector.suits(local) or local.geometry.discrete) and not verdict.vouched
+        lowering = local.geometry.discrete or (Prospector.suits(local) and not verdict.vouched)
         return verdict.whole or (tail and not lowering)
 
     def _sample(self, goal: Goal, effort: Effort, on_round: Callable[[], object]) -> None:

@@ -85,7 +85,7 @@ def test_another_version_gets_no_stored_code(folder, monkeypatch):
 
 def with_slope(factor):
     function = jax.custom_jvp(lambda x: jnp.sum(x))
-    function.defjvps(lambda change, _, x: factor * change.sum())
+    function.defjvps(lambda change, _, x: jnp.sum(factor * change))
     return function
 
 
@@ -95,11 +95,39 @@ def with_pullback(factor):
     return function
 
 
+def long(last):
+    return np.append(np.ones(10_000), last)
+
+
+def with_keys(seed):
+    keys = jax.random.split(jax.random.key(int(seed)), 1000)
+    return lambda x: jnp.sum(x * jax.vmap(jax.random.normal)(keys))
+
+
+def with_reference(factor):
+    cell = jax.new_ref(jnp.full(3, factor))
+    return lambda x: jnp.sum(x * cell[...])
+
+
+def test_energies_that_differ_in_a_large_array_share_no_code(folder):
+    first, second = (jaxelm.Problem(scaled(long(last)), LINE) for last in (1.0, 2.0))
+    assert [jaxelm.evaluate(problem, [[1.0]])[0] for problem in (first, second)] == [10_001, 10_002]
+    assert as_a_new_process(scaled(long(3.0))) == (10_003, True)
+    assert as_a_new_process(scaled(long(3.0)))[0] == 10_003
+
+
 @pytest.mark.parametrize(
     "make",
     [
-        lambda k: scaled(np.append(np.ones(10_000), k)),
-        lambda k: jax.jit(scaled(np.append(np.ones(10_000), k))),
+        lambda k: scaled(long(k)),
+        lambda k: scaled(jnp.asarray(long(k))),
+        lambda k: jax.jit(scaled(long(k))),
+        lambda k: jax.checkpoint(scaled(long(k))),
+        lambda k: lambda x: jax.lax.cond(x[0] > 0, jax.jit(scaled(long(k))), jnp.sum, x),
+        lambda k: lambda x: jnp.sum(x * jax.jit(lambda: long(k))()),
+        lambda k: with_slope(long(k)),
+        with_reference,
+        with_keys,
         lambda k: lambda x: jax.lax.fori_loop(0, 3, lambda _, e: e + np.full(99, k)[7] * x[0], 0.0),
         lambda k: lambda x: jnp.sum(x * (x if k == 1 else jax.lax.stop_gradient(x))),
         with_slope,
@@ -107,7 +135,8 @@ def with_pullback(factor):
     ],
 )
 def test_whatever_changes_an_energy_or_its_gradient_changes_its_digest(make):
-    assert digest(make(1.0)) == digest(make(1.0)) != digest(make(2.0))
+    with jax.enable_x64(True):
+        assert digest(make(1.0)) == digest(make(1.0)) != digest(make(2.0))
 
 
 def test_a_global_that_changes_later_poisons_no_code(folder):

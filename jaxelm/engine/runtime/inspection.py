@@ -1,5 +1,4 @@
-"""Trace a problem once: to reject bad functions early, to count what an evaluation costs, and to
-tell its program from every other."""
+"""Trace a problem once: to reject bad functions early, and to learn what the kernels must know."""
 
 import dataclasses
 import hashlib
@@ -13,10 +12,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.extend.core import ClosedJaxpr, jaxpr_as_fun
+from jax.extend.core import jaxpr_as_fun
 
 from jaxelm.compat import lapack
 from jaxelm.engine.runtime import costs, derivatives, incremental
+from jaxelm.engine.runtime.traces import Trace, program_text
 from jaxelm.kernels.objective import FLOAT32, Hooks, Objective
 from jaxelm.kernels.randomness import make_key
 from jaxelm.problem import HOOKS, Problem
@@ -35,13 +35,6 @@ class Inspection(NamedTuple):
     """The relative precision of the energy."""
     blocking: bool
     """Whether it is unsafe to run on every CPU core at once; see `compat.lapack`."""
-
-
-class _Trace(NamedTuple):
-    program: ClosedJaxpr
-    result: Any
-    """The shapes of what it returns."""
-    arguments: tuple[Any, ...]
 
 
 _DONE: "weakref.WeakKeyDictionary[Problem, dict[bool, Inspection]]" = weakref.WeakKeyDictionary()
@@ -68,7 +61,7 @@ def _inspect(problem: Problem, float32: bool) -> Inspection:
         traces={},
         cost=0,
     )
-    traces: dict[str, _Trace] = {}
+    traces: dict[str, Trace] = {}
     for name, function, arguments in _functions(hooks, x, float32):
         traces[name] = _trace(problem, hooks, name, function, arguments)
         if name == "energy":
@@ -81,7 +74,7 @@ def _inspect(problem: Problem, float32: bool) -> Inspection:
     frozen = {name: _frozen(trace) for name, trace in traces.items()}
     cost, move_share = costs.of_a_step({n: t.program.jaxpr for n, t in traces.items()}, problem)
     hooks = dataclasses.replace(hooks, traces=frozen, cost=cost, move_share=move_share)
-    text = _program_text(problem, hooks, traces)
+    text = program_text(problem, hooks, traces)
     if any(word in str(traces["energy"].program) for word in derivatives.AWKWARD):
         for name in [name for name in traces if name.startswith("energy")]:
             frozen[name], twice = derivatives.made_usable(frozen[name], geometry, problem.data)
@@ -192,14 +185,14 @@ def _narrowed(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def _trace(
     problem: Problem, hooks: Hooks, name: str, function: Callable[..., Any], args: tuple[Any, ...]
-) -> _Trace:
+) -> Trace:
     def flat(geometry: Geometry, data: Any, *args: Array) -> Any:
         return function(Objective(geometry, data, args[-1], hooks), *args)
 
     name = "the energy" if name == "energy" else "a proposal" if "proposal" in name else name
     try:
         tracer = jax.make_jaxpr(flat, return_shape=True)
-        return _Trace(*tracer(Geometry(problem.space), problem.data, *args), args)
+        return Trace(*tracer(Geometry(problem.space), problem.data, *args), args)
     except (jax.errors.JAXTypeError, jax.errors.JAXIndexError) as error:
         raise TypeError(
             f"JAX cannot trace {name}: {str(error).splitlines()[0]}\nUse jax.numpy in place of "
@@ -211,7 +204,7 @@ def _trace(
         raise
 
 
-def _frozen(trace: _Trace) -> Callable[..., Any]:
+def _frozen(trace: Trace) -> Callable[..., Any]:
     """A trace as a function. All kernels share its batched and differentiated forms."""
     evaluate = jaxpr_as_fun(trace.program)
     structure = jax.tree.structure(trace.result)
@@ -223,7 +216,7 @@ def _frozen(trace: _Trace) -> Callable[..., Any]:
     return hook
 
 
-def _checked_energy(trace: _Trace, geometry: Geometry) -> float:
+def _checked_energy(trace: Trace, geometry: Geometry) -> float:
     """Refuse an energy that is no real scalar. Returns its relative precision."""
     value = trace.result
     if not hasattr(value, "shape") or value.shape != ():
@@ -241,48 +234,3 @@ def _checked_energy(trace: _Trace, geometry: Geometry) -> float:
             stacklevel=6,
         )
     return float(jnp.finfo(precision).eps)
-
-
-def _program_text(problem: Problem, hooks: Hooks, traces: dict[str, _Trace]) -> str:
-    """All that compiled code depends on: the traces, their constants, and their custom rules.
-
-    Lowering spells out the constants. A custom rule shows only once it has been applied.
-    """
-    geometry = Geometry(problem.space)
-    text = "\n".join(f"{name} {trace.program}" for name, trace in traces.items())
-
-    def lowered(functions: dict[str, Callable[..., Any]]) -> str:
-        def calls(geometry: Geometry, data: Any, arguments: Any) -> Any:
-            return [call(geometry, data, *arguments[name]) for name, call in functions.items()]
-
-        arguments = {name: traces[name].arguments for name in functions}
-        return jax.jit(calls).lower(geometry, problem.data, arguments).as_text()
-
-    def batched(function: Callable[..., Any]) -> Callable[..., Any]:
-        def call(geometry: Geometry, data: Any, *args: Array) -> Any:
-            return jax.vmap(partial(function, geometry, data))(
-                *jax.tree.map(lambda a: a[None], args)
-            )
-
-        return call
-
-    def differentiated(function: Callable[..., Any], order: int) -> Callable[..., Any]:
-        def call(geometry: Geometry, data: Any, x: Array) -> Any:
-            slope = jax.grad(partial(function, geometry, data))
-            return slope(x) if order == 1 else jax.jvp(slope, (x,), (x,))
-
-        return call
-
-    def has_rule(name: str, *kinds: str) -> bool:
-        return any(kind in str(traces[name].program) for kind in kinds)
-
-    calls = {n: batched(f) if has_rule(n, "custom_vmap") else f for n, f in hooks.traces.items()}
-    text += lowered(calls)
-    energies = [name for name in traces if name.startswith("energy") and not geometry.discrete]
-    if ruled := [name for name in energies if has_rule(name, "custom_jvp", "custom_vjp")]:
-        for order in (2, 1):
-            try:
-                return text + lowered({name: differentiated(calls[name], order) for name in ruled})
-            except (TypeError, ValueError, NotImplementedError):
-                continue  # No kernel can have used a derivative that JAX does not give.
-    return text

@@ -62,7 +62,7 @@ def sheet_rows(raw: bytes, path: FilePath, sheet: str | None, notes: list[str]) 
         if not names or sheet not in (None, *book.sheet_names):
             raise ValueError(f"give a sheet from {book.sheet_names}")
         for name in names if sheet is None else [sheet]:
-            page = book.get_sheet_by_name(name)
+            page = book.get_sheet_by_name(name, load_merged_cells=False)
             _check_size("the sheet", page.total_height, page.total_width)
             rows = _typed(page.to_python(skip_empty_area=False))
             if sum(any(map(is_number, row.cells)) for row in rows) > 1:

@@ -27,7 +27,8 @@ def test_a_run_goes_on_from_a_map():
     second = explore(problem, start_from=first, max_steps=300)
     assert cases.is_right(truth, second)
     assert len(explore(problem, max_steps=1)) < len(explore(problem, max_steps=1, start_from=first))
-    np.testing.assert_allclose(second.barriers(), first.barriers(), atol=1e-7)
+    order = jaxelm.locate(problem, second, first.minima)  # Rounding ranks the mirror images.
+    np.testing.assert_allclose(second.barriers()[np.ix_(order, order)], first.barriers(), atol=1e-7)
     before, after = (blind_descents(view(one).record.uniform) for one in (first, second))
     assert before <= after <= before + 300
 

@@ -63,6 +63,15 @@ def test_a_minimum_in_doubt_leaves_two_thirds_of_those_below_it(evidence, obstac
 
 
 @pytest.mark.parametrize(
+    ("settled", "obstacle"), [(True, Obstacle.NONE), (False, Obstacle.UNPROVEN)]
+)
+def test_trails_need_no_room_for_the_minima_below_a_barrier(settled, obstacle):
+    trailing = Coverage(np.inf, True, settling=True)
+    evidence = spoilt(21, barrier=70, verified=settled)._replace(ceiling=60, coverage=trailing)
+    assert judge(evidence).obstacle is obstacle
+
+
+@pytest.mark.parametrize(
     ("changes", "obstacle"),
     [
         ({"descents": 4999}, Obstacle.SHORT),

@@ -1,5 +1,8 @@
 """Low paths in discrete spaces, with floods switched off, against an enumeration."""
 
+import shutil
+from pathlib import Path
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -16,6 +19,8 @@ from jaxelm.engine.runtime.program import Program
 from jaxelm.spaces import Bits, Categorical, Permutation, Product, SimplexGrid, Spins
 from reference import oracles
 from reference.cases import bit_errors, explore
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 
 @pytest.fixture
@@ -59,6 +64,26 @@ def test_settled_barriers_are_the_true_ones_and_are_kept(no_proofs, tmp_path):
         assert jaxelm.evaluate(problem, way).max() == pytest.approx(found.barrier(0, i))
 
 
+def test_settled_barriers_are_true_above_the_minima_that_are_kept(no_proofs):
+    couplings = oracles.glass(16, 3)
+    barriers = oracles.enumerate_bits(oracles.glass_energies(couplings, 0.05), 1)[1]
+    found = explore(models.ising(couplings, 0.05), max_steps=30_000, max_minima=6)
+    assert found.converged
+    assert found.barrier(0, 1) > barriers[7, 7]
+    np.testing.assert_allclose(found.barriers(), barriers[:6, :6], atol=1e-8)
+
+
+def test_a_stored_map_and_checkpoint_keep_what_was_settled(tmp_path):
+    couplings, options = oracles.glass(16, 3), {"chains": 32, "max_minima": 32}
+    problem, stored = models.ising(couplings, 0.05), jaxelm.load(FIXTURES / "glass_v2.npz")
+    path = shutil.copy(FIXTURES / "glass_checkpoint_v3.npz", tmp_path)
+    for found in (stored, explore(problem, max_steps=12_000, checkpoint=path, **options)):
+        assert all(found.settled(0, i) for i in range(1, 4))
+        np.testing.assert_array_equal(found.barriers(), stored.barriers())
+    longer = explore(problem, max_steps=30_000, checkpoint=path, **options)
+    assert bit_errors(oracles.glass_energies(couplings, 0.05), longer, longer.minima > 0)[0]
+
+
 def test_a_barrier_that_only_one_half_has_reached_is_not_settled(no_proofs, monkeypatch):
     relax = discrete.Half.relax
     monkeypatch.setattr(discrete.Half, "relax", lambda half: half._number or relax(half))
@@ -71,7 +96,7 @@ def test_a_barrier_that_only_one_half_has_reached_is_not_settled(no_proofs, monk
 @pytest.mark.slow
 @pytest.mark.parametrize("name", OTHERS)
 def test_other_moves_settle_at_the_exact_tree(name, no_proofs, monkeypatch):
-    monkeypatch.setitem(discrete._TRAILING, True, 16)
+    monkeypatch.setattr(discrete, "_TRAILING", 16)
     problem = OTHERS[name]()
     found = explore(problem, max_steps=60_000).lowest(10)
     exact = jaxelm.exact(problem)

@@ -184,7 +184,8 @@ def _failures(evidence: Evidence) -> dict[Obstacle, np.ndarray]:
         Obstacle.UNREFINED: open_ & (listed.barrier > coverage.frontier),
         Obstacle.FALLING: open_ & (listed.changed_at > evidence.steps / 2),
         Obstacle.OPEN: ~listed.closed,
-        Obstacle.CROWDED: open_ & (listed.barrier > evidence.ceiling),
+        # Trails keep the minima along their ways, whether or not the list has room for those.
+        Obstacle.CROWDED: open_ & (listed.barrier > evidence.ceiling) & (not coverage.settling),
         Obstacle.LOST: listed.energy >= evidence.lowest_lost,
         bound: open_ & ~listed.verified & ~walled_off,
     }

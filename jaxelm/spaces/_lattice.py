@@ -2,7 +2,6 @@
 
 from typing import Any, NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
 
 _SKETCH = 16
@@ -47,13 +46,6 @@ class Lattice(NamedTuple):
         if self.swaps is not None:
             old = old + self.swaps[move] * (old[..., ::-1] - old)
         return self.factors[move] * old + self.offsets[move]
-
-    def apply(self, x: Any, move: Any) -> Any:
-        """The state after a move. One that is not allowed changes nothing."""
-        new = self.written(x[self.sites[move]], move)
-        sites = jnp.where(jnp.all(new >= self.least[move]), self.sites[move], -1)
-        place, new = jnp.arange(len(x), dtype=jnp.int32), new.astype(x.dtype)
-        return jnp.where(place == sites[0], new[0], jnp.where(place == sites[1], new[1], x))
 
     def allowed(self, x: Any) -> Any:
         """Which moves lead from one state to another."""

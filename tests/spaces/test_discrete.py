@@ -6,6 +6,7 @@ import pytest
 from scipy import stats
 
 from jaxelm.spaces import Bits, Box, Categorical, Permutation, Product, SimplexGrid, Spins
+from jaxelm.spaces.geometry import Geometry
 
 SPACES = {
     "spins": (Spins(4), 16, 4),
@@ -44,8 +45,14 @@ def test_states_samples_and_projection(space, count, degree):
 @each_space
 def test_moves_are_reversible_and_lines_follow_them(space, count, degree):
     states, lattice = space._states(), jax.device_put(space._lattice)
-    apply = jax.vmap(jax.vmap(lattice.apply, (None, 0)), (0, None))
-    reached = np.asarray(apply(states, np.arange(len(lattice.sites))))
+    geometry = jax.device_put(Geometry(space))
+
+    def apply(x, move):
+        sites, _, new = geometry.writes(x, move)
+        return x.at[sites].set(new)
+
+    moves = np.arange(len(lattice.sites))
+    reached = np.asarray(jax.vmap(jax.vmap(apply, (None, 0)), (0, None))(states, moves))
     np.testing.assert_array_equal(
         jax.vmap(lattice.allowed)(states), (reached != states[:, None]).any(axis=2)
     )

@@ -21,9 +21,9 @@ MOST_STATES = 2**21
 _SCANNED_AT_ONCE = 2**14
 _SCANNING, _FOLLOWING, _FLOODING, _JOINING = 4, 0.25, 0.25, 0.5
 """What each job gets, in allowances."""
-_TRAILING = {True: 4.0, False: 24.0}
-"""The same for the trails, by whether there are floods. Without, the chains' steps are dear."""
-_ROAMING, _KICKING = 0.5, {True: 2.0, False: 1.0}
+_TRAILING, _TRAILING_WITHOUT_FLOODS = 4.0, 24.0
+"""The same for the trails. Where there are no floods, the chains' steps are dear."""
+_ROAMING, _KICKING, _KICKING_BESIDE_ROAMS = 0.5, 1.0, 2.0
 """Evaluations for roams and for kicks, per evaluation for ridge descents and excursions. Kicks get
 more beside roams, where they are random and so find less each."""
 _EASY, _HARD = 2**9, 2**11
@@ -115,7 +115,8 @@ class Ridges:
         self._join(state, atlas, listed, _JOINING * work)
         crowded = len(listed) == atlas.max_minima
         if not self._to_scan and (crowded or self._beyond(state, atlas, _EASY)[listed[1:]].any()):
-            self._trail(state, atlas, _TRAILING[self._floodable] * work)
+            share = _TRAILING if self._floodable else _TRAILING_WITHOUT_FLOODS
+            self._trail(state, atlas, share * work)
 
     def close(self, state: RidgesState, atlas: Atlas) -> None:
         """Bound barriers by direct lines, from the lowest minima up."""
@@ -164,7 +165,7 @@ class Ridges:
                 spent = began - allowance.left
                 if roaming:
                     half.roam(_ROAMING * spent)
-                half.kick(_KICKING[roaming] * spent)
+                half.kick((_KICKING_BESIDE_ROAMS if roaming else _KICKING) * spent)
                 trails.turn += 1
                 self._join(state, atlas, atlas.listed(), 0)
                 atlas.unite_unparted()

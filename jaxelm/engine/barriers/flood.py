@@ -11,7 +11,7 @@ import numpy as np
 from jaxelm.engine.atlas import Atlas
 from jaxelm.engine.atlas.transitions import Transitions
 from jaxelm.engine.local import states
-from jaxelm.engine.runtime.rows import chunks, concatenate, hashes, padded, take
+from jaxelm.engine.runtime.rows import chunks, concatenate, hashes, padded, take, unseen
 
 _LARGE, _SCOUTS = 4096, 64
 """Beyond so many states, so many of each batch's lowest are descended from. They may reach known
@@ -110,11 +110,8 @@ class _Floods:
         """The states that are new to their flood, each by its lowest way."""
         order = np.argsort(wave.height, kind="stable")
         tags = hashes(wave.x) + wave.owner.astype(np.uint64)
-        tags, first = np.unique(tags[order], return_index=True)
-        places = np.searchsorted(self._tags, tags)
-        new = self._tags[places % len(self._tags)] != tags if len(self._tags) else places == 0
-        self._tags = np.insert(self._tags, places[new], tags[new])
-        return take(wave, order[np.sort(first[new])])
+        new, self._tags = unseen(self._tags, tags[order])
+        return take(wave, order[new])
 
     def _survey(self, wave: _Wave, rows: np.ndarray) -> _Shore:
         """Note any state that leads lower, and return the moves onwards that stay below the cap."""

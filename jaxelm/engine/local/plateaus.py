@@ -13,7 +13,7 @@ import numpy as np
 
 from jaxelm.engine.local import rules, states
 from jaxelm.engine.local.interface import FAILED, Local, Minima
-from jaxelm.engine.runtime.rows import concatenate, hashes, take
+from jaxelm.engine.runtime.rows import concatenate, hashes, take, unseen
 from jaxelm.kernels.positions import steepest
 from jaxelm.landscape.internal import FLAT, STRICT
 
@@ -27,8 +27,6 @@ _WIDEST = (8, 4096)
 """Limits on the states in that search."""
 _MOVES_PER_STATE = 16
 """A layer with more level moves than this for each of those states is not followed."""
-
-
 _BEAM = 8
 """On ground that is too wide, so many states of each layer go on, through as many states again."""
 
@@ -127,11 +125,8 @@ def _search(local: Local, x: np.ndarray) -> _Found:
         reached = states.moved(local.geometry, layer.x[rows], move)
         first = len(seen) - len(layer.x)
         layer = _Ground(layer.owner[rows], reached, first + rows, hashes(reached))
-        tags, rows = np.unique(_tags(layer), return_index=True)
-        places = np.searchsorted(seen, tags)
-        new = seen[places % len(seen)] != tags
-        seen = np.insert(seen, places[new], tags[new])
-        layer = take(layer, np.sort(rows[new]))
+        new, seen = unseen(seen, _tags(layer))
+        layer = take(layer, new)
         layers.append(layer)
         sizes += np.bincount(layer.owner, minlength=count)
 

@@ -49,3 +49,11 @@ def hashes(array: np.ndarray) -> np.ndarray:
     words *= keys[0]
     words ^= words >> 32
     return words @ keys[1]
+
+
+def unseen(seen: np.ndarray, tags: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The first row of each tag that is not among the sorted `seen`; and `seen` with those."""
+    tags, first = np.unique(tags, return_index=True)
+    places = np.searchsorted(seen, tags)
+    new = seen[places % len(seen)] != tags if len(seen) else places == 0
+    return np.sort(first[new]), np.insert(seen, places[new], tags[new])

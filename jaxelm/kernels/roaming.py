@@ -1,7 +1,9 @@
 """Tabu search (Glover, 1989) below a ceiling, which may be drawn towards a goal.
 
 Each step makes the best move that does not touch a recently changed coordinate. So a roam climbs
-out of every minimum by a low way, and its trail is a path between the minima that it meets.
+out of every minimum by a low way, and its trail is a path between the minima that it meets. A move
+to below all of the roam's earlier states is never tabu, since a descent may have to change one
+coordinate again and again.
 """
 
 from functools import partial
@@ -67,14 +69,16 @@ def _roam(objective: Objective, tolerance: Array, plan: Roams) -> Steps:
     tenures = 2 + (plan.tenure * (0.5 + jax.random.uniform(keys[1], (count,)))).astype(jnp.int32)
 
     def step(
-        carry: tuple[Position, Array, Array], tenure: Array
-    ) -> tuple[tuple[Position, Array, Array], Steps]:
-        here, waits, goal = carry
+        carry: tuple[Position, Array, Array, Array], tenure: Array
+    ) -> tuple[tuple[Position, Array, Array, Array], Steps]:
+        here, waits, goal, lowest = carry
         energy = once(positions.energy(objective, here))
         values = once(positions.changes(objective, here, energy))
 
         wait, progress = _by_move(geometry, here.x, waits, goal)
-        scores = jnp.where(wait > 0, _LAST_RESORT * wait, values + bias - plan.pull * progress)
+        lowest = jnp.minimum(lowest, energy)
+        tabu = (wait > 0) & (energy + values >= lowest - 2 * tolerance)
+        scores = jnp.where(tabu, _LAST_RESORT * wait, values + bias - plan.pull * progress)
         scores = jnp.where(energy + values < plan.ceiling, scores, jnp.inf)
         best = scores.min()
         move = positions.first(scores <= best)
@@ -84,9 +88,10 @@ def _roam(objective: Objective, tolerance: Array, plan: Roams) -> Steps:
         goal = jnp.where(arrived, plan.x + plan.goal - goal, goal)
         resting = values.min() >= -2 * tolerance
         made = jnp.where(best < jnp.inf, move, -1)
-        return (there, waits, goal), Steps(here.x, energy, resting, made)
+        return (there, waits, goal, lowest), Steps(here.x, energy, resting, made)
 
-    first = (positions.at(objective, plan.x), jnp.zeros(geometry.size, jnp.int32), plan.goal)
+    waits = jnp.zeros(geometry.size, jnp.int32)
+    first = (positions.at(objective, plan.x), waits, plan.goal, jnp.full_like(tolerance, jnp.inf))
     return jax.lax.scan(step, first, tenures)[1]
 
 

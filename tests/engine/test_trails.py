@@ -12,6 +12,8 @@ import jaxelm
 from jaxelm import models
 from jaxelm.engine.barriers import discrete
 from jaxelm.engine.barriers.trails import relaxation
+from jaxelm.engine.barriers.trails.roams import Roamer
+from jaxelm.engine.barriers.trails.trail_map import TrailMap
 from jaxelm.engine.local import local_for, states
 from jaxelm.engine.local.rules import make_rule
 from jaxelm.engine.run.checkpoint import Checkpoint
@@ -145,6 +147,18 @@ def test_relaxed_paths_keep_their_ends_and_fall(name):
     tops = steps.energy.max(axis=1)
     assert np.mean(tops < before - 0.1) > 0.5
     assert np.mean(tops <= before + 1e-9) > 0.9
+
+
+@pytest.mark.parametrize("name", OTHERS)
+def test_a_roam_follows_a_descent_that_changes_one_coordinate_again(name):
+    with jax.enable_x64(True):
+        program, rng = Program(OTHERS[name]()), np.random.default_rng(0)
+        local = local_for(program, make_rule(1.0, 1.0, 1e-16))
+        roamer, x = Roamer(local, 0.0, TrailMap.empty(program), rng), program.draw(rng, 100)[0]
+        steps = roamer.run([roamer.free(x)])
+        bottoms = local.descend(x).energy
+    first_rest = steps.energy[np.arange(len(x)), steps.resting.argmax(axis=1)]
+    np.testing.assert_allclose(first_rest, bottoms, atol=1e-12)
 
 
 def test_an_excursion_finds_a_pass_that_no_line_does(no_proofs, monkeypatch):

@@ -20,8 +20,10 @@ jaxelm.use_all_cores(2)
 jax.distributed.initialize(
     address, 2, rank, coordinator_bind_address=address, cluster_detection_method="deactivate"
 )
-options = dict(chains=1536, max_steps=30_000, max_time=600, progress=False)
-jaxelm.explore(jaxelm.models.camel(), checkpoint=out + ".run", **options).save(out + str(rank))
+camel, options = jaxelm.models.camel(), dict(chains=1536, max_time=600, progress=False)
+search = jaxelm.explore(camel, max_steps=30_000, weigh=False, checkpoint=out + ".run", **options)
+search.save(out + str(rank))
+jaxelm.explore(camel, max_steps=150_000, **options).save(f"{out}{rank}-weighed")
 """
 _AS_ACCELERATORS = """
 import sys, jaxelm
@@ -67,11 +69,15 @@ def test_two_processes_of_two_devices_give_the_map_that_one_device_does(tmp_path
     np.testing.assert_array_equal(first.mass, second.mass)
     alone = explore(models.camel(), chains=1536, max_steps=30_000)
     assert alone.report.steps == first.report.steps
-    np.testing.assert_allclose(alone.mass, first.mass, atol=0.03)
+    assert_right(oracles.CAMEL, alone)
     resumed = explore(
         models.camel(), chains=1536, max_steps=30_000, checkpoint=tmp_path / "map.run"
     )
     np.testing.assert_array_equal(resumed.mass, first.mass)
+    first, second = (jaxelm.load(tmp_path / f"map{rank}-weighed") for rank in (0, 1))
+    np.testing.assert_array_equal(first.mass, second.mass)
+    true = oracles.CAMEL.mass[oracles.match(oracles.CAMEL, first.minima)]
+    np.testing.assert_allclose(first.mass, true, atol=0.02)
 
 
 @pytest.mark.slow

@@ -8,7 +8,7 @@ from scipy import integrate, special, stats
 import jaxelm
 from jaxelm import learners, models
 from jaxelm.spaces import Box, Product, Simplex, Sphere, Torus
-from reference import clusters
+from reference import cases, clusters
 
 WEIGHTS = np.array([0.0, 3.0, 5.0])
 
@@ -87,7 +87,7 @@ def test_spheres_in_a_product():
         return wells - jnp.log(v["p"]).sum() - jnp.cos(2 * np.pi * v["t"]) + v["x"] ** 2 / 2
 
     problem = jaxelm.Problem(energy, Product(parts))
-    found = jaxelm.explore(problem, seed=0, max_time=60)
+    found = cases.explore(problem, max_steps=40_000, weigh=True)
     heavy, light = ((2 * np.pi) ** 5 * special.iv(4, k) / k**4 for k in (20, 19))
     z = 2 * np.pi * np.exp(2) * special.i0(2) * (heavy + light) / 120 * special.i0(1)
     assert len(found) == 4
@@ -104,6 +104,6 @@ def test_spheres_in_a_product():
 def test_thomson(charges, lowest):
     """The lowest energies are the Cambridge Cluster Database's."""
     problem = models.cluster(clusters.coulomb, ["e"] * charges, on_sphere=True)
-    found = jaxelm.explore(problem, seed=0, max_time=60, weigh=False)
+    found = cases.explore(problem, max_steps=20_000)
     assert found.energies[0] == pytest.approx(lowest, abs=1e-6)
     np.testing.assert_allclose(found.energies, clusters.thomson(charges, 150), atol=1e-5)

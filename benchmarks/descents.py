@@ -32,7 +32,7 @@ def main():
     print(f"  {len(compilations)} compilations took {sum(compilations):.1f} s")
     compilations.clear()
     began = time.process_time()
-    landscape, epochs = watched(problem, max_steps=STEPS)
+    landscape, epochs = watched(problem, max_steps=STEPS, weigh=False)
     whole, report = time.process_time() - began, landscape.report
     print(f"Second call: {len(compilations)} compilations; peak memory {peak_megabytes():.0f} MB")
     print(f"Useful lane evaluations: {report.useful:.1%}")

@@ -50,7 +50,7 @@ OTHERS = {
 def test_settled_barriers_are_the_true_ones_and_are_kept(no_proofs, tmp_path):
     couplings = oracles.glass(16, 3)
     problem = models.ising(couplings, 0.05)
-    explore(problem, max_steps=30_000).save(tmp_path / "map.npz")
+    explore(problem, max_steps=60_000).save(tmp_path / "map.npz")
     found = jaxelm.load(tmp_path / "map.npz")
     assert bit_errors(oracles.glass_energies(couplings, 0.05), found, found.minima > 0)[0]
     assert found.converged

@@ -68,11 +68,15 @@ def test_settled_barriers_are_the_true_ones_and_are_kept(no_proofs, tmp_path):
 
 def test_settled_barriers_are_true_above_the_minima_that_are_kept(no_proofs):
     couplings = oracles.glass(16, 3)
-    barriers = oracles.enumerate_bits(oracles.glass_energies(couplings, 0.05), 1)[1]
-    found = explore(models.ising(couplings, 0.05), max_steps=30_000, max_minima=6)
+    minima, barriers, _ = oracles.enumerate_bits(oracles.glass_energies(couplings, 0.05), 1)
+    found = explore(models.ising(couplings, 0.05), max_steps=60_000, max_minima=6)
     assert found.converged
     assert found.barrier(0, 1) > barriers[7, 7]
-    np.testing.assert_allclose(found.barriers(), barriers[:6, :6], atol=1e-8)
+    # Two mirror images have one energy, so minima are matched by their states.
+    numbers = [int(members[0]) for members in minima]
+    ranks = [numbers.index(state) for state in (found.minima > 0) @ (1 << np.arange(16))]
+    assert sorted(ranks) == list(range(6))
+    np.testing.assert_allclose(found.barriers(), barriers[np.ix_(ranks, ranks)], atol=1e-8)
 
 
 def test_a_stored_map_and_checkpoint_keep_what_was_settled(tmp_path):

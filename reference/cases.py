@@ -78,11 +78,16 @@ def dense_top(problem, points, between=40):
     return jaxelm.evaluate(problem, jax.tree.map(fill, points)).max()
 
 
+def bit_ranks(minima, bits):
+    """For each row of bits, its place among the minima of an enumeration, or else -1."""
+    which = {state: k for k, members in enumerate(minima) for state in members.tolist()}
+    return [which.get(state, -1) for state in (bits @ (1 << np.arange(bits.shape[1]))).tolist()]
+
+
 def bit_errors(energies, landscape, bits):
     """Against enumeration: whether minima and barriers are exactly right, and the mass's error."""
     minima, barriers, mass = oracles.enumerate_bits(energies, landscape.temperature)
-    which = {state: k for k, members in enumerate(minima) for state in members.tolist()}
-    found = [which.get(state, -1) for state in (bits @ (1 << np.arange(bits.shape[1]))).tolist()]
+    found = bit_ranks(minima, bits)
     if sorted(found) != list(range(len(minima))):
         return False, np.nan
     right = np.allclose(landscape.barriers(), barriers[np.ix_(found, found)], rtol=0, atol=1e-8)

@@ -20,7 +20,7 @@ from jaxelm.engine.run.checkpoint import Checkpoint
 from jaxelm.engine.runtime.program import Program
 from jaxelm.spaces import Bits, Categorical, Permutation, Product, SimplexGrid, Spins
 from reference import oracles
-from reference.cases import bit_errors, explore
+from reference.cases import bit_errors, bit_ranks, explore
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 
@@ -72,9 +72,7 @@ def test_settled_barriers_are_true_above_the_minima_that_are_kept(no_proofs):
     found = explore(models.ising(couplings, 0.05), max_steps=60_000, max_minima=6)
     assert found.converged
     assert found.barrier(0, 1) > barriers[7, 7]
-    # Two mirror images have one energy, so minima are matched by their states.
-    numbers = [int(members[0]) for members in minima]
-    ranks = [numbers.index(state) for state in (found.minima > 0) @ (1 << np.arange(16))]
+    ranks = bit_ranks(minima, found.minima > 0)  # Two mirror images have one energy.
     assert sorted(ranks) == list(range(6))
     np.testing.assert_allclose(found.barriers(), barriers[np.ix_(ranks, ranks)], atol=1e-8)
 

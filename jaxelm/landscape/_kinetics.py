@@ -61,8 +61,8 @@ class Kinetics:
         if wells or saddles:
             notes.append(
                 f"{wells:,} minima and {saddles:,} passes have no harmonic rate, and are left out. "
-                "They lie on a bound, a kink or flat ground, are only upper bounds, or were not "
-                "reached in time."
+                "They lie on a bound, a kink or flat ground, are only upper bounds, have too "
+                "many symmetries to count, or were not reached in time."
             )
         self.notes = tuple(notes)
 
@@ -150,7 +150,8 @@ class Kinetics:
             if len(lacking := numbers[np.isnan(self._weights[self._view.nodes[numbers]])]):
                 raise ValueError(
                     f"Minimum {lacking[0]} has no harmonic rates: it lies on a bound, a kink or "
-                    f"flat ground, or was not reached in time. Leave it out of the {name}."
+                    "flat ground, has too many symmetries to count, or was not reached in time. "
+                    f"Leave it out of the {name}."
                 )
             sets.append(self._view.nodes[numbers])
         if len(shared := np.intersect1d(*sets)):

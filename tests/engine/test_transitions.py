@@ -15,6 +15,10 @@ def wells(x):
     return jnp.sum(((x / WIDTHS) ** 2 - 1) ** 2 + TILTS * x / WIDTHS)
 
 
+def sorted_like(x, reference):
+    return jnp.sort(x)[jnp.argsort(jnp.argsort(reference))]
+
+
 CUBE = Problem(wells, spaces.Box(-2 * WIDTHS, 3 * WIDTHS))
 
 
@@ -81,11 +85,8 @@ def test_declaring_a_symmetry_changes_no_passage_time():
     def energy(x):
         return jnp.sum((x**2 - 1) ** 2 + 0.2 * x) + 0.05 * x.sum() ** 2
 
-    def nearest(x, reference):
-        return jnp.sort(x)[jnp.argsort(jnp.argsort(reference))]
-
     space, times = spaces.Box([-2] * 3, 2), []
-    for symmetry in (None, nearest):
+    for symmetry in (None, sorted_like):
         found = jaxelm.explore(Problem(energy, space, symmetry=symmetry), transitions=True, **QUICK)
         ups = np.sum(found.minima > 0, axis=1)
         chain = jaxelm.kinetics(found, 0.2)
@@ -104,3 +105,12 @@ def test_curvatures_on_a_simplex_and_beyond_a_dense_hessian():
     stiffness = np.linspace(1, 5, 110)
     bowl = Problem(lambda x: stiffness @ x**2 / 2, spaces.Box(-np.ones(110), 2))
     assert jaxelm.explore(bowl, **QUICK).log_product == pytest.approx([np.log(stiffness).sum()])
+
+
+@pytest.mark.parametrize(("dim", "order"), [pytest.param(5, 120, marks=pytest.mark.slow), (9, 0)])
+def test_a_symmetry_order_is_right_or_else_unknown(dim, order):
+    """Every permutation leaves a bowl's bottom in place, and 9! are too many to count."""
+    bowl = Problem(lambda x: x @ x, spaces.Box([-1] * dim, 2), symmetry=sorted_like)
+    found = jaxelm.explore(bowl, **QUICK | {"max_steps": 200})
+    assert found.symmetry_order.tolist() == [order]
+    assert np.isnan(found.log_product[0]) == (order == 0)

@@ -26,6 +26,8 @@ _SAME, _NEAR = 0.02, 5.0
 """In nudges: images that are one, and those that lie beside the point at all."""
 _MEETINGS, _MOST_TRIALS = 10, 8192
 """Images count as all found when they have been met so often on average, and none only once."""
+_MOST_IMAGES = 800
+"""More could not be met so often in those trials."""
 
 
 class Expansions(NamedTuple):
@@ -34,6 +36,7 @@ class Expansions(NamedTuple):
     log_product: np.ndarray
     """Of the positive curvatures in the point's own units; NaN unless the point is harmonic."""
     order: np.ndarray
+    """0 if it is not known. The log product is then NaN, so that no rate is built on the point."""
 
 
 def affordable(local: Local) -> bool:
@@ -59,6 +62,7 @@ def expand(local: Local, x: np.ndarray, falling: int) -> Expansions:
         hessians, zero_modes = _hessians(local, x[rows], u)
         found.log_product[rows] = _log_products(local, u, hessians, zero_modes, falling)
         found.order[rows] = _orders(local, u, zero_modes)
+    found.log_product[found.order == 0] = np.nan
     return found
 
 
@@ -106,7 +110,8 @@ def _log_products(
 def _orders(local: Local, u: np.ndarray, zero_modes: np.ndarray) -> np.ndarray:
     """Nudged off its place, a point has an image nearby for each operation that had left it there.
 
-    The image nearest to the opposite nudge is the point itself only if there is no other.
+    The image nearest to the opposite nudge is the point itself only if there is no other. The
+    order is 0 where the images are too many to find them all, as with a network's unused units.
     """
     orders = np.ones(len(u), int)
     if local.program.hooks.symmetry is None:
@@ -131,8 +136,10 @@ def _orders(local: Local, u: np.ndarray, zero_modes: np.ndarray) -> np.ndarray:
         trials = max(met.shape[1], 2 * _MEETINGS)
         met = np.hstack([met, images(rows, _directions(trials, u.shape[1], rng))])
         counts = list(map(_meetings, met))
-        orders[rows] = list(map(len, counts))
-        going = np.array([min(count) < 2 or np.mean(count) < _MEETINGS for count in counts])
+        distinct = np.array(list(map(len, counts)))
+        unsure = np.array([min(count) < 2 or np.mean(count) < _MEETINGS for count in counts])
+        orders[rows] = np.where(unsure, 0, distinct)
+        going = unsure & (distinct <= _MOST_IMAGES)
     return orders
 
 

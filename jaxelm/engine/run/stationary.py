@@ -130,7 +130,7 @@ def _expanded(atlas: Atlas, table: Transitions, features: np.ndarray) -> Saddles
     x = local.geometry.wrap(routes[sound, 1])
     expansions = harmonic.expand(local, x, 1)
     saddles = Saddles(table.ends[sound], table.heights[sound], x, features[sound], *expansions)
-    return saddles.take(np.isfinite(saddles.log_product) | (not harmonic.affordable(local)))
+    return saddles.take(np.isfinite(saddles.log_product) | (saddles.order == 0))
 
 
 def _growing(count: int) -> list[np.ndarray]:

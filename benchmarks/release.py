@@ -1,9 +1,10 @@
 """This jaxelm beside another release, in turns.
 
-python -m benchmarks.release OTHER_PYTHON [--repeats 5] [--treebank FILE.conllu] [CASE ...]
+python -m benchmarks.release OTHER_PYTHON [--repeats 5] [--no-weighing] [--treebank FILE] [CASE ...]
 
 OTHER_PYTHON is the interpreter of an environment that has the other release installed.
-The case `treebank` needs that file, and makes calls of two minutes each.
+The case `treebank` needs a CoNLL-U file, and makes calls of two minutes each.
+Release 1.0 does not weigh, so --no-weighing gives this one's warm calls `weigh=False`.
 """
 
 import argparse
@@ -90,13 +91,14 @@ def readme(other, repeats):
         yield _row(f"README, {state} cache", pairs, pairs[:, 0] / pairs[:, 1]) | {"descents/s": ""}
 
 
-def warm(name, case, other, repeats):
+def warm(name, case, other, repeats, weigh):
     """Later calls in one process, each with a new seed. The ratio is of descents a second."""
-    job = (_WARM, json.dumps(case))
+    kind, size, options = case
+    own = (kind, size, options | {"weigh": weigh})
     with (
         tempfile.TemporaryDirectory() as cache,
-        _start(other, cache, *job) as first,
-        _start(sys.executable, cache, *job) as second,
+        _start(other, cache, _WARM, json.dumps(case)) as first,
+        _start(sys.executable, cache, _WARM, json.dumps(own)) as second,
     ):
         runs = [[_ask(first, seed), _ask(second, seed)] for seed in range(1 + repeats)]
     seconds, descents = np.transpose(runs[1:], (2, 0, 1))
@@ -121,6 +123,7 @@ if __name__ == "__main__":
     parser.add_argument("other")
     parser.add_argument("cases", nargs="*", help=" ".join(["readme", *CASES, "treebank"]))
     parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--no-weighing", dest="weigh", action="store_false")
     parser.add_argument("--treebank", type=os.path.abspath, help="a CoNLL-U file")
     arguments = parser.parse_intermixed_args()
     cases = dict(CASES)
@@ -130,5 +133,7 @@ if __name__ == "__main__":
         parser.error("the case treebank needs --treebank")
     pair = (os.path.abspath(arguments.other), arguments.repeats)
     for number, name in enumerate(arguments.cases or ["readme", *cases]):
-        rows = list(readme(*pair) if name == "readme" else warm(name, cases[name], *pair))
-        print(*table(rows).splitlines()[2 * (number > 0) :], sep="\n", flush=True)
+        rows = (
+            readme(*pair) if name == "readme" else warm(name, cases[name], *pair, arguments.weigh)
+        )
+        print(*table(list(rows)).splitlines()[2 * (number > 0) :], sep="\n", flush=True)

@@ -21,8 +21,8 @@ def _go_on(_):
 
 
 def rate(kind, size, options):
-    """A warm run's speed in its rounds and as a whole, and the share that is not on a device."""
-    problem = KINDS[kind](size)
+    """A warm search's speed in its rounds and as a whole, and the share that is not on a device."""
+    problem, options = KINDS[kind](size), options | {"weigh": False}
     watched(problem, _go_on, **options)  # Some kernels are compiled only late in a run.
     began = time.perf_counter()
     found, (*_, last) = watched(problem, _go_on, seed=1, **options)

@@ -78,6 +78,11 @@ def dense_top(problem, points, between=40):
     return jaxelm.evaluate(problem, jax.tree.map(fill, points)).max()
 
 
+def sorted_like(x, reference):
+    """The symmetry of numbers that may come in any order."""
+    return jnp.sort(x)[jnp.argsort(jnp.argsort(reference))]
+
+
 def bit_ranks(minima, bits):
     """For each row of bits, its place among the minima of an enumeration, or else -1."""
     which = {state: k for k, members in enumerate(minima) for state in members.tolist()}

@@ -6,6 +6,7 @@ import pytest
 
 import jaxelm
 from jaxelm import Problem, models, spaces
+from reference.cases import sorted_like
 
 QUICK = {"max_steps": 15_000, "weigh": False, "progress": False}
 TILTS, WIDTHS = np.array([0.1, 0.25, 0.4]), np.array([1.0, 2.0, 30.0])
@@ -13,10 +14,6 @@ TILTS, WIDTHS = np.array([0.1, 0.25, 0.4]), np.array([1.0, 2.0, 30.0])
 
 def wells(x):
     return jnp.sum(((x / WIDTHS) ** 2 - 1) ** 2 + TILTS * x / WIDTHS)
-
-
-def sorted_like(x, reference):
-    return jnp.sort(x)[jnp.argsort(jnp.argsort(reference))]
 
 
 CUBE = Problem(wells, spaces.Box(-2 * WIDTHS, 3 * WIDTHS))

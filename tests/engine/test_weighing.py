@@ -193,10 +193,7 @@ def test_z_counts_the_copies_under_a_symmetry():
     def well(y, xp):
         return 3 * (y**2 - 1) ** 2 * (y**2 + 0.02) + 0.3 * y
 
-    def ordered(x, reference):
-        return jnp.sort(x)[jnp.argsort(jnp.argsort(reference))]
-
-    problem = hard.boxed(lambda x: jnp.sum(5 * well(x, jnp)), 2, 3, symmetry=ordered)
+    problem = hard.boxed(lambda x: jnp.sum(5 * well(x, jnp)), 2, 3, symmetry=cases.sorted_like)
     found = cases.explore(problem, weigh=True)
     y, logs, log_z = exact_draws.axis(well, -2, 2, 5)
     ridges = y[1:-1][(logs[1:-1] < logs[2:]) & (logs[1:-1] < logs[:-2])]

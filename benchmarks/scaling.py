@@ -166,12 +166,10 @@ def budgets():
 
 
 def resumable(folder, name):
-    def report(_):
-        print(flush=True)
-        return Decision.GO_ON
-
+    """It goes on by `stop_early=False`: a checkpoint does not hold an observer's `GO_ON`."""
     path = f"{folder}/{name}.run" if name == "killed" else None
-    found = watched(models.schwefel(3), report, max_steps=1_500_000, checkpoint=path)[0]
+    options = {"max_steps": 1_500_000, "stop_early": False, "checkpoint": path}
+    found = watched(models.schwefel(3), lambda _: print(flush=True), **options)[0]
     found.save(f"{folder}/{name}")
 
 

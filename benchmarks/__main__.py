@@ -1,8 +1,8 @@
-"""Run the suite, and write results.json, results.md and a plot for each section.
+"""Run the scoreboard, or some long studies by name, and write results.json and results.md.
 
-python -m benchmarks [--out results] [SECTION ...]
+python -m benchmarks [--out results] [STUDY ...]
 
-Sections that are not named keep their earlier results in that folder.
+Each study also gets a plot. Those that are not named keep their earlier results in that folder.
 """
 
 import argparse
@@ -16,11 +16,13 @@ import jax
 from matplotlib.figure import Figure
 
 from benchmarks import peers, race, scaling
+from benchmarks.scoreboard import scoreboard
+from benchmarks.tables import table
 
 SECTIONS = {
     function.__name__: function
     for function in (
-        *(race.surfaces, race.iris, race.clusters, scaling.chains, scaling.devices),
+        *(scoreboard, race.surfaces, race.iris, race.clusters, scaling.chains, scaling.devices),
         *(scaling.dimension, scaling.data, scaling.minima, scaling.memory, scaling.kills),
         *(scaling.host, scaling.million, scaling.closures, scaling.budgets),
     )
@@ -46,19 +48,6 @@ def setting():
         **{name: metadata.version(name) for name in ("jaxelm", "jax", "numpy", "scipy")},
         "peers": ", ".join(packages[0] for _, packages in peers.PEERS.values()),
     }
-
-
-def table(rows):
-    def cell(value):
-        return (
-            (f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}")
-            if isinstance(value, float)
-            else str(value)
-        )
-
-    names = list({name: None for row in rows for name in row})
-    lines = [names, ["---"] * len(names), *([cell(row.get(n, "")) for n in names] for row in rows)]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
 def draw(section, rows, path):
@@ -87,7 +76,7 @@ def draw(section, rows, path):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sections", nargs="*", default=list(SECTIONS), help=" ".join(SECTIONS))
+    parser.add_argument("sections", nargs="*", default=["scoreboard"], help=" ".join(SECTIONS))
     parser.add_argument("--out", type=Path, default=Path("results"))
     arguments = parser.parse_args()
     arguments.out.mkdir(parents=True, exist_ok=True)
@@ -100,7 +89,7 @@ def main():
         file.write_text(json.dumps(results, indent=1))
         pages = (f"## {name}\n\n{table(part)}\n" for name, part in results.items())
         file.with_suffix(".md").write_text("\n".join(pages))
-        if len(rows) > 1:
+        if len(rows) > 1 and section != "scoreboard":
             draw(section, rows, arguments.out / f"{section}.png")
 
 

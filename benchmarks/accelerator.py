@@ -13,11 +13,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from benchmarks.__main__ import table
 from benchmarks.problems import KINDS
+from benchmarks.tables import table
 from benchmarks.timing import isolated, watched
 from jaxelm.engine import Decision
-from jaxelm.engine.session import Session
+from jaxelm.engine.session import Session, in_64_bits
 
 CASES = {"schwefel": (3, 512), "iris": (3, 10), "atoms": (13, 10)}
 """Each one's size, and the lowest minima whose tree has to be right."""
@@ -28,23 +28,24 @@ _TICKS = 20
 
 def bare_rate(problem):
     """Evaluations a second of a loop that does nothing but the batched gradient, on one device."""
-    with jax.enable_x64(True):
+    with in_64_bits():
         session = Session(problem)
         x = session.draw(np.random.default_rng(0), session.layout.lanes)[1]
 
+        objective = session.objective
+
         @jax.jit
-        def loop(objective, x):
+        def loop(x):
             def tick(_, x):
                 energy, gradient = jax.vmap(jax.value_and_grad(objective.raw_energy))(x)
                 return x - 1e-300 * jnp.tanh(gradient + energy[:, None])
 
             return jax.lax.fori_loop(0, _TICKS, tick, x)
 
-        objective = session.objective
-        loop(objective, x).block_until_ready()
+        loop(x).block_until_ready()
         began, calls = time.perf_counter(), 0
         while (seconds := time.perf_counter() - began) < _BARE_SECONDS:
-            loop(objective, x).block_until_ready()
+            loop(x).block_until_ready()
             calls += 1
     return calls * _TICKS * len(x) / seconds, session.layout.chains
 

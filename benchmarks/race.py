@@ -15,7 +15,7 @@ from reference import cases, oracles
 _PATIENCE = 60
 
 
-def _barriers(found):
+def barriers_of(found):
     weights = np.where(np.eye(len(found["energies"])), found["energies"], np.inf)
     for a, b, height in found["passes"]:
         if a != b:
@@ -23,7 +23,7 @@ def _barriers(found):
     return oracles.minimax(weights)
 
 
-def _score(name, points, barriers):
+def score(name, points, barriers):
     """Minima found, and the share of their barriers within 1e-4 of the span.
 
     The peers do not seek passes on a bound, so only inner minima count for barriers.
@@ -70,7 +70,7 @@ def our_surface(name):
         runs["warm, first right"] = sorted(firsts, key=lambda run: run[0])[1]
     return [
         {"method": f"jaxelm, {state}", "wall": wall, "cpu": cpu}
-        | _score(name, found.minima, found.barriers())
+        | score(name, found.minima, found.barriers())
         for state, (wall, cpu, found) in runs.items()
     ]
 
@@ -81,7 +81,7 @@ def surfaces():
         others["one chain"] = isolated(one_chain.surface, name, min(others["pele"]["wall"], 20))
         rows = isolated(our_surface, name) + [
             {"method": method, "wall": found["wall"], "cpu": found["cpu"]}
-            | _score(name, found["points"], _barriers(found))
+            | score(name, found["points"], barriers_of(found))
             for method, found in others.items()
         ]
         for row in rows:
@@ -138,7 +138,7 @@ def our_cluster(seed):
 
 def _joins(run, energies):
     """Minima are matched by energy, since a run that lacks one ranks the rest differently."""
-    tree = np.array(run["barriers"]) if "barriers" in run else _barriers(run)
+    tree = np.array(run["barriers"]) if "barriers" in run else barriers_of(run)
     gaps = np.abs(tree.diagonal() - energies[:, None])
     ranks = np.where(gaps.min(axis=1) < 5e-6, gaps.argmin(axis=1), 0)
     return [tree[k, :k].min(initial=np.inf) for k in ranks]

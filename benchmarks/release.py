@@ -19,7 +19,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.__main__ import table
+from benchmarks.tables import table
 
 ROOT = Path(__file__).parents[1]
 CASES = {

@@ -3,6 +3,8 @@
 import operator
 from typing import Any
 
+import numpy as np
+
 
 def whole_number(value: Any, name: str, least: int = 1) -> int:
     """An argument that counts something."""
@@ -23,8 +25,14 @@ def batch_shape(shape: int | tuple[int, ...]) -> tuple[int, ...]:
     return tuple(whole_number(size, "each entry of shape") for size in sizes)
 
 
-def check_no_dates(values: Any, name: str) -> None:
-    """Refuse dates and durations, which NumPy would turn into counts of nanoseconds."""
+def check_plain_numbers(values: Any, name: str) -> None:
+    """Refuse dates and durations, which NumPy would turn into counts of nanoseconds; and masked
+    entries, whose mask it would drop."""
+    if np.ma.isMaskedArray(values) and np.ma.is_masked(values):
+        raise ValueError(
+            f"{name} has masked entries, and JAX knows no masks. Leave them out, as with "
+            "`compressed()`, or give `filled(0)` and the mask as two arrays."
+        )
     frame = hasattr(values, "isna") and values.ndim == 2
     types = values.dtypes.items() if frame else [(None, values)]
     for column, dtype in types:

@@ -8,9 +8,10 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxelm.arguments import check_no_dates
+from jaxelm.arguments import check_plain_numbers
 from jaxelm.spaces import Space
 from jaxelm.spaces.geometry import Geometry
+from jaxelm.trees import ordered_like
 
 __all__ = ["Incremental", "Problem"]
 
@@ -123,7 +124,8 @@ class Problem:
             if not callable(function):
                 raise TypeError(f"{name} must be a function, got {function!r}.")
         object.__setattr__(self, "proposals", proposals)
-        object.__setattr__(self, "data", jax.tree.map(_numeric_copy, self.data))
+        data = ordered_like(self.data, jax.tree.map(_numeric_copy, self.data))
+        object.__setattr__(self, "data", data)
         if self.starts is not None and not callable(self.starts):
             starts = flat_batch(self.space, self.starts, "starts")
             object.__setattr__(self, "starts", geometry.unravel(starts) if len(starts) else None)
@@ -136,6 +138,8 @@ class Problem:
 def flat_batch(space: Space, points: Any, name: str = "points") -> np.ndarray:
     """A user's batch of points as a fresh matrix, one row a point."""
     geometry = Geometry(space)
+    for leaf in jax.tree.leaves(points, lambda node: isinstance(node, list)):
+        check_plain_numbers(leaf, name)
     try:
         flat = np.array(geometry.ravel(points, (geometry.count(points),), np))
     except (TypeError, ValueError) as error:
@@ -153,7 +157,7 @@ def flat_batch(space: Space, points: Any, name: str = "points") -> np.ndarray:
 
 
 def _numeric_copy(leaf: Any) -> np.ndarray:
-    check_no_dates(leaf, "data")
+    check_plain_numbers(leaf, "data")
     array = np.array(leaf)
     if array.dtype == object and hasattr(leaf, "to_numpy"):  # A data frame of mixed types.
         with contextlib.suppress(TypeError, ValueError):

@@ -21,9 +21,11 @@ class Potential(BasePotential):
 
     def __init__(self, function, low=(), high=()):
         self.function, self.low, self.high = function, low, high
+        self.calls = 0
         self.sides = np.column_stack([low, high]).tolist()
 
     def getEnergyGradient(self, x):
+        self.calls += 1
         energy, gradient = self.function(x)
         for value, (low, high) in zip(x.tolist(), self.sides, strict=False):
             if not low <= value <= high:
@@ -87,7 +89,8 @@ def surface(name):
         for saddle, *sides in connect.connect(known[a], known[b]).new_transition_states:
             passes.append([*(number(side.energy, side.coords) for side in sides), saddle.energy])
     _, levels, points = zip(*minima.values(), strict=True)
-    return {"energies": levels, "points": np.array(points).tolist(), "passes": passes}
+    found = {"energies": levels, "points": np.array(points).tolist(), "passes": passes}
+    return found | {"evaluations": potential.calls}
 
 
 def iris(seed, seconds, *wanted):
@@ -102,14 +105,19 @@ def iris(seed, seconds, *wanted):
             energies.iris_start(rng), potential, tol=4e-3, M=100, maxstep=2.0, nsteps=3000
         )
         missing, descents = {e for e in missing if abs(e - end.energy) > 3e-3}, descents + 1
-    return {"missing": len(missing), "descents": descents}
+    return {"missing": len(missing), "descents": descents, "evaluations": potential.calls}
 
 
-def cluster(seed, seconds):
+def joined_cluster(seed, seconds):
+    """It ends as soon as it has joined the lowest 50 of the minima that three seconds find."""
+    return cluster(seed, seconds, 3, False)
+
+
+def cluster(seed, seconds, searching=None, lowering=True):
     """Half of the time for bare restarts and basin hopping, half for joining the lowest 50."""
     rng, system, began = np.random.default_rng(int(seed)), LJCluster(13), time.perf_counter()
     potential, found, x = system.get_potential(), {}, None
-    while time.perf_counter() - began < float(seconds) / 2:
+    while time.perf_counter() - began < (searching or float(seconds) / 2):
         hop = x is not None and rng.random() < 0.5
         start = x + rng.uniform(-0.35, 0.35, 39) if hop else rng.uniform(-1.4, 1.4, 39)
         end = lbfgs_cpp(start, potential, tol=1e-6)
@@ -123,7 +131,7 @@ def cluster(seed, seconds):
         if time.perf_counter() - began < float(seconds):
             system.get_double_ended_connect(minimum, lowest[0], database, verbosity=0).connect()
     manager = ConnectManager(database, strategy="untrap", verbosity=0)
-    while time.perf_counter() - began < float(seconds):
+    while lowering and time.perf_counter() - began < float(seconds):
         try:
             pair = manager.get_connect_job()
         except manager.NoMoreConnectionsError:

@@ -4,12 +4,11 @@ import dataclasses
 from collections.abc import Iterable
 from typing import Any
 
-import jax
 import numpy as np
 
 from jaxelm.analysis._embed import Metric
 from jaxelm.analysis._standing import stands
-from jaxelm.engine.session import Atlas, Session
+from jaxelm.engine.session import Atlas, Session, in_64_bits
 from jaxelm.landscape import Landscape, Report
 from jaxelm.landscape.internal import (
     Census,
@@ -42,7 +41,7 @@ def distance(
     """
     if len(weights) != 3 or not all(0 <= weight < np.inf for weight in weights):
         raise ValueError(f"weights must be three finite numbers, none negative; got {weights}.")
-    with jax.enable_x64(True):
+    with in_64_bits():
         session = Session(problem)
         for landscape in (a, b):
             session.check(landscape)
@@ -73,7 +72,7 @@ def merge(problem: Problem | None, landscapes: Iterable[Landscape]) -> Landscape
         window = _common_window(records)
         network, numbers = unite(records, window)
     else:
-        with jax.enable_x64(True):
+        with in_64_bits():
             atlas, nodes = Session(problem).restore(maps)
             network = atlas.local.with_tops(atlas.passes.network())
             records = [_with_features_of(atlas, record) for record in records]

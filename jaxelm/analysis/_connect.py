@@ -3,11 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
-import jax
 import numpy as np
 
 from jaxelm.arguments import check_max_time
-from jaxelm.engine.session import Clock, Session, find_route
+from jaxelm.engine.session import Clock, Session, find_route, in_64_bits
 from jaxelm.problem import Problem
 from jaxelm.spaces.geometry import Geometry
 
@@ -60,7 +59,7 @@ def connect(problem: Problem, a: Any, b: Any, *, max_time: float | None = None) 
     """
     check_max_time(max_time)
     clock = Clock(max_time or DEFAULT_TIME)
-    with jax.enable_x64(True), clock.catching_interrupts():
+    with in_64_bits(), clock.catching_interrupts():
         with clock.allowing():
             session = Session(problem, clock)
             if session.geometry.discrete:

@@ -3,11 +3,10 @@
 import warnings
 from typing import Any
 
-import jax
 import numpy as np
 
 from jaxelm.arguments import whole_number
-from jaxelm.engine.session import Session, draw_points
+from jaxelm.engine.session import Session, draw_points, in_64_bits
 from jaxelm.landscape import Landscape
 from jaxelm.landscape.internal import view
 from jaxelm.problem import Problem
@@ -29,7 +28,7 @@ def draw(
     to the minimum. Without, they are spread over all images.
     """
     count, seed = whole_number(count, "count"), whole_number(seed, "seed", 0)
-    with jax.enable_x64(True):
+    with in_64_bits():
         session = Session(problem)
         if count * session.geometry.size > _MOST_ENTRIES:
             raise ValueError(

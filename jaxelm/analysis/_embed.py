@@ -4,12 +4,11 @@ import itertools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 from scipy.spatial.distance import squareform
 
 from jaxelm.arguments import whole_number
-from jaxelm.engine.session import Session, gelman_rubin
+from jaxelm.engine.session import Session, gelman_rubin, in_64_bits
 from jaxelm.landscape import Landscape
 from jaxelm.landscape.internal import view
 from jaxelm.problem import Problem
@@ -39,7 +38,7 @@ def embed(
     `metric(a, b)` is the distance between two points, such as `aog.metric(aog.from_mixture)`. By
     default it is the space's own, to the nearest equivalent point.
     """
-    with jax.enable_x64(True):
+    with in_64_bits():
         session, count = Session(problem), whole_number(samples, "samples", 8)
         session.check(landscape)
         x, halves = (

@@ -3,12 +3,11 @@
 import dataclasses
 from typing import Any
 
-import jax
 import numpy as np
 
 from jaxelm.analysis._points import basins
 from jaxelm.analysis._standing import stands
-from jaxelm.engine.session import Session
+from jaxelm.engine.session import Session, in_64_bits
 from jaxelm.landscape import Landscape
 from jaxelm.landscape.internal import POOL, Extent, judged, view
 from jaxelm.problem import Problem
@@ -24,7 +23,7 @@ def extend(problem: Problem, landscape: Landscape, points: Any) -> Landscape:
     mass and volume. If something new turns up where the map had converged, the verdicts are
     withdrawn.
     """
-    with jax.enable_x64(True):
+    with in_64_bits():
         session = Session(problem)
         atlas, (number,) = session.restore([landscape])
         known = len(atlas.registry.nodes.x)

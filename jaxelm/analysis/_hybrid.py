@@ -5,11 +5,10 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-import jax
 import numpy as np
 
 from jaxelm.engine import explore
-from jaxelm.engine.session import Atlas, Session
+from jaxelm.engine.session import Atlas, Session, in_64_bits
 from jaxelm.landscape import Landscape
 from jaxelm.landscape.internal import POOL, Record, view
 from jaxelm.problem import Problem, flat_batch
@@ -38,7 +37,7 @@ def hybrid(problem: Problem, grid: Problem, **options: Any) -> Landscape:
     def lift(x: np.ndarray) -> np.ndarray:
         return flat_batch(problem.space, states.unravel(x), "The grid's points")
 
-    with jax.enable_x64(True):
+    with in_64_bits():
         session, pilot = Session(problem), Session(grid).pilot()
         some = pilot.starts[:4]
         ours = session.evaluate(session.confined(lift(some), "The grid's points"))

@@ -2,15 +2,16 @@
 
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
-from jaxelm.engine.session import Session
-from jaxelm.kernels.slopes import plain_products
+from jaxelm.engine.session import Session, in_64_bits
+from jaxelm.kernels.queries import PRODUCTS
 from jaxelm.problem import Problem, flat_batch
 
 _MOST_ENTRIES = 2**26
 """In all the axes of one call."""
+_DIFFERENCE = 1e-6
+"""The length of a vector in a product, in the space's units."""
 
 
 class NormalModes(NamedTuple):
@@ -32,7 +33,7 @@ def normal_modes(problem: Problem, points: Any) -> NormalModes:
     keep the sum of a simplex, the symmetry of a matrix and the length of a unit vector, and take no
     account of bounds.
     """
-    with jax.enable_x64(True):
+    with in_64_bits():
         session = Session(problem)
         geometry = session.geometry
         if geometry.discrete:
@@ -48,9 +49,10 @@ def normal_modes(problem: Problem, points: Any) -> NormalModes:
             )
         curvatures = np.empty((len(x), geometry.dim))
         axes = np.empty((len(x), geometry.dim, geometry.size))
-        lanes = min(session.lanes, geometry.dim)
         for k, (point, basis) in enumerate(zip(x, session.tangents(x), strict=True)):
-            hessian = session.map(plain_products, basis.T, shared=(point,), lanes=lanes) @ basis
+            short = _DIFFERENCE / geometry.length(basis.T)[:, None]
+            images = session.answer(PRODUCTS, np.tile(point, (len(short), 1)), short * basis.T)[2]
+            hessian = images / short @ basis
             if not np.isfinite(hessian).all():
                 raise ValueError(
                     f"The energy has no finite curvature at points[{k}]. It may lie on a kink, or "

@@ -4,12 +4,11 @@ import itertools
 import warnings
 from typing import Any
 
-import jax
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import breadth_first_order
 
-from jaxelm.engine.session import Local, Session
+from jaxelm.engine.session import Local, Session, in_64_bits
 from jaxelm.landscape import Landscape
 from jaxelm.landscape.internal import Network, view
 from jaxelm.problem import Problem
@@ -22,7 +21,7 @@ def path(problem: Problem, landscape: Landscape, i: int, j: int) -> Any:
     the points are not wrapped, so that the segments stay short, and on a sphere the segments are
     great arcs. In a discrete space each point is one move from the last.
     """
-    with jax.enable_x64(True):
+    with in_64_bits():
         session = Session(problem)
         local = session.local(landscape)
         network = view(landscape).record.network

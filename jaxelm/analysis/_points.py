@@ -3,10 +3,9 @@
 import warnings
 from typing import Any
 
-import jax
 import numpy as np
 
-from jaxelm.engine.session import Atlas, Session
+from jaxelm.engine.session import Atlas, Session, in_64_bits
 from jaxelm.landscape import Landscape
 from jaxelm.landscape.internal import POOL, view
 from jaxelm.problem import Problem, flat_batch
@@ -14,7 +13,7 @@ from jaxelm.problem import Problem, flat_batch
 
 def evaluate(problem: Problem, points: Any) -> np.ndarray:
     """The energy of each point in a batch, in float64."""
-    with jax.enable_x64(True):
+    with in_64_bits():
         session = Session(problem)
         x = flat_batch(problem.space, points)
         x = session.confined(x, "points") if session.geometry.discrete else x
@@ -27,7 +26,7 @@ def descend(problem: Problem, points: Any) -> Any:
     This is the descent that defines basins. A point from which no minimum is reached gives the
     lowest point that was, and a warning.
     """
-    with jax.enable_x64(True):
+    with in_64_bits():
         session = Session(problem)
         x = session.confined(flat_batch(problem.space, points), "points")
         if len(x):
@@ -43,7 +42,7 @@ def descend(problem: Problem, points: Any) -> Any:
 
 def locate(problem: Problem, landscape: Landscape, points: Any) -> np.ndarray:
     """The number of the basin that each point in a batch lies in, or -1 if the map lacks it."""
-    with jax.enable_x64(True):
+    with in_64_bits():
         session = Session(problem)
         atlas, (number,) = session.restore([landscape], passes=False)
         found = basins(session, atlas, points)

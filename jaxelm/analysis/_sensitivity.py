@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from jaxelm.analysis._tops import pass_top
-from jaxelm.engine.session import Session, take
+from jaxelm.engine.session import Session, in_64_bits, take
 from jaxelm.kernels.objective import Objective
 from jaxelm.landscape import Landscape
 from jaxelm.landscape.internal import STRICT, view
@@ -27,7 +27,7 @@ class Sensitivity:
     """
 
     def __init__(self, problem: Problem, landscape: Landscape) -> None:
-        with jax.enable_x64(True):
+        with in_64_bits():
             self._session = Session(problem)
             self._local = self._session.local(landscape)
             self._landscape = landscape
@@ -66,7 +66,7 @@ class Sensitivity:
                 "derivative of that bound. Explore for longer to find its saddle.",
                 stacklevel=2,
             )
-        with jax.enable_x64(True):
+        with in_64_bits():
             top = pass_top(
                 self._local, view(landscape).record.network, view(landscape).tree.edge(i, j), True
             )[0]

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial.distance import cdist
@@ -13,7 +12,7 @@ from scipy.spatial.distance import cdist
 from jaxelm.analysis._sweep import one_of_several
 from jaxelm.analysis._tops import pass_top
 from jaxelm.arguments import whole_number
-from jaxelm.engine.session import Search, Session, concatenate, put, take
+from jaxelm.engine.session import Search, Session, concatenate, in_64_bits, put, take
 from jaxelm.landscape import Landscape
 from jaxelm.landscape.internal import view
 from jaxelm.problem import Problem
@@ -93,7 +92,7 @@ def track(
         np.linspace(0, len(grid) - 1, whole_number(maps, "maps")).round().astype(int)
     )
     found = {int(k): one_of_several(build(float(grid[k])), **options) for k in starts}
-    with jax.enable_x64(True):
+    with in_64_bits():
         tracker = _Tracker(build, grid)
         for place, landscape in found.items():
             tracker.start(place, landscape)

@@ -18,7 +18,6 @@ def parts_of(target: str) -> tuple[str, str]:
 
 def load_problem(target: str, box: str | None) -> Any:
     """The problem that `FILE.py:NAME` stands for."""
-    import jax
 
     from jaxelm import Problem, spaces
 
@@ -26,8 +25,7 @@ def load_problem(target: str, box: str | None) -> Any:
     if not Path(file).is_file():
         raise FileNotFoundError(f"There is no file {file}. Give FILE.py:NAME.")
     sys.path.insert(0, str(Path(file).resolve().parent))
-    # In 64-bit mode, so that the file's arrays keep their precision.
-    with blaming(file), jax.enable_x64(True), contextlib.redirect_stdout(sys.stderr):
+    with blaming(file), contextlib.redirect_stdout(sys.stderr):
         names = runpy.run_path(file)
         found = names.get(name)
         if callable(found) and _needs_nothing(found):

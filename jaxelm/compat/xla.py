@@ -13,6 +13,8 @@ CPU_OPTIONS: dict[str, Any] = {
     # Together these halve the time to compile at no cost in speed.
     "xla_cpu_use_fusion_emitters": False,
     "xla_backend_optimization_level": 1,
+    # Kernels are small, and several compile at once.
+    "xla_cpu_parallel_codegen_split_count": 1,
     # Handing small operations from thread to thread only burns CPU time.
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
     "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
@@ -21,8 +23,14 @@ QUIET_FROM = (0, 11, 2)
 """The version of jaxlib from which stored code loads without a false alarm."""
 
 
+def compiler_options(hasty: bool = False) -> dict[str, Any]:
+    """Code that is compiled in haste takes a third of the time for that, and runs slower."""
+    known = _known_options()
+    return known | {"xla_backend_optimization_level": 0} if hasty and known else known
+
+
 @functools.cache
-def compiler_options() -> dict[str, Any]:
+def _known_options() -> dict[str, Any]:
     """Those of the options that this version of XLA knows."""
     if jax.default_backend() != "cpu":
         return {}
@@ -38,6 +46,11 @@ def compiler_options() -> dict[str, Any]:
     if accepted(CPU_OPTIONS):
         return CPU_OPTIONS
     return {name: value for name, value in CPU_OPTIONS.items() if accepted({name: value})}
+
+
+def lowered(jitted: Any, *arguments: Any) -> jax.stages.Lowered:
+    """Every kernel is lowered here, so that a check can lower it for another platform too."""
+    return jitted.lower(*arguments)
 
 
 def without_false_alarm(binary: bytes) -> bytes:

@@ -15,7 +15,9 @@ from jaxelm.engine.routes import find_route
 from jaxelm.engine.run import regions, sequel
 from jaxelm.engine.run.mixing import gelman_rubin
 from jaxelm.engine.runtime.clock import Clock
-from jaxelm.engine.runtime.program import Kernel, Program
+from jaxelm.engine.runtime.compiler import Kernel
+from jaxelm.engine.runtime.precision import in_64_bits
+from jaxelm.engine.runtime.program import Program
 from jaxelm.engine.runtime.rows import chunks, concatenate, put, take
 from jaxelm.engine.weighing import draw_points
 from jaxelm.kernels.descent import Rule
@@ -35,6 +37,7 @@ __all__ = [
     "draw_points",
     "find_route",
     "gelman_rubin",
+    "in_64_bits",
     "put",
     "take",
 ]
@@ -45,7 +48,7 @@ _POLISHED_AT_ONCE = 256
 class Session(Program):
     """A `Program`, with the local operations and the atlas of any of its maps.
 
-    Create and use it in 64-bit mode.
+    Create and use it `in_64_bits`.
     """
 
     def pilot(self) -> Pilot:

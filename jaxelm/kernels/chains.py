@@ -14,7 +14,7 @@ from jaxelm.compat.fences import Fence
 from jaxelm.kernels import rows
 from jaxelm.kernels.bins import POOL, Weights
 from jaxelm.kernels.descent import SKIPPED
-from jaxelm.kernels.objective import Objective
+from jaxelm.kernels.objective import Domain
 
 GROUPS = 16
 """Chains are kept in groups, whose spread gives errors. Even groups make one half of the chains,
@@ -81,7 +81,7 @@ class Step(NamedTuple):
 
 
 def settle(
-    objective: Objective, weights: Weights, chains: Chains, status: Array, node: Array, slot: Array
+    domain: Domain, weights: Weights, chains: Chains, status: Array, node: Array, slot: Array
 ) -> Step:
     """Accept or refuse proposals, whose descents ended with this status, node and slot."""
     place, proposal = chains.place, chains.proposal
@@ -90,7 +90,7 @@ def settle(
     descended = status != SKIPPED
     on_target = (proposal.target == ANYWHERE) | (proposal.target == slot)
     accepted = Fence(weights.ladder.width)(descended & on_target & (gain + proposal.log_ratio > 0))
-    moved = Place(objective.geometry.wrap(proposal.x), proposal.energy, node, slot, place.group)
+    moved = Place(domain.geometry.wrap(proposal.x), proposal.energy, node, slot, place.group)
     return Step(
         chains=chains,
         descended=descended,
@@ -112,7 +112,7 @@ class Labels(NamedTuple):
 
 
 def relabel(
-    objective: Objective,
+    domain: Domain,
     labels: Labels,
     strays: Array,
     node: Array,

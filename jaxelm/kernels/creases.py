@@ -5,19 +5,22 @@ curvature there (Lewis and Overton, "Nonsmooth optimization via quasi-Newton met
 breaks down when rounding puts it exactly on the kink, and is then begun again a little way off.
 """
 
+from dataclasses import dataclass
 from functools import partial
-from typing import Generic, NamedTuple
+from typing import Any, Generic, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxelm.kernels import rows
+from jaxelm.kernels import curvature, rows
 from jaxelm.kernels.descent import Rule
 from jaxelm.kernels.flow import RESOLUTION, TINY
-from jaxelm.kernels.newton import Values, finite
-from jaxelm.kernels.objective import Objective
+from jaxelm.kernels.newton import Values
+from jaxelm.kernels.objective import finite, walled
+from jaxelm.kernels.queries import SLOPES
+from jaxelm.kernels.steps import Question, Step
 
 STEPS = 64
 """Evaluations in one call."""
@@ -57,29 +60,66 @@ def begin(u: np.ndarray, energy: np.ndarray) -> Follower:
     return Follower(u, energy, np.zeros((count, 2), int), u.copy(), np.full(count, np.inf), *zeros)
 
 
-def advance(objective: Objective, rule: Rule, batch: Follower) -> Follower:
-    """`STEPS` more for each."""
-    step = jax.vmap(partial(_step, objective, rule))
-    return jax.lax.fori_loop(0, STEPS, lambda _, batch: step(batch), batch)
+@dataclass
+class FollowCreases(Step):
+    """`STEPS` more for each search."""
+
+    rule: Rule
+    queries = (SLOPES,)
+
+    def begin(self, real: Array, batch: Follower) -> Any:
+        """See `Step`."""
+        return real, batch, jnp.int32(0)
+
+    def pending(self, state: Any) -> Array:
+        """See `Step`."""
+        return state[2] < STEPS
+
+    def ask(self, state: Any) -> tuple[Question]:
+        """See `Step`."""
+        trials = jax.vmap(partial(_trial, self.rule))(state[1])
+        return (curvature.ask_slopes(self.domain, state[0], trials.u),)
+
+    def tell(self, state: Any, answer: Any) -> Any:
+        """See `Step`."""
+        real, batch, ticks = state
+        trials = jax.vmap(partial(_trial, self.rule))(batch)
+        energy, gradient = curvature.told_slopes(self.domain, trials.u, answer)
+        new = jax.vmap(partial(_step, self.rule))(batch, trials, walled(energy), finite(gradient))
+        return real, new, ticks + 1
+
+    def end(self, state: Any) -> Follower:
+        """See `Step`."""
+        return state[1]
 
 
-def _step(objective: Objective, rule: Rule, old: Follower) -> Follower:
-    point, dim = objective.geometry.charts().smooth.point, len(old.u)
-    first = jnp.isinf(old.energy)
+class _Trial(NamedTuple):
+    u: Array
+    move: Array
+    share: Array
+    most: Array
+    """With `share`, of the whole step, which has this `length`."""
+    length: Array
+    nudge: Array
+
+
+def _trial(rule: Rule, old: Follower) -> _Trial:
     made, fruitless = old.attempts
     nudge = rule.zoom * jnp.asarray(_NUDGES)[fruitless % FRUITLESS]
-    aside = old.best + nudge * jnp.sin((made + 1) * np.arange(1, dim + 1) ** 1.5)
-
-    short, share, long = old.bracket
+    aside = old.best + nudge * jnp.sin((made + 1) * np.arange(1, len(old.u) + 1) ** 1.5)
     direction = -old.inverse @ old.gradient
     length = jnp.linalg.norm(direction) + TINY
     most = rule.cap * rule.zoom / length  # So that no step hops a ridge.
-    share = jnp.minimum(share, most)
+    share = jnp.minimum(old.bracket[1], most)
     move = finite(share * direction)
-    trial = jnp.where(first, aside, old.u + move)
-    energy, gradient = jax.value_and_grad(lambda u: objective.energy(point(u)))(trial)
-    gradient = finite(gradient)
+    u = jnp.where(jnp.isinf(old.energy), aside, old.u + move)
+    return _Trial(u, move, share, most, length, nudge)
 
+
+def _step(rule: Rule, old: Follower, tried: _Trial, energy: Array, gradient: Array) -> Follower:
+    trial, move, share, most, length, nudge = tried
+    first, dim = jnp.isinf(old.energy), len(old.u)
+    (made, fruitless), (short, _, long) = old.attempts, old.bracket
     slope, new_slope = old.gradient @ move, gradient @ move
     lower = energy < old.energy + _ARMIJO * slope
     taken = first | (lower & ((new_slope > _WOLFE * slope) | (share >= most)))

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple, Protocol
 
 from jax import Array
 
+from jaxelm.kernels.queries import Query
+
 RUNNING, CONVERGED, STALLED, CAPPED, BLOCKED, SKIPPED = range(6)
 """STALLED: no step helps, as at a kink. CAPPED: out of evaluations. BLOCKED: the way down leads
 into non-finite energies. SKIPPED: no descent was asked for."""
@@ -74,6 +76,8 @@ class Descents(NamedTuple):
 class Method(Protocol):
     """A way down that costs one evaluation a step."""
 
+    query: Query
+
     def blank(self, lanes: int) -> Descents:
         """Lanes with nothing to do, as NumPy arrays."""
 
@@ -83,8 +87,8 @@ class Method(Protocol):
     def leave(self, coords: Array) -> Array:
         """The inverse of `enter`."""
 
-    def evaluate(self, rule: Rule, coords: Array) -> tuple[Array, Any]:
-        """The value that is lowered at one trial, and whatever else a step needs from there."""
+    def read(self, rule: Rule, coords: Array, energy: Array, info: Array) -> tuple[Array, Array]:
+        """From the answer at one trial: the value that is lowered, and what else a step needs."""
 
     def energy(self, rule: Rule, value: Array) -> Array:
         """The energy that such a value stands for."""

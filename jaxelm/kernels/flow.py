@@ -17,9 +17,11 @@ import numpy as np
 from jax import Array
 
 from jaxelm.compat.fences import Fence
-from jaxelm.kernels import rows
+from jaxelm.kernels import lbfgs, queries
 from jaxelm.kernels.descent import BLOCKED, CONVERGED, RUNNING, SKIPPED, STALLED, Descents, Rule
-from jaxelm.kernels.objective import Objective
+from jaxelm.kernels.lbfgs import ARMIJO, LEAST_COSINE, PAIRS, RETREAT, dot
+from jaxelm.kernels.objective import Domain
+from jaxelm.kernels.steps import pulled
 
 HUGE = 1e100
 """Gradients are clipped to this, so that their products stay finite."""
@@ -34,20 +36,12 @@ _SHORT_STEP = 1e-3
 """Zoomed. No ridge is expected to hide in a shorter step."""
 _GRADIENT_CHANGE = 0.5
 """The share by which a step along the flow may change the gradient."""
-_ARMIJO = 1e-4
-"""The share of the promised fall that a step must deliver."""
 _SURPRISE = 0.1
 """The share of the promised fall by which the trapezoid rule may miss."""
-_RETREAT = 0.3
-"""The share of a refused step that is tried next."""
-_LEAST_COSINE = 1e-10
-"""Between a step and its change of gradient, for the pair to count as convex."""
 _STALLED_STEP, _BLOCKED_STEP = 1e-11, 1e-9
 """Zoomed: steps so short that no other will help."""
 RESOLUTION = 2e-16
 """In the space's units: the shortest step that coordinates can hold."""
-PAIRS = 8
-"""Steps that L-BFGS remembers."""
 
 
 class Memory(NamedTuple):
@@ -66,12 +60,14 @@ class Memory(NamedTuple):
 class Flow:
     """The `Method` for a continuous problem that has no descent of its own."""
 
-    def __init__(self, objective: Objective) -> None:
-        self._objective = objective
+    query = queries.SLOPES
+
+    def __init__(self, domain: Domain) -> None:
+        self._geometry = domain.geometry
 
     def blank(self, lanes: int) -> Descents:
         """Lanes with nothing to do."""
-        dim = self._objective.geometry.flow_size
+        dim = self._geometry.flow_size
         point: Any = np.zeros((dim, lanes))
         number: Any = np.zeros(lanes)
         pairs: Any = np.zeros((min(dim + 1, PAIRS), dim, lanes))
@@ -81,17 +77,16 @@ class Flow:
 
     def enter(self, x: Array) -> Array:
         """Coordinates in the chart of the flow."""
-        chart = self._objective.geometry.charts().flow
+        chart = self._geometry.charts().flow
         return chart.clip(chart.coords(x))
 
     def leave(self, coords: Array) -> Array:
         """The inverse of `enter`."""
-        return self._objective.geometry.charts().flow.point(coords)
+        return self._geometry.charts().flow.point(coords)
 
-    def evaluate(self, rule: Rule, coords: Array) -> tuple[Array, Array]:
+    def read(self, rule: Rule, coords: Array, energy: Array, info: Array) -> tuple[Array, Array]:
         """The compressed energy, and a gradient of it that is always finite."""
-        slope = jax.value_and_grad(lambda u: self._objective.raw_energy(self.leave(u)))
-        energy, gradient = slope(coords)
+        gradient = pulled(self._geometry.charts().flow, coords, info)
         gradient *= jnp.where(jnp.abs(energy) > rule.roof, rule.roof / jnp.abs(energy), 1)
         gradient = jnp.clip(jnp.where(jnp.isnan(gradient), 0, gradient), -HUGE, HUGE)
         return rule.compressed(energy), gradient
@@ -102,11 +97,11 @@ class Flow:
 
     def tangent(self, coords: Array, gradient: Array) -> Array:
         """Each lane's gradient without the part that would push it through a bound."""
-        return jax.vmap(self._objective.geometry.charts().flow.tangent, -1, -1)(coords, gradient)
+        return jax.vmap(self._geometry.charts().flow.tangent, -1, -1)(coords, gradient)
 
     def clip(self, coords: Array) -> Array:
         """Each lane's nearest coordinates in the space."""
-        return jax.vmap(self._objective.geometry.charts().flow.clip, -1, -1)(coords)
+        return jax.vmap(self._geometry.charts().flow.clip, -1, -1)(coords)
 
     def _free(self, rule: Rule, state: Descents, info: Array) -> Array:
         """The lanes of L-BFGS whose way down in the metric leads off any bound that they are on.
@@ -139,20 +134,20 @@ class Flow:
 
         finite = jnp.isfinite(energy)
         short = length < _SHORT_STEP * rule.zoom
-        armijo = energy <= state.energy + _ARMIJO * jnp.minimum(slope, 0) + rule.noise
+        armijo = energy <= state.energy + ARMIJO * jnp.minimum(slope, 0) + rule.noise
         # A ridge inside the step would spoil the trapezoid rule for the change of energy.
         surprise = jnp.abs(energy - state.energy - (slope + new_slope) / 2)
         smooth = (surprise <= _SURPRISE * jnp.abs(slope) + rule.noise) | short
         on_course = ~old.following | (turn_size <= before_size)
         good = once(finite & (first | (armijo & smooth & on_course)))
 
-        convex = once(curvature > _LEAST_COSINE * jnp.sqrt(move_size * change_size))
+        convex = once(curvature > LEAST_COSINE * jnp.sqrt(move_size * change_size))
         learn = good & ~first & convex
         flow_steps = _FLOW_STEPS - _STEPS_PER_FOLD * jnp.log(rule.zoom)
         settling = (state.evaluations >= flow_steps) | (convex & short)
         following = once(first | (old.following & ~settling))
         grown = jnp.where(following, 2 * length, jnp.maximum(old.radius, 2 * length))
-        radius = jnp.where(good, grown, _RETREAT * length)
+        radius = jnp.where(good, grown, RETREAT * length)
         radius = jnp.where(first, _FIRST_STEP * rule.cap * rule.zoom, radius)
         radius = once(jnp.minimum(radius, rule.cap))
         shaped = _preconditioner(rule)
@@ -161,9 +156,7 @@ class Flow:
         weight = once(jax.lax.rsqrt(jnp.where(learn, curvature, 1)))
 
         def remembered(pairs: Array, newest: Array) -> Array:
-            ages = np.arange(len(pairs))  # XLA vectorises this, but not a concatenation.
-            older = rows.take(pairs, jnp.asarray(np.maximum(ages - 1, 0)))
-            pushed = jnp.where(ages[:, None, None] == 0, newest * weight, older)
+            pushed = lbfgs.remembered(pairs, newest * weight)
             return jnp.where(learn, pushed, jnp.where(first, 0, pairs))
 
         memory = Memory(
@@ -176,7 +169,10 @@ class Flow:
         )
         at = once(jnp.where(good, state.trial, state.at))
         gradient = once(jnp.where(good, after, before))
-        newton = self.tangent(at, jnp.where(gradient == 0, 0, _two_loop(memory, shaped, gradient)))
+        newton = lbfgs.two_loop(
+            memory.steps, memory.changes, lambda q: memory.scale * shaped(q), gradient
+        )
+        newton = self.tangent(at, jnp.where(gradient == 0, 0, newton))
         (promise,), (steepness,) = measure([(newton, gradient)], [gradient])
 
         # Following the flow: a second-order step that lets the gradient change by a set share.
@@ -223,11 +219,6 @@ def measure(
     return results[: len(pairs)], results[len(pairs) :]
 
 
-def dot(a: Array, b: Array) -> Array:
-    """Each lane's inner product."""
-    return jnp.sum(a * b, axis=0)
-
-
 def longest(vector: Array) -> Array:
     """Each lane's largest coordinate, in size."""
     return jnp.max(jnp.abs(vector), axis=0)
@@ -242,20 +233,3 @@ def _preconditioner(rule: Rule) -> Callable[[Array], Array]:
     if not rule.metric.size:
         return lambda vector: vector
     return partial(jax.lax.cond, rule.metric[0, 0] > 0, lambda v: rule.metric @ v, lambda v: v)
-
-
-def _two_loop(memory: Memory, shaped: Callable[[Array], Array], gradient: Array) -> Array:
-    """The product of L-BFGS's inverse Hessian with the gradient."""
-
-    def back(q: Array, pair: tuple[Array, Array]) -> tuple[Array, Array]:
-        step, change = pair
-        alpha = dot(step, q)
-        return q - alpha * change, alpha
-
-    def forth(r: Array, triple: tuple[Array, Array, Array]) -> tuple[Array, None]:
-        step, change, alpha = triple
-        return r + (alpha - dot(change, r)) * step, None
-
-    q, alphas = jax.lax.scan(back, gradient, (memory.steps, memory.changes))
-    triples = (memory.steps, memory.changes, alphas)
-    return jax.lax.scan(forth, memory.scale * shaped(q), triples, reverse=True)[0]

@@ -6,9 +6,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxelm.compat.sharing import sharing_work
+from jaxelm.kernels import queries
 from jaxelm.kernels.descent import BLOCKED, CONVERGED, RUNNING, SKIPPED, STALLED, Descents, Rule
-from jaxelm.kernels.objective import Objective
+from jaxelm.kernels.objective import Domain
 
 
 class Iteration:
@@ -17,12 +17,14 @@ class Iteration:
     Its memory is the last fall of the energy.
     """
 
-    def __init__(self, objective: Objective) -> None:
-        self._objective = objective
+    query = queries.IMPROVEMENTS
+
+    def __init__(self, domain: Domain) -> None:
+        self._geometry = domain.geometry
 
     def blank(self, lanes: int) -> Descents:
         """Lanes with nothing to do."""
-        geometry = self._objective.geometry
+        geometry = self._geometry
         point: Any = np.zeros((geometry.size, lanes), geometry.dtype)
         number: Any = np.zeros(lanes)
         count = number.astype(np.int32)
@@ -36,10 +38,9 @@ class Iteration:
         """The point itself."""
         return coords
 
-    def evaluate(self, rule: Rule, coords: Array) -> tuple[Array, Array]:
+    def read(self, rule: Rule, coords: Array, energy: Array, info: Array) -> tuple[Array, Array]:
         """The energy, and the next point."""
-        objective = self._objective
-        return sharing_work(lambda x: (objective.energy(x), objective.improve(x)), coords)
+        return energy, info
 
     def energy(self, rule: Rule, value: Array) -> Array:
         """The value itself."""

@@ -5,8 +5,9 @@ Once every row has been taken, the rows hold finished descents and the lanes hol
 carry over to the next queue. Dropping slow descents instead would bias the masses.
 """
 
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -19,7 +20,8 @@ from jaxelm.kernels import rows
 from jaxelm.kernels.descent import CAPPED, RUNNING, SKIPPED, Descents, Method, Rule
 from jaxelm.kernels.flow import Flow
 from jaxelm.kernels.iteration import Iteration
-from jaxelm.kernels.objective import Objective
+from jaxelm.kernels.queries import IMPROVEMENTS, IN_FLOAT32, SLOPES
+from jaxelm.kernels.steps import Question, Step
 
 
 class Pace(NamedTuple):
@@ -70,9 +72,7 @@ class Queue(NamedTuple):
     @classmethod
     def of(cls, wanted: Array) -> "Queue":
         """From whether each row does."""
-        ranks, numbers = _ranks(wanted), jnp.arange(len(wanted), dtype=jnp.int32)
-        queued = rows.put(numbers, jnp.where(wanted, ranks, len(wanted)), numbers)
-        return cls(queued, ranks[-1] + wanted[-1])
+        return cls(*rows.gathered(wanted, len(wanted))[1:])
 
     def next_rows(self, status: Array, progress: Progress) -> Array:
         """The row that each lane takes now, or else one past the last."""
@@ -86,12 +86,6 @@ class Queue(NamedTuple):
         return (progress.taken < self.length) | (pace.drain & jnp.any(status == RUNNING))
 
 
-def method_of(objective: Objective) -> Method:
-    """The descent that defines a problem's basins. For `slides`, only its blank lanes serve."""
-    by_gradient = objective.hooks.descent is None and not objective.geometry.discrete
-    return Flow(objective) if by_gradient else Iteration(objective)
-
-
 def no_progress(count: int, lanes: Descents) -> Progress:
     """For a new queue of `count` rows, as NumPy arrays."""
     width, places = lanes.at.shape[0], count + len(lanes.status)
@@ -103,34 +97,107 @@ def no_progress(count: int, lanes: Descents) -> Progress:
     return Progress(coords, facts, sources, zero, zero)
 
 
-def advance(
-    objective: Objective, pace: Pace, x: Array, wanted: Array, lanes: Descents, progress: Progress
-) -> tuple[Descents, Progress, Ends]:
-    """Work on the queue of descents from the `wanted` rows of `x`."""
-    method = method_of(objective)
-    starts = jax.vmap(method.enter)(x)
-    queue = Queue.of(wanted)
+class _Working(NamedTuple):
+    starts: Array
+    queue: Queue
+    lanes: Descents
+    progress: Progress
+    clock: Array
+    """The looks in this call, and the ticks that are left before the next."""
 
-    def unfinished(carry: tuple[Descents, Progress, Array]) -> Array:
-        lanes, progress, looks = carry
-        return queue.pending(pace, lanes.status, progress)[0] & (looks < pace.looks)
 
-    def look(carry: tuple[Descents, Progress, Array]) -> tuple[Descents, Progress, Array]:
-        lanes, progress, looks = carry
-        row = queue.next_rows(lanes.status, progress)
+@dataclass
+class Descend(Step):
+    """Works on the queue of descents from the `wanted` rows of `x`, along the gradient flow."""
+
+    pace: Pace
+    method: ClassVar[type[Flow | Iteration]] = Flow
+    queries = (SLOPES,)
+
+    def __post_init__(self) -> None:
+        self._method: Method = self.method(self.domain)
+
+    def begin(self, x: Array, wanted: Array, lanes: Descents, progress: Progress) -> _Working:
+        """See `Step`."""
+        starts = jax.vmap(self._method.enter)(x)
+        return self._look(_Working(starts, Queue.of(wanted), lanes, progress, jnp.zeros(2, "i4")))
+
+    def pending(self, state: _Working) -> Array:
+        """See `Step`."""
+        return state.clock[1] > 0
+
+    def ask(self, state: _Working) -> tuple[Question]:
+        """See `Step`."""
+        x = jax.vmap(self._method.leave)(state.lanes.trial.T)
+        return (Question(state.lanes.status == RUNNING, (x,)),)
+
+    def tell(self, state: _Working, answer: Any) -> _Working:
+        """Step the running lanes. If a look is due, or none runs on, look at the queue."""
+        old, rule = state.lanes, self.pace.rule
+        read = jax.vmap(partial(self._method.read, rule))(old.trial.T, *answer)
+        energy, info = Fence(rule.cap)(read)
+        new = self._method.step(rule, old, energy, info.T)
+        running = old.status == RUNNING
+        capped = (new.status == RUNNING) & (new.evaluations >= rule.limit)
+        new = new._replace(
+            at=jnp.where(running, new.at, old.at),
+            energy=jnp.where(running, new.energy, old.energy),
+            status=jnp.where(
+                running, jnp.where(capped, CAPPED, new.status).astype("i4"), old.status
+            ),
+            evaluations=old.evaluations + running,
+        )
+        progress = state.progress._replace(ticks=state.progress.ticks + 1)
+        clock = state.clock - np.array([0, 1], np.int32)
+
+        def look(lanes: Descents, progress: Progress) -> Any:
+            return self._look(state._replace(lanes=lanes, progress=progress))[2:]
+
+        due = (clock[1] == 0) | ~jnp.any(new.status == RUNNING)
+        looked = jax.lax.cond(
+            due, look, lambda *same: (*same, clock), new._replace(memory=()), progress
+        )
+        return _Working(*state[:2], looked[0]._replace(memory=new.memory), *looked[1:])
+
+    def end(self, state: _Working) -> tuple[Descents, Progress, Ends]:
+        """See `Step`."""
+        _, queue, lanes, progress, _ = state
+        ends = ends_of(lanes, progress, queue.pending(self.pace, lanes.status, progress))
+        x, energy = (
+            jax.vmap(self._method.leave)(ends.x),
+            self._method.energy(self.pace.rule, ends.energy),
+        )
+        return lanes, progress, ends._replace(x=x, energy=energy)
+
+    def _look(self, state: _Working) -> _Working:
+        """Refill the lanes, unless this call is over."""
+        starts, queue, lanes, progress, (looks, _) = state
+        going = queue.pending(self.pace, lanes.status, progress)[0] & (looks < self.pace.looks)
+        row = jnp.where(going, queue.next_rows(lanes.status, progress), len(starts))
         progress = handed_in(progress, row, lanes.at.T, lanes)
-        lanes, ticks = _tick(method, pace, _begun(lanes, row < len(x), rows.take(starts, row)))
-        return lanes, progress._replace(ticks=progress.ticks + ticks), looks + 1
-
-    lanes, progress, _ = jax.lax.while_loop(unfinished, look, (lanes, progress, jnp.int32(0)))
-    ends = ends_of(lanes, progress, queue.pending(pace, lanes.status, progress))
-    points = jax.vmap(method.leave)(ends.x)
-    return lanes, progress, ends._replace(x=points, energy=method.energy(pace.rule, ends.energy))
+        lanes = _begun(lanes, row < len(starts), rows.take(starts, row))
+        return _Working(
+            starts, queue, lanes, progress, jnp.stack([looks + 1, going * self.pace.ticks])
+        )
 
 
-def advance_in_float32(objective: Objective, *args: Any) -> tuple[Descents, Progress, Ends]:
-    """As `advance`, with the energy computed in float32."""
-    return advance(objective.in_float32(), *args)
+class DescendInFloat32(Descend):
+    """With the energy computed in float32."""
+
+    queries = (IN_FLOAT32[SLOPES],)
+
+
+class Iterate(Descend):
+    """By the problem's own descent."""
+
+    method = Iteration
+    queries = (IMPROVEMENTS,)
+
+
+class IterateInFloat32(Iterate):
+    """With that computed in float32."""
+
+    queries = (IN_FLOAT32[IMPROVEMENTS],)
 
 
 def handed_in(progress: Progress, row: Array, coords: Array, lanes: Any) -> Progress:
@@ -170,32 +237,3 @@ def _begun(lanes: Descents, taking: Array, starts: Array) -> Descents:
         status=jnp.where(taking, RUNNING, lanes.status),
         evaluations=jnp.where(taking, 0, lanes.evaluations),
     )
-
-
-def _tick(method: Method, pace: Pace, lanes: Descents) -> tuple[Descents, Array]:
-    """Step the running lanes until the next look is due, or none is left. Also gives the ticks."""
-    rule = pace.rule
-    once = Fence(rule.cap)
-    evaluate = jax.vmap(partial(method.evaluate, rule))
-
-    def unfinished(carry: tuple[Descents, Array]) -> Array:
-        lanes, ticks = carry
-        return (ticks < pace.ticks) & jnp.any(lanes.status == RUNNING)
-
-    def tick(carry: tuple[Descents, Array]) -> tuple[Descents, Array]:
-        old, ticks = carry
-        energy, info = once(evaluate(old.trial.T))
-        new = method.step(rule, old, energy, info.T)
-        running = old.status == RUNNING
-        status = jnp.where(
-            (new.status == RUNNING) & (new.evaluations >= rule.limit), CAPPED, new.status
-        )
-        new = new._replace(
-            at=jnp.where(running, new.at, old.at),
-            energy=jnp.where(running, new.energy, old.energy),
-            status=jnp.where(running, status.astype(jnp.int32), old.status),
-            evaluations=old.evaluations + running,
-        )
-        return new, ticks + 1
-
-    return jax.lax.while_loop(unfinished, tick, (lanes, jnp.int32(0)))

@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -14,6 +13,11 @@ from jaxelm.spaces.geometry import Geometry
 
 FLOAT32 = " in float32"
 """Ends the name of a trace that computes in float32."""
+SYMMETRY = ("symmetry", "invariants", "zero_modes")
+"""The hooks that say which points are one, and so belong to the domain."""
+
+Traces = Mapping[str, Callable[..., Any]]
+"""By name. Each takes the geometry, the data, and then flat points."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,12 +38,13 @@ class Hooks:
     excursion: Callable[..., Any] | None
     proposals: tuple[Callable[..., Any], ...]
     starts: Callable[..., Any] | None
-    traces: Mapping[str, Callable[..., Any]]
-    """By name. Each takes the geometry, the data, and then flat points."""
-    cost: int
+    traces: Traces
+    cost: int = 0
     """Array elements computed per evaluation: a measure of work that no clock disturbs."""
     move_share: float = 1.0
     """In a discrete space, the share of that which the energy after one move takes."""
+    trifling: bool = False
+    """Whether the energy costs next to nothing, and is safe to call at any point."""
     twice_differentiable: bool = True
     """Whether JAX gives the energy a second derivative."""
 
@@ -49,16 +54,53 @@ class Hooks:
         return self.invariants is not None or self.zero_modes is not None
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True)
-class Objective:
-    """Hooks, with the geometry and the data that they are called with."""
+@dataclass(frozen=True, eq=False)
+class Domain:
+    """A space with its symmetry, and no energy. A kernel that asks for no more than this is
+    compiled once for all energies on the space."""
 
     geometry: Geometry
     data: Any
+    """Only if the symmetry reads it."""
     reference: Array
     """A generic point. The image nearest to it stands for a set of equivalent points."""
-    hooks: Hooks = field(metadata={"static": True})
+    traces: Traces = field(repr=False)
+
+    @property
+    def symmetric(self) -> bool:
+        """Whether the problem has a symmetry."""
+        return "symmetry" in self.traces
+
+    @property
+    def loose(self) -> bool:
+        """See `Hooks.loose`."""
+        return "invariants" in self.traces or "zero_modes" in self.traces
+
+    def align(self, x: Array, reference: Array) -> Array:
+        """The image of `x` nearest to `reference`, under the symmetry and any periods."""
+        if self.symmetric:
+            x = self._call("symmetry", x, reference)
+        return self.geometry.shift(x, reference)
+
+    def fingerprint(self, x: Array) -> Array:
+        """Features that equivalent points share."""
+        if "invariants" not in self.traces:
+            return self.geometry.embed(self.align(x, self.reference))
+        return self._call("invariants", x) / self.geometry.unit.mean()
+
+    def zero_modes(self, x: Array) -> Array | None:
+        """Directions in which the energy cannot change, one a row; if the problem names any."""
+        return self._call("zero_modes", x) if "zero_modes" in self.traces else None
+
+    def _call(self, name: str, *args: Any) -> Any:
+        return self.traces[name](self.geometry, self.data, *args)
+
+
+@dataclass(frozen=True, eq=False)
+class Objective(Domain):
+    """The whole problem. A kernel that takes this is compiled for each energy."""
+
+    hooks: Hooks
 
     def point(self, x: Array) -> Any:
         """A flat point as the user's functions take it."""
@@ -78,45 +120,11 @@ class Objective:
 
     def energy(self, x: Array) -> Array:
         """The energy, and +inf wherever it is not finite."""
-        energy = self.raw_energy(x)
-        return jnp.where(jnp.isfinite(energy), energy, jnp.inf)
-
-    def linearized(self, u: Array, step: Any) -> tuple[Array, Array, Callable[[Array], Array]]:
-        """In the smooth chart: the energy, its gradient, and its Hessian's product with a vector.
-
-        Without a second derivative, that is a central difference of gradients over the `step`.
-        """
-        point = self.geometry.charts().smooth.point
-        slope = jax.value_and_grad(lambda u: self.raw_energy(point(u)))
-        if self.hooks.twice_differentiable:
-            (energy, gradient), linear = jax.linearize(slope, u)
-            return energy, gradient, lambda v: linear(v)[1]
-
-        def product(v: Array) -> Array:
-            time = step / (jnp.linalg.norm(v) + 1e-100)
-            return (slope(u + time * v)[1] - slope(u - time * v)[1]) / (2 * time)
-
-        return *slope(u), product
+        return walled(self.raw_energy(x))
 
     def energy_on(self, data: Any, x: Array) -> Array:
         """The user's function on other data, which may have other shapes."""
         return jnp.asarray(self.hooks.energy(self.point(x), data), float)
-
-    def align(self, x: Array, reference: Array) -> Array:
-        """The image of `x` nearest to `reference`, under the symmetry and any periods."""
-        if self.hooks.symmetry is not None:
-            x = self._call("symmetry", x, reference)
-        return self.geometry.shift(x, reference)
-
-    def fingerprint(self, x: Array) -> Array:
-        """Features that equivalent points share."""
-        if self.hooks.invariants is None:
-            return self.geometry.embed(self.align(x, self.reference))
-        return self._call("invariants", x) / self.geometry.unit.mean()
-
-    def zero_modes(self, x: Array) -> Array:
-        """Directions in which the energy cannot change, one a row."""
-        return self._call("zero_modes", x)
 
     def improve(self, x: Array) -> Array:
         """One step of the problem's own descent."""
@@ -136,8 +144,7 @@ class Objective:
 
     def kept_energy(self, x: Array, kept: Any) -> Array:
         """As `energy`, from what is kept."""
-        energy = self._call("incremental energy", x, kept)
-        return jnp.where(jnp.isfinite(energy), energy, jnp.inf)
+        return walled(self._call("incremental energy", x, kept))
 
     def kept_changes(self, x: Array, kept: Any) -> Array:
         """As `own_changes`, from what is kept."""
@@ -152,16 +159,20 @@ class Objective:
         return self._call(f"proposal {index}", key, x)
 
     def start(self, key: Array) -> Array:
-        """A draw from the problem's own starting points, or else a uniform one."""
-        if self.hooks.starts is None:
-            return self.geometry.sample(key)
+        """A draw from the problem's own starting points."""
         return self._call("starts", key)
 
     def in_float32(self) -> "Objective":
         """The same, but descending in float32. Points stay float64 between calls."""
-        traces = self.hooks.traces
-        narrow = {name: traces.get(name + FLOAT32, trace) for name, trace in traces.items()}
-        return dataclasses.replace(self, hooks=dataclasses.replace(self.hooks, traces=narrow))
+        narrow = {name: self.traces.get(name + FLOAT32, f) for name, f in self.traces.items()}
+        return dataclasses.replace(self, traces=narrow)
 
-    def _call(self, name: str, *args: Any) -> Any:
-        return self.hooks.traces[name](self.geometry, self.data, *args)
+
+def walled(energy: Array) -> Array:
+    """With +inf for whatever is not finite."""
+    return jnp.where(jnp.isfinite(energy), energy, jnp.inf)
+
+
+def finite(x: Array) -> Array:
+    """With zeros for whatever is not finite."""
+    return jnp.where(jnp.isfinite(x), x, 0)

@@ -1,21 +1,20 @@
 """A bench of chains makes its next proposals. All make one kind, so that no branch is wasted."""
 
-from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jaxelm.compat.fences import Fence
-from jaxelm.kernels import lattice_walks, rows, walks
+from jaxelm.kernels import lattice_walks, rows
 from jaxelm.kernels.bins import POOL, Weights, curve_at, level_at
 from jaxelm.kernels.chains import (
     ANYWHERE,
     JUMP,
     KICK,
-    OWN,
     START,
     UNIFORM,
     WALK,
@@ -23,9 +22,11 @@ from jaxelm.kernels.chains import (
     Place,
     Proposal,
 )
-from jaxelm.kernels.objective import Objective
+from jaxelm.kernels.objective import Domain, Objective, walled
+from jaxelm.kernels.queries import PROPOSALS, STARTS, VALUES, Query
 from jaxelm.kernels.randomness import make_key, normal
-from jaxelm.kernels.walks import Anchors, Gait
+from jaxelm.kernels.steps import Question, Step
+from jaxelm.kernels.walks import Anchors, Gait, Walking
 
 SPARSEST = 1.5
 """A kick moves a share of the coordinates, from all of them down to dimension ** -SPARSEST."""
@@ -57,53 +58,201 @@ class Plan(NamedTuple):
     seed: Array
 
 
-def propose(objective: Objective, plan: Plan, stream: Array, counts: Array, place: Place) -> Chains:
-    """Chains with new proposals. Each device has a `stream` of its own; `counts[0]` is the turn."""
-    size = len(place.energy)
-    turn = counts[0]
-    kind, own, own_way = plan.turns[turn]
-    key = jax.random.fold_in(make_key(plan.seed ^ stream), turn)
-    once = Fence(turn)
-    keys = once(jax.random.key_data(jax.random.split(key, (3, size))))
-    keys, point_keys, dice_keys = make_key(keys)
-    dice = once(jax.vmap(lambda key: jax.random.uniform(key, (2,)))(dice_keys))
-    kicks = rows.take(plan.kicks, (dice[:, 0] * len(plan.kicks.lengths)).astype(jnp.int32))
+class _Turn(NamedTuple):
+    """What a bench draws for one turn."""
 
-    def uniform() -> Array:
-        return jax.vmap(objective.geometry.sample)(point_keys)
+    kind: Array
+    own: Array
+    """The number of the problem's proposal that makes the move, or -1."""
+    seeds: Array
+    point_seeds: Array
+    kicks: Kicks
+    log_dice: Array
+    way: Array
 
-    def kick() -> Array:
-        if objective.geometry.discrete:
-            return place.x
-        moved = jax.vmap(partial(_kicked, objective, once))(point_keys, kicks.coords, kicks.lengths)
-        return jnp.where(own < 0, moved, kicks.points)
+    @classmethod
+    def of(cls, plan: Plan, stream: Array, counts: Array, size: int) -> "_Turn":
+        """Each device has a `stream` of its own, and `counts[0]` is the number of the turn."""
+        kind, own, own_way = plan.turns[counts[0]]
+        key = jax.random.fold_in(make_key(plan.seed ^ stream), counts[0])
+        once = Fence(counts[0])
+        seeds, point_seeds, dice = once(jax.random.key_data(jax.random.split(key, (3, size))))
+        dice = once(jax.vmap(lambda key: jax.random.uniform(key, (2,)))(make_key(dice)))
+        kicks = rows.take(plan.kicks, (dice[:, 0] * len(plan.kicks.lengths)).astype(jnp.int32))
+        way = jnp.where(kind == KICK, jnp.where(own < 0, kicks.labels[:, 1], own_way), 0)
+        return cls(kind, own, seeds, point_seeds, kicks, jnp.log(dice[:, 1]), way)
 
-    def start() -> Array:
-        return jax.vmap(objective.start)(point_keys) if objective.hooks.starts else place.x
+    def uniform(self, domain: Domain) -> Array:
+        """A point for each chain."""
+        return jax.vmap(domain.geometry.sample)(make_key(self.point_seeds))
 
-    # Walks under a symmetry need uniform points too.
-    idle = 0 if objective.hooks.symmetry else OWN - UNIFORM
-    source = jnp.where(kind < UNIFORM, idle, kind - UNIFORM)
-    fresh = jax.lax.switch(source, [uniform, start, kick, lambda: place.x])
-    proposal = jax.lax.cond(
-        kind <= JUMP,
-        lambda: _walk(objective, plan, kind, keys, place, fresh),
-        lambda: _leap(objective, kind, own, keys, fresh),
-    )
-    log_ratio = proposal.log_ratio - jnp.log(dice[:, 1])
-    proposal = proposal._replace(log_ratio=log_ratio)
-    scouting = (kind >= UNIFORM) & (kind <= KICK)
-    return Chains(
-        place=place,
-        proposal=proposal,
-        kind=jnp.full(size, kind),
-        origin=jnp.where(kind == KICK, kicks.labels[:, 0], POOL),
-        way=jnp.where(kind == KICK, jnp.where(own < 0, kicks.labels[:, 1], own_way), 0),
-        wanted=(_hopeful(plan, place, proposal) | scouting) & jnp.isfinite(proposal.energy),
-    )
+    def chains(self, plan: Plan, place: Place, proposal: Proposal) -> Chains:
+        """With their proposals."""
+        proposal = proposal._replace(log_ratio=proposal.log_ratio - self.log_dice)
+        scouting = (self.kind >= UNIFORM) & (self.kind <= KICK)
+        return Chains(
+            place=place,
+            proposal=proposal,
+            kind=jnp.full(len(place.energy), self.kind),
+            origin=jnp.where(self.kind == KICK, self.kicks.labels[:, 0], POOL),
+            way=self.way,
+            wanted=(_hopeful(plan, place, proposal) | scouting) & jnp.isfinite(proposal.energy),
+        )
 
 
-def _kicked(objective: Objective, once: Fence, key: Array, coords: Array, length: Array) -> Array:
+class _Bench(NamedTuple):
+    stream: Array
+    counts: Array
+    place: Place
+    moving: Any
+    ticks: Array
+
+
+@dataclass
+class _Propose(Step):
+    """Gives the `Chains`. A state's `moving` is the kind's own."""
+
+    plan: Plan
+
+    def _turn(self, bench: _Bench) -> _Turn:
+        return _Turn.of(self.plan, bench.stream, bench.counts, len(bench.place.energy))
+
+
+class Walk(_Propose):
+    """A WALK, an ORBIT or a JUMP in a continuous space. It takes a tick for each of its steps."""
+
+    queries = (VALUES,)
+
+    def begin(self, stream: Array, counts: Array, place: Place) -> _Bench:
+        """See `Step`."""
+        bench = _Bench(stream, counts, place, None, jnp.int32(0))
+        walks = jax.vmap(self._walking(bench).begin)(self._turn(bench).seeds, place)
+        return bench._replace(moving=walks)
+
+    def pending(self, state: _Bench) -> Array:
+        """See `Step`."""
+        return state.ticks < self.plan.gait.lengths[self._turn(state).kind]
+
+    def ask(self, state: _Bench) -> tuple[Question]:
+        """See `Step`."""
+        return (Question(state.moving.trial.inside, (state.moving.trial.x,)),)
+
+    def tell(self, state: _Bench, answer: Any) -> _Bench:
+        """See `Step`."""
+        walks = jax.vmap(partial(self._walking(state).told, state.ticks + 1))(state.moving, *answer)
+        return state._replace(
+            moving=walks._replace(setting=state.moving.setting), ticks=state.ticks + 1
+        )
+
+    def end(self, state: _Bench) -> Chains:
+        """See `Step`."""
+        turn = self._turn(state)
+        proposal = jax.vmap(self._walking(state).end)(state.moving, turn.uniform(self.domain))
+        return turn.chains(self.plan, state.place, proposal)
+
+    def _walking(self, bench: _Bench) -> Walking:
+        plan = self.plan
+        return Walking(self.domain, plan.weights, plan.anchors, plan.gait, self._turn(bench).kind)
+
+
+class Leap(_Propose):
+    """To a uniform point, or by a random kick. It takes one tick."""
+
+    queries: ClassVar[tuple[Query, ...]] = (VALUES,)
+    length = 1
+    light = True
+
+    def begin(self, stream: Array, counts: Array, place: Place) -> _Bench:
+        """It moves a point, its log ratio and its energy."""
+        bench = _Bench(stream, counts, place, None, jnp.int32(0))
+        zeros = jnp.zeros_like(place.energy)
+        return bench._replace(moving=(self._first(self._turn(bench), place), zeros, zeros))
+
+    def pending(self, state: _Bench) -> Array:
+        """See `Step`."""
+        return state.ticks < self.length
+
+    def ask(self, state: _Bench) -> tuple[Question, ...]:
+        """The energy comes last."""
+        y = state.moving[0]
+        inside = jax.vmap(self.domain.geometry.contains)(y)
+        return (Question(inside & (state.ticks == self.length - 1), (y,)),)
+
+    def tell(self, state: _Bench, values: Any, *offers: Any) -> _Bench:
+        """See `Step`."""
+        moving = (*state.moving[:2], walled(values[0]))
+        for offer in offers:
+            offered = rows.choose(state.ticks == 0, offer, moving[: len(offer)])
+            moving = (*offered, *moving[len(offer) :])
+        return state._replace(moving=moving, ticks=state.ticks + 1)
+
+    def end(self, state: _Bench) -> Chains:
+        """See `Step`."""
+        turn, (y, log_ratio, energy) = self._turn(state), state.moving
+        inside = jax.vmap(self.domain.geometry.contains)(y)
+        effort = jnp.stack([jnp.ones_like(inside), inside & False, inside & jnp.isinf(energy)], 1)
+        proposal = Proposal(
+            x=y,
+            energy=jnp.where(inside, energy, jnp.inf),
+            # The density of starts and kicks is unknown, so they are descended but never taken.
+            log_ratio=jnp.where((turn.kind == START) | (turn.kind == KICK), -jnp.inf, log_ratio),
+            target=jnp.full(len(y), ANYWHERE, jnp.int32),
+            effort=effort.astype(jnp.int32),
+        )
+        return turn.chains(self.plan, state.place, proposal)
+
+    def _first(self, turn: _Turn, place: Place) -> Array:
+        if self.domain.geometry.discrete:
+            return turn.uniform(self.domain)
+        kick = jax.vmap(partial(_kicked, self.domain, Fence(turn.kind)))
+        return jax.lax.cond(
+            turn.kind == KICK,
+            lambda: kick(make_key(turn.point_seeds), turn.kicks.coords, turn.kicks.lengths),
+            lambda: turn.uniform(self.domain),
+        )
+
+
+class Start(Leap):
+    """To one of the problem's own starting points."""
+
+    queries = (VALUES, STARTS)
+    length = 2
+
+    def ask(self, state: _Bench) -> tuple[Question, ...]:
+        """See `Step`."""
+        first = jnp.full(len(state.place.x), state.ticks == 0)
+        return (*super().ask(state), Question(first, self._columns(self._turn(state), state)))
+
+    def _columns(self, turn: _Turn, state: _Bench) -> tuple[Array, ...]:
+        return (turn.point_seeds,)
+
+    def _first(self, turn: _Turn, place: Place) -> Array:
+        return jnp.where(turn.kind == KICK, turn.kicks.points, place.x)
+
+
+class Own(Start):
+    """By one of the problem's proposals: from the chain's place or, as a kick, from a minimum."""
+
+    queries = (VALUES, PROPOSALS)
+
+    def _columns(self, turn: _Turn, state: _Bench) -> tuple[Array, ...]:
+        return jnp.full(len(turn.seeds), turn.own), turn.seeds, state.moving[0]
+
+
+def on_lattice(
+    objective: Objective, plan: Plan, stream: Array, counts: Array, place: Place
+) -> Chains:
+    """A WALK or a JUMP in a discrete space."""
+    turn = _Turn.of(plan, stream, counts, len(place.energy))
+    keys, jump = make_key(turn.seeds), jax.vmap(partial(lattice_walks.jump, plan.anchors))
+    # The whole bench shares a random length, so that no chain waits for another.
+    dice = jax.random.uniform(jax.random.fold_in(keys[0], plan.gait.lengths[WALK]))
+    length = (1 + dice * plan.gait.lengths[WALK]).astype(jnp.int32)
+    walk = jax.vmap(partial(lattice_walks.walk, objective, plan.weights, length))
+    return turn.chains(plan, place, jax.lax.cond(turn.kind == JUMP, jump, walk, keys, place))
+
+
+def _kicked(domain: Domain, once: Fence, key: Array, coords: Array, length: Array) -> Array:
     """The point at a distance from some smooth coordinates, along one coordinate or up to all."""
     keys = jax.random.split(key)
     dice = once(jax.random.uniform(keys[0], (coords.size + 1,)))
@@ -111,41 +260,7 @@ def _kicked(objective: Objective, once: Fence, key: Array, coords: Array, length
     share = jnp.exp(-SPARSEST * jnp.log(coords.size) * dice[0])
     kick = once(normal(keys[1], coords.shape) * (order <= jnp.maximum(order.min(), share)))
     kick *= length * jax.lax.rsqrt(jnp.sum(kick**2))
-    return objective.geometry.charts().smooth.point(coords + kick)
-
-
-def _walk(
-    objective: Objective, plan: Plan, kind: Array, keys: Array, place: Place, uniform: Array
-) -> Proposal:
-    if objective.geometry.discrete:
-        jump = jax.vmap(partial(lattice_walks.jump, plan.anchors))
-        # The whole bench shares a random length, so that no chain waits for another.
-        dice = jax.random.uniform(jax.random.fold_in(keys[0], plan.gait.lengths[WALK]))
-        length = (1 + dice * plan.gait.lengths[WALK]).astype(jnp.int32)
-        walk = jax.vmap(partial(lattice_walks.walk, objective, plan.weights, length))
-        return jax.lax.cond(kind == JUMP, jump, walk, keys, place)
-    move = partial(walks.walk, objective, plan.weights, plan.anchors, plan.gait, kind)
-    return jax.vmap(move)(keys, place, uniform)
-
-
-def _leap(objective: Objective, kind: Array, own: Array, keys: Array, x: Array) -> Proposal:
-    """Proposals of one step: `x` itself, or what one of the problem's proposals makes of it."""
-    moves: list[Callable[..., tuple[Array, Array]]] = [lambda _, x: (x, jnp.zeros(len(x)))]
-    moves += [
-        jax.vmap(partial(objective.propose, k)) for k in range(len(objective.hooks.proposals))
-    ]
-    y, log_ratio = jax.lax.switch(own + 1, moves, keys, x)
-    inside = jax.vmap(objective.geometry.contains)(y)
-    energy = jax.vmap(objective.energy)(y)
-    walled = inside & jnp.isinf(energy)
-    return Proposal(
-        x=y,
-        energy=jnp.where(inside, energy, jnp.inf),
-        # The density of starts and kicks is unknown, so they are descended but never taken.
-        log_ratio=jnp.where((kind == START) | (kind == KICK), -jnp.inf, log_ratio),
-        target=jnp.full(len(y), ANYWHERE, jnp.int32),
-        effort=jnp.array([1, 0, 0], jnp.int32) + walled[:, None] * jnp.array([0, 0, 1], jnp.int32),
-    )
+    return domain.geometry.charts().smooth.point(coords + kick)
 
 
 def _hopeful(plan: Plan, place: Place, proposal: Proposal) -> Array:

@@ -3,6 +3,7 @@
 from typing import TypeVar
 
 import jax
+import jax.numpy as jnp
 from jax import Array
 
 Batch = TypeVar("Batch")
@@ -31,6 +32,15 @@ def add(array: Array, rows: Array, new: Array) -> Array:
 def keep_greatest(array: Array, rows: Array, new: Array) -> Array:
     """As `put`, but keeping the greatest value."""
     return jax.lax.scatter_max(array, rows[:, None], new, _axes(array), mode="drop")
+
+
+def gathered(wanted: Array, size: int) -> tuple[Array, Array, Array]:
+    """For each row, how many before it are wanted; the wanted rows in order, and then the first of
+    them again, up to `size` entries; and their number."""
+    totals = jax.lax.cumsum(wanted.astype(jnp.int32))
+    places, numbers = totals - wanted, jnp.arange(len(wanted), dtype=jnp.int32)
+    first = jnp.full(size, jnp.min(jnp.where(wanted, numbers, len(wanted) - 1)))
+    return places, put(first, jnp.where(wanted, places, size), numbers), totals[-1]
 
 
 def choose(condition: Array, yes: Batch, no: Batch) -> Batch:

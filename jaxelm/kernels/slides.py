@@ -30,7 +30,7 @@ class _Slides(NamedTuple):
 def advance(
     objective: Objective, pace: Pace, x: Array, wanted: Array, lanes: Descents, progress: Progress
 ) -> tuple[Descents, Progress, Ends]:
-    """As `lanes.advance`."""
+    """As `lanes.Descend`. It holds the energy, since a move costs far less than a call."""
     queue = Queue.of(wanted)
     begin = jax.vmap(partial(positions.at, objective))
     starts = begin(x)

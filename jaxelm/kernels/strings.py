@@ -1,7 +1,9 @@
 """The string method: evenly spaced points slide downhill, and are spaced evenly again."""
 
+import abc
+from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,50 +11,110 @@ import numpy as np
 from jax import Array
 
 from jaxelm.compat.fences import Fence
-from jaxelm.compat.sharing import sharing_work
+from jaxelm.kernels import rows
 from jaxelm.kernels.descent import Rule
-from jaxelm.kernels.flow import TINY, Flow, dot, longest
-from jaxelm.kernels.objective import Objective
+from jaxelm.kernels.flow import TINY, Flow, longest
+from jaxelm.kernels.lbfgs import RETREAT, dot
+from jaxelm.kernels.queries import IMPROVEMENTS, SLOPES
+from jaxelm.kernels.steps import Question, Step
 
-GRADIENT_STEPS, OWN_STEPS = 5, 3
-"""Evaluations for each point in one sweep: by gradients, and by the problem's own descent."""
-_RETREAT = 0.3
-"""The share of a refused step that is tried next."""
+_SWEEPS = 6
+_SETTLED = 0.02
+"""A string is at rest once a sweep moves no point by this share of their spacing."""
 
 
 class _Slide(NamedTuple):
+    """All points of all strings, along the last axis."""
+
     at: Array
     energy: Array
     gradient: Array
     trial: Array
+    cap: Array
 
 
-def sweep(objective: Objective, rule: Rule, strings: Array) -> tuple[Array, Array]:
-    """The strings after one sweep, and how far each moved at most, as a share of its spacing."""
-    geometry = objective.geometry
-    once = Fence(rule.cap)
-    _, images, size = strings.shape
-    spacing = geometry.length(strings[:, 1:] - strings[:, :-1]).mean(axis=1)
-    x = strings.reshape(-1, size)
-    reach = jnp.repeat(spacing / 2, images)
-    if objective.hooks.descent is None:
-        lower = _slide(Flow(objective), rule, x, jnp.minimum(reach / 2, rule.cap))
-    else:
-        lower = jax.vmap(partial(_improve, objective, rule))(x)
-    move = jnp.where(jnp.isfinite(lower), lower - x, 0)
-    move *= jnp.minimum(1, reach / (geometry.length(move) + TINY))[:, None]
-    moved = once((x + move).reshape(strings.shape))
-    moved = _respace(geometry.length(moved[:, 1:] - moved[:, :-1]) + TINY, moved)
-    return moved, geometry.length(moved - strings).max(axis=1) / (spacing + TINY)
+class _State(NamedTuple):
+    strings: Array
+    live: Array
+    slide: _Slide
+    ticks: Array
 
 
-def _slide(flow: Flow, rule: Rule, x: Array, cap: Array) -> Array:
-    """Cheap steps along the gradient, none longer than `cap`. They need not define a basin."""
-    once = Fence(rule.cap)
-    evaluate = jax.vmap(partial(flow.evaluate, rule))
+@dataclass
+class _Strings(Step):
+    """Each string after a few sweeps."""
 
-    def step(count: Array, old: _Slide) -> _Slide:
-        energy, raw = once(evaluate(old.trial.T))
+    rule: Rule
+    light = True
+    slide_ticks: ClassVar[int]
+    """Evaluations for each point in one sweep."""
+
+    def begin(self, real: Array, strings: Array) -> _State:
+        return _State(strings, real, self._resting(strings), jnp.int32(0))
+
+    def pending(self, state: _State) -> Array:
+        return state.live.any() & (state.ticks < _SWEEPS * self.slide_ticks)
+
+    def ask(self, state: _State) -> tuple[Question]:
+        wanted = jnp.repeat(state.live, state.strings.shape[1])
+        return (Question(wanted, (self._points(state.slide.trial),)),)
+
+    def tell(self, state: _State, answer: Any) -> _State:
+        state = state._replace(slide=self._slid(state.slide, *answer), ticks=state.ticks + 1)
+        return jax.lax.cond(state.ticks % self.slide_ticks, lambda same: same, self._swept, state)
+
+    def end(self, state: _State) -> Array:
+        return state.strings
+
+    def _spacing(self, strings: Array) -> Array:
+        return self.domain.geometry.length(strings[:, 1:] - strings[:, :-1])
+
+    def _reach(self, strings: Array) -> Array:
+        return jnp.repeat(self._spacing(strings).mean(axis=1) / 2, strings.shape[1])
+
+    def _resting(self, strings: Array) -> _Slide:
+        coords = self._coordinates(strings.reshape(-1, strings.shape[-1]))
+        cap = jnp.minimum(self._reach(strings) / 2, self.rule.cap)
+        return _Slide(coords, jnp.full_like(cap, jnp.inf), jnp.zeros_like(coords), coords, cap)
+
+    def _swept(self, state: _State) -> _State:
+        geometry, old = self.domain.geometry, state.strings
+        x, lower = old.reshape(-1, geometry.size), self._points(state.slide.at)
+        move = jnp.where(jnp.isfinite(lower), lower - x, 0)
+        move *= jnp.minimum(1, self._reach(old) / (geometry.length(move) + TINY))[:, None]
+        moved = Fence(self.rule.cap)((x + move).reshape(old.shape))
+        moved = rows.choose(state.live, _respace(self._spacing(moved) + TINY, moved), old)
+        least = _SETTLED * self._spacing(old).mean(axis=1)
+        live = geometry.length(moved - old).max(axis=1) > least
+        return _State(moved, live, self._resting(moved), state.ticks)
+
+    def _coordinates(self, x: Array) -> Array:
+        return x.T
+
+    def _points(self, coords: Array) -> Array:
+        return coords.T
+
+    @abc.abstractmethod
+    def _slid(self, old: _Slide, energy: Array, info: Array) -> _Slide:
+        """After the answer at each trial."""
+
+
+class SlideStrings(_Strings):
+    """By cheap steps along the gradient. They need not define a basin."""
+
+    queries = (SLOPES,)
+    slide_ticks = 5
+
+    def _coordinates(self, x: Array) -> Array:
+        return jax.vmap(Flow(self.domain).enter)(x).T
+
+    def _points(self, coords: Array) -> Array:
+        return jax.vmap(Flow(self.domain).leave)(coords.T)
+
+    def _slid(self, old: _Slide, energy: Array, info: Array) -> _Slide:
+        flow = Flow(self.domain)
+        read = jax.vmap(partial(flow.read, self.rule))(old.trial.T, energy, info)
+        energy, raw = Fence(self.rule.cap)(read)
         good = jnp.isfinite(energy) & (energy <= old.energy)
         move = old.trial - old.at
         turn = flow.tangent(old.at, raw.T) - old.gradient
@@ -60,31 +122,22 @@ def _slide(flow: Flow, rule: Rule, x: Array, cap: Array) -> Array:
         gradient = jnp.where(good, flow.tangent(old.trial, raw.T), old.gradient)
         # Half of the time in which the gradient would change by its own size.
         time = jnp.sqrt(dot(move, move) / (dot(turn, turn) + TINY)) / 2
-        limit = jnp.where(good, cap, _RETREAT * longest(move)) / (longest(gradient) + TINY)
+        limit = jnp.where(good, old.cap, RETREAT * longest(move)) / (longest(gradient) + TINY)
         time = jnp.where(jnp.isinf(old.energy), limit, jnp.minimum(time, limit))
         trial = flow.clip(at - time * gradient)
-        return _Slide(at, jnp.where(good, energy, old.energy), gradient, trial)
-
-    coords = jax.vmap(flow.enter)(x).T
-    start = _Slide(coords, jnp.full_like(cap, jnp.inf), jnp.zeros_like(coords), coords)
-    return jax.vmap(flow.leave)(jax.lax.fori_loop(0, GRADIENT_STEPS, step, start).at.T)
+        return _Slide(at, jnp.where(good, energy, old.energy), gradient, trial, old.cap)
 
 
-def _improve(objective: Objective, rule: Rule, x: Array) -> Array:
-    """The lowest of the first few points of the problem's own descent."""
+class ImproveStrings(_Strings):
+    """To the lowest of the first few points of the problem's own descent."""
 
-    def judged(at: Array, lowest: Array, trial: Array, energy: Array) -> tuple[Array, Array]:
-        good = jnp.isfinite(energy) & (energy <= lowest + rule.noise)
-        return jnp.where(good, trial, at), jnp.where(good, energy, lowest)
+    queries = (IMPROVEMENTS,)
+    slide_ticks = 3
 
-    def step(_: Array, carry: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        at, lowest, trial = carry
-        energy, after = sharing_work(lambda x: (objective.energy(x), objective.improve(x)), trial)
-        return *judged(at, lowest, trial, energy), after
-
-    start = (x, jnp.array(jnp.inf, float), x)
-    at, lowest, trial = jax.lax.fori_loop(0, OWN_STEPS - 1, step, start)
-    return judged(at, lowest, trial, objective.energy(trial))[0]
+    def _slid(self, old: _Slide, energy: Array, info: Array) -> _Slide:
+        good = jnp.isfinite(energy) & (energy <= old.energy + self.rule.noise)
+        at, energy = jnp.where(good, old.trial, old.at), jnp.where(good, energy, old.energy)
+        return old._replace(at=at, energy=energy, trial=info.T)
 
 
 def _respace(lengths: Array, strings: Array) -> Array:

@@ -23,7 +23,7 @@ from jaxelm.kernels.chains import ANYWHERE, FIRST_STRAY, GROUPS, Chains, Step, j
 from jaxelm.kernels.descent import BLOCKED, SKIPPED
 from jaxelm.kernels.lanes import Ends
 from jaxelm.kernels.ledger import Shortlist
-from jaxelm.kernels.objective import Objective
+from jaxelm.kernels.objective import Domain
 from jaxelm.kernels.randomness import mix
 
 MOVE_COLUMNS = ("steps", "accepted", "descents", "evaluations", "tried", "taken", "nonfinite")
@@ -91,12 +91,7 @@ class Cells(NamedTuple):
 
 
 def conclude(
-    objective: Objective,
-    scheme: Scheme,
-    bench: Chains,
-    parked: Chains,
-    ends: Ends,
-    tallies: Tallies,
+    domain: Domain, scheme: Scheme, bench: Chains, parked: Chains, ends: Ends, tallies: Tallies
 ) -> tuple[kinds.Place, Chains, Tallies, Array]:
     """Settle and tally the chains whose descents have ended. They take the bench's places.
 
@@ -109,9 +104,9 @@ def conclude(
     parked = jax.tree.map(lambda leaf: leaf[size:], everyone)
     serial = turn * size + jnp.arange(size, dtype=jnp.int32)
 
-    tallies, node, slot, new_strays = _identify(objective, scheme, ends, serial, tallies)
+    tallies, node, slot, new_strays = _identify(domain, scheme, ends, serial, tallies)
     status = ends.status[:size]
-    step = settle(objective, scheme.weights, bench, status, node, slot)
+    step = settle(domain, scheme.weights, bench, status, node, slot)
     tallies, new_cells = _count_cells(scheme, step, tallies)
     tallies = _count_moves(step, ends.evaluations[:size], tallies)
     tallies = _keep_crossings(scheme, step, serial, tallies)
@@ -145,12 +140,12 @@ def _key(find: bool, label: Array, group: Array, detail: Array) -> Array:
 
 
 def _identify(
-    objective: Objective, scheme: Scheme, ends: Ends, serial: Array, tallies: Tallies
+    domain: Domain, scheme: Scheme, ends: Ends, serial: Array, tallies: Tallies
 ) -> tuple[Tallies, Array, Array, Array]:
     """Each finished descent's label and slot, and the number of new strays."""
     index = scheme.known
     x, energy, status = (column[: len(serial)] for column in ends[:3])
-    features = jax.vmap(objective.fingerprint)(x)
+    features = jax.vmap(domain.fingerprint)(x)
     node, slot = look_up(index, features, energy, len(scheme.weights.table) - 1)
     stray = (status != SKIPPED) & (node == POOL) & (energy <= scheme.ceiling) & (energy < jnp.inf)
 

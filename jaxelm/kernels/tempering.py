@@ -1,155 +1,162 @@
-"""Moves at fixed temperatures. A batch has a row for each rung of a ladder, with a few chains each.
+"""Parallel tempering. A batch has a row for each rung of a ladder, with a few chains each."""
 
-The host draws the momenta and makes the Metropolis tests, since those need the ladder's cells.
-"""
-
-from functools import partial
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jaxelm.compat.fences import Fence
-from jaxelm.kernels import positions
-from jaxelm.kernels.objective import Objective
+from jaxelm.kernels import positions, rows
+from jaxelm.kernels.objective import Domain, Objective
 from jaxelm.kernels.positions import Position
+from jaxelm.kernels.queries import PROPOSALS, VALUES
 from jaxelm.kernels.randomness import make_key
+from jaxelm.kernels.steps import Question, Step
 
 OWN_STEPS = 24
 """In one move by a problem's own proposal. A change of phase may take many, and the ladder's swaps
 would carry off a state that has only begun one."""
 
 
-class Potential(NamedTuple):
-    """For each rung: `pull |z|^2 / 2 + beta E - (1 - pull) log J`.
+class Rungs(NamedTuple):
+    """Densities `reference^pull * measure^(1 - pull) * exp(-beta E)`, each in one cell."""
 
-    `z` is the position along the axes, and `J` the Jacobian of the free chart.
-    """
-
-    axes: Any
-    """One a row, in the free chart; or only their lengths, if they are the coordinates' own."""
+    cell: Any
     pull: Any
     beta: Any
+    step: Any
+    """Of the leapfrog, in the cell's frame."""
 
 
-class Leaps(NamedTuple):
-    """For each rung: its density, as a `Potential` gives it, and its chains' dice."""
+class Chains(NamedTuple):
+    """By rung, and then by ladder."""
 
-    centre: Any
-    inverse: Any
-    """Of the axes."""
-    pull: Any
-    beta: Any
-    choices: Any
-    """By chain and leap, the stride to try."""
-    margins: Any
-    """Likewise, the most by which the potential may rise."""
-
-
-class Phase(NamedTuple):
-    """Chains in motion, by rung and chain."""
-
+    x: Any
     u: Any
-    z: Any
-    momentum: Any
-    """Along the axes."""
+    """In the free chart, if there is one."""
+    energy: Any
+    """It is infinite wherever the point lies outside the space or the cell."""
+    log_jacobian: Any
+    log_reference: Any
+    log_measure: Any
+    """The Jacobian, times the cell's share of the point."""
 
 
-class Reading(NamedTuple):
-    """What holds at some free coordinates."""
+class Tree(NamedTuple):
+    """How the rungs of one cell are joined."""
 
+    parent: Any
+    partners: Any
+    """For each of a few turns, the rung that each swaps with; or itself."""
+    target: Any
+
+
+class Swaps(NamedTuple):
+    """By rung and ladder."""
+
+    source: Any
+    """The rung whose state is now here."""
+    renewed: Any
+    """Whether that has been at the reference since it was last at the target."""
+    ratios: Any
+    """Before the swaps, the log ratio of each rung's density to its parent's: at the parent's
+    states, and at its own."""
+    made: Any
+    """Whether the swap with the parent was."""
+    arrived: Any
+    """By ladder only: whether a new state came to the target."""
+
+
+def log_density(rungs: Rungs, chains: Chains) -> Array:
+    """Of each row of chains on its rung, and not normalised."""
+    pull, beta = rungs.pull[:, None], rungs.beta[:, None]
+    logs = pull * chains.log_reference + (1 - pull) * chains.log_measure - beta * chains.energy
+    return jnp.where(pull == 1, chains.log_reference, jnp.where(jnp.isfinite(logs), logs, -jnp.inf))
+
+
+def accepted(key: Array, log_ratio: Array) -> Array:
+    """The Metropolis test. NaN fails it."""
+    return log_ratio > jnp.log(jax.random.uniform(key, log_ratio.shape))
+
+
+def exchange(
+    domain: Domain, seed: Array, tree: Tree, rungs: Rungs, chains: Chains, renewed: Array
+) -> Swaps:
+    """Try every swap, in a fixed order, which carries states along the tree (Syed and others,
+    2022). The chains need no points."""
+    parents, above = rows.take((rungs, chains), tree.parent)
+    up = log_density(rungs, above) - log_density(parents, above)
+    down = log_density(rungs, chains) - log_density(parents, chains)
+    numbers = np.arange(len(renewed))
+
+    def turn(carry: Any, given: Any) -> tuple[Any, Any]:
+        (partner, key), other = given, rows.take(carry, given[0])
+        gain = log_density(rungs, other[0]) - log_density(rungs, carry[0])
+        made = accepted(key, gain + gain[partner]) & (partner < numbers)[:, None]
+        chains, source, renewed = rows.choose(made | made[partner], other, carry)
+        return (chains, source, renewed.at[tree.target].set(False)), (made, renewed[tree.target])
+
+    source = jnp.broadcast_to(numbers[:, None], renewed.shape)
+    keys = jax.random.split(make_key(seed), len(tree.partners))
+    (_, source, renewed), (made, arrived) = jax.lax.scan(
+        turn, (chains, source, renewed.at[0].set(True)), (tree.partners, keys)
+    )
+    return Swaps(source, renewed, jnp.stack([up, down]), made.any(axis=0), arrived.any(axis=0))
+
+
+class _Hopping(NamedTuple):
+    real: Array
+    seeds: Array
+    beta: Array
     x: Array
     energy: Array
-    log_jacobian: Array
-    force: Array
-    """Along the axes, and without the pull."""
+    offer: tuple[Array, Array]
+    ticks: Array
 
 
-def leapfrog(
-    objective: Objective, count: Array, potential: Potential, start: Phase, step: Array
-) -> tuple[Phase, Reading]:
-    """Hamiltonian dynamics for `count` steps, of each chain's own length. With none, a reading."""
-    chart = objective.geometry.charts().free
-    axes, pull = potential.axes, potential.pull[:, None, None]
-    chains = step.shape
-    step = step[..., None]
+@dataclass
+class Hop(Step):
+    """Metropolis steps by one of the problem's proposals, with a row for each chain. A step takes
+    two ticks: one for the proposal, and one for its energy."""
 
-    def along(vectors: Array, subscripts: str) -> Array:
-        return vectors * axes[:, None] if axes.ndim == 2 else jnp.einsum(subscripts, vectors, axes)
+    which: Array
+    queries = (PROPOSALS, VALUES)
 
-    def height(u: Array, pull: Array, beta: Array) -> tuple[Array, tuple[Array, Array, Array]]:
-        x = chart.point(u)
-        energy, log_jacobian = objective.raw_energy(x), chart.log_volume(u)
-        return beta * energy - (1 - pull) * log_jacobian, (x, energy, log_jacobian)
+    def begin(self, real: Array, seeds: Array, beta: Array, x: Array, energy: Array) -> _Hopping:
+        """See `Step`."""
+        return _Hopping(real, seeds, beta, x, energy, (x, energy), jnp.int32(0))
 
-    def read(u: Array) -> Reading:
-        each = (jnp.repeat(column, chains[1]) for column in (potential.pull, potential.beta))
-        flat = jax.vmap(jax.grad(height, has_aux=True))(u.reshape(-1, u.shape[-1]), *each)
-        gradient, values = jax.tree.map(lambda a: a.reshape(*chains, *a.shape[1:]), flat)
-        x, energy, log_jacobian = values
-        return Reading(x, energy, log_jacobian, -along(gradient, "rcu,rzu->rcz"))
+    def pending(self, state: _Hopping) -> Array:
+        """See `Step`."""
+        return state.ticks < 2 * OWN_STEPS
 
-    # The first turn only reads, so that the energy is compiled once.
-    def turn(k: Array, carry: tuple[Phase, Reading]) -> tuple[Phase, Reading]:
-        phase = carry[0]
-        drift = (k > 0) * step * phase.momentum
-        u = phase.u + along(drift, "rcz,rzu->rcu")
-        z = phase.z + drift
-        reading = read(u)
-        share = 1 - ((k == 0) + 0.0 + (k == count)) / 2
-        return Phase(u, z, phase.momentum + share * step * (reading.force - pull * z)), reading
-
-    points = jnp.zeros((*chains, objective.geometry.size))
-    blank = Reading(points, jnp.zeros(chains), jnp.zeros(chains), jnp.zeros_like(start.u))
-    return jax.lax.fori_loop(0, count + 1, turn, (start, blank))
-
-
-def leap(objective: Objective, strides: Array, angles: Array, leaps: Leaps, u: Array) -> Array:
-    """Metropolis steps by fixed strides in the free chart, among which each has its opposite."""
-    chart = objective.geometry.charts().free
-    pull, beta = leaps.pull[:, None], leaps.beta[:, None]
-
-    def height(u: Array) -> Array:
-        offset = u - leaps.centre[:, None]
-        offset -= 2 * jnp.pi * angles * jnp.round(offset / (2 * jnp.pi))
-        z = offset * leaps.inverse[:, None] if leaps.inverse.ndim == 2 else offset @ leaps.inverse
-        energy, log_jacobian = (
-            jax.vmap(part)(u.reshape(-1, u.shape[-1])).reshape(u.shape[:2])
-            for part in (lambda u: objective.energy(chart.point(u)), chart.log_volume)
+    def ask(self, state: _Hopping) -> tuple[Question, Question]:
+        """See `Step`."""
+        which, seeds = jnp.full(len(state.x), self.which), jax.random.key_data(self._keys(state))
+        offering = state.ticks % 2 == 0
+        return (
+            Question(state.real & offering, (which, seeds, state.x)),
+            Question(state.real & ~offering, state.offer[:1]),
         )
-        return pull * jnp.sum(z**2, axis=-1) / 2 + beta * energy - (1 - pull) * log_jacobian
 
-    # The first turn stays where it is, so that the energy is compiled once.
-    def turn(k: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
-        u, before = carry
-        trial = u + (k > 0) * strides[leaps.choices[..., k]]
-        after = height(trial)
-        taken = after - before < leaps.margins[..., k]
-        return jnp.where(taken[..., None], trial, u), jnp.where(taken, after, before)
+    def tell(self, state: _Hopping, offer: Any, values: Any) -> _Hopping:
+        """See `Step`."""
+        (y, log_ratio), (after,) = state.offer, values
+        log_ratio += state.beta * (state.energy - after)
+        taken = (state.ticks % 2 == 1) & jax.vmap(accepted)(self._keys(state), log_ratio)
+        taken &= jax.vmap(self.domain.geometry.contains)(y) & jnp.isfinite(after)
+        x, energy = rows.choose(taken, (y, after), (state.x, state.energy))
+        return state._replace(x=x, energy=energy, offer=offer, ticks=state.ticks + 1)
 
-    start = (u, jnp.full(u.shape[:2], jnp.inf))
-    return jax.lax.fori_loop(0, leaps.choices.shape[-1], turn, start)[0]
+    def end(self, state: _Hopping) -> Array:
+        """The points."""
+        return state.x
 
-
-def own_steps(
-    objective: Objective, which: Array, seeds: Array, beta: Array, x: Array, energy: Array
-) -> tuple[Array, Array]:
-    """Metropolis steps by one of the problem's proposals. Returns the points and their energies."""
-    count = len(objective.hooks.proposals)
-    moves = [jax.vmap(partial(objective.propose, k)) for k in range(count)]
-    keys = make_key(seeds)
-
-    def step(k: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
-        x, energy = carry
-        own, dice = jax.vmap(lambda key: jax.random.split(jax.random.fold_in(key, k)), 0, 1)(keys)
-        y, log_ratio = jax.lax.switch(which, moves, own, x)
-        after = jax.vmap(objective.energy)(y)
-        taken = jnp.log(jax.vmap(jax.random.uniform)(dice)) < beta * (energy - after) + log_ratio
-        taken &= jax.vmap(objective.geometry.contains)(y) & jnp.isfinite(after)
-        return jnp.where(taken[:, None], y, x), jnp.where(taken, after, energy)
-
-    return jax.lax.fori_loop(0, OWN_STEPS, step, (x, energy))
+    def _keys(self, state: _Hopping) -> Array:
+        return jax.vmap(jax.random.fold_in, (0, None))(make_key(state.seeds), state.ticks)
 
 
 def metropolis(

@@ -9,7 +9,7 @@ known minimum, and count only if they end in its basin. An ORBIT turns about the
 its distance, so that stiffness does not slow it. A JUMP changes minimum.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -20,8 +20,8 @@ from jaxelm.compat.fences import Fence
 from jaxelm.kernels import rows
 from jaxelm.kernels.bins import Weights, curve_at
 from jaxelm.kernels.chains import ANYWHERE, JUMP, WALK, Place, Proposal
-from jaxelm.kernels.objective import Objective
-from jaxelm.kernels.randomness import normal
+from jaxelm.kernels.objective import Domain, walled
+from jaxelm.kernels.randomness import make_key, normal
 
 _SAME_IMAGE = 1e-9
 """In the space's units: alignment that moves a point by less has left it alone."""
@@ -66,92 +66,131 @@ class _Walker(NamedTuple):
     stride: Array
 
 
-def walk(
-    objective: Objective,
-    weights: Weights,
-    anchors: Anchors,
-    gait: Gait,
-    kind: Array,
-    key: Array,
-    place: Place,
-    uniform: Array,
-) -> Proposal:
-    """One chain's WALK, ORBIT or JUMP. The point `uniform` decides among equivalent images."""
-    geometry = objective.geometry
-    once = Fence(kind)
-    chart = geometry.charts().sampling
-    home = jnp.minimum(place.slot, len(anchors.points) - 1).astype(jnp.uint32)
-    anchored = once((kind != WALK) & (place.slot == home) & jnp.isfinite(anchors.log_density[home]))
-    jumping = kind == JUMP
-    spread = 1 + jnp.log(jax.random.uniform(key))  # Now and then, tiny steps for tiny basins.
+class _Setting(NamedTuple):
+    """What holds throughout one chain's walk."""
 
-    def align(x: Array, reference: Array) -> Array:
-        return x if objective.hooks.loose else objective.align(x, reference)
+    seed: Array
+    anchored: Array
+    spread: Array
+    first_stride: Array
+    first_weight: Array
 
-    def describe(w: Array, anchor: Array, u: Array, x: Array, energy: Array) -> _Walker:
-        height = weights.ladder.height(energy)
-        log_weight = curve_at(weights.trend, height)
-        log_weight += jnp.where(anchored, weights.own(anchor, height), 0)
-        stride = curve_at(log_strides, height) + spread
-        return _Walker(w, anchor, x, energy, once(log_weight), chart.log_volume(u), once(stride))
 
-    def draw(count: Array) -> tuple[Array, Array]:
-        keys = jax.random.split(jax.random.fold_in(key, count))
-        return normal(keys[0], (geometry.dim + 1,)), jax.random.uniform(keys[1], (4,))
+class _Trial(NamedTuple):
+    w: Array
+    anchor: Array
+    x: Array
+    inside: Array
+    terms: Array
+    """The log of the volume, the log ratio so far, the squared noise, and the draw of the test."""
 
-    def propose(old: _Walker, normals: Array, dice: Array) -> tuple[_Walker, Array, Array]:
+
+class Walk(NamedTuple):
+    """One chain's."""
+
+    setting: _Setting
+    walker: _Walker
+    trial: _Trial
+    effort: Array
+
+
+class Walking:
+    """One chain's WALK, ORBIT or JUMP: `begin`, be `told` each trial's energy, and `end`."""
+
+    def __init__(
+        self, domain: Domain, weights: Weights, anchors: Anchors, gait: Gait, kind: Array
+    ) -> None:
+        self._domain, self._weights, self._anchors, self._kind = domain, weights, anchors, kind
+        self._chart = domain.geometry.charts().sampling
+        self._log_strides = gait.log_strides[jnp.minimum(kind, 1)]
+        self._once = Fence(kind)
+
+    def begin(self, seed: Array, place: Place) -> Walk:
+        """With its first trial."""
+        anchors = self._anchors
+        home = jnp.minimum(place.slot, len(anchors.points) - 1).astype(jnp.uint32)
+        anchored = (self._kind != WALK) & (place.slot == home)
+        anchored = self._once(anchored & jnp.isfinite(anchors.log_density[home]))
+        # Now and then, tiny steps for tiny basins.
+        spread = 1 + jnp.log(jax.random.uniform(make_key(seed)))
+        x = jnp.where(anchored, self._align(place.x, anchors.points[home]), place.x)
+        u = self._chart.coords(x)
+        w = jnp.where(anchored, _times(anchors.inverses[home], u - anchors.centers[home]), u)
+        log_weight, stride = self._levelled(anchored, spread, home, place.energy)
+        first = _Walker(w, home, x, place.energy, log_weight, self._chart.log_volume(u), stride)
+        setting = _Setting(seed, anchored, spread, stride, log_weight)
+        return Walk(setting, first, self._trial(0, setting, first), jnp.zeros(3, jnp.int32))
+
+    def told(self, count: Array, walk: Walk, energy: Array) -> Walk:
+        """After so many trials, of which the last has this energy."""
+        setting, old, (w, anchor, x, inside, terms), effort = walk
+        log_volume, log_ratio, squares, dice = terms
+        log_weight, stride = self._levelled(setting.anchored, setting.spread, anchor, energy)
+        shrink = old.stride - stride  # A plain stride follows the level.
+        plain = w.size * shrink - squares * (jnp.exp(2 * shrink) - 1) / 2
+        log_ratio = jnp.where(setting.anchored, log_ratio, plain)
+        log_ratio += (log_volume - log_weight) - (old.log_volume - old.log_weight)
+        take = self._once(inside & jnp.isfinite(energy) & (dice < jnp.exp(log_ratio)))
+        new = rows.choose(take, _Walker(w, anchor, x, energy, log_weight, log_volume, stride), old)
+        effort += jnp.stack([True, take, inside & ~jnp.isfinite(energy)])
+        return Walk(setting, new, self._trial(count, setting, new), effort)
+
+    def end(self, walk: Walk, uniform: Array) -> Proposal:
+        """The point `uniform` decides among equivalent images."""
+        (_, anchored, spread, first_stride, first_weight), last, _, effort = walk
+        # An orbit keeps its first angle, so the way back needs the spread that gives that angle.
+        shift = jnp.where(anchored & (self._kind != JUMP), first_stride - last.stride, 0)
+        log_ratio = last.log_weight - first_weight + shift
+        # A point that lies nearer to another image of its anchor would be counted twice.
+        moved = self._align(last.x, self._anchors.points[last.anchor]) - last.x
+        nearest = jnp.all(jnp.abs(moved) < _SAME_IMAGE * self._domain.geometry.unit)
+        # A chain with no anchor must sit out: a plain step of its own could not be taken back.
+        valid = (
+            (effort[1] > 0) & (spread + shift <= 1) & ((self._kind == WALK) | (anchored & nearest))
+        )
+        y = last.x
+        if self._domain.symmetric:  # No move may favour one image over another.
+            y = jnp.where(anchored, self._align(y, uniform), y)
+        target = jnp.where(anchored, last.anchor.astype(jnp.int32), ANYWHERE)
+        return Proposal(y, last.energy, jnp.where(valid, log_ratio, -jnp.inf), target, effort)
+
+    def _align(self, x: Array, reference: Array) -> Array:
+        return x if self._domain.loose else self._domain.align(x, reference)
+
+    def _levelled(
+        self, anchored: Array, spread: Array, anchor: Array, energy: Array
+    ) -> tuple[Array, Array]:
+        """The log weight and the log stride at an energy."""
+        height = self._weights.ladder.height(walled(energy))
+        log_weight = curve_at(self._weights.trend, height)
+        log_weight += jnp.where(anchored, self._weights.own(anchor, height), 0)
+        return self._once((log_weight, curve_at(self._log_strides, height) + spread))
+
+    def _trial(self, count: Any, setting: _Setting, old: _Walker) -> _Trial:
+        anchors, geometry = self._anchors, self._domain.geometry
+        keys = jax.random.split(jax.random.fold_in(make_key(setting.seed), count))
+        draws = normal(keys[0], (geometry.dim + 1,)), jax.random.uniform(keys[1], (4,))
+        normals, dice = self._once(draws)
         noise = normals[1:]
 
         def step() -> tuple[Array, Array, Array]:
             return old.w + jnp.exp(old.stride) * noise, old.anchor, jnp.zeros(())
 
         def turn() -> tuple[Array, Array, Array]:
-            w, log_ratio = _turn(old.w, noise, normals[0], jnp.exp(first.stride))
+            w, log_ratio = _turn(old.w, noise, normals[0], jnp.exp(setting.first_stride))
             return w, old.anchor, log_ratio
 
         def hop() -> tuple[Array, Array, Array]:
             return _hop(anchors, old.w, old.anchor, noise, dice[1:])
 
         moves = [step, turn, hop] if anchors.factors.size else [step]
-        w, anchor, log_ratio = jax.lax.switch(kind, moves)
-        u = jnp.where(anchored, anchors.centers[anchor] + _times(anchors.factors[anchor], w), w)
-        y = once(chart.point(u))
-        inside = geometry.contains(y) & (anchored | (kind == WALK))
-        new = describe(w, anchor, u, y, once(objective.energy(y)))
-        shrink = old.stride - new.stride  # A plain stride follows the level.
-        plain = w.size * shrink - jnp.sum(noise**2) * (jnp.exp(2 * shrink) - 1) / 2
-        log_ratio = jnp.where(anchored, log_ratio, plain)
-        log_ratio += (new.log_volume - new.log_weight) - (old.log_volume - old.log_weight)
-        take = once(inside & jnp.isfinite(new.energy) & (dice[0] < jnp.exp(log_ratio)))
-        return new, take, inside & jnp.isinf(new.energy)
-
-    def attempt(count: Array, carry: tuple[_Walker, Array]) -> tuple[_Walker, Array]:
-        old, effort = carry
-        draws = once(draw(count))
-        new, take, walled = propose(old, *draws)
-        return rows.choose(take, new, old), effort + jnp.stack([True, take, walled])
-
-    log_strides = gait.log_strides[jnp.minimum(kind, 1)]
-    x = jnp.where(anchored, align(place.x, anchors.points[home]), place.x)
-    u = chart.coords(x)
-    w = jnp.where(anchored, _times(anchors.inverses[home], u - anchors.centers[home]), u)
-    first = describe(w, home, u, x, place.energy)
-    start = (first, jnp.zeros(3, jnp.int32))
-    last, effort = jax.lax.fori_loop(0, gait.lengths[kind], attempt, start)
-
-    # An orbit keeps its first angle, so the way back needs the spread that gives that angle.
-    shift = jnp.where(anchored & ~jumping, first.stride - last.stride, 0)
-    log_ratio = last.log_weight - first.log_weight + shift
-    # A point that lies nearer to another image of its anchor would be counted twice.
-    moved = align(last.x, anchors.points[last.anchor]) - last.x
-    nearest = jnp.all(jnp.abs(moved) < _SAME_IMAGE * geometry.unit)
-    # A chain with no anchor must sit out: a plain step of its own could not be taken back.
-    valid = (effort[1] > 0) & (spread + shift <= 1) & ((kind == WALK) | (anchored & nearest))
-    y = last.x
-    if objective.hooks.symmetry is not None:  # No move may favour one image over another.
-        y = jnp.where(anchored, align(y, uniform), y)
-    target = jnp.where(anchored, last.anchor.astype(jnp.int32), ANYWHERE)
-    return Proposal(y, last.energy, jnp.where(valid, log_ratio, -jnp.inf), target, effort)
+        w, anchor, log_ratio = jax.lax.switch(self._kind, moves)
+        u = anchors.centers[anchor] + _times(anchors.factors[anchor], w)
+        u = jnp.where(setting.anchored, u, w)
+        y = self._once(self._chart.point(u))
+        inside = geometry.contains(y) & (setting.anchored | (self._kind == WALK))
+        terms = jnp.stack([self._chart.log_volume(u), log_ratio, jnp.sum(noise**2), dice[0]])
+        return _Trial(w, anchor, y, inside, terms)
 
 
 def _turn(w: Array, noise: Array, stretch: Array, angle: Array) -> tuple[Array, Array]:

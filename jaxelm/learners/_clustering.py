@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from jaxelm.arguments import whole_number
-from jaxelm.engine.session import Kernel
+from jaxelm.engine.session import Kernel, in_64_bits
 from jaxelm.kernels.objective import Objective
 from jaxelm.kernels.randomness import make_key
 from jaxelm.learners._families import Family, family_of, mixture_session
@@ -53,7 +53,7 @@ def two_round_em(
     The first round has more `centers` than the K components, by default 4 K ln K. Those lighter
     than a quarter of the average are dropped, and K are kept by farthest-first for the second.
     """
-    with jax.enable_x64(True):
+    with in_64_bits():
         session = mixture_session(problem)
         count, rows = family_of(session.objective).allowed.shape
         usual = max(2 * count, math.ceil(4 * count * math.log(count)))
@@ -67,7 +67,7 @@ def _iterate(
     problem: Problem, learner: Kernel, runs: int, seed: int, starts: Any, steps: int
 ) -> Any:
     limit = np.int64(whole_number(steps, "steps", 0))
-    with jax.enable_x64(True):
+    with in_64_bits():
         session = mixture_session(problem)
         x = run(session, _forgy, seeds_of(runs, seed)) if starts is None else given(session, starts)
         return session.geometry.unravel(run(session, learner, x, shared=(limit,)))

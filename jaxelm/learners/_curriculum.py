@@ -11,7 +11,7 @@ import numpy as np
 from jax import Array
 
 from jaxelm.arguments import whole_number
-from jaxelm.engine.session import Session
+from jaxelm.engine.session import Session, in_64_bits
 from jaxelm.kernels.objective import Objective
 from jaxelm.kernels.randomness import make_key
 from jaxelm.learners._runs import run, seeds_of
@@ -124,7 +124,7 @@ def curriculum(
         raise ValueError("Give one or more stages, none with fewer tags than the one before.")
     ends = np.round(steps * np.cumsum(_shares(schedule, len(stages)))).astype(int)
     marks = np.union1d(np.linspace(0, steps, _CHECKS + 1).astype(int), ends)
-    with jax.enable_x64(True):
+    with in_64_bits():
         last, rng = Session(stages[-1]), np.random.default_rng(seeds_of(1, seed)[0])
         x = last.draw(rng, whole_number(runs, "runs"))[0]
         first = points = last.geometry.unravel(x)

@@ -10,6 +10,7 @@ from jax import Array
 from scipy.spatial import cKDTree
 
 from jaxelm.arguments import whole_number
+from jaxelm.engine.session import in_64_bits
 from jaxelm.kernels.objective import Objective
 from jaxelm.kernels.randomness import make_key
 from jaxelm.learners._families import family_of, mixture_session
@@ -62,7 +63,7 @@ def swendsen_wang(
     schedule = np.array(betas, float).ravel()
     if not len(schedule) or not np.all((schedule >= 0) & (schedule < np.inf)):
         raise ValueError(f"betas must be one or more finite numbers, none negative; got {betas}.")
-    with jax.enable_x64(True):
+    with in_64_bits():
         session = mixture_session(problem)
         observations = problem.data["observations"]
         steps = 4 * len(observations) if steps is None else whole_number(steps, "steps")

@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 
 from jaxelm.arguments import whole_number
-from jaxelm.engine.session import Session
+from jaxelm.engine.session import Session, in_64_bits
 from jaxelm.kernels.objective import Objective
 from jaxelm.kernels.randomness import make_key
 from jaxelm.learners._optimizer import Optimizer, Params
@@ -50,7 +50,7 @@ def optimize(
         minibatch: `minibatch(key, data)` returns the data for one step's gradient.
     """
     limit = whole_number(steps, "steps", 0)
-    with jax.enable_x64(True):
+    with in_64_bits():
         session = Session(problem)
         if session.geometry.discrete:
             raise ValueError("optimize needs gradients, so a continuous space. Use jaxelm.descend.")

@@ -3,11 +3,11 @@
 import warnings
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from scipy.spatial.distance import cdist
 
+from jaxelm.engine.session import in_64_bits
 from jaxelm.learners._families import Family, Gaussians, family_of, mixture_session
 from jaxelm.problem import Problem
 
@@ -25,7 +25,7 @@ def from_sklearn(problem: Problem, fits: Any) -> Any:
     problem's data. A fit outside the space, such as one with a collapsed component, is moved to
     the nearest point inside, with a warning.
     """
-    with jax.enable_x64(True):
+    with in_64_bits():
         session = mixture_session(problem)
         family = family_of(session.objective)
         fits = fits if isinstance(fits, list | tuple) else [fits]

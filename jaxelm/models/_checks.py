@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from jaxelm.arguments import check_no_dates
+from jaxelm.arguments import check_plain_numbers
 
 
 def numbers(values: Any, name: str) -> np.ndarray:
     """A float64 copy of an array that must be finite."""
-    check_no_dates(values, name)
+    check_plain_numbers(values, name)
     try:
         frame = hasattr(values, "isna")  # pandas has a missing value of its own.
         array = np.array(values.to_numpy(float, na_value=np.nan) if frame else values, dtype=float)

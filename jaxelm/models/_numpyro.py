@@ -9,9 +9,11 @@ import numpy as np
 from jax import Array
 
 from jaxelm import links
+from jaxelm.arguments import check_plain_numbers
 from jaxelm.problem import Problem
 from jaxelm.spaces import Product, Real, Space, Torus
 from jaxelm.spaces.geometry import Linked
+from jaxelm.trees import ordered_like
 
 _DRAWS, _ENTRIES = (32, 1024), 2**15
 """Limits on the draws from the prior that serve as starts, and on all their coordinates."""
@@ -39,8 +41,13 @@ def from_numpyro(model: Callable[..., Any], *args: Any, **kwargs: Any) -> Proble
         raise ImportError("This needs NumPyro. Install it, or jaxelm's `numpyro` extra.") from None
     if not callable(model):
         raise TypeError(f"model must be a function with numpyro.sample in it, got {model!r:.60}.")
-    with jax.enable_x64(True):
-        args, kwargs = jax.tree.map(_widened, (args, kwargs))
+    for leaf in jax.tree.leaves((args, kwargs)):
+        check_plain_numbers(leaf, "An argument of the model")
+    args, kwargs = ordered_like((args, kwargs), jax.tree.map(_copied, (args, kwargs)))
+    try:
+        with jax.enable_x64(True):
+            draws, supports = _from_prior(lambda: model(*args, **kwargs))
+    except (TypeError, ValueError):  # Its types may fit only in the mode that it was written in.
         draws, supports = _from_prior(lambda: model(*args, **kwargs))
     parts, chosen = {}, {}
     for name, values in draws.items():
@@ -64,10 +71,11 @@ def from_numpyro(model: Callable[..., Any], *args: Any, **kwargs: Any) -> Proble
     return Problem(energy, Product(parts), starts=start if usable.any() else None)
 
 
-def _widened(leaf: Any) -> Any:
-    """Floating-point arrays in float64. Sizes and everything else stay as they are."""
-    floating = isinstance(leaf, np.ndarray | jax.Array) and jnp.issubdtype(leaf.dtype, jnp.floating)
-    return leaf.astype(np.float64) if floating else leaf
+def _copied(leaf: Any) -> Any:
+    """NumPy's arrays, with floats in float64. Sizes and everything else stay as they are."""
+    if not isinstance(leaf, np.ndarray):
+        return leaf
+    return np.array(leaf, np.float64 if leaf.dtype.kind == "f" else None)
 
 
 def _from_prior(model: Callable[[], Any]) -> tuple[Sites, Sites]:
@@ -91,6 +99,7 @@ def _from_prior(model: Callable[[], Any]) -> tuple[Sites, Sites]:
     size = sum(leaf.size for leaf in jax.eval_shape(bounded, jax.random.key(0))[0].values())
     keys = jax.random.split(jax.random.key(0), int(np.clip(_ENTRIES // size, *_DRAWS)))
     draws, bounds = jax.tree.map(np.asarray, jax.jit(jax.vmap(bounded))(keys))
+    draws = {name: values.astype(float) for name, values in draws.items()}
     return draws, {name: (kinds[name], bounds[name]) for name in draws}
 
 

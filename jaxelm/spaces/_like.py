@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import sys
 from typing import Any
 
 import jax
@@ -10,6 +11,7 @@ import numpy as np
 
 from jaxelm.spaces._base import PyTree, Space
 from jaxelm.spaces._unbounded import Real
+from jaxelm.trees import ordered_like
 
 _Path = tuple[str, ...]
 
@@ -19,7 +21,7 @@ def like(pytree: PyTree, *, scale: float | None = None) -> Space:
 
     Its floating-point arrays may take any real values, and its other leaves stay fixed. The energy
     gets a whole pytree, and `landscape.minimum(i)` returns one. In a batch of points, only the
-    arrays that vary have a leading axis.
+    arrays that vary have a leading axis. Parameters that a Flax NNX model shares stay tied.
 
     Args:
         pytree: the search starts around its values.
@@ -34,7 +36,11 @@ class _Template:
     def __init__(self, pytree: PyTree) -> None:
         pairs, self._structure = jax.tree.flatten_with_path(pytree)
         self._leaves = [None if _varies(leaf) else leaf for _, leaf in pairs]
-        self._holes = [k for k, (_, leaf) in enumerate(pairs) if _varies(leaf)]
+        self._order = ordered_like(pytree, jax.tree.map(lambda _: 0, pytree))
+        first = _first_places(pytree)
+        varying = [k for k, (_, leaf) in enumerate(pairs) if _varies(leaf)]
+        self._holes = [k for k in varying if first[k] == k]
+        self._tied = {k: first[k] for k in varying if first[k] != k}
         self.shapes = {_names(pairs[k][0]): pairs[k][1].shape for k in self._holes}
 
     def __repr__(self) -> str:
@@ -48,7 +54,9 @@ class _Template:
             stop = start + math.prod(shape)
             leaves[hole] = x[..., start:stop].reshape(x.shape[:-1] + shape)
             start = stop
-        return jax.tree.unflatten(self._structure, leaves)
+        for hole, first in self._tied.items():
+            leaves[hole] = leaves[first] if whole else None
+        return ordered_like(self._order, jax.tree.unflatten(self._structure, leaves))
 
     def arrays(self, point: PyTree) -> list[Any]:
         """What fills the holes. Nested dicts with the same paths serve as well as the pytree."""
@@ -125,6 +133,21 @@ class _Like(Real):
 
 def _varies(leaf: Any) -> bool:
     return isinstance(leaf, np.ndarray | jax.Array) and jnp.issubdtype(leaf.dtype, jnp.floating)
+
+
+def _first_places(pytree: PyTree) -> list[int]:
+    """For each leaf, the first that is the same parameter. Flax NNX shares one by its `Variable`;
+    in any other pytree, each leaf is its own."""
+    variable = getattr(sys.modules.get("flax.nnx"), "Variable", ())
+    places: list[int] = []
+    seen: dict[int, int] = {}
+    nodes = jax.tree.leaves(pytree, lambda node: isinstance(node, variable))
+    for node in nodes:
+        first = (
+            seen.setdefault(id(node), len(places)) if isinstance(node, variable) else len(places)
+        )
+        places += range(first, first + len(jax.tree.leaves(node)))
+    return places
 
 
 def _names(path: tuple[Any, ...]) -> _Path:

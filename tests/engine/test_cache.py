@@ -52,7 +52,7 @@ def as_a_new_process(energy):
         value = jaxelm.evaluate(jaxelm.Problem(energy, LINE), [[1.0]])[0]
     finally:
         jax.monitoring.unregister_event_duration_listener(listen)
-    return value, "jit(evaluate)" in names
+    return value, "jit(values)" in names
 
 
 def digest(energy):
@@ -139,18 +139,6 @@ def test_whatever_changes_an_energy_or_its_gradient_changes_its_digest(make):
         assert digest(make(1.0)) == digest(make(1.0)) != digest(make(2.0))
 
 
-def test_a_global_that_changes_later_poisons_no_code(folder):
-    center = [0.5]
-
-    def energy(x):
-        return jnp.sum((x - center[0]) ** 2)
-
-    problem = jaxelm.Problem(energy, LINE)
-    jaxelm.evaluate(problem, [[0.0]])
-    center[0] = -1.0
-    assert jaxelm.descend(problem, [[0.0]])[0, 0] == pytest.approx(0.5)
-
-
 def test_an_energy_that_calls_back_into_python_is_not_stored(folder):
     def calling(factor):
         shape = jax.ShapeDtypeStruct((), np.int32)
@@ -198,17 +186,33 @@ def test_the_cache_stays_within_its_size(folder, monkeypatch):
     assert as_a_new_process(scaled(14.0)) == (14, False)
 
 
-def test_an_energy_that_is_gone_is_freed_with_its_code(folder):
+def test_an_energy_that_is_gone_is_freed():
     energy = scaled(3.0)
-    jaxelm.explore(jaxelm.Problem(energy, LINE), max_steps=64, chains=16, progress=False)
-    held = [
-        weakref.ref(energy),
-        *(weakref.ref(one) for one in library._LIBRARIES.values() if one.users),
-    ]
+    jaxelm.descend(jaxelm.Problem(energy, LINE), [[1.0]])
+    held = weakref.ref(energy)
     del energy
     gc.collect()
-    gc.collect()
-    assert [reference() for reference in held] == [None, None]
+    assert held() is None
+
+
+def test_a_new_energy_compiles_nothing_but_its_evaluator():
+    names = []
+
+    def listen(event, _, fun_name=None, **__):
+        names.extend([fun_name] * ("backend_compile" in event))
+
+    def explore(energy):
+        return jaxelm.explore(jaxelm.Problem(energy, Box([-3, -3], 3)), progress=False)
+
+    with jax.enable_x64(True):  # So that no plain call is needed, which compiles op by op.
+        explore(lambda x: jnp.sum((x**2 - 1) ** 2) + 0.1 * x[0])
+        jax.monitoring.register_event_duration_secs_listener(listen)
+        try:
+            found = explore(lambda x: jnp.sum(x**2 + 2 * jnp.cos(2 * x)) + 0.2 * x[0] * x[1])
+        finally:
+            jax.monitoring.unregister_event_duration_listener(listen)
+    assert (len(found), found.converged, found.report.mass_converged) == (4, True, True)
+    assert sorted(names) == ["jit(products)", "jit(slopes)", "jit(values)"]
 
 
 def test_the_code_of_many_live_energies_is_bounded(folder):

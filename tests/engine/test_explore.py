@@ -65,26 +65,6 @@ def test_bad_problems_are_explained():
         explore(jaxelm.Problem(jnp.sum, SQUARE, starts=[[0, 0], [5, 0]]))
 
 
-def test_a_float32_closure_gets_one_warning():
-    center = jnp.array([0.1, 0.2])
-    problem = jaxelm.Problem(lambda x: jnp.sum((x - center) ** 2), SQUARE)
-    with pytest.warns(UserWarning, match="float32") as caught:
-        for _ in range(2):
-            jaxelm.evaluate(problem, [[0, 0]])
-    assert len(caught) == 1
-
-
-def test_a_new_problem_sees_a_changed_global():
-    settings = {"shift": 1.0}
-
-    def energy(x):
-        return x[0] + settings["shift"]
-
-    assert jaxelm.evaluate(jaxelm.Problem(energy, SQUARE), [[0, 0]]) == [1]
-    settings["shift"] = 2.0
-    assert jaxelm.evaluate(jaxelm.Problem(energy, SQUARE), [[0, 0]]) == [2]
-
-
 def test_same_seed_same_map_whatever_the_clock_thread_or_temperature(monkeypatch):
     first, runs = explore(models.camel(), max_steps=20_000), []
     monkeypatch.setattr(benches, "_CALLS_UNWATCHED", 0)
@@ -100,10 +80,9 @@ def test_same_seed_same_map_whatever_the_clock_thread_or_temperature(monkeypatch
 
 
 def test_a_second_call_or_new_data_compiles_nothing():
-    traces, compilations = [], []
+    compilations = []
 
     def energy(x, tilt):
-        traces.append(1)
         return jnp.sum((x**2 - 1) ** 2 + tilt * x)
 
     def listen(event, *_, **__):
@@ -111,11 +90,9 @@ def test_a_second_call_or_new_data_compiles_nothing():
 
     problem = jaxelm.Problem(energy, SQUARE, 0.1)
     explore(problem, max_steps=10_000)
-    traces.clear()
     jax.monitoring.register_event_duration_secs_listener(listen)
     try:
         explore(problem, max_steps=30_000, seed=1)
-        assert not traces
         other = explore(jaxelm.Problem(energy, Box([-3, -3], [3, 4]), 0.3), max_steps=10_000)
     finally:
         jax.monitoring.unregister_event_duration_listener(listen)

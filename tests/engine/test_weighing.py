@@ -14,10 +14,10 @@ from jaxelm import formats, models, spaces
 from jaxelm.engine.run.weighing import Weighing
 from jaxelm.engine.runtime.clock import Clock
 from jaxelm.engine.runtime.program import Program
-from jaxelm.engine.weighing import Weigher
-from jaxelm.engine.weighing.frames import Frame, by_curvature
+from jaxelm.engine.weighing import Importance
+from jaxelm.engine.weighing.frames import by_curvature, fitted, frame_of
 from jaxelm.engine.weighing.hamiltonian import Hamiltonian
-from jaxelm.engine.weighing.moves import Rungs
+from jaxelm.kernels.tempering import Rungs
 from reference import cases, exact_draws, hard, iris, weighed
 
 slow = pytest.mark.slow
@@ -91,7 +91,7 @@ def test_samples_outlive_a_fresh_start_that_runs_out_of_time(monkeypatch):
 
     def only_once(weighing, effort):
         if weighing._weigher is not None:
-            monkeypatch.setattr(Weigher, "step", lambda *_: Clock(0).check())
+            monkeypatch.setattr(Importance, "step", lambda *_: Clock(0).check())
         begin(weighing, effort)
 
     monkeypatch.setattr(Weighing, "_begin", only_once)
@@ -277,8 +277,8 @@ def test_secants_find_the_axes_of_a_long_narrow_well():
 def test_a_fit_keeps_a_true_correlation_and_not_the_noise():
     rng, dim = np.random.default_rng(0), 100
     u = rng.normal(size=(600, dim)) + rng.normal(size=(600, 1))
-    frame = Frame.of(np.zeros(dim), np.eye(dim), np.zeros(dim, bool))
-    inverse = frame.fitted(u, np.arange(600) % 2 == 0).inverse
+    frame = frame_of(np.zeros(dim), np.eye(dim), np.zeros(dim, bool))
+    inverse = fitted(frame, u, np.arange(600) % 2 == 0).inverse
 
     def divergence(precision):
         values = np.linalg.eigvals(precision @ (np.eye(dim) + 1)).real
@@ -296,7 +296,7 @@ def test_leaps_keep_a_rungs_density(pull):
     chances = special.softmax(-pull * (grid / 1.5) ** 2 / 2 - energy(grid[:, None], np) / 2)
     with jax.enable_x64(True):
         mover = Hamiltonian(Program(jaxelm.Problem(energy, spaces.Torus([-np.pi], np.pi))))
-        mover.use([Frame.of(np.array([np.pi]), np.array([[1.5]]), mover.angles)])
+        mover.use([frame_of(np.array([np.pi]), np.array([[1.5]]), mover.angles)])
         mover.strides = np.array([[3.0], [1.0]])
         rungs = Rungs(np.zeros(rows, int), *np.tile([[pull], [0.5], [1.0]], rows))
         start = mover.at(rungs.cell, rng.choice(grid, (rows, mover.width, 1), p=chances))

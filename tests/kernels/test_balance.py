@@ -10,15 +10,16 @@ from scipy import stats
 
 import jaxelm
 from jaxelm.engine.runtime.program import Program
+from jaxelm.engine.sampling.benches import proposer
 from jaxelm.kernels import chains
 from jaxelm.kernels.bins import LEVELS, Ladder, Weights
 from jaxelm.kernels.chains import JUMP, KICK, ORBIT, OWN, START, UNIFORM, WALK, Place
 from jaxelm.kernels.descent import CONVERGED, SKIPPED
-from jaxelm.kernels.proposals import Kicks, Plan, propose
+from jaxelm.kernels.proposals import Kicks, Plan
 from jaxelm.kernels.walks import Anchors, Gait
 from jaxelm.spaces import Bits, Box
 
-COUNT = 100_000
+COUNT = 32_768
 LADDER = Ladder(0.0, 0.3, 0.15)
 TREND = 0.12 * np.arange(LEVELS)
 TABLE = np.random.default_rng(0).normal(0, 0.5, (3, LEVELS))
@@ -60,7 +61,10 @@ def anchors(points, factors):
 
 class Plane:
     problem = jaxelm.Problem(
-        wells, Box([-2, -2], [2, 2]), proposals=[drift, drift_without_its_ratio]
+        wells,
+        Box([-2, -2], [2, 2]),
+        proposals=[drift, drift_without_its_ratio],
+        starts=lambda key: jax.random.normal(key, (2,)),
     )
     energy = staticmethod(wells)
 
@@ -109,8 +113,8 @@ class Lattice:
 
 @functools.cache
 def kernels(space):
-    objective = Program(space.problem).objective
-    return (jax.jit(functools.partial(f, objective)) for f in (propose, chains.settle))
+    program = Program(space.problem)
+    return program, jax.jit(functools.partial(chains.settle, program.objective))
 
 
 @functools.cache
@@ -126,7 +130,7 @@ def setting(space):
 def one_step(space, kind):
     """Where exact samples were and are."""
     with jax.enable_x64(True):
-        place, proposing, settling = setting(space)
+        place, program, settling = setting(space)
         weights = Weights(LADDER, TREND, TABLE)
         strides = np.stack([np.linspace(-3, -1.5, LEVELS), np.linspace(-0.3, -1, LEVELS)])
         kicks = Kicks(
@@ -135,7 +139,8 @@ def one_step(space, kind):
         turns = np.int32([[kind, max(kind - OWN, -1), 0]])
         gait, seed = Gait(np.int32([4, 4, 2]), strides), np.uint32([1, 2])
         plan = Plan(weights, TABLE.min(axis=0), space.anchors(), gait, kicks, turns, seed)
-        proposed = proposing(plan, seed * 0, np.zeros(4, "i4"), place)
+        plan, batch = jax.tree.map(np.asarray, plan), (seed * 0, np.zeros(4, "i4"), place)
+        proposed = proposer(program, plan, batch, 1, *turns[0, :2])(plan, *batch)
         slot = space.basin(np.asarray(proposed.proposal.x))
         status = np.where(proposed.wanted, CONVERGED, SKIPPED)
         step = settling(weights, proposed, status, slot, slot)

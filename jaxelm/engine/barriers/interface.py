@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol, TypeVar
 import numpy as np
 
 from jaxelm.engine.atlas import Atlas
-from jaxelm.engine.runtime.program import Meter
+from jaxelm.engine.runtime.compiler import Meter
 
 
 @dataclasses.dataclass(kw_only=True)

@@ -1,27 +1,32 @@
-"""Approach saddles from minima, in random directions, by gradients and few Hessian products."""
+"""Approach saddles from minima, in random directions, by gradients alone."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 from jaxelm.engine.local.interface import Local
 from jaxelm.engine.local.stationary import coordinates, place
 from jaxelm.engine.runtime.rows import put, take
-from jaxelm.kernels import ascent
-from jaxelm.kernels.ascent import Ascent, Reached
+from jaxelm.kernels.lbfgs import Noise
 from jaxelm.kernels.proposals import SPARSEST
+from jaxelm.kernels.saddles import Ascend, Climb, Limits, Reached
 
 FIRST_KICK = (0.003, 0.045)
 """The range of the length of a kick out of a minimum, in the smooth chart, zoomed."""
 NEAR = 100
 """In windows: an ascent ends when it is this close in energy to its saddle."""
-USUAL_WORK = 4 * ascent.WORK
+USUAL_WORK = 220
 """Of one ascent, in steps of a descent."""
 _STRIDES = (0.004, 0.012)
 """Likewise zoomed. Short strides lead to the lowest saddles, and long ones to more varied ones."""
 _SOFT = 0.5
 """The share of the ascents that follow a soft axis from the start. Those find collective moves."""
-_CALLS = 10
+_LIMITS = Limits(cycles=4, turns=5, relaxations=8, cap=3.0, reach=np.inf, convex=True)
+_CALLS = 11
+"""Searches that have ended leave the batch between them."""
+_WIDEST = 128
+"""Searches in a batch, which lasts as long as its slowest."""
 _OVERSHOOT = 1.1
 """An ascent is given up at this many times the climb to its ceiling."""
 _NUDGE = 1e-3
@@ -41,8 +46,9 @@ class Approached(NamedTuple):
 
 def prepare(local: Local) -> None:
     """Begin to compile."""
-    u = np.empty((1, local.geometry.dim))
-    local.program.prepare(ascent.ascend, Ascent(local.program.reference[None], u, u, np.empty(1)))
+    u, number = np.empty((1, local.geometry.dim)), np.empty(1)
+    climb = Climb(u, u, u, number, number, number)
+    local.program.prepare_step(Ascend, climb, **_options(local))
 
 
 def from_minima(
@@ -51,23 +57,29 @@ def from_minima(
     """One ascent from each of some minima, whose energies are `floor`, to a saddle below its
     `ceiling`. It fails where curvatures differ by much more than a cluster's do."""
     program, zoom = local.program, local.rule.zoom
-    start = kicked(local, x, FIRST_KICK, rng)
-    mode = coordinates(program, start) - coordinates(program, x)
+    u = coordinates(program, kicked(local, x, FIRST_KICK, rng))
+    mode = u - coordinates(program, x)
     push = mode * (rng.random((len(x), 1)) >= _SOFT)
-    searches = Ascent(start, push, mode, zoom * _log_uniform(_STRIDES, len(x), rng))
-    energy, gap = reached = Reached(*np.zeros((2, len(x))))
-    near = NEAR * local.window_at(floor)
+    stride = zoom * _log_uniform(_STRIDES, len(x), rng)
+    searches = Climb(u, push, mode, stride, np.zeros(len(x)), NEAR * local.window_at(floor))
+    energy, _, gap, found = reached = Reached._make(
+        [*np.zeros((3, len(x))), np.zeros(len(x), bool)]
+    )
     live = np.arange(len(x))
     for _ in range(_CALLS):
-        further = program.map(ascent.ascend, take(searches, live), work=ascent.WORK)
+        further = program.run(Ascend, take(searches, live), **_options(local))
         put((searches, reached), live, further)
-        live = np.flatnonzero((energy - floor < _OVERSHOOT * (ceiling - floor)) & (gap > near))
+        live = np.flatnonzero((energy - floor < _OVERSHOOT * (ceiling - floor)) & ~found)
         if not len(live):
             break
-    rows = np.flatnonzero((gap <= near) & (energy < ceiling + gap))
-    u, nudge = coordinates(program, searches.x[rows]), _NUDGE * zoom * searches.mode[rows]
-    around = np.stack([searches.x[rows], place(program, u + nudge), place(program, u - nudge)])
-    return Approached(rows, around, energy[rows], gap[rows])
+    rows = np.flatnonzero(found & (energy < ceiling + gap))
+    nudges = _NUDGE * zoom * searches.mode[rows] * np.array([0, 1, -1])[:, None, None]
+    return Approached(rows, place(program, searches.u[rows] + nudges), energy[rows], gap[rows])
+
+
+def _options(local: Local) -> dict[str, Any]:
+    shared = (Noise(np.float64(0), local.rule.noise), jax.tree.map(np.asarray, _LIMITS))
+    return {"shared": shared, "lanes": min(local.program.width, _WIDEST)}
 
 
 def kicked(

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxelm.engine.local.interface import Known, Local
-from jaxelm.engine.local.stationary import newton_lanes, place
+from jaxelm.engine.local.stationary import newton_width, place
 from jaxelm.engine.runtime.rows import put, take
 from jaxelm.kernels import creases
 
@@ -29,10 +29,10 @@ def follow(local: Local, u: np.ndarray, energy: np.ndarray, known: Known | None)
     searches = creases.begin(u, energy)
     found = Followed(place(program, u), energy.copy(), *np.zeros((2, len(u)), bool))
     live = np.arange(len(u))
-    lanes = 2 * newton_lanes(program)
+    lanes = 2 * newton_width(program)
     for _ in range((_EVALUATIONS + _PER_DIMENSION * local.geometry.dim) // creases.STEPS):
-        searches = program.map(
-            creases.advance, searches, shared=(local.plain_rule,), lanes=lanes, work=creases.STEPS
+        searches = program.run(
+            creases.FollowCreases, searches, shared=(local.plain_rule,), lanes=lanes
         )
         under_way = searches.energy < searches.lowest
         x = place(program, np.where(under_way[:, None], searches.u, searches.best))

@@ -8,12 +8,12 @@ import jax
 import numpy as np
 
 from jaxelm.engine.runtime import sizes
-from jaxelm.engine.runtime.program import Code, Program
+from jaxelm.engine.runtime.program import Program
 from jaxelm.engine.runtime.rows import chunks, padded
 from jaxelm.kernels import lanes as kernel
 from jaxelm.kernels import slides
 from jaxelm.kernels.descent import RUNNING, SKIPPED, Descents, Rule
-from jaxelm.kernels.flow import PAIRS
+from jaxelm.kernels.lbfgs import PAIRS
 from jaxelm.kernels.newton import DENSE
 
 _CALL = 2e7
@@ -32,6 +32,11 @@ _USUAL_LENGTH = 24
 _TINY = 2e-3
 """Zoomed. Along a trajectory, steps are run together up to this length."""
 _MOST_TICKS = 32
+_STEPS = ((kernel.Descend, kernel.DescendInFloat32), (kernel.Iterate, kernel.IterateInFloat32))
+"""By whether the problem has a descent of its own, and by whether it is in float32."""
+
+Advance = Callable[..., tuple[Descents, kernel.Progress, kernel.Ends]]
+"""Of the pace, and of what `kernels.lanes.Descend` begins from."""
 
 
 class Ends(NamedTuple):
@@ -64,9 +69,11 @@ class Lanes:
         self.rows = rows
         self.lanes = lanes
         by_moves = program.geometry.discrete and program.hooks.descent is None
-        kind: Any = slides if by_moves else kernel
-        self._kernel = kind.advance_in_float32 if float32 else kind.advance
-        idle = kernel.method_of(program.objective).blank(lanes)
+        self._by_moves = by_moves
+        self._kernel = slides.advance_in_float32 if float32 else slides.advance
+        own = program.hooks.descent is not None or by_moves
+        self._step = _STEPS[own][float32]
+        idle = self._step.method(program.objective).blank(lanes)
         self._blanks = jax.tree.map(
             lambda leaf: np.concatenate([leaf] * devices), (idle, kernel.no_progress(rows, idle))
         )
@@ -94,17 +101,21 @@ class Lanes:
             rule = rule._replace(metric=self._no_metric)
         return kernel.Pace(rule, np.int32(ticks), np.int32(looks), np.bool_(drain))
 
-    def compile(self, rule: Rule) -> Code:
-        """Begin to compile."""
-        geometry = self.program.geometry
+    def prepare(self, rule: Rule) -> Callable[[], Advance]:
+        """Begin to compile. Returns what waits for that."""
+        program, geometry = self.program, self.program.geometry
         size = self.devices * self.rows
         queue = (np.empty((size, geometry.size), geometry.dtype), np.empty(size, bool))
-        batch = (*queue, *self._blanks)
-        return self.program.compile(self._kernel, (self.pace(rule, 1),), batch, self.devices)
+        arguments = ((self.pace(rule, 1),), (*queue, *self._blanks), self.devices)
+        if self._by_moves:
+            return program.compile(self._kernel, *arguments).ready
+        drive = program.driver.prepare(self._step, *arguments, lasting=True)
 
-    def bound(self, rule: Rule) -> Callable[..., tuple[Descents, kernel.Progress, kernel.Ends]]:
-        """`kernels.lanes.advance`, from its second argument on."""
-        return self.compile(rule).ready()
+        def ready() -> Advance:
+            drive.wait()
+            return lambda pace, *batch: drive((pace,), batch)[0]
+
+        return ready
 
     def dealt(self, array: np.ndarray, fill: Any) -> np.ndarray:
         """Up to a queue's rows, dealt out to the devices in turn."""
@@ -117,17 +128,19 @@ class Descender:
 
     def __init__(self, program: Program) -> None:
         self._program = program
-        layout, usual = program.layout, program.lay_out(None)
+        layout, usual = program.layout, program.lay_out(None, 0)
         if not (usual.lanes / 2 <= layout.lanes <= 2 * usual.lanes):
             layout = usual
         self._usual = Lanes(
             program, layout.devices // jax.process_count(), layout.rows, layout.lanes
         )
-        self._narrow: Lanes | None = None
+        self._others: dict[int, Lanes] = {}
 
-    def prepare(self, rule: Rule) -> Code:
+    def prepare(self, rule: Rule, wait: bool = False) -> None:
         """Begin to compile."""
-        return self._usual.compile(rule)
+        ready = self._lanes_for(0).prepare(rule)
+        if wait:
+            ready()
 
     def descend(self, rule: Rule, x: np.ndarray) -> Ends:
         """Descend from every point."""
@@ -138,14 +151,19 @@ class Descender:
 
     def working(self, rule: Rule, ends: Ends) -> Iterator[None]:
         """Descend from `ends.x`, and write into `ends` where each stands after every call."""
-        queue = _Queue(self._lanes_for(len(ends.x)), rule)
+        queue = _Queue(self._lanes_for(len(ends.x)), rule, np.zeros(len(ends.x), int))
         starts, numbers = ends.x.copy(), np.arange(len(ends.x))
+
+        @functools.cache
+        def pace(lanes: Lanes, drain: bool) -> kernel.Pace:
+            ticks = lanes.best_ticks(_USUAL_LENGTH)
+            return self._program.place(lanes.pace(rule, ticks, drain), lanes.devices)
+
         for rows in chunks(len(starts), queue.capacity):
             queue.feed(starts[rows], numbers[rows])
             last = rows.stop >= len(starts)
             while queue.pending:
-                ticks = queue.lanes.best_ticks(_USUAL_LENGTH)
-                owners, reached = queue.call(queue.lanes.pace(rule, ticks, drain=last))
+                owners, reached = queue.call(pace(queue.lanes, last))
                 for column, part in zip(ends, reached, strict=True):
                     column[owners] = part
                 yield
@@ -164,7 +182,7 @@ class Descender:
             return self._program.place(pace, lanes.devices)
 
         for rows in chunks(len(x), lanes.devices * lanes.lanes):
-            queue = _Queue(lanes, rule)
+            queue = _Queue(lanes, rule, np.zeros(len(x), int))
             queue.feed(x[rows], owners[0][rows])
             ticks = 1
             while queue.pending:
@@ -181,25 +199,30 @@ class Descender:
         return np.concatenate(points)[order], owner[order]
 
     def _lanes_for(self, count: int) -> Lanes:
-        """Few lanes for few descents, once idle lanes have wasted what compiling them costs."""
-        few = self._usual.lanes // _NARROW
-        if not 0 < count <= 2 * few or self._program.meter.wasted < _COMPILATION:
-            return self._usual
-        self._narrow = self._narrow or Lanes(self._program, 1, few, few)
-        return self._narrow
+        """Few lanes for few descents, once idle lanes have wasted what compiling them costs; and on
+        an accelerator, many for many."""
+        program, usual = self._program, self._usual
+        few = usual.lanes // _NARROW
+        narrow = 0 < count <= 2 * few and program.meter.wasted >= _COMPILATION and sizes.on_cpu()
+        size = few if narrow else program.batches.suiting(usual.lanes, count // usual.devices)
+        if size != usual.lanes and size not in self._others:
+            self._others[size] = Lanes(program, 1 if narrow else usual.devices, size, size)
+        return self._others.get(size, usual)
 
 
 class _Queue:
     """Numbered descents on their way through some lanes."""
 
-    def __init__(self, lanes: Lanes, rule: Rule) -> None:
+    def __init__(self, lanes: Lanes, rule: Rule, made: np.ndarray) -> None:
+        """`made` counts each descent's evaluations, so that only those are charged."""
         self.lanes = lanes
+        self._made = made
         self.capacity = lanes.devices * lanes.rows
         self.pending = False
         self.emptied = False
         """Whether every row has been taken."""
         self._rule = rule
-        self._advance = lanes.bound(rule)
+        self._advance = lanes.prepare(rule)()
         self._state = lanes.idle
         self._in_lanes = np.full((lanes.devices, lanes.lanes), -1)
 
@@ -231,7 +254,9 @@ class _Queue:
 
         spent = (int(ends.ticks.sum()) - self._ticks) * lanes.lanes
         self._ticks = int(ends.ticks.sum())
-        program.meter.work += spent
+        made = int(ends.evaluations[begun].sum()) - int(self._made[numbers[begun]].sum())
+        self._made[numbers[begun]] = ends.evaluations[begun]
+        program.meter.work += made
         if np.sum(ends.status == RUNNING) <= lanes.lanes // 4:
             program.meter.wasted += spent * program.hooks.cost
         return numbers[begun], Ends(ends.x[begun], ends.energy[begun], ends.status[begun])
@@ -248,7 +273,7 @@ class _Queue:
         if np.sum(state.status == RUNNING) > lanes.lanes:
             return self
         kept = np.argsort(state.status != RUNNING, kind="stable")[: lanes.lanes]
-        queue = _Queue(lanes, self._rule)
+        queue = _Queue(lanes, self._rule, self._made)
         queue._state = jax.tree.map(lambda leaf: leaf[..., kept], state)
         queue._in_lanes = self._in_lanes.ravel()[None, kept]
         queue.feed(self._filler, np.array([-1]))

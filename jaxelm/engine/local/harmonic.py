@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxelm.engine.local.interface import Local
-from jaxelm.engine.local.stationary import coordinates, expansion, newton_lanes, place
+from jaxelm.engine.local.stationary import coordinates, expansion, newton_width, place
 from jaxelm.engine.runtime.rows import chunks
-from jaxelm.kernels import slopes
+from jaxelm.kernels.curvature import Hessians
 from jaxelm.kernels.newton import DENSE
 
 _MOST_DIMENSIONS, _MOST_ELEMENTS = 600, 5e8
@@ -49,8 +49,8 @@ def prepare(local: Local) -> None:
     """Begin to compile the Hessian, unless Newton's step has all of it."""
     if _needs_kernel(local):
         like = np.empty((1, local.geometry.dim))
-        lanes = newton_lanes(local.program)
-        local.program.prepare(slopes.hessians, like, shared=(np.float64(0),), lanes=lanes)
+        lanes = newton_width(local.program)
+        local.program.prepare_step(Hessians, like, shared=(np.float64(0),), lanes=lanes)
 
 
 def expand(local: Local, x: np.ndarray, falling: int) -> Expansions:
@@ -75,8 +75,8 @@ def _hessians(local: Local, x: np.ndarray, u: np.ndarray) -> tuple[np.ndarray, n
     """In the smooth chart; and the zero modes there, as orthonormal rows or rows of zeros."""
     program = local.program
     if _needs_kernel(local):
-        shared, lanes = (np.float64(local.rule.zoom),), newton_lanes(program)
-        return program.map(slopes.hessians, u, shared=shared, lanes=lanes, work=3 * u.shape[1])
+        shared, lanes = (np.float64(local.rule.zoom),), newton_width(program)
+        return program.run(Hessians, u, shared=shared, lanes=lanes)
     site = expansion(local, x)
     return site.axes.mT @ (site.curvatures[..., None] * site.axes), np.zeros_like(u[:, None])
 

@@ -14,6 +14,7 @@ from jaxelm.engine.local.pilot import Pilot
 from jaxelm.engine.local.stationary import coordinates, place
 from jaxelm.kernels import batches
 from jaxelm.kernels.descent import BLOCKED, STALLED
+from jaxelm.kernels.queries import IMPROVEMENTS, SLOPES
 
 _POINTS = (4, 64)
 """Limits on the points of each height. Costly energies, which have few lanes, get few."""
@@ -68,7 +69,7 @@ def _descent(local: Local, x: np.ndarray, energy: np.ndarray) -> None:
     ends = local.descender.descend(lax, x)
     for row in np.flatnonzero(np.isin(ends.status, (STALLED, BLOCKED)))[: min(_POINTS)]:
         before = ends.energy[row]
-        after = program.evaluate(program.map(batches.improve, ends.x[row, None]))[0]
+        after = program.evaluate(program.answer(IMPROVEMENTS, ends.x[row, None])[1])[0]
         if np.isfinite(after) and after > before:
             _refuse(
                 local,
@@ -112,7 +113,7 @@ def _excursion(local: Local, x: np.ndarray, energy: np.ndarray) -> None:
     if (wrong := np.argwhere(~inside)).size:
         _refuse(
             local,
-            f"excursion leaves the space: it returns {_shown(local, ways[tuple(wrong[0])])}",
+            f"excursion leaves the space: it returns {shown(local, ways[tuple(wrong[0])])}",
             x[wrong[0, 0]],
             "Every state that it returns must lie in the space.",
         )
@@ -134,7 +135,7 @@ def _changes(local: Local, x: np.ndarray, energy: np.ndarray) -> None:
         _refuse(
             local,
             f"changes disagrees with the energy: it gives {claimed[rows[k], moves[k]]:.9g} for the "
-            f"move to {_shown(local, reached[k])}, where the energy changes by "
+            f"move to {shown(local, reached[k])}, where the energy changes by "
             f"{after[k] - energy[rows[k]]:.9g}",
             x[rows[k]],
             "It must return the new energy minus the old. Correct it, or leave it out.",
@@ -149,14 +150,17 @@ def _symmetry(local: Local, x: np.ndarray, energy: np.ndarray) -> None:
         _refuse(
             local,
             f"symmetry changes the energy from {energy[row]:.9g} to {after[turn, row]:.9g}: it "
-            f"returns {_shown(local, images[turn, row])}",
+            f"returns {shown(local, images[turn, row])}",
             x[row],
             "It may return only points of the same energy. Correct it, or leave it out.",
         )
 
 
 def _zero_modes(local: Local, x: np.ndarray, energy: np.ndarray) -> None:
-    slopes, steepness = local.program.map(batches.slopes_along_modes, x)
+    program, unit = local.program, local.geometry.unit
+    gradient, modes = program.answer(SLOPES, x)[1] * unit, program.map(batches.zero_modes, x) / unit
+    slopes = np.sum(modes * gradient[:, None], axis=-1) / (np.linalg.norm(modes, axis=-1) + 1e-300)
+    steepness = np.linalg.norm(gradient, axis=-1)
     visible = np.abs(slopes) * local.rule.zoom > _SLACK * local.window_at(energy)[:, None]
     if (wrong := np.argwhere(visible & (np.abs(slopes) > _TILT * steepness[:, None]))).size:
         row, mode = wrong[0]
@@ -176,7 +180,7 @@ def _invariants(local: Local, x: np.ndarray, energy: np.ndarray) -> None:
     if (wrong := np.flatnonzero(gaps > _CHANGED * (zoom + np.abs(features).max(axis=1)))).size:
         _refuse(
             local,
-            f"invariants differs for the equivalent point {_shown(local, images[wrong[0]])}",
+            f"invariants differs for the equivalent point {shown(local, images[wrong[0]])}",
             x[wrong[0]],
             "Points that the symmetry relates must have the same invariants.",
         )
@@ -193,7 +197,7 @@ def _invariants(local: Local, x: np.ndarray, energy: np.ndarray) -> None:
         k = wrong[0]
         _refuse(
             local,
-            f"invariants equates different energies: it is the same for {_shown(local, twins[k])}, "
+            f"invariants equates different energies: it is the same for {shown(local, twins[k])}, "
             f"of energy {after[k]:.9g}, as for energy {energy[rows[k]]:.9g}",
             x[rows[k]],
             "Add entries that tell such points apart, or leave it out.",
@@ -237,7 +241,9 @@ def _unequal(local: Local, a: np.ndarray, b: np.ndarray, slack: float = 1) -> np
     return ~(np.abs(a - b) <= slack * _SLACK * local.window_at(b))
 
 
-def _shown(local: Local, x: np.ndarray) -> str:
+def shown(local: Local, x: np.ndarray) -> str:
+    """A flat point as its user would write it."""
+
     def text(leaf: np.ndarray) -> str:
         return " ".join(np.array2string(leaf, precision=9, separator=", ", threshold=60).split())
 
@@ -245,4 +251,4 @@ def _shown(local: Local, x: np.ndarray) -> str:
 
 
 def _refuse(local: Local, fault: str, x: np.ndarray, remedy: str) -> NoReturn:
-    raise ValueError(f"The problem's {fault}, at the point {_shown(local, x)}. {remedy}")
+    raise ValueError(f"The problem's {fault}, at the point {shown(local, x)}. {remedy}")

@@ -1,17 +1,17 @@
 """Energies along polylines, and their relaxation towards minimum-energy paths."""
 
+from typing import Any
+
 import numpy as np
 
 from jaxelm.engine.local.interface import Local
 from jaxelm.engine.runtime.program import Program
 from jaxelm.engine.runtime.rows import chunks, take
-from jaxelm.kernels import strings
+from jaxelm.kernels.steps import Step
+from jaxelm.kernels.strings import ImproveStrings, SlideStrings
 
 IMAGES = 14
 """Points on a string."""
-_SWEEPS = 6
-_SETTLED = 0.02
-"""A string is at rest once a sweep moves no point by this share of their spacing."""
 _SPACING = 1e-3
 """Of the points of a scan, zoomed."""
 _SCAN = (4, 256)
@@ -98,39 +98,24 @@ def hidden_tops(local: Local, x: np.ndarray) -> np.ndarray:
 
 def prepare(local: Local) -> None:
     """Begin to compile the string method."""
-    like = np.empty((1, IMAGES, local.geometry.size))
-    local.program.prepare(
-        strings.sweep, like, shared=(local.plain_rule,), lanes=_string_lanes(local)
-    )
+    step, options = _strings(local)
+    local.program.prepare_step(step, np.empty((1, IMAGES, local.geometry.size)), **options)
 
 
 def relaxed(local: Local, a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """The string from each point of `a` to its point in `b`, after a few sweeps."""
-    program = local.program
-    work = IMAGES * (strings.OWN_STEPS if program.hooks.descent else strings.GRADIENT_STEPS)
-    lines = straight(a, b, IMAGES)
-    live = np.arange(len(a))
-    for _ in range(_SWEEPS):
-        lines[live], moved = program.map(
-            strings.sweep,
-            lines[live],
-            shared=(local.plain_rule,),
-            lanes=_string_lanes(local),
-            work=work,
-        )
-        live = live[moved > _SETTLED]
-        if not len(live):
-            break
-    return lines
+    step, options = _strings(local)
+    return local.program.run(step, straight(a, b, IMAGES), **options)
 
 
-def _string_lanes(local: Local) -> int:
-    return max(1, local.program.lanes // 8)
+def _strings(local: Local) -> tuple[type[Step], dict[str, Any]]:
+    step = ImproveStrings if local.program.hooks.descent else SlideStrings
+    return step, {"shared": (local.plain_rule,), "lanes": max(1, local.program.width // 16)}
 
 
 def _held(program: Program) -> int:
     """Points are made a few batches at a time, so that they stay in the cache."""
-    return _BATCHES * program.devices * program.wide_lanes
+    return _BATCHES * program.devices * program.wide
 
 
 def _along(

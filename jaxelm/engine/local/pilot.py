@@ -10,7 +10,7 @@ import numpy as np
 from jaxelm.engine.local import Local, conditioning, local_for, ridges, stationary, wells
 from jaxelm.engine.local.descents import Descender, Ends
 from jaxelm.engine.local.rules import NO_METRIC, limited, make_rule, spread
-from jaxelm.engine.runtime.program import Program
+from jaxelm.engine.runtime.program import WIDE, Program
 from jaxelm.engine.runtime.rows import put, take
 from jaxelm.kernels.descent import CAPPED, CONVERGED, RUNNING, STALLED, Rule
 from jaxelm.problem import flat_batch
@@ -77,7 +77,7 @@ def survey(program: Program, seconds: float = np.inf, starts: np.ndarray | None 
     starts, sampled = _starts(program) if starts is None else (starts, np.zeros(0))
     energies = program.evaluate(starts)
     descender = Descender(program)
-    descender.prepare(make_rule(1, 1, 0)).ready()
+    descender.prepare(make_rule(1, 1, 0), wait=True)
 
     def descend(rule: Rule, old: Ends, patience: int) -> Ends:
         nonlocal seconds
@@ -95,7 +95,7 @@ def survey(program: Program, seconds: float = np.inf, starts: np.ndarray | None 
         nonlocal finishing
         allowed, finishing = finishing, 0.0
         if np.isfinite(allowed):
-            stationary.prepare(local).ready()
+            stationary.prepare(local).wait()
         with program.clock.at_most(allowed):
             put(ends, rows, local.finish(take(ends, rows)))
             finishing = allowed
@@ -217,7 +217,7 @@ def _starts(program: Program) -> tuple[np.ndarray, np.ndarray]:
     tried = 0
     sampled = []
     while len(starts) < wanted and tried < _DRAWS * program.lanes:
-        uniform, own = program.draw(rng, program.wide_lanes)
+        uniform, own = program.draw(rng, WIDE * program.lanes)
         sampled.append(energies := program.evaluate(uniform))
         if program.hooks.starts is not None:
             own = program.confined(own, "starts")

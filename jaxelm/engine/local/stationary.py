@@ -1,16 +1,16 @@
 """Converge on minima and saddles by Newton's method."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from jaxelm.engine.local.interface import Local
-from jaxelm.engine.runtime.program import Code, Program
-from jaxelm.engine.runtime.rows import put, take
+from jaxelm.engine.runtime.driver import Drive
+from jaxelm.engine.runtime.program import Program
 from jaxelm.engine.runtime.sizes import power_of_two
-from jaxelm.kernels import batches, newton
-from jaxelm.kernels.flow import RESOLUTION
-from jaxelm.kernels.newton import Search, Site, flat_below, noise_near
+from jaxelm.kernels import batches
+from jaxelm.kernels.descent import Rule
+from jaxelm.kernels.newton import Newton, Search, Site, flat_below
 
 _PRODUCTS = 64
 """About the most Hessian-vector products that a step costs."""
@@ -18,8 +18,6 @@ _CLIMBING_STEPS, _FALLING_STEPS = 40, 100
 """The most steps of a search for a saddle, and for a minimum."""
 _STEPS_PER_FOLD = 2
 """More steps for each factor of e in the zoom, by which the trust radius may have to grow."""
-_LEAST_RADIUS = 1e-11
-"""Zoomed. A search whose trust radius shrinks below this is stuck."""
 _FIRST_RADIUS, _FALLING_RADIUS = 0.02, 0.005
 """Of a search for a saddle, and for a minimum; in the smooth chart, zoomed."""
 _PUSH_OFF = (1e-7, 2e-3)
@@ -37,10 +35,17 @@ class Saddles(NamedTuple):
     """Three points: a little way down one side, the saddle, a little way down the other."""
 
 
-def newton_lanes(program: Program) -> int:
-    """Searches per batch; each multiplies the Hessian by as many vectors as it has axes."""
-    lanes = 2 * program.lanes / min(program.geometry.dim, _PRODUCTS)
-    return power_of_two(lanes, 2 if program.lanes >= 8 else 1, max(1, program.lanes // 4))
+def newton_lanes(program: Program, lanes: int = 0) -> int:
+    """Searches that cost as much as a batch of descents; each multiplies the Hessian by as many
+    vectors as it has axes."""
+    lanes = lanes or program.lanes
+    searches = 2 * lanes / min(program.geometry.dim, _PRODUCTS)
+    return power_of_two(searches, 2 if lanes >= 8 else 1, max(1, lanes // 4))
+
+
+def newton_width(program: Program) -> int:
+    """Searches in one batch."""
+    return newton_lanes(program, program.width)
 
 
 def newton_work(program: Program) -> int:
@@ -48,18 +53,15 @@ def newton_work(program: Program) -> int:
     return 4 + 3 * min(program.geometry.dim, _PRODUCTS)
 
 
-def prepare(local: Local) -> Code:
-    """Begin to compile Newton's step, which is returned, and the changes of chart."""
+def prepare(local: Local) -> Drive:
+    """Begin to compile Newton's method, which is returned, and the changes of chart."""
     program = local.program
     x = program.reference[None]
     u = np.empty((1, local.geometry.dim))
-    shared = (local.plain_rule, np.bool_(False))
-    step = program.prepare(
-        newton.step, Search(x, u, np.empty(1)), shared=shared, lanes=newton_lanes(program)
-    )
-    program.prepare(batches.place, u, lanes=program.wide_lanes)
+    program.prepare(batches.place, u, lanes=program.wide)
     program.prepare(batches.coordinates, x)
-    return step
+    search, shared = Search(x, u, np.empty(1)), _shared(local, False, 1)
+    return program.prepare_step(Newton, search, shared=shared, lanes=newton_width(program))
 
 
 def coordinates(program: Program, x: np.ndarray) -> np.ndarray:
@@ -69,7 +71,7 @@ def coordinates(program: Program, x: np.ndarray) -> np.ndarray:
 
 def place(program: Program, u: np.ndarray) -> np.ndarray:
     """Points from their coordinates in the smooth chart, with any leading axes."""
-    points = program.map(batches.place, u.reshape(-1, u.shape[-1]), lanes=program.wide_lanes)
+    points = program.map(batches.place, u.reshape(-1, u.shape[-1]), lanes=program.wide)
     return points.reshape(*u.shape[:-1], points.shape[-1])
 
 
@@ -81,12 +83,7 @@ def flat_curvature(local: Local, site: Site) -> np.ndarray:
 
 def expansion(local: Local, x: np.ndarray) -> Site:
     """The energy's second-order expansion at each point."""
-    program = local.program
-    search = _from_rest(local, x)
-    options: dict[str, Any] = {"lanes": newton_lanes(program), "work": newton_work(program)}
-    return program.map(newton.step, search, shared=(local.plain_rule, np.bool_(False)), **options)[
-        1
-    ]
+    return newton_search(local, _from_rest(local, x), False, steps=1)[1]
 
 
 def fall(local: Local, x: np.ndarray) -> tuple[np.ndarray, Site, np.ndarray]:
@@ -117,38 +114,14 @@ def find_saddles(local: Local, around: np.ndarray) -> Saddles:
     return Saddles(np.where(done, site.energy, np.inf), done & falls.all(axis=1), routes)
 
 
-def newton_search(local: Local, search: Search, climb: bool) -> tuple[np.ndarray, Site, np.ndarray]:
+def newton_search(
+    local: Local, search: Search, climb: bool, steps: int = 0
+) -> tuple[np.ndarray, Site, np.ndarray]:
     """Step until the expansion promises nothing more. Returns points, sites and success."""
-    program, rule = local.program, local.rule
-    x = search.x.copy()
-    done = np.zeros(len(x), bool)
-    live = np.arange(len(x))
-    options: dict[str, Any] = {"lanes": newton_lanes(program), "work": newton_work(program)}
-    sites = None
-    least_radius = max(_LEAST_RADIUS * rule.zoom, RESOLUTION)
-    steps = _CLIMBING_STEPS if climb else _FALLING_STEPS
-    for _ in range(steps - int(_STEPS_PER_FOLD * np.log(rule.zoom))):
-        x[live] = search.x
-        search, site = program.map(
-            newton.step, search, shared=(local.plain_rule, np.bool_(climb)), **options
-        )
-        if sites is None:
-            sites = site
-        else:
-            put(sites, live, site)
-        noise = noise_near(rule, site.energy, site.curvatures)
-        flat = flat_curvature(local, site)
-        right_kind = np.sum(site.curvatures < -flat, axis=1) <= climb
-        if climb:
-            right_kind &= site.curvatures[:, 0] <= flat[:, 0]
-        finite = np.isfinite(site.energy)
-        resting = (site.promise <= noise) & right_kind & finite
-        # A minimum gets one step beyond the energy's resolution, which pins its position.
-        finished = resting & (done[live] | climb | (site.promise <= 1e-6 * noise))
-        done[live] = resting
-        going = np.flatnonzero(~finished & (search.radius > least_radius) & finite)
-        if not len(going):
-            break
-        live, search = take((live, search), going)
-    assert sites is not None
-    return x, sites, done
+    usual = _CLIMBING_STEPS if climb else _FALLING_STEPS
+    shared = _shared(local, climb, steps or usual - int(_STEPS_PER_FOLD * np.log(local.rule.zoom)))
+    return local.program.run(Newton, search, shared=shared, lanes=newton_width(local.program))
+
+
+def _shared(local: Local, climb: bool, steps: int) -> tuple[Rule, np.bool_, np.int32]:
+    return local.plain_rule, np.bool_(climb), np.int32(steps)

@@ -11,7 +11,8 @@ import numpy as np
 from jaxelm.engine.local import Local
 from jaxelm.engine.local.descents import Ends
 from jaxelm.engine.local.stationary import coordinates, place
-from jaxelm.kernels import batches
+from jaxelm.engine.runtime.program import seeds
+from jaxelm.kernels.queries import PROPOSALS
 
 _WALKERS = 64
 """At least. Fewer would mostly wait for the slowest of their descents."""
@@ -81,6 +82,7 @@ def hop(local: Local, old: Walkers, rng: np.random.Generator) -> tuple[Walkers, 
 
 def _proposed(local: Local, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     program = local.program
-    seeds = rng.integers(2**32, size=(len(x), 2), dtype=np.uint32)
-    moves = program.map(batches.propose, seeds, x)
-    return program.confine(moves[np.arange(len(x)), rng.integers(moves.shape[1], size=len(x))])[1]
+    which, moved = rng.integers(len(program.hooks.proposals), size=len(x), dtype=np.int32), x.copy()
+    for rows in (which == number for number in np.unique(which)):
+        moved[rows] = program.answer(PROPOSALS, which[rows], seeds(rng, rows.sum()), x[rows])[0]
+    return program.confine(moved)[1]

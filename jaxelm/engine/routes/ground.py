@@ -5,14 +5,19 @@ from typing import Any
 import numpy as np
 
 from jaxelm.engine.local import lines
-from jaxelm.engine.runtime.program import Kernel, Program
+from jaxelm.engine.runtime.program import Program
 from jaxelm.engine.runtime.rows import chunks
-from jaxelm.kernels import batches, slopes
+from jaxelm.kernels import batches
+from jaxelm.kernels.lbfgs import Noise
+from jaxelm.kernels.queries import SLOPES
+from jaxelm.kernels.steps import Step
 
 _ROOM = 100.0
 """The region of an unbounded space is so many times as wide as the ends need."""
 _WIDEST = 32
 """Lanes for many points."""
+_NARROW = 16
+"""How many times fewer points than a map's are evaluated together, since few are under way."""
 _ENTRIES = 2**18
 """Coordinates in the points that are worked on together."""
 _ROUNDING, _NOISE, _TOLERANCE = 8, 1e-15, 1e-9
@@ -34,7 +39,9 @@ class Ground:
             needed = np.where(floored, np.maximum(a, b), np.abs(b - a))[widths > 0]
             reach = _ROOM * max(np.max(needed / widths[widths > 0]), 1 / _ROOM) * widths
             program.move_to(geometry.within((a + b) / 2 + np.array([-reach, reach])))
-        self.width = int(np.clip(min(program.lanes, _ENTRIES // geometry.size), 1, _WIDEST))
+        program.evaluator.block = max(program.lanes // _NARROW, 1)
+        self._lanes = int(np.clip(_ENTRIES // geometry.size, 1, _WIDEST))
+        self.width = min(program.lanes, self._lanes)
         """Points that are best worked on together."""
         shares = np.linspace(0, 1, _LINE)[:, None]
         parts = (a + shares[rows] * (b - a) for rows in chunks(_LINE, 8 * self.width))
@@ -44,10 +51,11 @@ class Ground:
         """A difference of energy that matters. It is far below any wall that the line crosses."""
         self.slight = _SLIGHT * self.relief
         """A bulge below this parts no minima."""
+        self.rounding = Noise(*np.array([_ROUNDING * program.epsilon, _NOISE * self.relief]))
 
     def noise(self, energy: Any) -> Any:
         """Changes of an energy that may be rounding."""
-        return _ROUNDING * self.program.epsilon * np.abs(energy) + _NOISE * self.relief
+        return self.rounding.at(energy)
 
     def tolerance(self, energy: Any) -> Any:
         """Changes of an energy that do not matter."""
@@ -55,27 +63,22 @@ class Ground:
 
     def coordinates(self, x: np.ndarray) -> np.ndarray:
         """Of some points."""
-        return self._map(slopes.smooth_coordinates, x, lanes=self.width)
+        return self.program.map(batches.smooth_coordinates, x, lanes=self._lanes)
 
     def place(self, u: np.ndarray) -> np.ndarray:
         """The inverse of `coordinates`."""
-        return self._map(batches.place, u, lanes=self.width)
+        return self.program.map(batches.place, u, lanes=self._lanes)
 
-    def slopes(self, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The energy, which is `inf` unless it and its gradient are finite; and that gradient."""
-        energy, gradient = self._map(slopes.slopes, u, work=1)
-        finite = np.isfinite(energy) & (np.abs(gradient).max(axis=1) < 1e100)
-        return np.where(finite, energy, np.inf), np.where(finite[:, None], gradient, 0)
-
-    def products(self, u: np.ndarray, v: np.ndarray, length: np.ndarray) -> np.ndarray:
-        """The Hessian's, with a vector for each point."""
-        return np.nan_to_num(self._map(slopes.products, u, v, length, work=3), posinf=0, neginf=0)
+    def forbidden(self, u: np.ndarray) -> np.ndarray:
+        """Whether the energy or its gradient is not finite."""
+        energy, gradient = self.program.answer(SLOPES, self.place(u))
+        return ~(np.isfinite(energy) & np.isfinite(gradient).all(axis=1))
 
     def tops(self, a: np.ndarray, b: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
         """The highest energy between pairs of points, and the share of the way to it."""
         return lines.scanned(self.program, a, b, count)
 
-    def _map(self, kernel: Kernel, *batch: np.ndarray, lanes: int = 0, work: float = 0) -> Any:
-        """A few points go one by one, or most lanes would idle."""
-        lanes = lanes or (self.width if len(batch[0]) > max(self.width // 8, 1) else 1)
-        return self.program.map(kernel, *batch, lanes=lanes, work=work)
+    def run(self, step: type[Step], *batch: Any, shared: Any) -> Any:
+        """A step's result for some points. Long ones go one by one, or most lanes would idle."""
+        lanes = max(self._lanes // _NARROW, 1) if self._lanes < _WIDEST else _WIDEST // 4
+        return self.program.run(step, *batch, shared=shared, lanes=lanes)

@@ -4,13 +4,14 @@ From a peak, go down in the plane across the path. What is reached leads to a sa
 minima, or to a minimum. Failing both it is a waypoint, which bends the path.
 """
 
-from typing import NamedTuple
+import functools
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from jaxelm.engine.routes import saddles
 from jaxelm.engine.routes.ground import Ground
-from jaxelm.engine.routes.valleys import across, lowered, unit
+from jaxelm.engine.routes.valleys import across, lowered, trail, unit
 from jaxelm.engine.routes.web import Kind, Node, Web
 from jaxelm.engine.runtime.rows import take
 
@@ -69,7 +70,7 @@ class Lowering:
 
         settled = np.zeros(len(peaks), bool)
         if len(smooth := np.flatnonzero(ends.converged | direct)):
-            top = saddles.climbed(ground, *take((ends, normal, length), smooth), patience)
+            top = saddles.climbed(ground, *take((*ends[:2], normal, length), smooth), patience)
             if len(rows := smooth[top.found]):
                 own, sizes = [peaks[k] for k in rows], take((length, spans, ends.u), rows)
                 settled[rows] = self._over_saddles(own, take(top, top.found), *sizes)
@@ -90,19 +91,21 @@ class Lowering:
     ) -> list[int]:
         """Join some nodes to the bottoms below starts beside them. Returns the bottoms."""
         ground, web = self._ground, self._web
-        trail = [start]
-        ends = lowered(ground, start, None, length, self.patience, trail=trail)
+        ends = lowered(ground, start, None, length, self.patience)
+        way = functools.cache(lambda k: trail(ground, start[k], length[k], self.patience))
         bottoms = self._bottoms(ends.u, ends.energy, ends.converged, spans)
         # A leg is split at a point of its trail until no part of it bulges.
-        legs = [(k, tops[k], -1, bottoms[k], len(trail)) for k in range(len(tops))]
+        legs: list[Any] = [(k, tops[k], -1, bottoms[k], None) for k in range(len(tops))]
         while legs := [leg for leg in legs if web.lacks(leg[1], leg[3])]:
             segments, halves = web.scanned([(leg[1], leg[3]) for leg in legs]), []
             for (k, upper, first, lower, last), segment in zip(legs, segments, strict=True):
+                if segment.bulges and last is None:
+                    last = len(way(k))
                 if not segment.bulges or last - first < 2:
                     web.segments[frozenset(segment.ends)] = segment
                     continue
                 middle = (first + last) // 2
-                x = ground.place(trail[middle][k : k + 1])
+                x = ground.place(way(k)[middle][None])
                 node = web.add(Node(x[0], float(ground.program.evaluate(x)[0])))
                 halves += [(k, upper, first, node, middle), (k, node, middle, lower, last)]
             legs = halves
@@ -128,7 +131,7 @@ class Lowering:
         for size in np.repeat(_KICKS, 2):
             kick = unit(across(self._rng.normal(size=u[rows].shape), normal[rows]))
             start[rows] = u[rows] + size * length[rows, None] * kick * (u.shape[1] > 1)
-            rows = rows[np.isinf(self._ground.slopes(start[rows])[0])]
+            rows = rows[self._ground.forbidden(start[rows])]
             if not len(rows):
                 break
         return start

@@ -5,6 +5,7 @@ import dataclasses
 import numpy as np
 
 from jaxelm.engine.atlas import Atlas
+from jaxelm.engine.local.gradients import nan_gradient
 from jaxelm.engine.run import regions, wording
 from jaxelm.engine.run.judge import Obstacle, Verdict
 from jaxelm.engine.run.state import RunState, Stop
@@ -58,7 +59,7 @@ def record(
         steps=effort.steps,
         descents=effort.descents,
         evaluations=effort.evaluations,
-        useful=effort.useful / max(effort.evaluations, 1),
+        useful=effort.evaluations / max(effort.capacity, 1),
         nonfinite=effort.nonfinite,
         seconds=state.schedule.seconds,
         notes=(),
@@ -116,6 +117,8 @@ def described(
         notes += wording.on_transitions(record.stationary.extent)
     with atlas.local.program.clock.allowing():
         network = atlas.local.with_tops(record.network)
+        if fault := nan_gradient(atlas.local, state.pilot):
+            notes += (fault.text,)
     record = record._replace(
         network=network, report=dataclasses.replace(record.report, notes=notes)
     )

@@ -16,6 +16,7 @@ from jaxelm.engine.run.progress import showing_progress
 from jaxelm.engine.run.schedule import Run
 from jaxelm.engine.run.settings import Budget, Settings
 from jaxelm.engine.runtime.clock import Clock
+from jaxelm.engine.runtime.precision import in_64_bits
 from jaxelm.landscape import Landscape
 from jaxelm.landscape.internal import is_infinite, view
 from jaxelm.problem import Problem
@@ -116,12 +117,7 @@ def observe(problem: Problem, on_epoch: OnEpoch | None, **options: Any) -> Lands
     file = None if options["checkpoint"] is None else Checkpoint(options["checkpoint"])
     held = file.held() if file else contextlib.nullcontext()
     drawn = on_epoch is None and options["progress"] and jax.process_index() == 0
-    with (
-        held,
-        showing_progress(drawn, clock) as show,
-        clock.catching_interrupts(),
-        jax.enable_x64(True),
-    ):
+    with held, showing_progress(drawn, clock) as show, clock.catching_interrupts(), in_64_bits():
         landscape = _go(
             problem, settings, budget, clock, file, options["start_from"], on_epoch or show
         )

@@ -3,7 +3,6 @@
 import math
 import time
 
-import jax
 import numpy as np
 
 from jaxelm.arguments import checked_temperature
@@ -15,6 +14,7 @@ from jaxelm.engine.local import hooks, local_for, states
 from jaxelm.engine.local.descents import Ends
 from jaxelm.engine.local.pilot import survey
 from jaxelm.engine.run.wording import DISCONNECTED
+from jaxelm.engine.runtime.precision import in_64_bits
 from jaxelm.engine.runtime.program import Program
 from jaxelm.engine.runtime.rows import chunks, hashes
 from jaxelm.kernels.descent import CONVERGED
@@ -47,7 +47,7 @@ def exact(problem: Problem, *, temperature: float = 1.0) -> Landscape:
             f"The space has about 2**{math.log2(count):.1f} states. exact takes at most 2**21, "
             "and 2**27 states times moves. Use explore."
         )
-    with jax.enable_x64(True):
+    with in_64_bits():
         program = Program(problem)
         pilot = survey(program)
         atlas = Atlas(local_for(program, pilot.rule), capacity=count)

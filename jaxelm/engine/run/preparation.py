@@ -5,6 +5,7 @@ import numpy as np
 from jaxelm.engine.atlas import Atlas, AtlasState
 from jaxelm.engine.barriers import refiner_for
 from jaxelm.engine.local import harmonic, hooks, local_for
+from jaxelm.engine.local.gradients import nan_gradient
 from jaxelm.engine.local.pilot import Pilot, polishing_time, survey
 from jaxelm.engine.local.rules import make_rule
 from jaxelm.engine.run import regions
@@ -15,7 +16,6 @@ from jaxelm.engine.runtime.program import Program
 from jaxelm.engine.runtime.rows import chunks, take
 from jaxelm.engine.sampling import WangLandau
 from jaxelm.engine.sampling.tables import most_listed
-from jaxelm.kernels import batches
 from jaxelm.kernels.descent import CAPPED, RUNNING, Rule
 from jaxelm.landscape import Landscape
 from jaxelm.landscape.internal import view
@@ -63,7 +63,6 @@ def explorer_for(atlas: Atlas, settings: Settings) -> WangLandau:
 
 def compile_ahead(program: Program, settings: Settings, rounds: bool) -> None:
     """Trace the kernels now, with stand-ins for what is not known, while other threads compile."""
-    program.prepare(batches.evaluate, program.reference[None], lanes=program.wide_lanes)
     atlas = open_atlas(program, settings, make_rule(1.0, 1.0, program.epsilon))
     local = atlas.local
     local.descender.prepare(local.rule)
@@ -102,6 +101,8 @@ def first_look(program: Program, settings: Settings) -> tuple[Pilot, Atlas]:
         pilot = survey(program, seconds)
         atlas = open_atlas(program, settings, pilot.rule)
         hooks.check(atlas.local, pilot)
+        if (fault := nan_gradient(atlas.local, pilot)) and fault.lowest:
+            raise ValueError(fault.text)
     registry, giving_up = atlas.registry, clock.elapsed + polishing_time(program, seconds)
     ends = take(pilot.ends, np.argsort(pilot.ends.energy, kind="stable"))
     # Newton's method finishes the descents that there was no time for.

@@ -13,7 +13,7 @@ from jaxelm.engine.local.descents import Ends
 from jaxelm.engine.run import far_field
 from jaxelm.engine.runtime.program import Program
 from jaxelm.engine.runtime.rows import take
-from jaxelm.kernels.descent import CAPPED, RUNNING
+from jaxelm.kernels.descent import CAPPED, CONVERGED, RUNNING
 from jaxelm.landscape.internal import FLAT, POOL, Network
 from jaxelm.spaces.geometry import Geometry
 
@@ -183,8 +183,10 @@ def _descents(program: Program, starts: np.ndarray, seconds: float) -> tuple[End
         status=np.where(found.ends.status == RUNNING, CAPPED, found.ends.status)
     )
     atlas, labels = Atlas(local_for(program, found.rule)), np.full(len(starts), POOL)
+    # Far out, descents stall on rounding. It would take long to show that those are no minima.
+    hopeful = (ends.status == CONVERGED) | (ends.energy <= found.rule.roof)
     with program.clock.at_most(min(pilot.polishing_time(program, seconds), _POLISHING * seconds)):
-        labels = atlas.registry.identify(ends)
+        labels[hopeful] = atlas.registry.identify(take(ends, hopeful))
     nodes = take(atlas.registry.nodes, atlas.registry.ranked)
     # A flat bottom may reach to infinity, so its nearest known point stands for it.
     away = program.geometry.length(ends.x - _anchor(program.geometry))

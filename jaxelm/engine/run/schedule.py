@@ -30,7 +30,7 @@ from jaxelm.engine.runtime.program import Program
 from jaxelm.engine.sampling import Reweighting
 from jaxelm.engine.sampling.interface import Reach
 from jaxelm.landscape import Landscape
-from jaxelm.landscape.internal import Stationary, blind_descents, is_infinite
+from jaxelm.landscape.internal import POOL, Stationary, blind_descents, is_infinite
 from jaxelm.problem import Problem
 
 _EPOCH_GROWTH = 1.42
@@ -80,8 +80,8 @@ class Run:
         """Where to go on, if the run has ended for that."""
         clock.reserve = _NEGLIGIBLE * clock.seconds if np.isfinite(clock.seconds) else 0.0
         with clock.allowing():
-            self._program = program = Program(problem, clock, settings.float32)
-            program.layout = program.lay_out(settings.chains)
+            self._program = program = Program(problem, clock, settings.float32, descending=True)
+            program.layout = program.lay_out(settings.chains, budget.steps)
             preparation.require_memory(program, settings)
             stored = file.read(program, settings) if file and region is None else None
             seed = settings.seed
@@ -125,7 +125,7 @@ class Run:
         self._earlier = self._state.schedule.seconds
         if region is not None and is_infinite(budget.temperature, region.critical):
             self._budget = budget = budget._replace(weigh=False)
-        self._weighing = weighing.Weighing(self._atlas, budget, seed, self._state.explorer.effort)
+        self._weighing = weighing.Weighing(self._atlas, budget, seed, self._state.explorer)
         self._tabulation = Tabulation(self._atlas, budget)
 
     def go(self, on_epoch: OnEpoch) -> Landscape:
@@ -208,7 +208,10 @@ class Run:
         closing = closing if np.isfinite(closing) else 0.0
         while effort.steps < schedule.goal and self._has_steps() and clock.left > closing:
             began = time.perf_counter()
-            state.explorer.reach = Reach(self._budget.steps - effort.steps, closing)
+            steps = min(
+                self._budget.steps - effort.steps, schedule.goal - effort.steps + layout.turn
+            )
+            state.explorer.reach = Reach(steps, closing, self._lacks_blind_descents())
             state.estimator.inbox.append(self._explorer.step(state.explorer, self._atlas))
             self._estimator.step(state.estimator, self._atlas)
             self._round_seconds += time.perf_counter() - began
@@ -258,9 +261,31 @@ class Run:
         tries = blind_descents(state.estimator.uniform) + state.explorer.effort.nonfinite
         return tries >= _BLIND_PER_DIMENSION * self._program.geometry.dim
 
+    def _counted(self) -> bool:
+        """Whether a plain count of the uniform points gives the volumes, or there are none."""
+        state = self._state
+        if state.region is not None and not state.region.encloses:
+            return True
+        uniform = state.estimator.uniform.relabel(weighing.measured(self._atlas, self._budget))
+        below = uniform.energy <= state.settings.max_energy
+        hits = np.bincount(uniform.node[below] - POOL, np.exp(uniform.log_volume[below]))
+        errors = np.sqrt(hits * (hits.sum() - hits) / max(hits.sum(), 1) ** 3)
+        return hits.sum() > 1 / _VOLUME_ERROR**2 and weighing.variation(errors) <= _VOLUME_ERROR
+
+    def _lacks_blind_descents(self) -> bool:
+        """While nothing else is known to be wanting. In a discrete space the chains weigh too."""
+        verdict = self._state.schedule.verdict
+        quiet = verdict is None or verdict.obstacle in _UNDOUBTED
+        lacking = not (self._searched() and self._counted()) and np.isinf(self._atlas.max_energy)
+        return quiet and lacking and not self._program.geometry.discrete
+
     def _precise(self) -> bool:
         """Whether the chains' volumes are; and their masses, if the map may have to use those."""
         state, schedule = self._state, self._state.schedule
+        effort = state.explorer.effort
+        weighs = self._weighing.work(effort) > 0 and not self._program.geometry.discrete
+        if weighs and self._counted():
+            return True
         mixing = self._explorer.mixing(state.explorer)
         listed = self._atlas.listed()
         if not mixing.burnt_in and len(listed) > 1:
@@ -272,10 +297,7 @@ class Run:
         frozen = temperature * self._program.geometry.dim / 2 < _FROZEN * mixing.resolution
         # Twice in a row, or runs would tend to stop just when their errors happen to look small.
         small = weighing.variation(cells.mass(count, temperature).error) <= weighing.MASS_VARIATION
-        unused = not self._budget.weigh or (
-            self._weighing.work(state.explorer.effort) > 0 and not self._program.geometry.discrete
-        )
-        mass = unused or frozen or (small and schedule.mass_was_precise)
+        mass = weighs or not self._budget.weigh or frozen or (small and schedule.mass_was_precise)
         schedule.mass_was_precise = small
         if not mass:
             return False

@@ -10,8 +10,8 @@ from jaxelm.engine.prospecting import Prospector
 from jaxelm.engine.run.judge import Verdict
 from jaxelm.engine.run.settings import Budget
 from jaxelm.engine.runtime.clock import OutOfTime
-from jaxelm.engine.sampling.interface import Effort
-from jaxelm.engine.weighing import Weigher, seed_count
+from jaxelm.engine.sampling.interface import Effort, ExplorerState
+from jaxelm.engine.weighing import Importance, Weigher, seed_count
 from jaxelm.landscape.internal import Thermal
 
 MASS_VARIATION = 0.016
@@ -53,22 +53,24 @@ _ROUGH = Goal(np.inf, 0.03)
 class Weighing:
     """Make it once the search is set up. It is not part of a checkpoint."""
 
-    def __init__(self, atlas: Atlas, budget: Budget, seed: int, effort: Effort) -> None:
+    def __init__(self, atlas: Atlas, budget: Budget, seed: int, explorer: ExplorerState) -> None:
+        self._explorer = explorer
         self._atlas = atlas
         self._budget = budget
         self._seed = seed
         self._clock = atlas.local.program.clock
-        self._weigher: Weigher | None = None
+        self._weigher: Importance | Weigher | None = None
         self._superseded: Thermal | None = None
         """What the weigher before this one had found. It serves until there is something newer."""
         self._begun = False
+        self._needs_ladders = False
         self._done = False
         """Whether a weighing has been precise, or has had all the time that there was for it."""
         self._nodes = 0
         """That the atlas had at its end."""
         self._seconds = _LEAST_OF_SETUP * self._clock.elapsed
         """That one needs, whatever the energy costs."""
-        self._start = (self._clock.elapsed, self._evaluations(effort))
+        self._start = (self._clock.elapsed, self._evaluations(explorer.effort))
 
     def work(self, effort: Effort) -> float:
         """The evaluations that it may take; 0 if there is to be none."""
@@ -142,11 +144,16 @@ class Weighing:
         )
 
     def _begin(self, effort: Effort) -> None:
+        """With importance sampling, unless that has failed."""
         began = self._clock.elapsed
         self._superseded = self.result()
         self._weigher = None
         rng = np.random.default_rng([self._seed, effort.evaluations])
-        self._weigher = Weigher(self._atlas, self._budget.temperature, rng)
+        arguments = (self._atlas, self._budget.temperature, rng)
+        if not self._needs_ladders:
+            importance = Importance(*arguments, self._explorer.visited.x)
+            self._needs_ladders = importance.failed
+        self._weigher = Weigher(*arguments) if self._needs_ladders else importance
         self._seconds = 2 * (self._clock.elapsed - began)
 
     def _evaluations(self, effort: Effort) -> float:
@@ -182,14 +189,18 @@ class Weighing:
                 self._begin(effort)
             weigher = self._weigher
             assert weigher is not None
-            if spent > _CHECKING * checked and (self._budget.stop_early or goal == _ROUGH):
+            if spent >= _CHECKING * checked and (self._budget.stop_early or goal == _ROUGH):
                 checked = spent
                 if self._reached(weigher, goal):
                     return
             weigher.step(work - spent)
+            if isinstance(weigher, Importance) and weigher.failed:
+                self._needs_ladders = not self._overlooked(known) or again
+                again = again or not self._needs_ladders
+                self._begin(effort)
             on_round()
 
-    def _reached(self, weigher: Weigher, goal: Goal) -> bool:
+    def _reached(self, weigher: Importance | Weigher, goal: Goal) -> bool:
         thermal, temperature = weigher.result(), self._budget.temperature
         if thermal is None:
             return False

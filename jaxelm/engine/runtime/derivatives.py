@@ -2,10 +2,9 @@
 
 The kernels batch the energy, take its gradient in reverse mode and differentiate that forwards. A
 `lax.while_loop` has only forward derivatives, a `custom_vjp` often has only a first, and a callback
-may not batch. Each is made up for here or, for second derivatives, in `Objective.linearized`.
+may not batch. Each is made up for here or, for second derivatives, in `kernels.queries`.
 """
 
-import re
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -17,10 +16,12 @@ import numpy as np
 from jax import Array
 from jax.custom_batching import sequential_vmap
 
+from jaxelm.engine.runtime.traces import Trace, equations
+
 Function = Callable[[Any, Any, Array], Any]
 """Of the geometry, the data and a flat point."""
 
-AWKWARD = ("while[", "custom_vjp", "callback")
+AWKWARD = ("while", "custom_vjp", "callback")
 """A trace that names none of these needs no help."""
 _REFUSALS = (TypeError, ValueError, NotImplementedError)
 """What JAX raises for a transformation that it cannot make."""
@@ -63,9 +64,10 @@ def made_usable(energy: Function, geometry: Any, data: Any) -> Usable:
     return Usable(energy, refusal(_batched(partial(_curvature, energy))) is None)
 
 
-def require_wide_callbacks(program: str) -> None:
+def require_wide_callbacks(energy: Trace) -> None:
     """JAX runs callbacks on threads of its own, which heed only its global setting of 64 bits."""
-    if not re.search(r"f64\[[\d,]*\] = pure_callback", program):
+    calls: Any = (e for e in equations(energy.program) if e.primitive.name == "pure_callback")
+    if not any(result.aval.dtype == np.float64 for call in calls for result in call.outvars):
         return
     with ThreadPoolExecutor(1) as elsewhere:
         if not elsewhere.submit(getattr, jax.config, "jax_enable_x64").result():

@@ -1,9 +1,10 @@
-"""Trace a problem once: to reject bad functions early, and to learn what the kernels must know."""
+"""Trace a problem as it is now: to reject bad functions early, and to learn what kernels must know.
+
+Each function is traced in 64-bit mode, which keeps every digit of its constants. Where that mode
+would make it another function, it is traced in the user's own, and its floats are widened.
+"""
 
 import dataclasses
-import hashlib
-import warnings
-import weakref
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
@@ -14,94 +15,143 @@ import numpy as np
 from jax import Array
 from jax.extend.core import jaxpr_as_fun
 
-from jaxelm.compat import lapack
-from jaxelm.engine.runtime import costs, derivatives, incremental
-from jaxelm.engine.runtime.traces import Trace, program_text
-from jaxelm.kernels.objective import FLOAT32, Hooks, Objective
+from jaxelm.compat import captured, lapack
+from jaxelm.engine.runtime import costs, derivatives, incremental, widening
+from jaxelm.engine.runtime.precision import user_has_64_bits
+from jaxelm.engine.runtime.traces import Trace, checksum, constants, digest
+from jaxelm.engine.runtime.widening import Widening
+from jaxelm.kernels.objective import FLOAT32, SYMMETRY, Hooks, Objective
 from jaxelm.kernels.randomness import make_key
-from jaxelm.problem import HOOKS, Problem
+from jaxelm.problem import HOOKS, Incremental, Problem
 from jaxelm.spaces.geometry import Geometry
+from jaxelm.trees import ordered_like
+
+_MISTAKES = (TypeError, ValueError, KeyError, IndexError)
+_MODAL = ("random_", "pure_callback", "io_callback")
+"""A fixed key draws other numbers in 64-bit mode, and callbacks run outside that mode."""
 
 
 class Inspection(NamedTuple):
     """A problem made ready for the kernels."""
 
     hooks: Hooks
-    digest: str
-    """Equal for problems whose functions compute the same, and for no others."""
-    portable: bool
-    """Whether its code can outlive the process. It cannot if it calls back into Python."""
+    energy: Trace
+    digest: str | None
+    """Equal for problems whose functions compute the same, and for no others. There is none if they
+    call back into Python, since no trace says what is called."""
+    domain_digest: str | None
+    """Likewise, of the symmetry alone."""
+    domain_reads_data: bool
     epsilon: float
     """The relative precision of the energy."""
     blocking: bool
     """Whether it is unsafe to run on every CPU core at once; see `compat.lapack`."""
+    as_written: bool
+    """Whether it was traced in the user's own mode."""
 
 
-_DONE: "weakref.WeakKeyDictionary[Problem, dict[bool, Inspection]]" = weakref.WeakKeyDictionary()
-
-
-def inspect(problem: Problem, float32: bool = False) -> Inspection:
-    """Check every function of the problem, on first use. Needs 64-bit mode."""
+def inspect(problem: Problem, float32: bool = False, as_written: bool = False) -> Inspection:
+    """Check every function of the problem. Needs 64-bit mode."""
     if not isinstance(problem, Problem):
         raise TypeError(f"Expected a jaxelm.Problem(energy, space), got {problem!r:.80}.")
-    done = _DONE.setdefault(problem, {})
-    if float32 not in done:
-        done[float32] = _inspect(problem, float32)
-    return done[float32]
+    if user_has_64_bits():
+        return _inspect(problem, _traces(problem, float32, False), True)
+    if not as_written:
+        try:
+            traces = _traces(problem, float32, False)
+            if not traces["energy"].calls(*_MODAL):
+                return _inspect(problem, traces, False)
+        except _MISTAKES:
+            pass  # If the mode is not at fault, it is raised again.
+        traces = {}  # It may hold captured arrays.
+    return _inspect(problem, _traces(problem, float32, True), True)
 
 
-def _inspect(problem: Problem, float32: bool) -> Inspection:
-    geometry = Geometry(problem.space)
-    x = np.zeros(geometry.size, geometry.dtype)
-    hooks = Hooks(
-        **{name: getattr(problem, name) for name in ("energy", *HOOKS, "excursion")},
-        incremental=problem.incremental,
-        proposals=tuple(problem.proposals),
-        starts=problem.starts if callable(problem.starts) else None,
-        traces={},
-        cost=0,
-    )
-    traces: dict[str, Trace] = {}
-    for name, function, arguments in _functions(hooks, x, float32):
-        traces[name] = _trace(problem, hooks, name, function, arguments)
-        if name == "energy":
-            epsilon = _checked_energy(traces[name], geometry)
-    if (given := problem.incremental) is not None:
-        first = "incremental begin"
-        traces[first] = _trace(problem, hooks, first, partial(incremental.begin, given), (x,))
-        for name, function, arguments in incremental.functions(given, x, traces[first].result):
-            traces[name] = _trace(problem, hooks, name, function, arguments)
-    frozen = {name: _frozen(trace) for name, trace in traces.items()}
-    cost, move_share = costs.of_a_step({n: t.program.jaxpr for n, t in traces.items()}, problem)
-    hooks = dataclasses.replace(hooks, traces=frozen, cost=cost, move_share=move_share)
-    text = program_text(problem, hooks, traces)
-    if any(word in str(traces["energy"].program) for word in derivatives.AWKWARD):
+def _inspect(problem: Problem, traces: dict[str, Trace], as_written: bool) -> Inspection:
+    geometry, energy = Geometry(problem.space), traces["energy"]
+    frozen = {name: trace.frozen() for name, trace in traces.items()}
+    symmetry = {name: trace for name, trace in traces.items() if name in SYMMETRY}
+    reads_data = any(_reads_data(trace, problem) for trace in symmetry.values())
+    names = [
+        None
+        if any(trace.calls("callback") for trace in part.values())
+        else digest(part, frozen, geometry, problem.data)
+        for part in (traces, symmetry)
+    ]
+    twice = True
+    if energy.calls(*derivatives.AWKWARD):
         for name in [name for name in traces if name.startswith("energy")]:
             frozen[name], twice = derivatives.made_usable(frozen[name], geometry, problem.data)
-        hooks = dataclasses.replace(hooks, traces=frozen, twice_differentiable=twice)
-        derivatives.require_wide_callbacks(str(traces["energy"].program))
-
+        derivatives.require_wide_callbacks(energy)
+    cost, move_share = costs.of_a_step({n: t.program.jaxpr for n, t in traces.items()}, problem)
+    trifling = costs.is_trifling(energy.program.jaxpr) and not energy.calls(*derivatives.AWKWARD)
+    hooks = dataclasses.replace(
+        _hooks(problem),
+        traces=frozen,
+        cost=cost,
+        move_share=move_share,
+        trifling=trifling,
+        twice_differentiable=twice,
+    )
     programs = [trace.program.jaxpr for trace in traces.values()]
-    containment = jax.make_jaxpr(geometry.contains)(x)  # It may factorise too.
-    blocking = any(map(lapack.blocks, [*programs, containment.jaxpr]))
-    portable = "callback" not in text
-    if not portable:  # The text does not say what is called.
-        text += repr([id(function) for function in functions_of(hooks)])
-    return Inspection(hooks, hashlib.sha256(text.encode()).hexdigest(), portable, epsilon, blocking)
+    if jax.local_device_count() > 1:  # A test of containment may factorise too.
+        programs.append(jax.make_jaxpr(geometry.contains)(*energy.arguments).jaxpr)
+    epsilon, blocking = widening.precision(energy.program.jaxpr), any(map(lapack.blocks, programs))
+    return Inspection(hooks, energy, names[0], names[1], reads_data, epsilon, blocking, as_written)
 
 
-def functions_of(hooks: Hooks) -> list[Callable[..., Any]]:
-    """All the user's functions."""
-    given = [getattr(hooks, name) for name in ("energy", *HOOKS, "starts", "excursion")]
-    given += vars(hooks.incremental).values() if hooks.incremental else ()
-    return [function for function in (*given, *hooks.proposals) if function is not None]
+def _hooks(problem: Problem, changed: Callable[[Any], Any] = lambda function: function) -> Hooks:
+    """The problem's functions, each `changed` somehow."""
+
+    def each(holder: Any, names: Any) -> dict[str, Any]:
+        functions = {name: getattr(holder, name) for name in names}
+        return {name: changed(f) if callable(f) else None for name, f in functions.items()}
+
+    given = problem.incremental
+    return Hooks(
+        **each(problem, ("energy", *HOOKS, "excursion", "starts")),
+        incremental=given and Incremental(**each(given, vars(given))),
+        proposals=tuple(map(changed, problem.proposals)),
+        traces={},
+    )
+
+
+def _traces(problem: Problem, float32: bool, in_32_bits: bool) -> dict[str, Trace]:
+    geometry = Geometry(problem.space)
+    x = np.zeros(geometry.size, geometry.dtype)
+    hooks = _hooks(problem, _widened) if in_32_bits else _hooks(problem)
+    trace = partial(_trace, problem, hooks, not in_32_bits)
+    traces: dict[str, Trace] = {}
+    for name, adapter, function, arguments in _functions(hooks, x):
+        traces[name] = trace(name, partial(adapter, function), arguments)
+        if name == "energy":
+            _check_energy(traces[name], geometry)
+        if float32 and name in ("energy", "descent", "changes"):
+            narrow = partial(adapter, _narrowed(getattr(problem, name)))
+            traces[name + FLOAT32] = _trace(problem, hooks, False, name, narrow, arguments)
+    if (given := hooks.incremental) is not None:
+        first = "incremental begin"
+        traces[first] = trace(first, partial(incremental.begin, given), (x,))
+        for name, function, arguments in incremental.functions(given, x, traces[first].result):
+            traces[name] = trace(name, function, arguments)
+    return traces
+
+
+def _reads_data(trace: Trace, problem: Problem) -> bool:
+    jaxpr, first = trace.program.jaxpr, len(jax.tree.leaves(problem.space))
+    read = {
+        id(atom) for atoms in (jaxpr.outvars, *(e.invars for e in jaxpr.eqns)) for atom in atoms
+    }
+    data = jaxpr.invars[first : first + len(jax.tree.leaves(problem.data))]
+    return any(id(variable) in read for variable in data)
 
 
 def _functions(
-    hooks: Hooks, x: np.ndarray, float32: bool
-) -> Iterator[tuple[str, Callable[..., Any], tuple[Any, ...]]]:
-    """Each of the user's functions by name, made to act on flat points, with its arguments."""
-    key = make_key(np.zeros(2, np.uint32))
+    hooks: Hooks, x: np.ndarray
+) -> Iterator[tuple[str, Callable[..., Any], Callable[..., Any], tuple[Any, ...]]]:
+    """Each of the user's functions by name, after what makes it act on flat points; and the
+    arguments that it then takes."""
+    key = jax.eval_shape(make_key, np.zeros(2, np.uint32))
 
     def with_key(function: Any, objective: Objective, key: Array, *args: Any) -> Any:
         try:
@@ -156,68 +206,111 @@ def _functions(
     }
     for name, (adapter, arguments) in adapters.items():
         if (function := getattr(hooks, name)) is not None:
-            yield name, partial(adapter, function), arguments
-            if float32 and name in ("energy", "descent", "changes"):
-                yield name + FLOAT32, partial(adapter, _narrowed(function)), arguments
+            yield name, adapter, function, arguments
     for number, function in enumerate(hooks.proposals):
-        yield f"proposal {number}", partial(proposal, function), (key, x)
+        yield f"proposal {number}", proposal, function, (key, x)
+
+
+def _widened(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The function as 32-bit mode reads it, computing in 64 bits."""
+
+    def call(*args: Any) -> Any:
+        arrays, filled = _traced_leaves(args)
+        results: list[Any] = []
+
+        def of_arrays(*arrays: Any) -> Any:
+            traced, result = _traced_leaves(function(*filled(arrays)))
+            results.append(result)
+            return traced
+
+        values = Widening(False).call(of_arrays, list(map(_in_32_bits, arrays)), *arrays)
+        return jax.tree.map(_in_64_bits, results[0](values))
+
+    return call
 
 
 def _narrowed(function: Callable[..., Any]) -> Callable[..., Any]:
     """The function, computing in float32."""
 
-    def to_32_bits(leaf: Any) -> Array:
-        leaf = jnp.asarray(leaf)
-        wide = leaf.dtype.kind in "fiu" and leaf.dtype.itemsize == 8
-        return leaf.astype(f"{leaf.dtype.kind}4") if wide else leaf
-
     def call(*args: Any) -> Any:
-        args = jax.tree.map(to_32_bits, args)
-        shapes = jax.tree.map(lambda a: jax.ShapeDtypeStruct(a.shape, a.dtype), args)
+        arrays, filled = _traced_leaves(args)
+        arrays = [array.astype(_in_32_bits(array)) for array in arrays]
         # Traced in 32-bit mode, or the function's own constants would promote it all to float64.
         with jax.enable_x64(False), jax.default_matmul_precision("highest"):
-            program, result = jax.make_jaxpr(lambda *a: function(*a), return_shape=True)(*shapes)
-        leaves = jaxpr_as_fun(program)(*jax.tree.leaves(args))
-        return jax.tree.unflatten(jax.tree.structure(result), leaves)
+            tracer = jax.make_jaxpr(lambda *a: function(*filled(a)), return_shape=True)
+            program, result = tracer(*(jax.ShapeDtypeStruct(a.shape, a.dtype) for a in arrays))
+        return jax.tree.unflatten(jax.tree.structure(result), jaxpr_as_fun(program)(*arrays))
 
     return call
 
 
-def _trace(
-    problem: Problem, hooks: Hooks, name: str, function: Callable[..., Any], args: tuple[Any, ...]
-) -> Trace:
-    def flat(geometry: Geometry, data: Any, *args: Array) -> Any:
-        return function(Objective(geometry, data, args[-1], hooks), *args)
+def _traced_leaves(tree: Any) -> tuple[list[Any], Callable[[Any], Any]]:
+    """The traced arrays of a pytree, and a function that puts others in their places."""
+    leaves, structure = jax.tree.flatten(tree)
+    places = [k for k, leaf in enumerate(leaves) if isinstance(leaf, jax.core.Tracer)]
 
+    def filled(arrays: Any) -> Any:
+        new = dict(zip(places, arrays, strict=True))
+        whole = [new.get(k, leaf) for k, leaf in enumerate(leaves)]
+        return ordered_like(tree, jax.tree.unflatten(structure, whole))
+
+    return [leaves[k] for k in places], filled
+
+
+def _in_32_bits(array: Array) -> Any:
+    with jax.enable_x64(False):
+        return jax.dtypes.canonicalize_dtype(array.dtype, allow_extended_dtype=True)
+
+
+def _in_64_bits(leaf: Any) -> Any:
+    return leaf.astype(widening.wide_type(leaf.dtype)) if hasattr(leaf, "astype") else leaf
+
+
+def _trace(
+    problem: Problem,
+    hooks: Hooks,
+    widen: bool,
+    name: str,
+    function: Callable[..., Any],
+    args: tuple[Any, ...],
+) -> Trace:
+    def read() -> Any:
+        def flat(geometry: Geometry, data: Any, *args: Array) -> Any:
+            data = ordered_like(problem.data, data)
+            return function(Objective(geometry, data, args[-1], {}, hooks), *args)
+
+        return jax.make_jaxpr(flat, return_shape=True)(*given)
+
+    given = jax.tree.map(
+        lambda a: jax.ShapeDtypeStruct(a.shape, a.dtype),
+        (Geometry(problem.space), problem.data, *args),
+    )
     name = "the energy" if name == "energy" else "a proposal" if "proposal" in name else name
     try:
-        tracer = jax.make_jaxpr(flat, return_shape=True)
-        return Trace(*tracer(Geometry(problem.space), problem.data, *args), args)
+        program, result = read()
+        if widen and captured.may_be_rounded(constants(program), checksum):
+            del program
+            captured.release()
+            program, result = read()
+            captured.note_unrounded(constants(program), checksum)
     except (jax.errors.JAXTypeError, jax.errors.JAXIndexError) as error:
         raise TypeError(
             f"JAX cannot trace {name}: {str(error).splitlines()[0]}\nUse jax.numpy in place of "
             "NumPy and math, and jnp.where in place of `if` and boolean indexing."
         ) from error
-    except (TypeError, ValueError, KeyError, IndexError) as error:
+    except _MISTAKES as error:
         data = "and then the data" if problem.data is not None else "and no data"
         error.add_note(f"Raised by {name}, called with one point of {problem.space!r} {data}.")
         raise
+    if widen:
+        tracer = jax.make_jaxpr(partial(Widening(True).run, program), return_shape=True)
+        program, leaves = tracer(*jax.tree.leaves(given))
+        result = jax.tree.unflatten(jax.tree.structure(result), leaves)
+    return Trace(program, result, given[2:])
 
 
-def _frozen(trace: Trace) -> Callable[..., Any]:
-    """A trace as a function. All kernels share its batched and differentiated forms."""
-    evaluate = jaxpr_as_fun(trace.program)
-    structure = jax.tree.structure(trace.result)
-
-    @jax.jit
-    def hook(*args: Any) -> Any:
-        return jax.tree.unflatten(structure, evaluate(*jax.tree.leaves(args)))
-
-    return hook
-
-
-def _checked_energy(trace: Trace, geometry: Geometry) -> float:
-    """Refuse an energy that is no real scalar. Returns its relative precision."""
+def _check_energy(trace: Trace, geometry: Geometry) -> None:
+    """Refuse an energy that is no real scalar."""
     value = trace.result
     if not hasattr(value, "shape") or value.shape != ():
         got = f"shape {value.shape}" if hasattr(value, "shape") else type(value).__name__
@@ -225,12 +318,3 @@ def _checked_energy(trace: Trace, geometry: Geometry) -> float:
     real = jnp.issubdtype(value.dtype, np.floating)
     if not (real or (geometry.discrete and value.dtype.kind in "biu")):
         raise TypeError(f"The energy must return a real floating-point number, got {value.dtype}.")
-    precision = value.dtype if real else np.float64
-    constants = [getattr(constant, "dtype", None) for constant in trace.program.consts]
-    if precision != np.float64 or any(kind == np.float32 for kind in constants):
-        warnings.warn(
-            "The energy uses float32 values, which hold about 7 digits. If it closes over an array "
-            "made with jax.numpy, make that array with NumPy or pass it as `data`.",
-            stacklevel=6,
-        )
-    return float(jnp.finfo(precision).eps)

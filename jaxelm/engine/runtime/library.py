@@ -1,4 +1,5 @@
-"""Compiled kernels in memory, shared by all problems that have the same program.
+"""Compiled kernels in memory, shared by all problems that have the same traces. Those that see no
+energy are shared by all problems on one kind of space.
 
 Kernels are compiled ahead of time and held only here, so that dropping a library frees its code.
 """
@@ -8,11 +9,10 @@ import functools
 import hashlib
 import os
 import threading
-import weakref
 from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jaxlib
@@ -20,14 +20,21 @@ import numpy as np
 
 from jaxelm.compat import xla
 from jaxelm.engine.runtime import cache
-from jaxelm.engine.runtime.inspection import Inspection, functions_of
 
-MOST_LIBRARIES = 12
-"""Libraries that are kept. Each takes some 40 MB and 700 of a process's 65,000 memory mappings."""
-MOST_KERNELS = 64
+MOST_LIBRARIES = 16
+"""Libraries that are kept. Each takes up to some 40 MB and 700 of a process's 65,000 memory
+mappings."""
+MOST_KERNELS = 96
 """In a library: a few shapes of each kernel."""
 
 _Code = Future[jax.stages.Compiled]
+
+
+class Lowering(NamedTuple):
+    """A kernel that is ready to be compiled."""
+
+    lowered: jax.stages.Lowered
+    hasty: bool
 
 
 class Library:
@@ -38,11 +45,9 @@ class Library:
         """What tells the program apart on disk, or None if its code cannot go there."""
         self._kernels: collections.OrderedDict[Hashable, _Code] = collections.OrderedDict()
         self._lock = threading.RLock()
-        self.users: dict[int, Any] = {}
-        """The energies that have this program, held weakly where that is possible."""
 
     def get(
-        self, signature: Hashable, devices: Sequence[Any], lower: Callable[[], jax.stages.Lowered]
+        self, signature: Hashable, devices: Sequence[Any], lower: Callable[[], Lowering]
     ) -> _Code:
         """A kernel's code: from memory, from disk, or else compiling in another thread.
 
@@ -57,7 +62,7 @@ class Library:
             return self._kernels[signature]
 
     def _obtain(
-        self, signature: Hashable, devices: Sequence[Any], lower: Callable[[], jax.stages.Lowered]
+        self, signature: Hashable, devices: Sequence[Any], lower: Callable[[], Lowering]
     ) -> _Code:
         key = None
         # XLA cannot serialise again what has come out of JAX's own cache.
@@ -75,55 +80,24 @@ _LIBRARIES: collections.OrderedDict[str, Library] = collections.OrderedDict()
 _LOCK = threading.RLock()
 
 
-def library_for(inspection: Inspection, structure: str) -> Library:
-    """The library of a program on arguments of this structure.
-
-    It is dropped when the last energy that has the program is gone, or when too many others have
-    been used since.
-    """
-    name = _name(inspection.digest, structure)
-    energy = inspection.hooks.energy
-    user = id(energy)
-
-    def release(_: Any) -> None:
-        with _LOCK:
-            if (library := _LIBRARIES.get(name)) is not None:
-                library.users.pop(user, None)
-                if not library.users:
-                    del _LIBRARIES[name]
-
+def library_for(digest: str | None, structure: str) -> Library:
+    """The library of some traces on arguments of this structure. It is dropped when too many others
+    have been used since. Traces without a digest get one of their own."""
+    if digest is None:
+        return Library(None)
+    described = repr((digest, structure, _versions(), _configuration()))
+    name = hashlib.sha256(described.encode()).hexdigest()
     with _LOCK:
-        library = _recent(name, inspection.portable)
-        if not inspection.portable:  # Its digest holds their addresses, which must stay taken.
-            library.users[user] = functions_of(inspection.hooks)
-        elif type(energy).__weakrefoffset__:
-            library.users[user] = weakref.ref(energy, release)
+        library = _LIBRARIES.setdefault(name, Library(name))
+        _LIBRARIES.move_to_end(name)
+        while len(_LIBRARIES) > MOST_LIBRARIES:
+            _LIBRARIES.popitem(last=False)
     return library
 
 
-def common_library(structure: str) -> Library:
-    """The library of the kernels that depend only on a geometry of this structure."""
-    with _LOCK:
-        return _recent(_name("", structure), True)
-
-
-def _name(digest: str, structure: str) -> str:
-    return hashlib.sha256(
-        repr((digest, structure, _versions(), _configuration())).encode()
-    ).hexdigest()
-
-
-def _recent(name: str, portable: bool) -> Library:
-    library = _LIBRARIES.pop(name, None) or Library(name if portable else None)
-    _LIBRARIES[name] = library
-    while len(_LIBRARIES) > MOST_LIBRARIES:
-        _LIBRARIES.popitem(last=False)
-    return library
-
-
-def _compile(lowered: jax.stages.Lowered, key: str | None) -> jax.stages.Compiled:
+def _compile(lowering: Lowering, key: str | None) -> jax.stages.Compiled:
     with jax.enable_x64(True):
-        code = lowered.compile(xla.compiler_options())
+        code = lowering.lowered.compile(xla.compiler_options(lowering.hasty))
     if key is not None:
         cache.store(key, code)
     return code

@@ -14,6 +14,15 @@ _CPU_BATCH, _CPU_DISCRETE_BATCH = 5e5, 4e6
 _CPU_LARGEST_BATCH = 4e7
 """Elements in a batch, beyond which a call would take too long to watch the clock."""
 _CPU_LANES = (8, 512)
+_WIDTHS = (8, 64, 512)
+"""A step is compiled for few widths, so that a changed energy seldom needs another."""
+_BLOCKS = 8
+"""In a batch of lanes, unless they would be narrower than the fewest lanes."""
+_GROWTH = 8
+"""Between the widths that an accelerator uses."""
+_STEPS_PER_CHAIN = 1000
+"""By default an accelerator gets no more chains than can make so many. They must forget their
+starts."""
 _CPU_DEFAULT_CHAINS = 384
 """On each of up to two cores. With more, each has too few steps to forget its start."""
 _CPU_BENCH = 8
@@ -26,6 +35,27 @@ _ACCELERATOR_BATCH = 5e8
 _ACCELERATOR_LANES = (8, 2**14)
 _FEWEST_CHAINS = 64
 """By default: several in each group, so that a group spans the ladder."""
+
+
+class Batches(NamedTuple):
+    """Points in a batch, for one energy."""
+
+    lanes: int
+    """That suit its cost on a CPU. Samples and searches take their sizes from this on any device,
+    so that no map depends on the device."""
+    width: int
+    """Of compiled code: no fewer than that."""
+    block: int
+    """That a CPU evaluates together."""
+    device: int
+    """That fill this device."""
+
+    def suiting(self, rows: int, count: int) -> int:
+        """The rows of a batch for a CPU, or on an accelerator as many more as `count` can use."""
+        most = rows * self.device // self.width
+        while rows < min(count, most):
+            rows = min(_GROWTH * rows, most)
+        return rows
 
 
 class Layout(NamedTuple):
@@ -63,32 +93,36 @@ def power_of_two(value: float, low: int, high: int) -> int:
     return int(np.clip(2 ** np.round(np.log2(max(value, 1))), low, high))
 
 
-def batch_size(cost: int, discrete: bool) -> int:
-    """Points per batch and device, for an energy that computes `cost` array elements."""
+def batches_for(cost: int, discrete: bool) -> Batches:
+    """For an energy that computes `cost` array elements."""
     limits.require(
         BYTES_PER_ELEMENT * cost,
         "One evaluation of the energy",
         "Use less data, or a smaller model.",
     )
-    if on_cpu():
-        lanes = power_of_two((_CPU_DISCRETE_BATCH if discrete else _CPU_BATCH) / cost, *_CPU_LANES)
-        lanes = power_of_two(_CPU_LARGEST_BATCH / cost, 1, lanes)
-    else:
-        lanes = power_of_two(_ACCELERATOR_BATCH / cost, *_ACCELERATOR_LANES)
-    return min(lanes, _fitting(cost))
+    lanes = power_of_two((_CPU_DISCRETE_BATCH if discrete else _CPU_BATCH) / cost, *_CPU_LANES)
+    lanes = min(power_of_two(_CPU_LARGEST_BATCH / cost, 1, lanes), _fitting(cost))
+    # Discrete kernels hold the energy, and so are compiled for each anyway.
+    exact = discrete or lanes < min(_WIDTHS)
+    width = lanes if exact else min(width for width in _WIDTHS if width >= lanes)
+    filling = min(power_of_two(_ACCELERATOR_BATCH / cost, *_ACCELERATOR_LANES), _fitting(cost))
+    block = max(lanes // _BLOCKS, min(lanes, min(_CPU_LANES)))
+    return Batches(lanes, width, block, width if on_cpu() else max(width, filling))
 
 
-def lay_out(chains: int | None, batch: int, cost: int, local_devices: int) -> Layout:
-    """A layout for about so many chains, or for as many as suit the devices.
+def lay_out(
+    chains: int | None, batches: Batches, cost: int, local_devices: int, steps: float = np.inf
+) -> Layout:
+    """A layout for about so many chains, or for as many as suit the devices and the steps.
 
     On a CPU benches take turns, which keeps the work in the cache. On an accelerator all chains
     run side by side, as far as its memory allows.
     """
     processes = jax.process_count()
-    devices = local_devices * processes
+    devices, batch = local_devices * processes, batches.width
     most_lanes = batch if on_cpu() else _fitting(cost)
     if chains is None:
-        chains = _default_chains(batch, devices)
+        chains = _default_chains(batches, devices, steps)
     if chains < 4 * devices:
         devices = processes
     half = max(1, chains // (2 * devices))
@@ -100,12 +134,16 @@ def lay_out(chains: int | None, batch: int, cost: int, local_devices: int) -> La
     return Layout(devices, benched // rows, rows, lanes)
 
 
-def _default_chains(batch: int, devices: int) -> int:
-    fewest = min(_FEWEST_CHAINS, 8 * batch)
-    if not on_cpu():
-        return max(fewest, 2 * batch * devices)
+def _default_chains(batches: Batches, devices: int, steps: float) -> int:
+    batch = batches.width
     usual = min(2 * batch, _CPU_DEFAULT_CHAINS) * min(devices, 2)
-    return max(fewest, usual, devices * min(2 * batch, _FEWEST_CHAINS))
+    fewest = min(_FEWEST_CHAINS, 8 * batch)
+    chains = max(fewest, usual, devices * min(2 * batch, _FEWEST_CHAINS))
+    while not on_cpu() and 2 * chains <= min(
+        2 * batches.device * devices, steps / _STEPS_PER_CHAIN
+    ):
+        chains *= 2
+    return chains
 
 
 def _fitting(cost: int) -> int:

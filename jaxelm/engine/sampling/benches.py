@@ -1,6 +1,7 @@
 """The chains on this process's devices. They stay there from the first round to the last."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -9,12 +10,24 @@ import numpy as np
 
 from jaxelm.engine.local.descents import Lanes
 from jaxelm.engine.runtime import processes
-from jaxelm.engine.runtime.program import Code, Program
+from jaxelm.engine.runtime.clock import OutOfTime
+from jaxelm.engine.runtime.compiler import Code, with_rows
+from jaxelm.engine.runtime.program import Program
 from jaxelm.engine.runtime.rows import concatenate, padded, take
 from jaxelm.engine.runtime.sizes import Layout
 from jaxelm.kernels import chains, proposals, tallies
 from jaxelm.kernels.bins import LEVELS, POOL
-from jaxelm.kernels.chains import ANYWHERE, OWN, Chains, Labels, Place, Proposal
+from jaxelm.kernels.chains import (
+    ANYWHERE,
+    JUMP,
+    OWN,
+    START,
+    UNIFORM,
+    Chains,
+    Labels,
+    Place,
+    Proposal,
+)
 from jaxelm.kernels.descent import Descents, Rule
 from jaxelm.kernels.lanes import Ends, Pace
 from jaxelm.kernels.ledger import Shortlist
@@ -78,13 +91,18 @@ class Benches:
         queue = place.x[seats[:, : layout.rows].ravel()]
         wanted = np.tile(np.arange(layout.rows) < layout.lanes, self._devices)
         pace = lanes.pace(rule, 1)._replace(ticks=np.int32(0))
-        begun = lanes.bound(rule)(pace, queue, wanted, lanes.idle, lanes.begun)[0]
+        begun = lanes.prepare(rule)()(pace, queue, wanted, lanes.idle, lanes.begun)[0]
         benched = [take(every, rows.ravel()) for rows in benches]
         return ChainState(self._split(benched), self._split(parked), begun)
 
     def prepare(self, rule: Rule, plan: Plan, scheme: Scheme, labels: Labels) -> None:
         """Begin to compile for arguments of these shapes."""
-        self._compile(rule, plan, scheme)
+        self._lanes.prepare(rule)
+        self._compile_conclude(scheme)
+        hooks = self._program.hooks
+        for kind, own in [(JUMP, -1), (UNIFORM, -1), (START, -1), (OWN, 0)]:
+            if {START: hooks.starts, OWN: hooks.proposals}.get(kind, True):
+                self._proposer(plan, kind, own)
         for size in {self._layout.rows, self._layout.lanes}:
             self._compile_relabel(labels, self.capacity(len(scheme.weights.table) - 1), size)
 
@@ -114,8 +132,9 @@ class Benches:
         Returns the tallies of all devices of all processes, on the host.
         """
         program, layout, lanes = self._program, self._layout, self._lanes
-        codes = self._compile(rule, plan, scheme)
-        propose, conclude, advance = (code.ready() for code in codes)
+        advance, conclude = lanes.prepare(rule)(), self._compile_conclude(scheme).ready()
+        proposing = functools.cache(functools.partial(self._proposer, plan))
+        moves = np.asarray(plan.turns)[1:, :2].tolist()
         capacity = self.capacity(len(scheme.weights.table) - 1)
         room = (
             _FULL * np.array([capacity.cells, capacity.strays]) - 2 * np.array([2, 1]) * layout.rows
@@ -129,7 +148,7 @@ class Benches:
             pace, plan, scheme = self.share((pace, plan, scheme))
             tallied = self._blank_tallies(capacity)
             earlier = None
-            for _ in range(turns):
+            for move in moves[:turns]:
                 bench = state.benches[0]
                 descended = self._work_off(advance, pace, bench, state.lanes, watched, closing)
                 if descended is None:
@@ -138,7 +157,9 @@ class Benches:
                 place, state.parked, tallied, counts = conclude(
                     scheme, bench, state.parked, ends, tallied
                 )
-                state.benches = [*state.benches[1:], propose(plan, self._streams, counts, place)]
+                with program.clock.allowing():
+                    proposed = proposing(*move)(plan, self._streams, counts, place)
+                state.benches = [*state.benches[1:], proposed]
                 # The host waits for the turn before, so that the devices never wait.
                 if earlier is not None and np.any(np.asarray(earlier).reshape(-1, 4)[:, 2:] > room):
                     break
@@ -208,7 +229,12 @@ class Benches:
         """Queue a bench's descents. If the time runs out, it is as if they had never begun."""
         progress = self._lanes.begun
         while True:
-            lanes, progress, ends = advance(pace, bench.proposal.x, bench.wanted, lanes, progress)
+            try:
+                lanes, progress, ends = advance(
+                    pace, bench.proposal.x, bench.wanted, lanes, progress
+                )
+            except OutOfTime:
+                return None
             if not (watched and np.any(ends.pending)):
                 return lanes, ends
             if self._program.clock.left <= closing:
@@ -248,24 +274,24 @@ class Benches:
             counts=zeros(4, dtype=np.int32),
         )
 
-    def _compile(self, rule: Rule, plan: Plan, scheme: Scheme) -> tuple[Code, Code, Code]:
-        program, layout, devices = self._program, self._layout, self._devices
-        point = program.reference[None]
-        whole = np.zeros(1, np.int32)
-        one = _unlabelled(Place._make([point, np.zeros(1), whole, whole, whole]), 0)
+    def _proposer(self, plan: Plan, kind: int, own: int) -> Callable[..., Chains]:
+        counts = self._like(np.zeros(1, np.int32), 4)
+        batch = (self._streams, counts, self._like(self._one().place, self._layout.rows))
+        return proposer(self._program, plan, batch, self._devices, kind, own)
+
+    def _compile_conclude(self, scheme: Scheme) -> Code:
+        layout, one = self._layout, self._one()
         bench, parked = (self._like(one, size) for size in (layout.rows, layout.lanes))
-        columns = self._like([point, np.zeros(1), whole, whole, whole], layout.rows + layout.lanes)
-        ends = Ends._make([*columns, *self._like([whole > 0, whole], 1)])
+        columns = self._like(one.place, layout.rows + layout.lanes)
+        ends = Ends._make([*columns, *self._like([one.wanted, one.kind], 1)])
         blank = self._blank_tallies(self.capacity(len(scheme.weights.table) - 1))
-        return (
-            program.compile(
-                proposals.propose, (plan,), (self._streams, blank.counts, bench.place), devices
-            ),
-            program.compile(
-                tallies.conclude, (scheme,), (bench, parked, ends, blank), devices, donate=True
-            ),
-            self._lanes.compile(rule),
-        )
+        batch = (bench, parked, ends, blank)
+        return self._program.compile(tallies.conclude, (scheme,), batch, self._devices, donate=True)
+
+    def _one(self) -> Chains:
+        whole = np.zeros(1, np.int32)
+        point = self._program.reference[None]
+        return _unlabelled(Place._make([point, np.zeros(1), whole, whole, whole]), 0)
 
     def _compile_relabel(self, labels: Labels, capacity: Capacity, size: int) -> Code:
         whole = np.zeros(1, np.int32)
@@ -274,8 +300,22 @@ class Benches:
 
     def _like(self, row: Any, size: int) -> Any:
         """The shapes of so many rows on each device."""
-        rows = self._devices * size
-        return jax.tree.map(lambda a: jax.ShapeDtypeStruct((rows, *a.shape[1:]), a.dtype), row)
+        return with_rows(row, self._devices * size)
+
+
+def proposer(
+    program: Program, plan: Plan, batch: Any, devices: int, kind: int, own: int
+) -> Callable[..., Chains]:
+    """Begin to compile a kind of move, which a proposal of the problem's `own` may make. It takes
+    the plan and then a batch like this one: the streams, the tallies' counts, and the places."""
+    if kind <= JUMP and program.geometry.discrete:
+        code = program.compile(proposals.on_lattice, (plan,), batch, devices)
+        return lambda *arguments: code.ready()(*arguments)
+    leap = proposals.Own if own >= 0 else proposals.Start if kind == START else proposals.Leap
+    step = proposals.Walk if kind <= JUMP else leap
+    ticks = int(plan.gait.lengths[kind]) if kind <= JUMP else leap.length
+    drive = program.driver.prepare(step, (plan,), batch, devices, lasting=kind <= JUMP)
+    return lambda plan, *batch: drive((plan,), batch, ticks)[0]
 
 
 def make_labels(roots: np.ndarray, slot_of: np.ndarray, former: np.ndarray, slots: int) -> Labels:

@@ -19,7 +19,8 @@ class Effort:
     steps: int = 0
     descents: int = 0
     evaluations: int = 0
-    useful: int = 0
+    capacity: int = 0
+    """The evaluations that there would have been, had no lane ever been idle."""
     nonfinite: int = 0
 
 
@@ -52,6 +53,8 @@ class Reach(NamedTuple):
     steps: float = np.inf
     closing: float = 0.0
     """It ends when only so many seconds are left."""
+    blind: bool = False
+    """Whether the run waits mostly for descents from uniform points."""
 
 
 class Mixing(NamedTuple):

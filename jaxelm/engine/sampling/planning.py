@@ -23,6 +23,8 @@ from jaxelm.kernels.tallies import Scheme
 from jaxelm.kernels.walks import Gait
 
 _CHANCES = {WALK: 0.3, JUMP: 0.25, UNIFORM: 0.15, START: 0.15}
+_BLIND = 3
+"""Uniform points are so many times as likely while the run waits for them."""
 _ADAPTIVE_CHANCE, _GOOD_SUCCESS = 0.2, 0.1
 """Orbits and the problem's own moves have the first chance while the second share of them is
 accepted, and never less than half of it."""
@@ -71,6 +73,7 @@ def make_plan(
     witnesses = state.witnesses(state.listed)
     chances = _ADAPTIVE_CHANCE * np.clip(tuning.success / _GOOD_SUCCESS, 0.5, 1)
     chances[list(_CHANCES)] = list(_CHANCES.values())
+    chances[UNIFORM] *= _BLIND if state.reach.blind else 1
     chances[ORBIT] *= tables.anchored and habits.smooth
     chances[JUMP] *= tables.anchored
     chances[START] *= atlas.local.program.hooks.starts is not None

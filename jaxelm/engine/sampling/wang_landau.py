@@ -72,7 +72,7 @@ class WangLandau:
         rows = rng.integers(len(pilot.starts), size=count)
         x = self._habits.first_points(pilot.ends.x[rows], pilot.starts[rows], rng.random(count))
         uniform = np.flatnonzero(rng.random(count) < _UNIFORM_STARTS)
-        x[uniform] = program.draw(rng, len(uniform))[0]
+        x[uniform] = program.uniform(rng, len(uniform))
         x = program.geometry.wrap(x)
         energy = program.evaluate(x)
         walled = np.flatnonzero(np.isinf(energy))
@@ -89,6 +89,7 @@ class WangLandau:
 
         For another layout they are dealt out anew, without their proposals.
         """
+        self._choose_fusing(state)
         if state.layout == self._layout and len(state.chains.benches):
             state.chains = self._benches.restore(state.chains)
             return
@@ -116,6 +117,7 @@ class WangLandau:
             self._assign_slots(state, atlas, np.append(strays, POOL)[found.stray_numbers])
         if samples.steps:
             self._respread(state, found.flux.sum(axis=0))
+        self._choose_fusing(state)
         return samples
 
     def mixing(self, state: WangLandauState) -> Mixing:
@@ -125,6 +127,12 @@ class WangLandau:
         creeping = bool(learner.diffusion < 1 and learner.diffusion * steps < LEVELS**2 / 4)
         burnt_in = steps >= self._habits.burn_in
         return Mixing(learner.visits, learner.target, creeping, burnt_in, learner.ladder.width)
+
+    def _choose_fusing(self, state: WangLandauState) -> None:
+        layout = self._layout
+        self._program.driver.note_ticks(
+            state.effort.capacity / (layout.lanes * layout.devices), layout.lanes
+        )
 
     def _blank(self, atlas: Atlas, seed: int, ladder: Ladder) -> WangLandauState:
         program, none = self._program, np.zeros(0, int)
@@ -257,8 +265,8 @@ class WangLandau:
         effort = state.effort
         effort.steps += count
         effort.descents += int(moves.descents.sum())
-        effort.useful += int(moves.evaluations.sum() + moves.tried.sum())
-        effort.evaluations += found.ticks * self._layout.lanes + int(moves.tried.sum())
+        effort.evaluations += int(moves.evaluations.sum() + moves.tried.sum())
+        effort.capacity += found.ticks * self._layout.lanes + int(moves.tried.sum())
         effort.nonfinite += int(moves.nonfinite.sum())
         if count:
             self._note_finds(state, atlas, found.finds, node_of)

@@ -7,9 +7,10 @@ import numpy as np
 from jaxelm.engine.atlas import Atlas
 from jaxelm.engine.weighing import moves
 from jaxelm.engine.weighing.hamiltonian import Hamiltonian
-from jaxelm.engine.weighing.moves import Metropolis, Mover, Rungs
+from jaxelm.engine.weighing.moves import Metropolis, Mover
 from jaxelm.engine.weighing.partition import frames_at
 from jaxelm.engine.weighing.weigher import Weigher, label
+from jaxelm.kernels.tempering import Rungs
 
 _SHARE_ERROR = 0.004
 """Of each cell's mass, before draws are shared out among the cells."""
@@ -70,7 +71,7 @@ def draw_points(
     parts = [_from_cell(weigher, k, n, wanted)[:n] for k, n in enumerate(counts) if n]
     x = rng.permutation(np.vstack(parts))
     if nodes is None and weigher.partition.copies > 1:
-        x = program.align(x, program.draw(rng, count)[0])
+        x = program.align(x, program.uniform(rng, count))
     return x, settled
 
 

@@ -1,9 +1,10 @@
-"""Gaussians in the free chart: the metric of the dynamics, and the start of a bridge."""
+"""Fit Gaussians in the free chart: the metrics of the dynamics, and the starts of bridges."""
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
+
+from jaxelm.kernels.cells import Frame
 
 MOST_DENSE = 200
 """In more dimensions a frame keeps to the coordinates' own axes."""
@@ -15,75 +16,41 @@ _PRIOR_SAMPLES = 10
 """What the frame so far is worth beside new samples."""
 _LEAST_VARIANCE = 1e-6
 """As a share of that of the frame so far."""
-_LEAST_FREEDOM = 4
 
 
-class Frame(NamedTuple):
-    """`u = centre + z @ axes`, for standard normal `z`."""
+def frame_of(centre: np.ndarray, axes: np.ndarray, angles: np.ndarray) -> Frame:
+    """The frame with these axes."""
+    if axes.ndim == 1:
+        return Frame(centre, axes, 1 / axes, np.log(axes).sum(), angles)
+    return Frame(centre, axes, np.linalg.inv(axes), np.linalg.slogdet(axes)[1], angles)
 
-    centre: np.ndarray
-    axes: np.ndarray
-    """A matrix, or its diagonal."""
-    inverse: np.ndarray
-    log_volume: float
-    angles: np.ndarray
-    """The coordinates that are periodic."""
 
-    @classmethod
-    def of(cls, centre: np.ndarray, axes: np.ndarray, angles: np.ndarray) -> "Frame":
-        """The frame with these axes."""
-        if axes.ndim == 1:
-            return cls(centre, axes, 1 / axes, float(np.log(axes).sum()), angles)
-        return cls(centre, axes, np.linalg.inv(axes), np.linalg.slogdet(axes)[1], angles)
+def fitted(frame: Frame, u: np.ndarray, half: np.ndarray) -> Frame:
+    """The frame of some samples, which come in two independent halves.
 
-    def offset(self, u: np.ndarray) -> np.ndarray:
-        """From the centre, the short way round."""
-        return wrapped(u - self.centre, self.angles)
+    Each half gives the directions in which the other's variance is taken (Lam, 2016). That
+    keeps true correlations, and averages away those that noise makes in many dimensions.
+    """
+    finite = np.isfinite(u).all(axis=1)
+    if not finite.any():
+        return frame
+    u, half = u[finite], half[finite]
+    moved = frame._replace(centre=frame.centre + frame.offset(u).mean(axis=0))
+    z = moved.standardised(u)
+    if half.all() or not half.any():
+        return moved
 
-    def standardised(self, u: np.ndarray) -> np.ndarray:
-        """The `z` of each point."""
-        return _times(self.offset(u), self.inverse)
+    def variance(part: np.ndarray) -> np.ndarray:
+        prior = _PRIOR_SAMPLES * max(np.mean(z**2), _LEAST_VARIANCE)
+        return (np.sum(part**2, axis=0) + prior) / (len(part) + _PRIOR_SAMPLES)
 
-    def placed(self, z: np.ndarray) -> np.ndarray:
-        """The `u` of each `z`."""
-        return self.centre + _times(z, self.axes)
-
-    def claim(self, u: np.ndarray) -> np.ndarray:
-        """The log density of Student's law with this shape, up to a constant.
-
-        With Gaussian tails, the widest frame would claim the outskirts of every narrow mode.
-        """
-        dim = len(self.centre)
-        freedom = max(dim, _LEAST_FREEDOM)
-        distance = squares(self.standardised(u))
-        return -self.log_volume - (dim + freedom) / 2 * np.log1p(distance / freedom)
-
-    def fitted(self, u: np.ndarray, half: np.ndarray) -> "Frame":
-        """The frame of some samples, which come in two independent halves.
-
-        Each half gives the directions in which the other's variance is taken (Lam, 2016). That
-        keeps true correlations, and averages away those that noise makes in many dimensions.
-        """
-        finite = np.isfinite(u).all(axis=1)
-        if not finite.any():
-            return self
-        u, half = u[finite], half[finite]
-        moved = self._replace(centre=self.centre + self.offset(u).mean(axis=0))
-        z = moved.standardised(u)
-        if half.all() or not half.any():
-            return moved
-
-        def variance(part: np.ndarray) -> np.ndarray:
-            prior = _PRIOR_SAMPLES * max(np.mean(z**2), _LEAST_VARIANCE)
-            return (np.sum(part**2, axis=0) + prior) / (len(part) + _PRIOR_SAMPLES)
-
-        if self.axes.ndim == 1:
-            return Frame.of(moved.centre, np.sqrt(variance(z)) * self.axes, self.angles)
-        covariance = np.zeros_like(self.axes)
-        for one, other in ((z[half], z[~half]), (z[~half], z[half])):
-            directions = np.linalg.eigh(one.T @ one)[1]
-            covariance += directions * variance(other @ directions) @ directions.T / 2
-        return Frame.of(moved.centre, np.linalg.cholesky(covariance).T @ self.axes, self.angles)
+    if frame.axes.ndim == 1:
+        return frame_of(moved.centre, np.sqrt(variance(z)) * frame.axes, frame.angles)
+    covariance = np.zeros_like(frame.axes)
+    for one, other in ((z[half], z[~half]), (z[~half], z[half])):
+        directions = np.linalg.eigh(one.T @ one)[1]
+        covariance += directions * variance(other @ directions) @ directions.T / 2
+    return frame_of(moved.centre, np.linalg.cholesky(covariance).T @ frame.axes, frame.angles)
 
 
 def by_curvature(
@@ -108,21 +75,3 @@ def by_curvature(
         _, lengths, directions = np.linalg.svd(change[..., None] * vectors.mT @ axes)
         axes = np.minimum(lengths, _WIDEST)[..., None] * directions
     return axes
-
-
-def wrapped(offset: np.ndarray, angles: np.ndarray) -> np.ndarray:
-    """With angles between -pi and pi."""
-    if not angles.any():
-        return offset
-    return offset - 2 * np.pi * angles * np.round(offset / (2 * np.pi))
-
-
-def squares(vectors: np.ndarray) -> np.ndarray:
-    """Squared lengths along the last axis."""
-    return np.einsum("...i,...i", vectors, vectors)
-
-
-def _times(vectors: np.ndarray, matrix: np.ndarray) -> np.ndarray:
-    if matrix.ndim == 1:
-        return vectors * matrix
-    return (vectors.reshape(-1, len(matrix)) @ matrix).reshape(vectors.shape)

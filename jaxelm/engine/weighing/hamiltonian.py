@@ -1,31 +1,30 @@
-"""Hamiltonian Monte Carlo in the cells of a continuous space.
-
-Cells are soft: each frame owns the share of a point that it claims. Under a symmetry, a cell holds
-only the images that are nearest to its centre.
-"""
+"""Hamiltonian Monte Carlo in the cells of a continuous space; see `kernels.cells`."""
 
 from typing import Any
 
+import jax
 import numpy as np
 
-from jaxelm.engine.runtime.program import Program
+from jaxelm.engine.runtime.program import Program, seeds
+from jaxelm.engine.runtime.rows import padded
 from jaxelm.engine.weighing import moves
-from jaxelm.engine.weighing.frames import MOST_DENSE, Frame, squares, wrapped
-from jaxelm.engine.weighing.moves import Chains, Rungs
-from jaxelm.kernels import batches
-from jaxelm.kernels.tempering import Leaps, Phase, Potential, leap, leapfrog
+from jaxelm.engine.weighing.frames import MOST_DENSE, fitted
+from jaxelm.kernels import batches, cells
+from jaxelm.kernels.cells import Cells, Frame
+from jaxelm.kernels.hamiltonian import Arrive, Leap, Trajectory
+from jaxelm.kernels.queries import SLOPES
+from jaxelm.kernels.steps import Step
+from jaxelm.kernels.tempering import Chains, Rungs
 
+SEEDS, SEED_ELEMENTS = (6, 24), 1e5
+"""Limits on the minima that start with a cell of their own, and what they may cost together."""
+_CHAINS = 256
+"""In one batch."""
 _TRAJECTORY = 1.5
 """In a frame's deviations. A quarter of a Gaussian's period forgets the start."""
 _UNIFORM_DEVIATION = 2.0
 """In the free chart. A frame for the whole space is not fitted, and mass may be this wide."""
 _LEAPFROGS = (3, 24)
-_JITTER = (-0.9, 0.35)
-"""Limits on the log of a chain's step over its rung's. That serves narrow and wide places."""
-_LEAPS = 24
-"""In one move."""
-_SAME_IMAGE = 1e-6
-"""In the free chart."""
 _GATHERINGS = 10
 """Rounds of aligning points with their mean. One leaves a cloud of several images."""
 _EDGE, _NUDGE = 20.0, 1e-9
@@ -53,39 +52,27 @@ class Hamiltonian:
         self._claimants: tuple[Frame, ...] = ()
         """The frames that define the cells. A `refit` leaves those alone."""
         self._centres = np.zeros((0, program.geometry.size))
-        self._rows = max(1, program.lanes // (2 * self.width))
-        """Rungs in one call."""
-        self._log_size = program.geometry.log_size()
-
-    def prepare(self) -> None:
-        """Begin to compile."""
-        program, dim = self.program, self.program.geometry.dim
-        u, real = np.zeros((1, self.width, dim)), np.zeros(1)
-        axes = np.zeros((1, dim) if dim > MOST_DENSE else (1, dim, dim))
-        batch = (Potential(axes, real, real), Phase(u, u, u), u[..., 0])
-        program.prepare(leapfrog, *batch, shared=(np.int32(0),), lanes=self._rows)
-        program.prepare(batches.free_coordinates, *[program.reference[None]] * 2)
+        self._cells: tuple[Any, Cells] | None = None
+        """On the devices, and what they were made from."""
 
     def use(self, frames: list[Frame]) -> None:
         """Take these frames, one for each cell."""
         self.frames = frames
         self._claimants = tuple(frames)
-        if self._mirrored:
-            centres = np.array([frame.centre for frame in frames])
-            self._centres = self.read(np.repeat(centres[:, None], self.width, axis=1)).x[:, 0]
+        self._centres = self.points(np.array([frame.centre for frame in frames]))[0]
 
     def gathered(self, frame: Frame, x: np.ndarray, u: np.ndarray) -> np.ndarray:
         """The coordinates of those images of some points that lie nearest to their own mean."""
         for _ in range(_GATHERINGS if self._mirrored else 0):
             mean = frame.centre + frame.offset(u).mean(axis=0)
-            u = self.coordinates(x, self.read(np.tile(mean, (1, self.width, 1))).x[0, 0])
+            u = self.coordinates(x, self.points(mean[None])[0][0])
         return u
 
     def refit(self, cell: int, u: np.ndarray) -> None:
         """Fit a cell's reference to samples, whose last axis but one is the ladder."""
         # Pairs of ladders, so that each half has both kinds of start.
         half = np.broadcast_to(np.arange(self.width) % 4 < 2, u.shape[:-1])
-        self.frames[cell] = self.frames[cell].fitted(u.reshape(half.size, -1), half.ravel())
+        self.frames[cell] = fitted(self.frames[cell], u.reshape(half.size, -1), half.ravel())
 
     def unit_axes(self) -> np.ndarray:
         """Those of the free chart."""
@@ -132,49 +119,38 @@ class Hamiltonian:
         """By cell, and then like the points."""
         return np.array([frame.claim(u) for frame, u in zip(self._claimants, images, strict=True)])
 
-    def read(self, u: np.ndarray, beta: float = 0.0) -> Any:
-        """The `Reading` at rows of coordinates. Its force is the energy's, in the free chart."""
-        rows = len(u)
-        axes = np.array([self.unit_axes()] * rows)
-        potential = Potential(axes, np.ones(rows), np.full(rows, beta))
-        return self._integrate(0, potential, Phase(u, u, u), np.zeros(u.shape[:2]))[1]
+    def points(self, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """At rows of coordinates; and the log Jacobians there."""
+        return self.program.map(cells.free_points, u, lanes=self.program.wide)
+
+    def forces(self, u: np.ndarray) -> np.ndarray:
+        """The energy's, at coordinates with any leading axes; and NaN where it is not finite."""
+        flat = u.reshape(-1, u.shape[-1])
+        energy, gradient = self.program.answer(SLOPES, self.points(flat)[0])
+        gradient = self.program.map(cells.free_gradients, flat, gradient)
+        return np.where(np.isfinite(energy)[:, None], -gradient, np.nan).reshape(u.shape)
 
     def at(self, cell: np.ndarray, x: np.ndarray) -> Chains:
         """Chains at some points, with a cell for each row."""
-        u = self.coordinates(x, self._centres[cell, None] if self._mirrored else None)
-        return self._chains(cell, u, self.read(u))
+        rungs, chains = self._blank(cell)
+        return self._arrive(rungs, chains, self._nearest(cell, x), None)[0]
 
     def fresh(self, cell: np.ndarray, rng: np.random.Generator) -> Chains:
         """A row of draws from the reference of each cell."""
-        if self.uniform:
-            return self.at(cell, moves.uniform_points(self, len(cell), rng))
-        z = rng.standard_normal((len(cell), self.width, len(self.angles)))
-        u = np.array([self.frames[k].placed(row) for k, row in zip(cell, z, strict=True)])
-        chains = self._chains(cell, u, self.read(u))
-        chains.energy[self._round_the_back(cell, u)] = np.inf
-        return chains
+        return self._run(Trajectory, (np.int32(0),), seeds(rng, len(cell)), *self._blank(cell))[0]
 
     def move(
         self, rungs: Rungs, chains: Chains, rng: np.random.Generator
     ) -> tuple[Chains, np.ndarray]:
         """The chains after one trajectory, and the share of each rung that accepted it."""
-        pull = rungs.pull * (not self.uniform)
-        axes = np.array([self.frames[k].axes for k in rungs.cell])
-        u, z = self._in_frames(rungs.cell, chains.u)
-        momentum = rng.standard_normal(u.shape)
-        step = rungs.step[:, None] * np.exp(rng.uniform(*_JITTER, chains.energy.shape))
-        end, reading = self._integrate(
-            self._fixed_leapfrogs or self._leapfrogs(rungs),
-            Potential(axes, pull, rungs.beta),
-            Phase(u, z, momentum),
-            step,
-        )
-        new = self._chains(rungs.cell, end.u, reading)
-        # The pull was not periodic, so such a trajectory cannot be reversed.
-        new.energy[self._round_the_back(rungs.cell, end.u) & (pull[:, None] > 0)] = np.inf
-        gain = moves.log_density(rungs, new) - moves.log_density(rungs, chains)
-        taken = moves.accepted(gain + (squares(momentum) - squares(end.momentum)) / 2, rng)
-        return moves.chosen(taken, new, chains), taken.mean(axis=1)
+        leapfrogs = np.int32(self._fixed_leapfrogs or self._leapfrogs(rungs))
+        return self._run(Trajectory, (leapfrogs,), seeds(rng, len(rungs.cell)), rungs, chains)
+
+    def arrive(
+        self, rungs: Rungs, chains: Chains, x: np.ndarray, rng: np.random.Generator
+    ) -> Chains:
+        """The chains after steps to some points, which kept a rung's density but heeded no cell."""
+        return self._arrive(rungs, chains, self._nearest(rungs.cell, x), rng)[0]
 
     def leap(
         self, rungs: Rungs, chains: Chains, rng: np.random.Generator
@@ -183,21 +159,10 @@ class Hamiltonian:
 
         Where parts of a system change wells each on its own, one stride joins many pairs of minima.
         """
-        strides, shape = np.vstack([self.strides, -self.strides]), (*chains.energy.shape, _LEAPS)
-        frames = [self.frames[k] for k in rungs.cell]
-        leaps = Leaps(
-            centre=np.array([frame.centre for frame in frames]),
-            inverse=np.array([frame.inverse for frame in frames]),
-            pull=rungs.pull,
-            beta=rungs.beta,
-            choices=rng.integers(len(strides), size=shape),
-            margins=rng.standard_exponential(shape),
-        )
-        options: dict[str, Any] = {"lanes": self._rows, "work": _LEAPS * self.width / 2}
-        u = self.program.map(leap, leaps, chains.u, shared=(strides, self.angles), **options)
-        new = self._chains(rungs.cell, u, self.read(u))
-        taken = moves.keep_share(rungs, new, chains, rng) & np.any(u != chains.u, axis=-1)
-        return moves.chosen(taken, new, chains), taken.mean(axis=1)
+        most = max(max(SEEDS), len(self.angles))
+        shared = (padded(self.strides, most), np.int32(len(self.strides)))
+        u = self._run(Leap, shared, seeds(rng, len(rungs.cell)), rungs, chains)
+        return self._arrive(rungs, chains, u, rng)
 
     @property
     def _mirrored(self) -> bool:
@@ -209,54 +174,44 @@ class Hamiltonian:
 
     def _leapfrogs(self, rungs: Rungs) -> int:
         length = _TRAJECTORY * (_UNIFORM_DEVIATION if self.whole else 1)
-        return int(np.clip(np.ceil(length / np.median(rungs.step)), *_LEAPFROGS))
+        return int(np.clip(np.ceil(length / np.median(rungs.step[rungs.pull < 1])), *_LEAPFROGS))
 
-    def _integrate(
-        self, count: int, potential: Potential, start: Phase, step: np.ndarray
-    ) -> tuple[Any, Any]:
-        """The `Phase` and the `Reading` at the end, as NumPy arrays."""
-        return self.program.map(
-            leapfrog,
-            potential,
-            start,
-            step,
-            shared=(np.int32(count),),
-            lanes=self._rows,
-            work=(count + 1) * self.width,
-        )
+    def _nearest(self, cell: np.ndarray, x: np.ndarray) -> np.ndarray:
+        return self.coordinates(x, self._centres[cell, None] if self._mirrored else None)
 
-    def _in_frames(self, cell: np.ndarray, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The coordinates within half a turn of each row's centre, and their `z`."""
-        near, z = np.empty_like(u), np.empty_like(u)
-        for k in np.unique(cell):
-            frame, rows = self.frames[k], cell == k
-            near[rows] = frame.centre + frame.offset(u[rows]) if self.angles.any() else u[rows]
-            z[rows] = frame.standardised(u[rows])
-        return near, z
+    def _blank(self, cell: np.ndarray) -> tuple[Rungs, Chains]:
+        """References, and chains that stand nowhere."""
+        geometry, ones = self.program.geometry, np.ones(len(cell))
+        shapes = [(geometry.size,), (geometry.dim,), (), (), (), ()]
+        chains = Chains._make(np.zeros((len(cell), self.width, *shape)) for shape in shapes)
+        return Rungs(cell, ones, ones, ones), chains
 
-    def _round_the_back(self, cell: np.ndarray, u: np.ndarray) -> np.ndarray:
-        """Whether an angle is more than half a turn from its row's centre."""
-        centres = np.array([self.frames[k].centre for k in cell])[:, None, self.angles]
-        return (np.abs(u[..., self.angles] - centres) > np.pi).any(axis=-1)
+    def _arrive(
+        self, rungs: Rungs, chains: Chains, u: np.ndarray, rng: np.random.Generator | None
+    ) -> tuple[Chains, np.ndarray]:
+        """Without `rng` there is no test."""
+        dice = np.zeros((len(u), 2), np.uint32) if rng is None else seeds(rng, len(u))
+        return self._run(Arrive, (np.bool_(rng is not None),), dice, rungs, chains, u)
 
-    def _chains(self, cell: np.ndarray, u: np.ndarray, reading: Any) -> Chains:
-        valid = np.isfinite(reading.energy) & np.isfinite(reading.log_jacobian)
-        log_measure = reading.log_jacobian.copy()
-        if self.uniform:
-            log_reference = reading.log_jacobian - self._log_size
-        else:
-            volumes = np.array([frame.log_volume for frame in self.frames])[cell, None]
-            distance = squares(self._in_frames(cell, u)[1])
-            log_reference = -(distance + u.shape[-1] * np.log(2 * np.pi)) / 2 - volumes
-        if self.confined:
-            images = self.images(reading.x, u)
-            if self._mirrored:
-                own = np.array([images[k][row] for row, k in enumerate(cell)])
-                valid &= np.abs(wrapped(own - u, self.angles)).max(axis=-1) < _SAME_IMAGE
-            if len(images) > 1:
-                claims = self.claims(images)
-                claims -= claims.max(axis=0)
-                total = np.log(np.exp(claims).sum(axis=0))
-                log_measure += claims[cell, np.arange(len(cell))] - total
-        energy = np.where(valid, reading.energy, np.inf)
-        return Chains(reading.x, u, energy, reading.log_jacobian, log_reference, log_measure)
+    def _run(self, step: type[Step], shared: tuple[Any, ...], *batch: Any) -> Any:
+        shared = (self._on_device(), *shared)
+        return self.program.run(step, *batch, shared=shared, lanes=_CHAINS // self.width)
+
+    def _on_device(self) -> Cells:
+        flags = (self.confined, self._mirrored, self.uniform)
+        made_from = (*self.frames, *self._claimants, *flags)
+        if self._cells is None or list(map(id, made_from)) != list(map(id, self._cells[0])):
+            rows = 1 + int(np.clip(SEED_ELEMENTS / len(self.angles) ** 2, *SEEDS))
+
+            def table(*column: Any) -> np.ndarray:
+                return padded(np.array(column), rows)
+
+            frames, claimants = (
+                jax.tree.map(table, *(frame._replace(angles=None) for frame in each))
+                for each in (self.frames, self._claimants)
+            )
+            numbers = (np.int32(len(self.frames)), *map(np.bool_, flags))
+            log_size = np.float64(self.program.geometry.log_size())
+            made = Cells._make([frames, claimants, table(*self._centres), *numbers, log_size])
+            self._cells = (made_from, self.program.share(made))
+        return self._cells[1]

@@ -9,13 +9,16 @@ import dataclasses
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import jax
 import numpy as np
 
-from jaxelm.engine.runtime.rows import concatenate, put, take
+from jaxelm.engine.runtime.program import Program, seeds
+from jaxelm.engine.runtime.rows import concatenate, padded, put, take
 from jaxelm.engine.weighing import moves
 from jaxelm.engine.weighing.hamiltonian import Hamiltonian
-from jaxelm.engine.weighing.moves import Chains, Mover, Rungs
+from jaxelm.engine.weighing.moves import Mover
 from jaxelm.engine.weighing.partition import Starts
+from jaxelm.kernels.tempering import Chains, Rungs, Swaps, Tree, exchange
 
 _BRANCH = 4
 """Rungs on the hot branch, and on the cold one."""
@@ -34,8 +37,8 @@ _BRANCH_PERIOD = 3
 _LEAP_PERIOD = 4
 """Chains leap whenever the branches move while steps adapt, and later once in so many times. That
 is for forgetting their starts, and hardly lowers the variance."""
-_FRESH_ROWS = 32
-"""Rows of the references' draws that are made at once, since a call costs more than a row."""
+_ROWS = (24, 80)
+"""Swaps are compiled for so many rungs."""
 
 
 class Edges(NamedTuple):
@@ -73,43 +76,28 @@ class Ladders:
         return self.rungs.beta[: self.target + 1] / self.rungs.beta[self.target]
 
     def moving(self) -> np.ndarray:
-        """The rungs that move in this sweep."""
+        """The rungs that move in this sweep. The reference is drawn afresh."""
         last = len(self.parent) if self.sweeps % _BRANCH_PERIOD == 0 else self.target + 1
-        return np.arange(1, last)
+        return np.arange(last)
 
-    def ratios(self) -> tuple[np.ndarray, np.ndarray]:
-        """The log ratio of each rung's density to its parent's: at the parent's states, and at
-        its own."""
-        light = self.chains._replace(x=self.parent, u=self.parent)  # Points are not needed.
-        parents, above = take((self.rungs, light), self.parent)
-        return (
-            moves.log_density(self.rungs, above) - moves.log_density(parents, above),
-            moves.log_density(self.rungs, self.chains) - moves.log_density(parents, self.chains),
-        )
-
-    def exchange(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """Try every swap, in a fixed order, which carries states along the tree (Syed and others,
-        2022). Returns which were made, and which ladders brought a new state to the target."""
-        numbers = np.arange(len(self.parent))
-        swapped = np.zeros(self.chains.energy.shape, bool)
-        arrived = np.zeros_like(swapped[0])
-        self.renewed[0] = True
+    def exchange(self, program: Program, rng: np.random.Generator) -> Swaps:
+        """Try every swap."""
+        count = len(self.parent)
+        size = min(rows for rows in _ROWS if rows >= count)
+        numbers = np.arange(1, count)
         # The branch that is not next in order to the target needs a turn of its own.
-        turns = np.where(self.parent == numbers - 1, numbers % 2, 2)
-        for turn in range(3):
-            up, down = self.ratios()
-            taken = moves.accepted(up - down, rng) & ((turns == turn) & (numbers > 0))[:, None]
-            rung, ladder = np.nonzero(taken)
-            parent = self.parent[rung]
-            for column in (*self.chains, self.renewed):
-                column[rung, ladder], column[parent, ladder] = (
-                    column[parent, ladder],
-                    column[rung, ladder],
-                )
-            swapped |= taken
-            arrived |= self.renewed[self.target]
-            self.renewed[self.target] = False
-        return swapped, arrived
+        turns = np.where(self.parent[1:] == numbers - 1, numbers % 2, 2)
+        partners = np.tile(np.arange(size), (3, 1))
+        partners[turns, numbers], partners[turns, self.parent[1:]] = self.parent[1:], numbers
+        tree = Tree(padded(self.parent, size), partners, np.int32(self.target))
+        light = (self.rungs, self.chains._replace(x=None, u=None), self.renewed)
+        arguments = (seeds(rng, 1)[0], tree, *jax.tree.map(lambda a: padded(a, size), light))
+        source, renewed, ratios, made, arrived = program.fetch(
+            program.compile(exchange, arguments, ()).ready()(*arguments)
+        )
+        self.chains = take(self.chains, (source[:count], np.arange(source.shape[1])))
+        self.renewed = renewed[:count]
+        return Swaps(source[:count], self.renewed, ratios[:, :count], made[:count], arrived)
 
     def respaced(self, rejection: np.ndarray) -> "Ladders":
         """With a bridge on which swaps are all as likely, given how often they failed."""
@@ -188,16 +176,9 @@ def sweeping(
     mover: Mover, every: list[Ladders], sweeps: int, rate: float, rng: np.random.Generator
 ) -> Iterator[int]:
     """Make so many sweeps, in which steps adapt at some `rate`. Yields after each, for swaps."""
-    cells = np.array([ladders.rungs.cell[0] for ladders in every])
-    ahead = max(_FRESH_ROWS // len(cells), 1)
-    for first in range(0, sweeps, ahead):
-        count = min(ahead, sweeps - first)
-        fresh = mover.fresh(np.tile(cells, count), rng)
-        for sweep in range(count):
-            _advance(mover, every, rate, rng)
-            for k, ladders in enumerate(every):
-                put(ladders.chains, 0, take(fresh, sweep * len(cells) + k))
-            yield first + sweep
+    for sweep in range(sweeps):
+        _advance(mover, every, rate, rng)
+        yield sweep
 
 
 def _advance(mover: Mover, every: list[Ladders], rate: float, rng: np.random.Generator) -> None:
@@ -213,10 +194,10 @@ def _advance(mover: Mover, every: list[Ladders], rate: float, rng: np.random.Gen
         put(chains, near, moves.by_own_proposal(mover, *take((rungs, chains), near), rng))
     period = _BRANCH_PERIOD * (1 if rate else _LEAP_PERIOD)
     due = [ladders.leaping and ladders.sweeps % period == 0 for ladders in every]
-    if len(leaping := np.flatnonzero(np.repeat(due, list(map(len, rows))))):
+    if len(leaping := np.flatnonzero(np.repeat(due, list(map(len, rows))) & (rungs.pull < 1))):
         assert isinstance(mover, Hamiltonian)
         put(chains, leaping, mover.leap(*take((rungs, chains), leaping), rng)[0])
-    step = moves.adapted(rungs.step, acceptance, rate)
+    step = moves.adapted(rungs.step, acceptance, rate * (rungs.pull < 1))
     start = 0
     for ladders, moved in zip(every, rows, strict=True):
         part = slice(start, start + len(moved))

@@ -1,43 +1,21 @@
 """What a ladder needs of a space: draws from its reference, and moves on each rung."""
 
-from typing import NamedTuple, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
-from jaxelm.engine.runtime.program import Program
+from jaxelm.engine.runtime.program import Program, seeds
 from jaxelm.kernels import tempering
+from jaxelm.kernels.tempering import Chains, Rungs
 
 _CHAINS = (16, 32)
 """On each rung: for a costly energy, and for a cheap one."""
 _CHEAP_LANES = 256
+_HOPPING_ROWS = 4
 _ACCEPTANCE = 0.7
 _LONGEST_STEP = 1e12
 _LATTICE_STEPS = (16, 256)
 """Limits on the steps in one move, which are otherwise as many as the space has coordinates."""
-
-
-class Rungs(NamedTuple):
-    """Densities `reference^pull * measure^(1 - pull) * exp(-beta E)`, each in one cell."""
-
-    cell: np.ndarray
-    pull: np.ndarray
-    beta: np.ndarray
-    step: np.ndarray
-    """Of the leapfrog, in the cell's frame."""
-
-
-class Chains(NamedTuple):
-    """By rung, and then by ladder."""
-
-    x: np.ndarray
-    u: np.ndarray
-    """In the free chart, if there is one."""
-    energy: np.ndarray
-    """It is infinite wherever the point lies outside the space or the cell."""
-    log_jacobian: np.ndarray
-    log_reference: np.ndarray
-    log_measure: np.ndarray
-    """The Jacobian, times the cell's share of the point."""
 
 
 class Mover(Protocol):
@@ -60,20 +38,20 @@ class Mover(Protocol):
     def move(
         self, rungs: Rungs, chains: Chains, rng: np.random.Generator
     ) -> tuple[Chains, np.ndarray]:
-        """The chains after a move, and the share of each rung that says how well its step suits."""
+        """The chains after a move, and the share of each rung that says how well its step suits.
+
+        A rung that is the reference gets fresh draws.
+        """
+
+    def arrive(
+        self, rungs: Rungs, chains: Chains, x: np.ndarray, rng: np.random.Generator
+    ) -> Chains:
+        """The chains after steps to some points, which kept a rung's density but heeded no cell."""
 
 
 def width_for(program: Program) -> int:
     """Chains on a rung."""
     return _CHAINS[program.lanes >= _CHEAP_LANES]
-
-
-def log_density(rungs: Rungs, chains: Chains) -> np.ndarray:
-    """Of each row of chains on its rung, and not normalised."""
-    pull, beta = rungs.pull[:, None], rungs.beta[:, None]
-    logs = pull * chains.log_reference + (1 - pull) * chains.log_measure - beta * chains.energy
-    inside = np.where(np.isfinite(logs), logs, -np.inf)
-    return np.where(pull == 1, chains.log_reference, inside)
 
 
 def chosen(taken: np.ndarray, new: Chains, old: Chains) -> Chains:
@@ -82,40 +60,29 @@ def chosen(taken: np.ndarray, new: Chains, old: Chains) -> Chains:
     return Chains(*map(np.where, masks, new, old))
 
 
-def accepted(log_ratio: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """The Metropolis test. NaN fails it."""
-    return log_ratio > -rng.standard_exponential(log_ratio.shape)
-
-
 def uniform_points(mover: Mover, rows: int, rng: np.random.Generator) -> np.ndarray:
     """So many rows of them."""
-    return mover.program.draw(rng, rows * mover.width)[0].reshape(rows, mover.width, -1)
+    return mover.program.uniform(rng, rows * mover.width).reshape(
+        rows, mover.width, mover.program.geometry.size
+    )
 
 
 def by_own_proposal(mover: Mover, rungs: Rungs, chains: Chains, rng: np.random.Generator) -> Chains:
     """The chains after some steps by one of the problem's proposals. No rung may have a pull."""
     program, count = mover.program, chains.energy.size
-    y, _ = program.map(
-        tempering.own_steps,
-        _seeds(count, rng),
+    x = program.run(
+        tempering.Hop,
+        seeds(rng, count),
         np.repeat(rungs.beta, mover.width),
         chains.x.reshape(count, -1),
         chains.energy.ravel(),
         shared=(np.int32(rng.integers(len(program.hooks.proposals))),),
-        lanes=mover.width,
-        work=2 * tempering.OWN_STEPS,
+        lanes=_HOPPING_ROWS * mover.width,
     )
-    new = mover.at(rungs.cell, y.reshape(chains.x.shape))
-    return chosen(keep_share(rungs, new, chains, rng), new, chains)
+    return mover.arrive(rungs, chains, x.reshape(chains.x.shape), rng)
 
 
-def keep_share(rungs: Rungs, new: Chains, old: Chains, rng: np.random.Generator) -> np.ndarray:
-    """The Metropolis test after steps that kept a rung's density, but for its cell's share."""
-    after, before = (chains.log_measure - chains.log_jacobian for chains in (new, old))
-    return accepted((1 - rungs.pull[:, None]) * (after - before), rng) & np.isfinite(new.energy)
-
-
-def adapted(step: np.ndarray, acceptance: np.ndarray, rate: float) -> np.ndarray:
+def adapted(step: np.ndarray, acceptance: np.ndarray, rate: Any) -> np.ndarray:
     """Steps after a move, of which these shares were accepted."""
     return np.minimum(step * np.exp(rate * np.nan_to_num(acceptance - _ACCEPTANCE)), _LONGEST_STEP)
 
@@ -144,23 +111,30 @@ class Metropolis:
         self, rungs: Rungs, chains: Chains, rng: np.random.Generator
     ) -> tuple[Chains, np.ndarray]:
         """There is no step to suit."""
-        x, energy = self.program.map(
+        x, energy, reference = chains.x.copy(), chains.energy.copy(), rungs.pull == 1
+        x[reference] = uniform_points(self, reference.sum(), rng)
+        energy[reference] = self.program.evaluate(x[reference])
+        count = energy[~reference].size
+        moved = self.program.map(
             tempering.metropolis,
-            _seeds(chains.energy.size, rng),
-            np.repeat(rungs.beta, self.width),
-            chains.x.reshape(chains.energy.size, -1),
-            chains.energy.ravel(),
+            seeds(rng, count),
+            np.repeat(rungs.beta[~reference], self.width),
+            x[~reference].reshape(count, -1),
+            energy[~reference].ravel(),
             shared=(self._steps,),
             work=self._steps / 2,
         )
-        moved = self._chains(x.reshape(chains.x.shape), energy.reshape(chains.energy.shape))
-        return moved, np.full(len(rungs.cell), np.nan)
+        for column, part in zip((x, energy), moved, strict=True):
+            column[~reference] = part.reshape(-1, *column.shape[1:])
+        return self._chains(x, energy), np.full(len(x), np.nan)
+
+    def arrive(
+        self, rungs: Rungs, chains: Chains, x: np.ndarray, rng: np.random.Generator
+    ) -> Chains:
+        """There are no cells."""
+        return self.at(rungs.cell, x)
 
     def _chains(self, x: np.ndarray, energy: np.ndarray) -> Chains:
         zeros = np.zeros(energy.shape)
         no_chart = np.zeros((*energy.shape, 0))
         return Chains(x, no_chart, energy, zeros, zeros - self._log_size, zeros.copy())
-
-
-def _seeds(count: int, rng: np.random.Generator) -> np.ndarray:
-    return rng.integers(2**32, size=(count, 2), dtype=np.uint32)

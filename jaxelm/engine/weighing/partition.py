@@ -11,12 +11,12 @@ import numpy as np
 from jaxelm.engine.runtime.program import Program
 from jaxelm.engine.runtime.rows import hashes
 from jaxelm.engine.weighing import moves
-from jaxelm.engine.weighing.frames import Frame, by_curvature, squares
-from jaxelm.engine.weighing.hamiltonian import Hamiltonian
-from jaxelm.engine.weighing.moves import Chains, Metropolis, Mover, Rungs
+from jaxelm.engine.weighing.frames import by_curvature, fitted, frame_of
+from jaxelm.engine.weighing.hamiltonian import SEED_ELEMENTS, SEEDS, Hamiltonian
+from jaxelm.engine.weighing.moves import Metropolis, Mover
+from jaxelm.kernels.cells import Frame, squares
+from jaxelm.kernels.tempering import Chains, Rungs
 
-_SEEDS, _SEED_ELEMENTS = (6, 24), 1e5
-"""Limits on the minima that start with a cell of their own, and what they may cost together."""
 _LOOSE_CHAINS = 128
 """From above; and as many from the other minima."""
 _CELL_CHAINS = 64
@@ -25,8 +25,8 @@ _FITS = (8, 10, 12, 16)
 """Moves before each fit."""
 _OWN_PERIOD = 8
 """Moves for each by the problem's own proposals."""
-_QUENCH = 12
-"""Moves from above at the hottest temperature, and again at the map's."""
+_QUENCH = 24
+"""Moves in which chains fall from above."""
 _FIRST_AXIS, _FIRST_STEP = 1e-3, 0.5
 """The axis is zoomed."""
 _LEAKY = 0.05
@@ -74,20 +74,21 @@ def divide(
     if program.geometry.discrete:
         return _whole(Metropolis(program), minima)
     mover = Hamiltonian(program)
-    mover.prepare()
     minima = mover.inside(minima, betas[0])
     copies = count_images(program, rng)
     if copies is None:
         mover.whole = True
         mover.uniform = not program.geometry.unbounded
-        mover.use([Frame.of(np.zeros(len(mover.angles)), mover.unit_axes(), mover.angles)])
+        mover.use([frame_of(np.zeros(len(mover.angles)), mover.unit_axes(), mover.angles)])
         return _whole(mover, minima)
     seeds = seed_count(program)
     mover.use(frames_at(mover, minima[:seeds], zoom, betas[0]))
-    loose, hot = _from_above(mover, minima, betas, rng)
+    high = high_points(mover, minima, betas[0], _LOOSE_CHAINS, rng)
+    loose, hot = (quenched(mover, high, beta, rng) for beta in betas)
+    hot = hot.reshape(-1, hot.shape[-1])
     if len(minima) > seeds:
         others = _picked(minima[seeds:], _LOOSE_CHAINS // mover.width, mover.width, rng)
-        loose = np.concatenate([loose, _quenched(mover, others, betas[0], rng)])
+        loose = np.concatenate([loose, quenched(mover, others, betas[0], rng)])
     pools = [minimum[None] for minimum in minima[:seeds]]
     steps = np.full(len(pools), _FIRST_STEP)
     for stage, count in enumerate(_FITS):
@@ -105,7 +106,7 @@ def divide(
 
 def seed_count(program: Program) -> int:
     """How many of the lowest minima start with a cell of their own."""
-    return int(np.clip(_SEED_ELEMENTS / (program.hooks.cost + program.geometry.dim**2), *_SEEDS))
+    return int(np.clip(SEED_ELEMENTS / (program.hooks.cost + program.geometry.dim**2), *SEEDS))
 
 
 def count_images(program: Program, rng: np.random.Generator) -> int | None:
@@ -116,7 +117,7 @@ def count_images(program: Program, rng: np.random.Generator) -> int | None:
         return None
     geometry = program.geometry
     for trials in _IMAGE_TRIALS:
-        images = geometry.wrap(program.align(program.reference, program.draw(rng, trials)[0]))
+        images = geometry.wrap(program.align(program.reference, program.uniform(rng, trials)))
         places = np.round(geometry.embed(images), 6) + 0.0
         first = np.unique(hashes(places), return_index=True)[1]
         if len(first) * _IMAGE_MEETINGS <= trials:
@@ -128,17 +129,9 @@ def count_images(program: Program, rng: np.random.Generator) -> int | None:
 
 def frames_at(mover: Hamiltonian, minima: np.ndarray, zoom: float, beta: float) -> list[Frame]:
     """From the curvature at each minimum."""
-
-    def forces(u: np.ndarray) -> np.ndarray:
-        flat = u.reshape(-1, u.shape[-1])
-        rows = np.resize(flat, (-(-len(flat) // mover.width), mover.width, u.shape[-1]))
-        reading = mover.read(rows, beta)
-        force = np.where(np.isfinite(reading.energy)[..., None], reading.force, np.nan)
-        return force.reshape(-1, u.shape[-1])[: len(flat)].reshape(u.shape)
-
     centres = mover.coordinates(minima)
-    axes = by_curvature(forces, centres, _FIRST_AXIS * zoom)
-    return [Frame.of(*pair, mover.angles) for pair in zip(centres, axes, strict=True)]
+    axes = by_curvature(lambda u: beta * mover.forces(u), centres, _FIRST_AXIS * zoom)
+    return [frame_of(*pair, mover.angles) for pair in zip(centres, axes, strict=True)]
 
 
 class Samples(NamedTuple):
@@ -187,20 +180,16 @@ def _run(
     return history, rungs.step
 
 
-def _from_above(
-    mover: Hamiltonian, minima: np.ndarray, betas: tuple[float, float], rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """Rows of points that have fallen to the temperature, and points at the hottest one.
-
-    They start on the lines from minima to uniform points, at the energy above which the whole space
-    would weigh less than the lowest well.
-    """
-    program, rows = mover.program, _LOOSE_CHAINS // mover.width
-    lowest = mover.at(np.zeros(1, int), np.tile(minima[0], (1, mover.width, 1)))
-    well = mover.frames[0].log_volume + lowest.log_jacobian[0, 0]
+def high_points(
+    mover: Hamiltonian, minima: np.ndarray, beta: float, count: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Rows of points on the lines from minima to uniform points, at the energy above which the
+    whole space would weigh less than the lowest well."""
+    program, rows = mover.program, count // mover.width
+    well = mover.frames[0].log_volume + mover.points(mover.frames[0].centre[None])[1][0]
     rise = max(program.geometry.log_size() - well, 0) + _NEGLIGIBLE
     low = _picked(minima, rows, mover.width, rng)
-    roof = np.maximum(lowest.energy[0, 0] + rise / betas[0], program.evaluate(low))
+    roof = np.maximum(program.evaluate(minima[0]) + rise / beta, program.evaluate(low))
     way = program.geometry.shift(moves.uniform_points(mover, rows, rng), low) - low
     # The share of the way is sought on a log scale, since the space may be far wider than a well.
     below, above = np.full(roof.shape, -float(_BISECTIONS)), np.zeros(roof.shape)
@@ -208,18 +197,16 @@ def _from_above(
         middle = (below + above) / 2 if attempt else above
         fits = program.evaluate(low + np.exp(middle)[..., None] * way) <= roof
         below, above = np.where(fits, middle, below), np.where(fits, above, middle)
-    high = low + np.exp(below)[..., None] * way
-    hot = _quenched(mover, high, betas[1], rng)
-    return _quenched(mover, high, betas[0], rng), hot.reshape(-1, hot.shape[-1])
+    return low + np.exp(below)[..., None] * way
 
 
-def _quenched(
+def quenched(
     mover: Hamiltonian, x: np.ndarray, beta: float, rng: np.random.Generator
 ) -> np.ndarray:
     """Rows of points after some moves in the lowest minimum's frame."""
     cell = np.zeros(len(x), int)
     rungs = Rungs(cell, np.zeros(len(x)), np.full(len(x), beta), np.full(len(x), _FIRST_STEP))
-    return _run(mover, rungs, mover.at(cell, x), 2 * _QUENCH, rng)[0][-1].x
+    return _run(mover, rungs, mover.at(cell, x), _QUENCH, rng)[0][-1].x
 
 
 def _regrouped(
@@ -249,7 +236,7 @@ def _regrouped(
     pools, frames = [samples.x[owner == k] for k in cells], []
     for k, pool in zip(cells, pools, strict=True):
         u = mover.gathered(mover.frames[k], pool, images[k][owner == k])
-        frames.append(mover.frames[k].fitted(u, half[owner == k]))
+        frames.append(fitted(mover.frames[k], u, half[owner == k]))
     mover.use(frames)
     return pools, steps[cells]
 
@@ -268,7 +255,7 @@ def _with_loose(
     if not outside.any():
         return pools, steps
     half = np.arange(outside.sum()) % 2 == 0
-    mover.use([*mover.frames, mover.frames[0].fitted(images[0][outside], half)])
+    mover.use([*mover.frames, fitted(mover.frames[0], images[0][outside], half)])
     return [*pools, loose[outside]], np.append(steps, steps[0])
 
 

@@ -44,17 +44,14 @@ def tuned(mover: Mover, every: list[Ladders], rng: np.random.Generator) -> list[
 
 
 def _spaced(mover: Mover, every: list[Ladders], rng: np.random.Generator) -> list[Ladders]:
+    program = mover.program
     for sweeps in _WHOLE_SPACING if mover.whole else _SPACING:
-        swaps = _adapt(mover, every, sweeps, lambda ladders: ladders.exchange(rng)[0], rng)
+        swaps = _adapt(mover, every, sweeps, lambda one: one.exchange(program, rng).made, rng)
         rejections = (1 - made.mean(axis=(0, 2)) for made in swaps)
         every = list(map(Ladders.respaced, every, rejections))
 
-    def compared(ladders: Ladders) -> np.ndarray:
-        ratios = np.array(ladders.ratios())
-        ladders.exchange(rng)
-        return ratios
-
-    for ladders, ratios in zip(every, _adapt(mover, every, _GUESSING, compared, rng), strict=True):
+    compared = _adapt(mover, every, _GUESSING, lambda one: one.exchange(program, rng).ratios, rng)
+    for ladders, ratios in zip(every, compared, strict=True):
         ladders.guess = _balanced(*np.concatenate(ratios, axis=-1))
     return every
 
@@ -71,7 +68,7 @@ def _refitted(mover: Hamiltonian, every: list[Ladders], rng: np.random.Generator
     """The first fit was to chains that could not cross the barriers inside their cell."""
 
     def position(ladders: Ladders) -> np.ndarray:
-        ladders.exchange(rng)
+        ladders.exchange(mover.program, rng)
         return ladders.chains.u[ladders.target - 1 : ladders.target + 1].copy()
 
     sweeps = _REFITTING * min(max(ladders.target for ladders in every), 3 * _LONG_BRIDGE)

@@ -114,12 +114,12 @@ class Weigher:
         with np.errstate(all="ignore"):
             for sweep in tempering.sweeping(self.partition.mover, every, sweeps, 0.0, self._rng):
                 for k, ladders in enumerate(every):
-                    up, down = np.array(ladders.ratios()) - ladders.guess[:, None]
                     if (sweeps - 1 - sweep) % thinning == 0:
                         taken[k] += self._taken(ledgers[k])
-                    swapped, arrived = ladders.exchange(self._rng)
-                    sums[k] += [tempering.logistic(up), tempering.logistic(-down), swapped]
-                    trips[k] += arrived
+                    swaps = ladders.exchange(self._program, self._rng)
+                    up, down = swaps.ratios - ladders.guess[:, None]
+                    sums[k] += [tempering.logistic(up), tempering.logistic(-down), swaps.made]
+                    trips[k] += swaps.arrived
         self._move_work = (self._program.meter.work - spent) / (sweeps * trips.size)
         labelled = self._labelled(taken)
         for k, ledger in enumerate(ledgers):

@@ -1,0 +1,194 @@
+"""A ladder with no rungs: importance sampling from a `Mixture`. If it fails, ladders take over.
+
+Draws cannot show mass that the mixture misses, but Markov chains that come from above can. So no
+point that the search's chains have visited may outweigh the draws, nor any known minimum. Unless
+the hottest temperature fills the space, Hamiltonian chains fall from above for the same test.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxelm.engine.atlas import Atlas
+from jaxelm.engine.runtime import processes
+from jaxelm.engine.runtime.rows import chunks, concatenate
+from jaxelm.engine.weighing import partition
+from jaxelm.engine.weighing.frames import MOST_DENSE, frame_of
+from jaxelm.engine.weighing.hamiltonian import Hamiltonian
+from jaxelm.engine.weighing.ladders import branches
+from jaxelm.engine.weighing.mixture import Mixture, log_sum
+from jaxelm.engine.weighing.weigher import label
+from jaxelm.landscape.internal import Census, Thermal
+
+_TRIAL, _FITS = 4096, 4
+"""Draws for each fit, and the most fits."""
+_GOOD, _USABLE = 0.3, 0.04
+"""Effective draws at the map's temperature, as a share of all: enough, and the least in the end.
+Each fit is expected to double it."""
+_FIRST_ROUND, _ROUND_GROWTH, _ROUND_ENTRIES = 2**14, 0.5, 2**24
+"""A later round adds that share of the draws so far, and holds at most so many numbers."""
+_FIRST_LABELS, _MOST_LABELLED = 64, 0.5
+"""Draws that descend: in each group of the first round, and at most as a share of a round."""
+_SELECTION = (0.55, 0.35, 0.1)
+"""They are chosen by their weights at the map's temperature, by those at the others, and evenly
+among the minima."""
+_HEAVIEST, _HEAVIEST_ELSEWHERE = 0.01, 0.3
+"""The most that one point may weigh, as a share of Z: at the map's temperature, and at another."""
+_OVERLAP = 0.05
+"""A density that shares so much of its mass with the wide law fills the space."""
+_CHAINS = 64
+_WIDE = 3.0
+"""In the free chart: about a uniform law's deviation."""
+_OFF_CENTRE = 1e-3
+"""The share of the way from the lowest minimum to a generic point."""
+_SAME_IMAGE = 1e-9
+"""In the space's units."""
+_ENTRIES = 2**16
+"""Densities that are held at once, so that they stay in the cache."""
+
+
+class _Points(NamedTuple):
+    x: np.ndarray
+    energy: np.ndarray
+    log_volume: np.ndarray
+    """That each would stand for, if it were the only draw. It is -inf outside the space."""
+
+
+class Importance:
+    """Weighs an atlas's basins at one temperature and at some around it, unless it has `failed`."""
+
+    def __init__(
+        self, atlas: Atlas, temperature: float, rng: np.random.Generator, visited: np.ndarray
+    ) -> None:
+        self._atlas, self._rng = atlas, rng
+        self._program = program = atlas.local.program
+        self._rounds: list[Census] = []
+        self._draws = 0
+        self.failed = program.geometry.discrete or program.geometry.dim > MOST_DENSE
+        copies = None if self.failed else partition.count_images(program, rng)
+        if copies is None:
+            self.failed = True
+            return
+        self._copies, self._mover = copies, Hamiltonian(program)
+        hot, cold = branches(1 / temperature, program.geometry.dim)
+        self._betas = np.concatenate([[1 / temperature], hot, cold])
+        self._log_sums = np.full((len(self._betas), self._mover.width), -np.inf)
+        """Of the weights, by temperature and group."""
+        self._log_heaviest = np.full(len(self._betas), -np.inf)
+        with np.errstate(all="ignore"):  # Draws from far in the tails overflow.
+            self.failed = not self._prepare(visited)
+
+    def step(self, work: float = np.inf) -> None:
+        """One round. It may show that the mixture has `failed`."""
+        groups, geometry = self._mover.width, self._program.geometry
+        count = min(_ROUND_GROWTH * self._draws, work, _ROUND_ENTRIES / geometry.size)
+        count = int(max(count, _FIRST_ROUND)) // groups
+        labelled = _FIRST_LABELS * 2 ** len(self._rounds) * count * groups // _FIRST_ROUND
+        with np.errstate(all="ignore"):
+            u, law, behind = self._mixture.draw(groups, count, self._rng)
+            points = self._weighed(u, behind)
+            logs = self._log_weights(points)
+            cells = self._labelled(points, law, logs, min(labelled, _MOST_LABELLED * count))
+            processes.meet((), self._program.clock)
+            self._rounds.append(cells)
+            self._draws += len(u)
+            sums = np.nan_to_num(log_sum(logs.reshape(len(logs), groups, count)), nan=-np.inf)
+            self._log_sums = np.logaddexp(self._log_sums, sums)
+            self._log_heaviest = np.maximum(self._log_heaviest, logs.max(axis=1))
+            shares = np.exp(self._log_heaviest - log_sum(self._log_sums))
+        self.failed = not (shares[0] <= _HEAVIEST and shares.max() <= _HEAVIEST_ELSEWHERE)
+
+    def result(self) -> Thermal | None:
+        """The samples so far by the atlas's nodes, if there has been a round.
+
+        Each group is scaled to its own Z, which rests on far more draws than were labelled.
+        """
+        if not self._rounds:
+            return None
+        cells, groups = Census.join(self._rounds), self._mover.width
+        logs = cells.log_volume - self._betas[0] * cells.energy
+        with np.errstate(divide="ignore"):
+            sums = np.log(np.bincount(cells.group, np.exp(logs - logs.max()), groups)) + logs.max()
+        scale = self._log_sums[0] - sums + np.log(self._copies / self._draws)
+        return Thermal(
+            cells=cells._replace(log_volume=cells.log_volume + scale[cells.group]),
+            groups=np.full(groups, 1 / groups),
+            coldest=float(1 / self._betas.max()),
+            hottest=float(1 / self._betas.min()),
+            log_size=self._program.geometry.log_size(),
+            mixed=not self.failed,
+        )
+
+    def _prepare(self, visited: np.ndarray) -> bool:
+        """Fit the mixture, and let the chains fall. Returns whether it promises to serve."""
+        program, mover, beta, rng = self._program, self._mover, self._betas[0], self._rng
+        registry = self._atlas.registry
+        minima = mover.inside(registry.nodes.x[registry.ranked], beta)
+        self._home = minima[0] + _OFF_CENTRE * (program.reference - minima[0])
+        """Under a symmetry only the images that are nearest to this point count."""
+        minima = program.align(minima, self._home)
+        seeds = minima[: partition.seed_count(program)]
+        mover.use(partition.frames_at(mover, seeds, float(self._atlas.local.rule.zoom), beta))
+        centres = np.array([frame.centre for frame in mover.frames])
+        heights = mover.points(centres)[1] - self._betas[:, None] * program.evaluate(seeds)
+        wide = frame_of(0 * centres[0], _WIDE * mover.unit_axes(), mover.angles)
+        self._mixture = Mixture.harmonic(mover.frames, heights, self._betas, wide)
+        if (filling := self._fit()) is None:
+            return False
+        met = [minima, visited]
+        if not filling:
+            high = partition.high_points(mover, minima, beta, _CHAINS, rng)
+            met += list(partition.quenched(mover, high, beta, rng))
+        u = mover.coordinates(np.concatenate(met), self._home)
+        self._log_heaviest[0] = self._log_weights(self._weighed(u, False))[0].max()
+        return True
+
+    def _fit(self) -> bool | None:
+        """Returns whether the hottest temperature fills the space; or None if no fit serves."""
+        for fit in range(_FITS):
+            u, _, behind = self._mixture.draw(1, _TRIAL, self._rng)
+            logs = self._log_weights(self._weighed(u, behind))
+            weights = np.exp(logs - log_sum(logs)[:, None])
+            shares = 1 / np.sum(weights**2, axis=1) / len(u)
+            if not shares[0] >= _USABLE / 2 ** (_FITS - 1 - fit):
+                return None
+            if shares[0] >= _GOOD and shares.min() >= _USABLE:
+                break
+            self._mixture = self._mixture.fitted(u, self._mixture.log_densities(u), weights)
+        by_law = self._mixture.log_densities(u)
+        overlap = np.minimum(np.exp(by_law[-1] - self._mixture.log_density(by_law)), 1)
+        return bool(weights[np.argmin(self._betas)] @ overlap >= _OVERLAP)
+
+    def _weighed(self, u: np.ndarray, behind: np.ndarray | bool) -> _Points:
+        program, mixture = self._program, self._mixture
+        x, log_jacobian = self._mover.points(u)
+        inside = np.isfinite(x).all(axis=1) & np.isfinite(log_jacobian) & ~np.asarray(behind)
+        if self._copies > 1:
+            own = program.geometry.shift(x, self._home)
+            inside &= program.geometry.length(program.align(x, self._home) - own) < _SAME_IMAGE
+        energy = np.full(len(u), np.inf)
+        energy[inside] = program.evaluate(x[inside])
+        parts = chunks(len(u), max(_ENTRIES // len(mixture.frames), _TRIAL))
+        density = concatenate([mixture.log_density(mixture.log_densities(u[p])) for p in parts])
+        return _Points(x, energy, np.where(np.isfinite(energy), log_jacobian - density, -np.inf))
+
+    def _log_weights(self, points: _Points) -> np.ndarray:
+        """By temperature and point."""
+        return points.log_volume - self._betas[:, None] * points.energy
+
+    def _labelled(self, points: _Points, law: np.ndarray, logs: np.ndarray, count: float) -> Census:
+        """About so many draws of each group, at even steps of their chances. As draws of one law
+        stand together, that adds little to the error of a mass."""
+        weights, groups = np.exp(logs - log_sum(logs)[:, None]), self._mover.width
+        own = np.append(self._mixture.temperature == 0, False)[law] & np.isfinite(points.energy)
+        even = own / np.bincount(law, own)[law].clip(1)
+        odds = np.dot(_SELECTION, [weights[0], weights[1:].mean(axis=0), even / even.sum()])
+        chances = np.minimum(count * groups * np.nan_to_num(odds), 1)
+        marks = self._rng.random((groups, 1)) + np.cumsum(chances.reshape(groups, -1), axis=1)
+        rows = np.flatnonzero(np.diff(np.floor(marks), axis=1, prepend=0))
+        return Census(
+            group=(rows // marks.shape[1]).astype(np.int32),
+            node=label(self._atlas, points.x[rows]).astype(np.int32),
+            energy=points.energy[rows],
+            log_volume=points.log_volume[rows] - np.log(chances[rows]),
+        )

@@ -5,7 +5,9 @@ thread runs such a call, as can happen with one device per core, they all wait f
 threads would cure it too, but slow every round by a third.
 """
 
-import functools
+import json
+import math
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -21,6 +23,9 @@ FIXED_IN = (0, 12, 2)
 """The version of jaxlib from which only the FFT blocks."""
 _WORKERS = 4
 """The most threads on which XLA runs the operations of one call."""
+_SHARED_FROM = 200_000
+"""Operations from which it shares out a batch. It counts at most n³ for a matrix in these:"""
+_CUBIC = re.compile(r"lapack_.(potrf|trsm|getrf)_ffi")
 
 _BLOCKING = {jax.lax.fft_p}
 if jaxlib.version.__version_info__ < FIXED_IN:
@@ -40,11 +45,11 @@ def singly(routine: Callable[[Array], Any]) -> Callable[[Array], Any]:
     return call
 
 
-@functools.cache
-def load_routines() -> None:
+def load_routines(binary: bytes) -> None:
     """jaxlib finds LAPACK only when it first lowers a call of it. Stored code needs no lowering,
     and would call a null pointer."""
-    jax.jit(jnp.linalg.cholesky).lower(np.eye(2, dtype=np.float32))
+    if b"lapack_" in binary:
+        jax.jit(jnp.linalg.cholesky).lower(np.eye(2, dtype=np.float32))
 
 
 def blocks(jaxpr: Any) -> bool:
@@ -54,6 +59,20 @@ def blocks(jaxpr: Any) -> bool:
         for equation in jaxpr.eqns
         if equation.primitive.name != "custom_vmap_call"
     )
+
+
+def runs_side_by_side(code: jax.stages.Compiled) -> bool:
+    """Whether several threads may run some code at once. It must call nothing that blocks, and
+    nothing of the user's own, such as a callback."""
+
+    def harmless(line: str) -> bool:
+        if jaxlib.version.__version_info__ >= FIXED_IN:
+            return 'custom_call_target="lapack_' in line
+        shapes = (json.loads(shape) for shape in re.findall(r"\[[\d,]+\](?=\{)", line))
+        work = (math.prod(shape[:-2]) * max(shape[-2:]) ** 3 for shape in shapes)
+        return bool(_CUBIC.search(line)) and max(work) < _SHARED_FROM
+
+    return all(map(harmless, re.findall(r".* (?:custom-call|fft)\(.*", code.as_text() or " fft(")))
 
 
 def usable_devices(blocking: bool) -> int:

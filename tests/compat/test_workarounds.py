@@ -23,8 +23,9 @@ if sys.argv[1] == "store":
     open(sys.argv[2], "wb").write(pickle.dumps(code.serialize(compiled)))
 else:
     from jaxelm.compat import lapack
-    lapack.load_routines()
-    compiled = code.deserialize_and_load(*pickle.load(open(sys.argv[2], "rb")))
+    stored = pickle.load(open(sys.argv[2], "rb"))
+    lapack.load_routines(stored[0])
+    compiled = code.deserialize_and_load(*stored)
     print(compiled(4 * np.eye(2, dtype="f4"))[0, 0])
 """
 

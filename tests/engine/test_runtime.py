@@ -50,7 +50,7 @@ def test_the_core_count_respects_quotas(membership, files, cores, tmp_path, monk
 
 @given(st.integers(2, 2**21), st.sampled_from([1, 8, 64, 512]), st.integers(1, 16))
 def test_a_layout_holds_about_the_chains_that_were_asked_for(chains, batch, devices):
-    layout = sizes.lay_out(chains, sizes.Batches(*[batch] * 4), 100, devices)
+    layout = sizes.lay_out(chains, sizes.Batches(*[batch] * 5), 100, devices)
     assert 0.6 * chains <= layout.chains <= chains
     assert 1 <= layout.lanes <= layout.rows
 
@@ -58,8 +58,8 @@ def test_a_layout_holds_about_the_chains_that_were_asked_for(chains, batch, devi
 def test_on_an_accelerator_chains_run_side_by_side_as_far_as_memory_allows(monkeypatch):
     monkeypatch.setattr(sizes, "on_cpu", lambda: False)
     monkeypatch.setattr(limits, "device_memory", lambda: 2**36)
-    assert sizes.lay_out(2**20, sizes.batches_for(300, False), 300, 4) == (4, 1, 2**17, 2**17)
-    costly = sizes.lay_out(2**20, sizes.batches_for(10**7, False), 10**7, 4)
+    assert sizes.lay_out(2**20, sizes.batches_for(300, 3, False), 300, 4) == (4, 1, 2**17, 2**17)
+    costly = sizes.lay_out(2**20, sizes.batches_for(10**7, 3, False), 10**7, 4)
     assert costly.lanes * 10**7 * sizes.BYTES_PER_ELEMENT <= 2**34
     assert costly.chains == 2**20
 

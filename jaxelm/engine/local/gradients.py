@@ -7,7 +7,6 @@ import numpy as np
 from jaxelm.engine.local.hooks import shown
 from jaxelm.engine.local.interface import Local
 from jaxelm.engine.local.pilot import Pilot, given_starts
-from jaxelm.kernels.queries import SLOPES
 
 
 class Fault(NamedTuple):
@@ -21,11 +20,8 @@ class Fault(NamedTuple):
 def nan_gradient(local: Local, pilot: Pilot) -> Fault | None:
     """Among the pilot's drawn starts. An isolated point, such as a cone's tip, is never drawn."""
     program = local.program
-    if local.geometry.discrete or program.hooks.descent:
-        return None
     drawn = np.flatnonzero(np.arange(len(pilot.starts)) >= len(given_starts(program)))
-    gradient = program.answer(SLOPES, pilot.starts[drawn], work=0)[1]
-    if not len(rows := drawn[np.isnan(gradient).any(axis=1)]):
+    if not len(rows := drawn[program.nan_gradient(pilot.starts[drawn])]):
         return None
     row = rows[np.argmin(pilot.energies[rows])]
     text = (

@@ -110,6 +110,7 @@ def survey(program: Program, seconds: float = np.inf, starts: np.ndarray | None 
         local = local_for(program, rule)
         ends = descend(rule, ends, _GLANCE)
         low = _lowest(ends.energy, count)
+        low = np.append(low[0], low[1:][~program.nan_gradient(ends.x[low[1:]])])
         finish(local, ends, low)
         former, size = size, abs(ends.energy.min()) or size
         arrived = ends.status[np.argmin(ends.energy)] == CONVERGED

@@ -183,8 +183,9 @@ def _descents(program: Program, starts: np.ndarray, seconds: float) -> tuple[End
         status=np.where(found.ends.status == RUNNING, CAPPED, found.ends.status)
     )
     atlas, labels = Atlas(local_for(program, found.rule)), np.full(len(starts), POOL)
-    # Far out, descents stall on rounding. It would take long to show that those are no minima.
-    hopeful = (ends.status == CONVERGED) | (ends.energy <= found.rule.roof)
+    # Far out, descents stall on rounding or overflow. Showing that those are no minima is slow.
+    converged = (ends.status == CONVERGED) & ~program.nan_gradient(ends.x)
+    hopeful = converged | (ends.energy <= found.rule.roof)
     with program.clock.at_most(min(pilot.polishing_time(program, seconds), _POLISHING * seconds)):
         labels[hopeful] = atlas.registry.identify(take(ends, hopeful))
     nodes = take(atlas.registry.nodes, atlas.registry.ranked)

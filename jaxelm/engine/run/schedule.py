@@ -18,7 +18,7 @@ from jaxelm.engine.run import (
 from jaxelm.engine.run.checkpoint import Checkpoint
 from jaxelm.engine.run.epochs import Decision, Epoch, OnEpoch
 from jaxelm.engine.run.evidence import History, gather
-from jaxelm.engine.run.judge import Obstacle, judge
+from jaxelm.engine.run.judge import LEAST_DESCENTS, Obstacle, judge
 from jaxelm.engine.run.prospecting import prospect
 from jaxelm.engine.run.regions import Region
 from jaxelm.engine.run.settings import Budget, Settings
@@ -34,8 +34,9 @@ from jaxelm.landscape.internal import POOL, Stationary, blind_descents, is_infin
 from jaxelm.problem import Problem
 
 _EPOCH_GROWTH = 1.42
-_FIRST_EPOCH = 16
-"""In sweeps."""
+"""Until there are enough descents for a verdict, epochs double."""
+_FIRST_SHARE, _FIRST_EPOCH = 0.6, (16, 8)
+"""The first epoch has that share of the descents that a verdict needs, within limits in sweeps."""
 _REFINING, _CATCHING_UP = 0.8, 3.0
 """Evaluations for refinement, per evaluation of the chains; and when it alone holds the map up."""
 _UNDOUBTED = (Obstacle.NONE, Obstacle.SHORT)
@@ -202,8 +203,10 @@ class Run:
         state, clock, layout = self._state, self._clock, self._program.layout
         schedule, effort = state.schedule, state.explorer.effort
         if schedule.goal is None:
-            first = _FIRST_EPOCH * layout.sweep * layout.turn
-            schedule.goal = max(_EPOCH_GROWTH * effort.steps, first)
+            most, fewest = (n * layout.sweep * layout.turn for n in _FIRST_EPOCH)
+            first = np.clip(LEAST_DESCENTS * _FIRST_SHARE, fewest, most)
+            growth = _EPOCH_GROWTH if effort.descents >= LEAST_DESCENTS else 2
+            schedule.goal = max(growth * effort.steps, first)
         closing = min(_CLOSING * clock.seconds, _CLOSING_OF_LEFT * clock.left)
         closing = closing if np.isfinite(closing) else 0.0
         while effort.steps < schedule.goal and self._has_steps() and clock.left > closing:

@@ -13,6 +13,7 @@ import numpy as np
 
 from jaxelm.compat import captured
 from jaxelm.engine.runtime.inspection import Inspection
+from jaxelm.engine.runtime.traces import constants, equations
 from jaxelm.engine.runtime.widening import Widening
 from jaxelm.problem import Problem
 from jaxelm.spaces.geometry import Geometry
@@ -21,6 +22,8 @@ from jaxelm.trees import ordered_like
 POINTS = 5
 _ROUNDING = 1e-5
 """The share of an energy by which float32 usually misses it, at most."""
+_WRAPPING = {"mul", "dot_general", "integer_pow", "pow", "reduce_prod", "cumprod", "shift_left"}
+"""Operations that can take an integer beyond 32 bits."""
 
 _AGREED: dict[str | None, bool] = {}
 """By digest, the traces that have been compared, and whether each leaves captured arrays behind."""
@@ -42,8 +45,9 @@ def faithful(
     as_written: Callable[[], Inspection],
 ) -> Inspection:
     """The 64-bit trace, which gives these energies; unless the user's own is another function."""
-    plain, captures = _plainly(problem, x), False
-    if plain is None:
+    alike, captures = _reads_alike(problem, x[0]), False
+    plain = None if alike else _plainly(problem, x)
+    if plain is None and not alike:
         captured.release()
         plain = _plainly(problem, x)
         captures = plain is not None
@@ -55,6 +59,42 @@ def faithful(
     if wide.digest is not None:
         _AGREED[wide.digest] = captures
     return wide
+
+
+def _reads_alike(problem: Problem, x: np.ndarray) -> bool:
+    """Whether both modes trace the same operations on the same numbers, and no integer can wrap
+    round. That spares the plain call, which compiles each operation by itself."""
+    given = (Geometry(problem.space).unravel(x), *(() if problem.data is None else [problem.data]))
+    leaves, structure = jax.tree.flatten(given)
+    arrays = {k: leaf for k, leaf in enumerate(leaves) if isinstance(leaf, np.ndarray)}
+
+    def read(bits: bool) -> tuple[list[Any], list[Any]]:
+        def energy(traced: dict[int, Any]) -> Any:
+            filled = jax.tree.unflatten(structure, [traced.get(k, a) for k, a in enumerate(leaves)])
+            return problem.energy(*ordered_like(given, filled))
+
+        with jax.enable_x64(bits):
+            program = jax.make_jaxpr(energy)(jax.tree.map(np.copy, arrays))
+        steps = [e for e in equations(program) if e.primitive.name != "convert_element_type"]
+        return steps, [np.array(value) for value in constants(program)]
+
+    try:
+        (steps, numbers), (wide_steps, wide_numbers) = read(False), read(True)
+    except (TypeError, ValueError, OverflowError):
+        return False
+    wrapping = (e for e in steps if e.primitive.name in _WRAPPING)
+    return (
+        [e.primitive for e in steps] == [e.primitive for e in wide_steps]
+        and not any(e.outvars[0].aval.dtype.kind in "iu" for e in wrapping)
+        and len(numbers) == len(wide_numbers)
+        and all(map(_same_numbers, numbers, wide_numbers))
+    )
+
+
+def _same_numbers(narrow: np.ndarray, wide: np.ndarray) -> bool:
+    """A wide array in the narrow trace is one that JAX has captured."""
+    kept = narrow.ndim > 0 and narrow.dtype.itemsize == 8
+    return not kept and narrow.shape == wide.shape and np.allclose(narrow, wide, _ROUNDING, 0)
 
 
 def _plainly(problem: Problem, x: np.ndarray) -> np.ndarray | None:

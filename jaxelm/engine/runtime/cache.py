@@ -43,8 +43,8 @@ def folder() -> Path | None:
         return None
 
 
-def load(key: str, devices: Sequence[Any]) -> jax.stages.Compiled | None:
-    """The code that was stored under a key, if it is there and whole."""
+def read(key: str) -> bytes | None:
+    """What was stored under a key, if it is there and whole."""
     if (home := folder()) is None:
         return None
     path = home / (key + _SUFFIX)
@@ -54,18 +54,23 @@ def load(key: str, devices: Sequence[Any]) -> jax.stages.Compiled | None:
                 return None
             seal = file.read(_SEAL_BYTES)
             body = file.read()
-        if seal != _seal(key, body):
-            return None
-        lapack.load_routines()
-        binary, inputs, outputs = pickle.loads(zlib.decompress(body))
-        code = serialize_executable.deserialize_and_load(
-            xla.without_false_alarm(binary), inputs, outputs, execution_devices=devices
-        )
-    except (OSError, jax.errors.JaxRuntimeError):
+    except OSError:
         return None
     with contextlib.suppress(OSError):
         os.utime(path)
-    return code
+    return body if seal == _seal(key, body) else None
+
+
+def load(body: bytes, devices: Sequence[Any]) -> jax.stages.Compiled | None:
+    """The code that was `read`, unless XLA refuses it."""
+    binary, inputs, outputs = pickle.loads(zlib.decompress(body))
+    lapack.load_routines(binary)
+    try:
+        return serialize_executable.deserialize_and_load(
+            xla.without_false_alarm(binary), inputs, outputs, execution_devices=devices
+        )
+    except jax.errors.JaxRuntimeError:
+        return None
 
 
 def store(key: str, code: jax.stages.Compiled) -> None:

@@ -16,7 +16,7 @@ from jax import Array
 from jaxelm.compat.fences import Fence
 from jaxelm.engine.runtime import sizes
 from jaxelm.engine.runtime.compiler import Call, Code, Compiler, abstract, shapes_of, with_rows
-from jaxelm.engine.runtime.evaluator import Evaluator, Parcel, blank, parcels
+from jaxelm.engine.runtime.evaluator import WORTH_A_THREAD, Evaluator, Parcel, blank, parcels
 from jaxelm.kernels.objective import Domain, Objective
 from jaxelm.kernels.steps import Question, Step
 
@@ -63,7 +63,9 @@ class Driver:
 
     def note_ticks(self, ticks: float, lanes: int) -> None:
         """A run's chains have made so many ticks so far, in so many lanes."""
-        self.fusing = ticks >= _LONG_RUN and lanes * self.compiler.hooks.cost <= _SMALL_TICK
+        # A fused loop has one thread, which on a lone device would leave the other cores idle.
+        small = _SMALL_TICK if jax.device_count() > 1 else 2 * WORTH_A_THREAD
+        self.fusing = ticks >= _LONG_RUN and lanes * self.compiler.hooks.cost < small
 
     def forget(self) -> None:
         """After the compiler's operands or traces have changed."""

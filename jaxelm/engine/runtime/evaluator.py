@@ -1,14 +1,18 @@
 """Answers the steps' queries. In a continuous space it is the only code that holds the energy."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
+from jaxelm.compat import lapack
 from jaxelm.engine.runtime import sizes
 from jaxelm.engine.runtime.compiler import Call, Code, Compiler, with_rows
+from jaxelm.engine.runtime.threads import cores_per_device, side_by_side
 from jaxelm.kernels import rows as device_rows
 from jaxelm.kernels.objective import Domain, Objective
 from jaxelm.kernels.queries import NUMBER, PRODUCTS, SLOPES, VALUES, Query
@@ -16,6 +20,8 @@ from jaxelm.spaces.geometry import Geometry
 
 _WIDE = {VALUES: 2, PRODUCTS: 2}
 """How many times more rows one call of these queries holds."""
+WORTH_A_THREAD = 1e5
+"""Array elements."""
 
 
 class Parcel(NamedTuple):
@@ -37,48 +43,66 @@ class Evaluator:
         self._batches = batches
         self.block = batches.block
         """The rows whose derivatives are taken together."""
+        self._side_by_side = functools.cache(lapack.runs_side_by_side)
 
     def capacity(self, query: Query) -> int:
         """Rows in one call."""
         return self._width * _WIDE.get(query, 1)
 
     def compile(self, query: Query, columns: Any, devices: int = 1, rows: int = 0) -> Code:
-        """Begin to. The code takes the number of real rows, in an array, and then the columns."""
+        """Begin to. The code takes one of the `shares`, the number of real rows in an array, and
+        then the columns."""
         rows = rows or self.capacity(query)
-        block = min(2 * self._batches.block if query is VALUES else self.block, rows)
-        block = block if sizes.on_cpu() else rows
+        block = min(self.block, rows) if sizes.on_cpu() else rows
 
         def call() -> Call:
-            def evaluate(objective: Objective, count: Array, *columns: Array) -> Any:
-                return _in_blocks(query, objective, block, count[0], columns)
+            def evaluate(objective: Objective, share: Array, count: Array, *columns: Array) -> Any:
+                return _in_blocks(query, objective, block, count[0], columns, *share)
 
             evaluate.__name__ = query.answer.__name__
             count = jax.ShapeDtypeStruct((devices,), jnp.int32)
-            return Call(evaluate, (), (count, *with_rows(columns, devices * rows)))
+            return Call(
+                evaluate, (np.zeros(2, np.int32),), (count, *with_rows(columns, devices * rows))
+            )
 
         return self._compiler.obtain((query.answer.__name__, rows, block), call, devices, False)
+
+    def threads(self, code: Code, rows: int) -> int:
+        """That may run a query's code at once, and have enough to do in a call of so many rows."""
+        worth = int(rows * self._compiler.hooks.cost // WORTH_A_THREAD)
+        threads = min(cores_per_device(), worth)
+        return threads if threads > 1 and self._side_by_side(code.compiled.result()) else 1
+
+    def shares(self, threads: int, devices: int) -> list[Array]:
+        """For each thread, the first of the blocks that it evaluates, and the step to its next."""
+        shares = [np.array([first, threads], np.int32) for first in range(threads)]
+        return self._compiler.place(shares, devices)
 
     def answering(self, query: Query, like: Parcel, devices: int) -> Callable[[Parcel], Any]:
         """Waits for the code. Only the wanted rows of a parcel are evaluated, unless the energy
         costs less than picking them out would."""
         compiler, evaluate = self._compiler, self.compile(query, like.columns, devices)
+        (every_block,) = self.shares(1, devices)
         if compiler.hooks.trifling and query in (VALUES, SLOPES, PRODUCTS):
             answer = evaluate.ready()
-            return lambda parcel: answer(parcel.extent, *parcel.columns)
+            return lambda parcel: answer(every_block, parcel.extent, *parcel.columns)
         rows = len(like.wanted)
-        answers = blank(query, compiler.geometry, rows, jax.ShapeDtypeStruct)
-        codes = (
-            compiler.compile(_packed, (), (like.wanted, like.columns), devices),
-            evaluate,
-            compiler.compile(
-                _unpacked, (), (jax.ShapeDtypeStruct((rows,), "i4"), answers), devices
-            ),
-        )
-        pack, answer, unpack = (code.ready() for code in codes)
+        packing = compiler.compile(_packed, (), (like.wanted, like.columns), devices)
+        shares = self.shares(min(self.threads(evaluate, rows), -(-rows // self.block)), devices)
+        answers = [blank(query, compiler.geometry, rows, jax.ShapeDtypeStruct)] * len(shares)
+        order = jax.ShapeDtypeStruct((rows,), "i4")
+        unpacking = compiler.compile(_unpacked, (), (order, answers), devices)
+        pack, answer, unpack = (code.ready() for code in (packing, evaluate, unpacking))
 
         def picking(parcel: Parcel) -> Any:
             places, count, columns = pack(parcel.wanted, parcel.columns)
-            return unpack(places, answer(count, *columns))
+            # Calls that had to wait for their rows would run in turn, so the count is read first.
+            if len(shares) == 1 or self.threads(evaluate, np.asarray(count)[0]) == 1:
+                return unpack(places, [answer(every_block, count, *columns)] * len(shares))
+            parts = side_by_side(
+                lambda own: [answer(share, count, *columns) for share in own], shares, len(shares)
+            )
+            return unpack(places, parts)
 
         return picking
 
@@ -111,8 +135,11 @@ def _packed(domain: Domain, wanted: Array, columns: Any) -> tuple[Array, Array, 
     return places, count[None], device_rows.take(columns, order)
 
 
-def _unpacked(domain: Domain, places: Array, answer: Any) -> Any:
-    return device_rows.take(answer, places)
+def _unpacked(domain: Domain, places: Array, answers: list[Any]) -> Any:
+    def merged(*columns: Array) -> Array:
+        return functools.reduce(lambda a, b: jnp.where(a == 0, b, a), columns)
+
+    return device_rows.take(jax.tree.map(merged, *answers), places)
 
 
 def blank(query: Query, geometry: Geometry, rows: int, make: Callable[..., Any]) -> tuple[Any, ...]:
@@ -122,19 +149,26 @@ def blank(query: Query, geometry: Geometry, rows: int, make: Callable[..., Any])
 
 
 def _in_blocks(
-    query: Query, objective: Objective, block: int, count: Any, columns: tuple[Array, ...]
+    query: Query,
+    objective: Objective,
+    block: int,
+    count: Any,
+    columns: tuple[Array, ...],
+    first: Any = 0,
+    step: Any = 1,
 ) -> tuple[Array, ...]:
-    """The last block overlaps the one before, if it would reach beyond the rows."""
+    """Blocks that it skips are zero. The last overlaps the one before, if it would reach beyond the
+    rows."""
     rows = len(columns[0])
     if rows == block and not sizes.on_cpu():  # A loop would make an accelerator wait for the host.
         return query.answer(objective, *columns)
     options: dict[str, Any] = {"allow_negative_indices": False}
 
     def answer(number: Array, answers: tuple[Array, ...]) -> tuple[Array, ...]:
-        start = number * block
+        start = (first + number * step) * block
         part = (jax.lax.dynamic_slice_in_dim(c, start, block, **options) for c in columns)
         pairs = zip(answers, query.answer(objective, *part), strict=True)
         return tuple(jax.lax.dynamic_update_slice_in_dim(*p, start, 0, **options) for p in pairs)
 
-    blocks = jax.lax.div(jnp.int32(count + block - 1), jnp.int32(block))
+    blocks = jax.lax.div(jnp.int32(count + (step - first) * block - 1), jnp.int32(step * block))
     return jax.lax.fori_loop(0, blocks, answer, blank(query, objective.geometry, rows, jnp.zeros))

@@ -49,7 +49,7 @@ class Library:
     def get(
         self, signature: Hashable, devices: Sequence[Any], lower: Callable[[], Lowering]
     ) -> _Code:
-        """A kernel's code: from memory, from disk, or else compiling in another thread.
+        """A kernel's code: from memory, or else loading or compiling in another thread.
 
         It is traced in this one, since tracing there would hold up all Python.
         """
@@ -69,10 +69,8 @@ class Library:
         if self._name is not None and not jax.config.values["jax_compilation_cache_dir"]:
             described = repr((self._name, signature, xla.machine(devices)))
             key = hashlib.sha256(described.encode()).hexdigest()
-            if (stored := cache.load(key, devices)) is not None:
-                done: _Code = Future()
-                done.set_result(stored)
-                return done
+            if (stored := cache.read(key)) is not None:
+                return _compilers().submit(_load, stored, devices, lower)
         return _compilers().submit(_compile, lower(), key)
 
 
@@ -93,6 +91,13 @@ def library_for(digest: str | None, structure: str) -> Library:
         while len(_LIBRARIES) > MOST_LIBRARIES:
             _LIBRARIES.popitem(last=False)
     return library
+
+
+def _load(
+    stored: bytes, devices: Sequence[Any], lower: Callable[[], Lowering]
+) -> jax.stages.Compiled:
+    with jax.enable_x64(True):
+        return cache.load(stored, devices) or _compile(lower(), None)
 
 
 def _compile(lowering: Lowering, key: str | None) -> jax.stages.Compiled:

@@ -5,7 +5,6 @@ import functools
 import time
 import weakref
 from collections.abc import Callable, Hashable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
@@ -18,6 +17,7 @@ from jaxelm.engine.runtime.driver import Drive, Driver
 from jaxelm.engine.runtime.evaluator import Evaluator
 from jaxelm.engine.runtime.inspection import Inspection, inspect
 from jaxelm.engine.runtime.rows import take
+from jaxelm.engine.runtime.threads import side_by_side
 from jaxelm.kernels import batches, queries
 from jaxelm.kernels.queries import Query
 from jaxelm.kernels.steps import Step
@@ -63,7 +63,9 @@ class Program(Compiler):
     def adopt(self, inspection: Inspection) -> None:
         """Compile these traces from now on, in batches that suit them."""
         super().adopt(inspection)
-        self.batches = sizes.batches_for(self.hooks.cost, self.geometry.discrete)
+        self.batches = sizes.batches_for(
+            self.hooks.cost, self.geometry.size, self.geometry.discrete
+        )
         self.lanes, self.width = self.batches.lanes, self.batches.width
         self.layout = self.lay_out(None)
         """Of the chains. Other descents use it too where they can, to share their code."""
@@ -126,13 +128,14 @@ class Program(Compiler):
     def answer(self, query: Query, *columns: np.ndarray, work: float | None = None) -> Any:
         """The evaluator's answer for every row."""
         size = self.batches.suiting(self.evaluator.capacity(query), len(columns[0]))
-        call = self.evaluator.compile(query, columns, self._shards, size).ready()
+        code = self.evaluator.compile(query, columns, self._shards, size)
+        call, (every_block,) = code.ready(), self.evaluator.shares(1, self._shards)
         starts = size * np.arange(self._shards, dtype=np.int32)
 
         def begin(count: int, part: Any) -> Any:
-            return call(np.minimum(np.maximum(count - starts, 0), size), *part)
+            return call(every_block, np.minimum(np.maximum(count - starts, 0), size), *part)
 
-        results = self._batched(query, begin, columns, size)
+        results = self._batched(query, begin, columns, size, self.evaluator.threads(code, size))
         self.meter.work += (query.work if work is None else work) * len(columns[0])
         return results
 
@@ -144,6 +147,12 @@ class Program(Compiler):
         """Energies of points with any leading axes, and +inf where they are not finite."""
         energies = self.raw_energies(x.reshape(-1, x.shape[-1]), work)
         return np.where(np.isfinite(energies), energies, np.inf).reshape(x.shape[:-1])
+
+    def nan_gradient(self, x: np.ndarray) -> np.ndarray:
+        """Whether that holds up a descent at each point."""
+        if self.geometry.discrete or self.hooks.descent:
+            return np.zeros(len(x), bool)
+        return np.isnan(self.answer(queries.SLOPES, x, work=0)[1]).any(axis=1)
 
     @property
     def wide(self) -> int:
@@ -158,9 +167,8 @@ class Program(Compiler):
         """Uniform points, and as many of the problem's starting points, or else the same again."""
         keys = seeds(rng, count)
         uniform = self.map(batches.uniform, keys)
-        return uniform, self.answer(queries.STARTS, keys)[
-            0
-        ] if self.hooks.starts else uniform.copy()
+        own = self.answer(queries.STARTS, keys)[0] if self.hooks.starts else uniform.copy()
+        return uniform, own
 
     def confine(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Whether each point lies in the space, and the nearest point that does."""
@@ -212,7 +220,12 @@ class Program(Compiler):
             self.evaluator.compile(query, columns, self._shards)
 
     def _batched(
-        self, name: Hashable, begin: Callable[[int, Any], Any], batch: Any, lanes: int
+        self,
+        name: Hashable,
+        begin: Callable[[int, Any], Any],
+        batch: Any,
+        lanes: int,
+        threads: int = 1,
     ) -> Any:
         """What `begin` makes of each part of a batch, given how many of its rows are real."""
         size, count = lanes * self._shards, len(jax.tree.leaves(batch)[0])
@@ -228,7 +241,7 @@ class Program(Compiler):
         with self.on_device():
             in_turn = functools.partial(self._in_turn, name, begin_at)
             starts = range(0, max(count, 1), size)
-            results = _side_by_side(in_turn, starts, self.devices // self._shards)
+            results = side_by_side(in_turn, starts, max(threads, self.devices // self._shards))
             results[-1] = take(results[-1], slice(count - starts[-1]))
             return jax.tree.map(lambda *parts: np.concatenate(parts), *results)
 
@@ -256,25 +269,3 @@ class Program(Compiler):
 def seeds(rng: np.random.Generator, count: int) -> np.ndarray:
     """For so many keys; see `kernels.randomness`."""
     return rng.integers(2**32, size=(count, 2), dtype=np.uint32)
-
-
-def _side_by_side(
-    work: Callable[[Sequence[int]], list[Any]], jobs: Sequence[int], threads: int
-) -> list[Any]:
-    """Each job's result. JAX runs calls from different threads at once, on one device's code."""
-    threads = min(len(jobs), threads)
-    if threads <= 1:
-        return work(jobs)
-
-    def share(first: int) -> list[Any]:
-        with jax.enable_x64(True):
-            return work(jobs[first::threads])
-
-    others = _callers().map(share, range(1, threads))
-    shares = [share(0), *others]
-    return [shares[k % threads][k // threads] for k in range(len(jobs))]
-
-
-@functools.cache
-def _callers() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(jax.local_device_count(), "jaxelm")

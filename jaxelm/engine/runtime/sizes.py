@@ -25,6 +25,9 @@ _STEPS_PER_CHAIN = 1000
 starts."""
 _CPU_DEFAULT_CHAINS = 384
 """On each of up to two cores. With more, each has too few steps to forget its start."""
+_FEW = 5
+"""With so few coordinates a tick costs less than its calls. So batches are of the greatest width,
+and there are twice as many chains."""
 _CPU_BENCH = 8
 """About the most batches on a bench. Devices meet after each, so it pays to make them long, until
 they fall out of a core's cache."""
@@ -47,6 +50,8 @@ class Batches(NamedTuple):
     """Of compiled code: no fewer than that."""
     block: int
     """That a CPU evaluates together."""
+    chains: int
+    """By default, for one core."""
     device: int
     """That fill this device."""
 
@@ -93,8 +98,8 @@ def power_of_two(value: float, low: int, high: int) -> int:
     return int(np.clip(2 ** np.round(np.log2(max(value, 1))), low, high))
 
 
-def batches_for(cost: int, discrete: bool) -> Batches:
-    """For an energy that computes `cost` array elements."""
+def batches_for(cost: int, size: int, discrete: bool) -> Batches:
+    """For an energy that computes `cost` array elements, of points of some `size`."""
     limits.require(
         BYTES_PER_ELEMENT * cost,
         "One evaluation of the energy",
@@ -105,9 +110,15 @@ def batches_for(cost: int, discrete: bool) -> Batches:
     # Discrete kernels hold the energy, and so are compiled for each anyway.
     exact = discrete or lanes < min(_WIDTHS)
     width = lanes if exact else min(width for width in _WIDTHS if width >= lanes)
+    brief = max(_WIDTHS) * cost <= _CPU_LARGEST_BATCH
+    if few := size <= _FEW and brief and not discrete:
+        width = max(_WIDTHS)
     filling = min(power_of_two(_ACCELERATOR_BATCH / cost, *_ACCELERATOR_LANES), _fitting(cost))
     block = max(lanes // _BLOCKS, min(lanes, min(_CPU_LANES)))
-    return Batches(lanes, width, block, width if on_cpu() else max(width, filling))
+    chains = _CPU_DEFAULT_CHAINS * (2 if few else 1)
+    return Batches(
+        lanes, width, block, min(2 * width, chains), width if on_cpu() else max(width, filling)
+    )
 
 
 def lay_out(
@@ -136,7 +147,7 @@ def lay_out(
 
 def _default_chains(batches: Batches, devices: int, steps: float) -> int:
     batch = batches.width
-    usual = min(2 * batch, _CPU_DEFAULT_CHAINS) * min(devices, 2)
+    usual = batches.chains * min(devices, 2)
     fewest = min(_FEWEST_CHAINS, 8 * batch)
     chains = max(fewest, usual, devices * min(2 * batch, _FEWEST_CHAINS))
     while not on_cpu() and 2 * chains <= min(

@@ -52,6 +52,8 @@ class _Points(NamedTuple):
     energy: np.ndarray
     log_volume: np.ndarray
     """That each would stand for, if it were the only draw. It is -inf outside the space."""
+    well: np.ndarray
+    """A guess at its basin."""
 
 
 class Importance:
@@ -169,23 +171,29 @@ class Importance:
         energy = np.full(len(u), np.inf)
         energy[inside] = program.evaluate(x[inside])
         parts = chunks(len(u), max(_ENTRIES // len(mixture.frames), _TRIAL))
-        density = concatenate([mixture.log_density(mixture.log_densities(u[p])) for p in parts])
-        return _Points(x, energy, np.where(np.isfinite(energy), log_jacobian - density, -np.inf))
+        by_law = (mixture.log_densities(u[part]) for part in parts)
+        density, well = concatenate(
+            [(mixture.log_density(b), mixture.likeliest_well(b)) for b in by_law]
+        )
+        log_volume = np.where(np.isfinite(energy), log_jacobian - density, -np.inf)
+        return _Points(x, energy, log_volume, well)
 
     def _log_weights(self, points: _Points) -> np.ndarray:
         """By temperature and point."""
         return points.log_volume - self._betas[:, None] * points.energy
 
     def _labelled(self, points: _Points, law: np.ndarray, logs: np.ndarray, count: float) -> Census:
-        """About so many draws of each group, at even steps of their chances. As draws of one law
-        stand together, that adds little to the error of a mass."""
+        """About so many draws of each group, at even steps of their chances. As they are in order
+        of their wells and energies, that adds little to the error of a mass."""
         weights, groups = np.exp(logs - log_sum(logs)[:, None]), self._mover.width
         own = np.append(self._mixture.temperature == 0, False)[law] & np.isfinite(points.energy)
         even = own / np.bincount(law, own)[law].clip(1)
         odds = np.dot(_SELECTION, [weights[0], weights[1:].mean(axis=0), even / even.sum()])
         chances = np.minimum(count * groups * np.nan_to_num(odds), 1)
-        marks = self._rng.random((groups, 1)) + np.cumsum(chances.reshape(groups, -1), axis=1)
-        rows = np.flatnonzero(np.diff(np.floor(marks), axis=1, prepend=0))
+        order = np.lexsort(np.reshape([points.energy, points.well], (2, groups, -1)))
+        order += order.shape[1] * np.arange(groups)[:, None]
+        marks = self._rng.random((groups, 1)) + np.cumsum(chances[order], axis=1)
+        rows = order[np.diff(np.floor(marks), axis=1, prepend=0) > 0]
         return Census(
             group=(rows // marks.shape[1]).astype(np.int32),
             node=label(self._atlas, points.x[rows]).astype(np.int32),

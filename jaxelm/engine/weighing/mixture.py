@@ -77,6 +77,11 @@ class Mixture(NamedTuple):
         top = by_law.max(axis=0)
         return top + np.log(self.chances() @ np.exp(by_law - top))
 
+    def likeliest_well(self, by_law: np.ndarray) -> np.ndarray:
+        """For each point, from the `log_densities`."""
+        first = np.flatnonzero(self.temperature == 0)
+        return np.argmax(by_law[first] + np.log(self.chances()[first, None]), axis=0)
+
     def fitted(self, u: np.ndarray, by_law: np.ndarray, weights: np.ndarray) -> "Mixture":
         """After one step of EM, on points whose weights at each temperature sum to 1."""
         frames, log_mass = list(self.frames), self.log_mass.copy()
@@ -91,7 +96,7 @@ class Mixture(NamedTuple):
             )
             for law, share in zip(laws, shares, strict=True):
                 frames[law] = _moved(frames[law], u, share / (share.sum() + 1e-300))
-        return Mixture(frames, self.temperature, log_mass)
+        return self._replace(frames=frames, log_mass=log_mass)
 
 
 def log_sum(logs: np.ndarray, axis: int = -1) -> np.ndarray:

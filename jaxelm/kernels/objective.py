@@ -118,6 +118,10 @@ class Objective(Domain):
         """The energy as the user's function returns it."""
         return jnp.asarray(self._call("energy", x), float)
 
+    def slopes(self, x: Array) -> tuple[Array, Array]:
+        """That at rows of points, and its gradients."""
+        return self._call("slopes", x)
+
     def energy(self, x: Array) -> Array:
         """The energy, and +inf wherever it is not finite."""
         return walled(self.raw_energy(x))

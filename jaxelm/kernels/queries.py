@@ -32,22 +32,18 @@ def values(objective: Objective, x: Array) -> tuple[Array]:
 
 def slopes(objective: Objective, x: Array) -> tuple[Array, Array]:
     """With their gradients."""
-    return jax.vmap(jax.value_and_grad(objective.raw_energy))(x)
+    return objective.slopes(x)
 
 
 def products(objective: Objective, x: Array, v: Array) -> tuple[Array, Array, Array]:
     """And with the Hessian times `v`, which must be short: where JAX gives no second derivative,
     it is the step of a difference of gradients."""
-    slope = jax.value_and_grad(objective.raw_energy)
-
-    def product(x: Array, v: Array) -> tuple[Array, Array, Array]:
-        if objective.hooks.twice_differentiable:
-            (energy, gradient), (_, image) = jax.jvp(slope, (x,), (v,))
-            return energy, gradient, image
-        energies, gradients = jax.vmap(slope)(jnp.stack([x, x + v, x - v]))
-        return energies[0], gradients[0], (gradients[1] - gradients[2]) / 2
-
-    return jax.vmap(product)(x, v)
+    if objective.hooks.twice_differentiable:
+        (energy, gradient), (_, image) = jax.jvp(objective.slopes, (x,), (v,))
+        return energy, gradient, image
+    energies, gradients = objective.slopes(jnp.concatenate([x, x + v, x - v]))
+    gradient, ahead, behind = jnp.split(gradients, 3)
+    return energies[: len(x)], gradient, (ahead - behind) / 2
 
 
 def improvements(objective: Objective, x: Array) -> tuple[Array, Array]:

@@ -8,6 +8,7 @@ import contextlib
 import hashlib
 import os
 import pickle
+import random
 import stat
 import tempfile
 import zlib
@@ -25,6 +26,8 @@ SETTING = "JAXELM_CACHE"
 """The environment variable that names the cache's folder, or is "off"."""
 MOST_BYTES = 2**29
 """Beyond this, the entries that have gone unused for longest are removed."""
+_TRIMS = 64
+"""On average, while that many bytes are written."""
 _SUFFIX = ".kernel"
 _SEAL_BYTES = 32
 
@@ -84,7 +87,9 @@ def store(key: str, code: jax.stages.Compiled) -> None:
         with os.fdopen(handle, "wb") as file:
             file.write(_seal(key, body) + body)
         os.replace(draft, home / (key + _SUFFIX))
-        _trim(home)
+        # Trimming looks at every entry, so a lot decides when it is done.
+        if random.SystemRandom().random() * MOST_BYTES < _TRIMS * len(body):
+            _trim(home)
 
 
 def _private(status: os.stat_result) -> bool:

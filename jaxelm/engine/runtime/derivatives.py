@@ -64,6 +64,15 @@ def made_usable(energy: Function, geometry: Any, data: Any) -> Usable:
     return Usable(energy, refusal(_batched(partial(_curvature, energy))) is None)
 
 
+def slopes_of(energy: Function) -> Function:
+    """Its values and gradients at rows of points. The kernels that call it share one trace."""
+
+    def widened(geometry: Any, data: Any, x: Array) -> Array:
+        return jax.lax.convert_element_type(energy(geometry, data, x), jnp.float64)
+
+    return jax.jit(jax.vmap(jax.value_and_grad(widened, 2), (None, None, 0)), inline=True)
+
+
 def require_wide_callbacks(energy: Trace) -> None:
     """JAX runs callbacks on threads of its own, which heed only its global setting of 64 bits."""
     calls: Any = (e for e in equations(energy.program) if e.primitive.name == "pure_callback")

@@ -170,5 +170,9 @@ def _in_blocks(
         pairs = zip(answers, query.answer(objective, *part), strict=True)
         return tuple(jax.lax.dynamic_update_slice_in_dim(*p, start, 0, **options) for p in pairs)
 
-    blocks = jax.lax.div(jnp.int32(count + (step - first) * block - 1), jnp.int32(step * block))
-    return jax.lax.fori_loop(0, blocks, answer, blank(query, objective.geometry, rows, jnp.zeros))
+    blocks = jax.lax.div(count + (step - first) * block - 1, step * block)
+    return jax.lax.fori_loop(0, blocks, answer, blank(query, objective.geometry, rows, _zeros))
+
+
+def _zeros(shape: tuple[int, ...], dtype: Any) -> Array:
+    return jax.lax.full(shape, 0, dtype)

@@ -83,6 +83,8 @@ def _inspect(problem: Problem, traces: dict[str, Trace], as_written: bool) -> In
         for name in [name for name in traces if name.startswith("energy")]:
             frozen[name], twice = derivatives.made_usable(frozen[name], geometry, problem.data)
         derivatives.require_wide_callbacks(energy)
+    for name in [name for name in traces if name.startswith("energy")]:
+        frozen[name.replace("energy", "slopes")] = derivatives.slopes_of(frozen[name])
     cost, move_share = costs.of_a_step({n: t.program.jaxpr for n, t in traces.items()}, problem)
     trifling = costs.is_trifling(energy.program.jaxpr) and not energy.calls(*derivatives.AWKWARD)
     hooks = dataclasses.replace(

@@ -1,5 +1,6 @@
 """The cores and the memory that this process may use."""
 
+import functools
 import math
 import os
 from collections.abc import Iterator
@@ -42,6 +43,7 @@ def usable_cores() -> int:
     return min(limits)
 
 
+@functools.cache
 def host_memory() -> float:
     """The bytes that this process may use."""
     known = hasattr(os, "sysconf") and "SC_PHYS_PAGES" in os.sysconf_names

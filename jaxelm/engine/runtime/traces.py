@@ -25,7 +25,7 @@ class Trace(NamedTuple):
         """As a function. All kernels share its batched and differentiated forms."""
         evaluate, structure = jaxpr_as_fun(self.program), jax.tree.structure(self.result)
 
-        @jax.jit
+        @partial(jax.jit, inline=True)
         def hook(*args: Any) -> Any:
             return jax.tree.unflatten(structure, evaluate(*jax.tree.leaves(args)))
 

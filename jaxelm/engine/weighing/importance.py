@@ -27,7 +27,7 @@ _GOOD, _USABLE = 0.3, 0.04
 Each fit is expected to double it."""
 _FIRST_ROUND, _ROUND_GROWTH, _ROUND_ENTRIES = 2**14, 0.5, 2**24
 """A later round adds that share of the draws so far, and holds at most so many numbers."""
-_FIRST_LABELS, _MOST_LABELLED = 64, 0.5
+_FIRST_LABELS, _MOST_LABELLED = 48, 0.5
 """Draws that descend: in each group of the first round, and at most as a share of a round."""
 _SELECTION = (0.55, 0.35, 0.1)
 """They are chosen by their weights at the map's temperature, by those at the others, and evenly

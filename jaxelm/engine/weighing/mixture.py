@@ -70,6 +70,7 @@ class Mixture(NamedTuple):
         dim, freedom = u.shape[1], self.frames[0].freedom
         norm = math.lgamma((dim + freedom) / 2) - math.lgamma(freedom / 2)
         norm -= dim / 2 * np.log(np.pi * freedom)
+        u = np.asfortranarray(u)  # NumPy is slow along short rows.
         return np.array([frame.claim(u) for frame in self.frames]) + norm
 
     def log_density(self, by_law: np.ndarray) -> np.ndarray:

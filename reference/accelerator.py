@@ -10,6 +10,7 @@ import jaxelm
 from jaxelm import models, spaces
 from jaxelm.compat import xla
 from jaxelm.engine.runtime import library, limits, sizes
+from jaxelm.kernels.steps import Step
 from reference import cases, oracles
 
 H100_BYTES = 60 * 2**30
@@ -52,3 +53,10 @@ def tour():
     cases.explore(kinked, max_steps=500)
     wells = jaxelm.Problem(lambda x: jnp.sum(6 * (x**2 - 1) ** 2), spaces.Box([-2] * 10, 2))
     jaxelm.draw(wells, cases.explore(wells, max_steps=2000, max_minima=50), 10)
+
+
+def steps(kind=Step):
+    """Every step that can be run."""
+    for part in kind.__subclasses__():
+        yield from () if part.__name__.startswith("_") else (part,)
+        yield from steps(part)

@@ -20,7 +20,7 @@ class Report:
         steps: proposals, over all chains.
         descents: proposals that needed a descent.
         evaluations: evaluations of the energy by the chains and their descents.
-        useful: the share of those evaluations that advanced a chain or a descent.
+        useful: the share of the rows in their batches that held such an evaluation.
         nonfinite: sampled points of the space at which the energy was NaN or infinite.
         seconds: wall time.
         notes: the verdict, its reasons and any advice, one sentence or two each.

@@ -104,10 +104,12 @@ def test_a_checkpoint_of_version_1_gives_its_map_and_goes_on(name, tmp_path):
     problem, options = RELEASED[name][0](), RELEASED[name][1] | {"chains": 32}
     path = shutil.copy(FIXTURE.with_name(f"{name}_checkpoint_v1.npz"), tmp_path)
     released = jaxelm.load(FIXTURE.with_name(f"{name}_v1.npz"))
+    real = round(released.report.evaluations * released.report.useful)  # It counted idle rows too.
     for _ in ("from version 1", "from the newest version"):
         same = explore(problem, checkpoint=path, **options)
-        for name in vars(released.report).keys() - {"notes", "seconds", "unseen_share"}:
-            np.testing.assert_equal(getattr(same.report, name), getattr(released.report, name))
+        stored = vars(released.report) | {"evaluations": real}
+        for name in stored.keys() - {"notes", "seconds", "unseen_share"}:
+            np.testing.assert_equal(getattr(same.report, name), stored[name])
         np.testing.assert_array_equal(same.barriers(), released.barriers())
         for figure in ("mass", "mass_error", "volume", "volume_error"):
             np.testing.assert_allclose(

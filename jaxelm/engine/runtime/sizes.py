@@ -21,13 +21,13 @@ _BLOCKS = 8
 _GROWTH = 8
 """Between the widths that an accelerator uses."""
 _STEPS_PER_CHAIN = 1000
-"""By default an accelerator gets no more chains than can make so many. They must forget their
-starts."""
+"""By default there are more than the usual chains only if each can make so many. They must forget
+their starts."""
 _CPU_DEFAULT_CHAINS = 384
 """On each of up to two cores. With more, each has too few steps to forget its start."""
 _FEW = 5
 """With so few coordinates a tick costs less than its calls. So batches are of the greatest width,
-and there are twice as many chains."""
+and there may be twice as many chains."""
 _CPU_BENCH = 8
 """About the most batches on a bench. Devices meet after each, so it pays to make them long, until
 they fall out of a core's cache."""
@@ -51,7 +51,7 @@ class Batches(NamedTuple):
     block: int
     """That a CPU evaluates together."""
     chains: int
-    """By default, for one core."""
+    """The most by default, for one core."""
     device: int
     """That fill this device."""
 
@@ -147,12 +147,11 @@ def lay_out(
 
 def _default_chains(batches: Batches, devices: int, steps: float) -> int:
     batch = batches.width
-    usual = batches.chains * min(devices, 2)
+    usual = min(batches.chains, _CPU_DEFAULT_CHAINS) * min(devices, 2)
+    most = batches.chains * min(devices, 2) if on_cpu() else 2 * batches.device * devices
     fewest = min(_FEWEST_CHAINS, 8 * batch)
     chains = max(fewest, usual, devices * min(2 * batch, _FEWEST_CHAINS))
-    while not on_cpu() and 2 * chains <= min(
-        2 * batches.device * devices, steps / _STEPS_PER_CHAIN
-    ):
+    while 2 * chains <= min(most, steps / _STEPS_PER_CHAIN):
         chains *= 2
     return chains
 

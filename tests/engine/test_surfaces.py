@@ -85,9 +85,11 @@ def test_two_means_against_a_grid():
 def test_mass_at_other_temperatures_and_the_density_of_states():
     landscape = mapped("rastrigin_4")
     truth = oracles.separable([lambda x: x**2 + 2 * (1 - np.cos(np.pi * x))] * 4, -3, 3, 2.5)
-    warm = landscape.at_temperature(2.5)
-    off = warm.mass - truth.mass[oracles.match(truth, warm.minima)]
-    assert np.sqrt(np.mean((off / warm.mass_error) ** 2)) < 1.3
+    longer = explore(case("rastrigin_4").problem, weigh=True, max_steps=60_000, stop_early=False)
+    for warm in (landscape.at_temperature(2.5), longer.at_temperature(2.5)):
+        off = warm.mass - truth.mass[oracles.match(truth, warm.minima)]
+        assert warm.report.mass_converged
+        assert np.sqrt(np.mean((off / warm.mass_error) ** 2)) < 1.3
     assert warm.mass_error.sum() < 0.08
     x = np.random.default_rng(0).uniform(-3, 3, (2_000_000, 4))
     edges, logs = landscape.density_of_states([0, 4, 8, 14, 20, 30, 60])

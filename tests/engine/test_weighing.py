@@ -14,11 +14,11 @@ from jaxelm import formats, models, spaces
 from jaxelm.engine.run.weighing import Weighing
 from jaxelm.engine.runtime.clock import Clock
 from jaxelm.engine.runtime.program import Program
-from jaxelm.engine.weighing import Importance
+from jaxelm.engine.weighing import Importance, Weigher
 from jaxelm.engine.weighing.frames import by_curvature, fitted, frame_of
 from jaxelm.engine.weighing.hamiltonian import Hamiltonian
 from jaxelm.kernels.tempering import Rungs
-from reference import cases, exact_draws, hard, iris, weighed
+from reference import cases, exact_draws, hard, iris, jobs, weighed
 
 slow = pytest.mark.slow
 
@@ -102,6 +102,16 @@ def test_samples_outlive_a_fresh_start_that_runs_out_of_time(monkeypatch):
     found = cases.explore(case.problem, max_steps=400_000, weigh=True)
     assert near(found.log_z, found.log_z_error, case.log_z)
     assert not found.report.mass_converged
+
+
+def test_the_default_call_weighs_a_smooth_energy_without_ladders(monkeypatch):
+    monkeypatch.setattr(Weigher, "__init__", None)
+    minima, _, log_z = jobs.himmelblau_truth(1.0)
+    found = jaxelm.explore(jobs.himmelblau())
+    assert found.converged
+    assert found.report.mass_converged
+    np.testing.assert_allclose(found.energies, minima)
+    assert near(found.log_z, found.log_z_error, log_z)
 
 
 def test_draws_follow_the_masses():

@@ -25,13 +25,13 @@ _TRIAL, _FITS = 4096, 4
 _GOOD, _USABLE = 0.3, 0.04
 """Effective draws at the map's temperature, as a share of all: enough, and the least in the end.
 Each fit is expected to double it."""
-_FIRST_ROUND, _ROUND_GROWTH, _ROUND_ENTRIES = 2**14, 0.5, 2**24
+_FIRST_ROUND, _ROUND_GROWTH, _ROUND_ENTRIES = 2**14, 1.0, 2**24
 """A later round adds that share of the draws so far, and holds at most so many numbers."""
-_FIRST_LABELS, _MOST_LABELLED = 48, 0.5
+_FIRST_LABELS, _MOST_LABELLED = 48, 0.25
 """Draws that descend: in each group of the first round, and at most as a share of a round."""
 _SELECTION = (0.55, 0.35, 0.1)
 """They are chosen by their weights at the map's temperature, by those at the others, and evenly
-among the minima."""
+among the minima. Another temperature gets the more, the more wells share its mass."""
 _HEAVIEST, _HEAVIEST_ELSEWHERE = 0.01, 0.3
 """The most that one point may weigh, as a share of Z: at the map's temperature, and at another."""
 _OVERLAP = 0.05
@@ -188,7 +188,9 @@ class Importance:
         weights, groups = np.exp(logs - log_sum(logs)[:, None]), self._mover.width
         own = np.append(self._mixture.temperature == 0, False)[law] & np.isfinite(points.energy)
         even = own / np.bincount(law, own)[law].clip(1)
-        odds = np.dot(_SELECTION, [weights[0], weights[1:].mean(axis=0), even / even.sum()])
+        needs = np.array([np.sqrt(np.bincount(points.well, w)).sum() for w in weights[1:]])
+        others = needs @ weights[1:] / needs.sum()
+        odds = np.dot(_SELECTION, [weights[0], others, even / even.sum()])
         chances = np.minimum(count * groups * np.nan_to_num(odds), 1)
         order = np.lexsort(np.reshape([points.energy, points.well], (2, groups, -1)))
         order += order.shape[1] * np.arange(groups)[:, None]

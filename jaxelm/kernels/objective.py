@@ -43,8 +43,6 @@ class Hooks:
     """Array elements computed per evaluation: a measure of work that no clock disturbs."""
     move_share: float = 1.0
     """In a discrete space, the share of that which the energy after one move takes."""
-    trifling: bool = False
-    """Whether the energy costs next to nothing, and is safe to call at any point."""
     twice_differentiable: bool = True
     """Whether JAX gives the energy a second derivative."""
 

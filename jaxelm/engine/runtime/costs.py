@@ -12,7 +12,6 @@ from jaxelm.spaces.geometry import Geometry
 
 _STEP_COST, _GRADIENT_STEP_COST = 10, 60
 """Elements that a step of a descent computes for each coordinate, beside the energy."""
-_TRIFLE = 100
 _PRODUCT_WIDTH = 16
 """Terms of a matrix product that cost as much as one other element."""
 
@@ -32,11 +31,6 @@ def of_a_step(jaxprs: Mapping[str, Any], problem: Problem) -> tuple[int, float]:
     neighbours = costs.get("incremental changes", costs.get("changes", neighbours))
     step = (costs["energy"] if problem.descent else move) + neighbours + geometry.size * _STEP_COST
     return step, min(move / step, 1.0)
-
-
-def is_trifling(jaxpr: Any) -> bool:
-    """Whether an energy costs less than moving its point from one row to another, and back."""
-    return _cost(jaxpr, jaxpr.invars[-1:]) <= _TRIFLE
 
 
 def _cost(jaxpr: Any, inputs: Any) -> int:

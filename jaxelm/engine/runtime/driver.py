@@ -5,7 +5,8 @@ the two are fused into one loop. That changes the rounding, so the clock never d
 """
 
 import functools
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import jax
@@ -16,18 +17,20 @@ from jax import Array
 from jaxelm.compat.fences import Fence
 from jaxelm.engine.runtime import sizes
 from jaxelm.engine.runtime.compiler import Call, Code, Compiler, abstract, shapes_of, with_rows
-from jaxelm.engine.runtime.evaluator import WORTH_A_THREAD, Evaluator, Parcel, blank, parcels
+from jaxelm.engine.runtime.evaluator import Evaluator, Parcel, blank, parcels
 from jaxelm.kernels.objective import Domain, Objective
 from jaxelm.kernels.steps import Question, Step
 
 _CALL = 2e7
 """Array elements that one call computes on a core, about. The clock is read between calls."""
-_LONG_RUN = 15_000
+_LONG_RUN = 5000
 """Ticks whose two calls waste about as much as compiling them into one loop takes."""
 _SMALL_TICK = 1e6
 """Array elements. Beside more, the cost of those calls does not show."""
 _ACCELERATOR_TICKS = 8
 """In one call. A loop of any other than a fixed length would wait for the host at each turn."""
+_UNREAD = itertools.repeat(1.0)
+"""In place of the counts of wanted rows. Each parcel is then evaluated as it stands."""
 
 
 class Turn(NamedTuple):
@@ -36,7 +39,8 @@ class Turn(NamedTuple):
     state: list[Any]
     """Its leaves, and None for each that is as it was."""
     flags: Any
-    """Whether it is pending, and the work that it has asked for so far."""
+    """Whether it is pending; the work that it has asked for so far; and for each parcel, how many
+    rows it wants, and its extent."""
     parcels: Any = ()
     """For each question, its rows in the sizes that the evaluator takes."""
 
@@ -48,24 +52,22 @@ class Driver:
         self.compiler = compiler
         self.evaluator = evaluator
         self.fusing = False
-        """Whether the steps of a long run are fused by now."""
+        """Whether the chains' steps, and so all descents, are fused by now."""
         self._drives: dict[Any, Drive] = {}
 
     def prepare(
-        self, step: type[Step], shared: Any, batch: Any, devices: int = 1, lasting: bool = False
+        self, step: type[Step], shared: Any, batch: Any, devices: int = 1, fused: bool = False
     ) -> "Drive":
-        """Begin to compile for arguments like these. A `lasting` step is one of a long run's."""
-        fused = not sizes.on_cpu() or (lasting and self.fusing)
+        """Begin to compile for arguments like these."""
+        fused = fused or not sizes.on_cpu()
         key = (step, shapes_of((shared, batch)), devices, fused, self.evaluator.block)
         if key not in self._drives:
             self._drives[key] = Drive(self, step, abstract((shared, batch)), devices, fused)
         return self._drives[key]
 
-    def note_ticks(self, ticks: float, lanes: int) -> None:
-        """A run's chains have made so many ticks so far, in so many lanes."""
-        # A fused loop has one thread, which on a lone device would leave the other cores idle.
-        small = _SMALL_TICK if jax.device_count() > 1 else 2 * WORTH_A_THREAD
-        self.fusing = ticks >= _LONG_RUN and lanes * self.compiler.hooks.cost < small
+    def repays_fusing(self, ticks: float, lanes: int) -> bool:
+        """For a step that has made so many ticks so far, in so many lanes."""
+        return ticks >= _LONG_RUN and lanes * self.compiler.hooks.cost < _SMALL_TICK
 
     def forget(self) -> None:
         """After the compiler's operands or traces have changed."""
@@ -83,6 +85,8 @@ class Drive:
         self._shared, self._batch = arguments
         self._capacities = tuple(map(evaluator.capacity, step.queries))
         self._dear = max(self._capacities) * compiler.hooks.cost > _CALL and not fused
+        self._eager = not sizes.on_cpu() if fused else evaluator.slight
+        """Whether the next tick is on its way while this one's flags are read."""
         name = (f"{step.__module__}.{step.__qualname__}", shapes_of(arguments), fused)
 
         def obtain(call: Callable[[], Call], blind: bool, *more: Any) -> Code:
@@ -100,39 +104,37 @@ class Drive:
         for code in self._codes:
             code.ready()
 
-    def __call__(self, shared: Any, batch: Any, ticks: int | None = None) -> tuple[Any, float]:
-        """The step's result, on the devices, and its work. `shared` should be there already.
-
-        If it is known to need just so many `ticks`, the host waits for none, and no work is read.
-        """
+    def __call__(self, shared: Any, batch: Any) -> tuple[Any, float]:
+        """The step's result, on the devices, and its work. `shared` should be there already."""
         start, advance, end = (code.ready() for code in self._codes)
         clock = self._compiler.clock
         clock.check()
         turn = start(shared, batch)
-        if ticks is not None and not (self._fused or self._dear):
-            for _ in range(ticks):
-                turn = self._advanced(advance, shared, turn)
-            return end(shared, turn.state), 0.0
         while True:
-            # The next call is on its way while this one's flags are read.
-            ahead = None if self._dear else self._advanced(advance, shared, turn)
-            pending, work = np.asarray(turn.flags).sum(axis=0)
+            ahead = self._advanced(advance, shared, turn, _UNREAD) if self._eager else None
+            flags = np.asarray(turn.flags)
+            pending, _, *counts = flags.max(axis=0).tolist()
             if not pending:
-                return end(shared, turn.state), float(work)
+                return end(shared, turn.state), float(flags[:, 1].sum())
             clock.check()
-            turn = ahead or self._advanced(advance, shared, turn)
+            turn = ahead or self._advanced(advance, shared, turn, iter(counts))
 
-    def _advanced(self, advance: Callable[..., Turn], shared: Any, turn: Turn) -> Turn:
-        answers = [[self._answer(k, one) for one in part] for k, part in enumerate(turn.parcels)]
+    def _advanced(
+        self, advance: Callable[..., Turn], shared: Any, turn: Turn, counts: Iterator[float]
+    ) -> Turn:
+        answers = [
+            [self._answer(k, parcel, next(counts), next(counts)) for parcel in part]
+            for k, part in enumerate(turn.parcels)
+        ]
         new = advance(shared, turn.state, turn.flags, answers)
         state = [a if b is None else b for a, b in zip(turn.state, new.state, strict=True)]
         return Turn(state, *new[1:])
 
-    def _answer(self, number: int, parcel: Parcel) -> Any:
+    def _answer(self, number: int, parcel: Parcel, count: float, extent: float) -> Any:
         if self._answering[number] is None:
             query = self._step.queries[number]
             self._answering[number] = self._evaluator.answering(query, parcel, self._devices)
-        answer = self._answering[number](parcel)
+        answer = self._answering[number](parcel, count, extent)
         if self._dear:
             jax.block_until_ready(answer)
             self._compiler.clock.check()
@@ -178,7 +180,8 @@ class Drive:
                 work += query.work * jnp.sum(wanted & pending)
                 asked.append(parcels(wanted & pending, columns, self._evaluator.capacity(query)))
         state = jax.tree.map(lambda leaf: leaf[None], leaves)
-        return Turn(state, jnp.stack([pending, work]).astype(float)[None], asked)
+        counts = (n for part in asked for p in part for n in (p.wanted.sum(), p.extent[0]))
+        return Turn(state, jnp.stack([pending, work, *counts]).astype(float)[None], asked)
 
     def _named(self, function: Callable[..., Any]) -> Callable[..., Any]:
         function.__name__ = f"{self._step.__name__}_{function.__name__}"
@@ -192,7 +195,9 @@ class Drive:
         return Call(self._named(start), (self._shared,), (self._batch,), light=True)
 
     def _carried(self) -> tuple[Any, Any]:
-        flags = jax.ShapeDtypeStruct((2,), float)
+        pairs = zip(self._shapes[1], self._capacities, strict=True)
+        count = 0 if self._fused else sum(-(-rows // size) for rows, size in pairs)
+        flags = jax.ShapeDtypeStruct((2 + 2 * count,), float)
         return self._stacked((jax.tree.leaves(self._shapes[0]), flags))
 
     def _tick(self) -> Call:

@@ -15,13 +15,13 @@ from jaxelm.engine.runtime.compiler import Call, Code, Compiler, with_rows
 from jaxelm.engine.runtime.threads import cores_per_device, side_by_side
 from jaxelm.kernels import rows as device_rows
 from jaxelm.kernels.objective import Domain, Objective
-from jaxelm.kernels.queries import NUMBER, PRODUCTS, SLOPES, VALUES, Query
+from jaxelm.kernels.queries import NUMBER, PRODUCTS, VALUES, Query
 from jaxelm.spaces.geometry import Geometry
 
 _WIDE = {VALUES: 2, PRODUCTS: 2}
 """How many times more rows one call of these queries holds."""
-WORTH_A_THREAD = 1e5
-"""Array elements."""
+_TWO_CALLS = 1e5
+"""Array elements that take about as long. Less work is not worth picking rows out, or a thread."""
 
 
 class Parcel(NamedTuple):
@@ -31,6 +31,10 @@ class Parcel(NamedTuple):
     extent: Array
     """No row from this one on is wanted."""
     columns: tuple[Array, ...]
+
+
+Answering = Callable[[Parcel, float, float], Any]
+"""Of a parcel, how many rows it wants, and its extent: on the device that has most."""
 
 
 class Evaluator:
@@ -43,6 +47,8 @@ class Evaluator:
         self._batches = batches
         self.block = batches.block
         """The rows whose derivatives are taken together."""
+        self.slight = batches.width * compiler.hooks.cost < 2 * _TWO_CALLS
+        """Whether a whole batch costs too little for it to matter which rows are wanted."""
         self._side_by_side = functools.cache(lapack.runs_side_by_side)
 
     def capacity(self, query: Query) -> int:
@@ -69,7 +75,7 @@ class Evaluator:
 
     def threads(self, code: Code, rows: int) -> int:
         """That may run a query's code at once, and have enough to do in a call of so many rows."""
-        worth = int(rows * self._compiler.hooks.cost // WORTH_A_THREAD)
+        worth = int(rows * self._compiler.hooks.cost // _TWO_CALLS)
         threads = min(cores_per_device(), worth)
         return threads if threads > 1 and self._side_by_side(code.compiled.result()) else 1
 
@@ -78,33 +84,42 @@ class Evaluator:
         shares = [np.array([first, threads], np.int32) for first in range(threads)]
         return self._compiler.place(shares, devices)
 
-    def answering(self, query: Query, like: Parcel, devices: int) -> Callable[[Parcel], Any]:
-        """Waits for the code. Only the wanted rows of a parcel are evaluated, unless the energy
-        costs less than picking them out would."""
+    def answering(self, query: Query, like: Parcel, devices: int) -> Answering:
+        """Waits for the code. The wanted rows of a parcel are picked out, unless evaluating those
+        between them costs less."""
         compiler, evaluate = self._compiler, self.compile(query, like.columns, devices)
+        answer, rows = evaluate.ready(), len(like.wanted)
         (every_block,) = self.shares(1, devices)
-        if compiler.hooks.trifling and query in (VALUES, SLOPES, PRODUCTS):
-            answer = evaluate.ready()
-            return lambda parcel: answer(every_block, parcel.extent, *parcel.columns)
-        rows = len(like.wanted)
-        packing = compiler.compile(_packed, (), (like.wanted, like.columns), devices)
         shares = self.shares(min(self.threads(evaluate, rows), -(-rows // self.block)), devices)
-        answers = [blank(query, compiler.geometry, rows, jax.ShapeDtypeStruct)] * len(shares)
-        order = jax.ShapeDtypeStruct((rows,), "i4")
-        unpacking = compiler.compile(_unpacked, (), (order, answers), devices)
-        pack, answer, unpack = (code.ready() for code in (packing, evaluate, unpacking))
+        nothing = compiler.place(blank(query, compiler.geometry, rows, np.zeros), devices, True)
 
-        def picking(parcel: Parcel) -> Any:
-            places, count, columns = pack(parcel.wanted, parcel.columns)
-            # Calls that had to wait for their rows would run in turn, so the count is read first.
-            if len(shares) == 1 or self.threads(evaluate, np.asarray(count)[0]) == 1:
-                return unpack(places, [answer(every_block, count, *columns)] * len(shares))
+        @functools.cache
+        def movers() -> list[Callable[..., Any]]:
+            order = jax.ShapeDtypeStruct((rows,), "i4")
+            packing = compiler.compile(_packed, (), (like.wanted, like.columns), devices)
+            unpacking = compiler.compile(_unpacked, (), (order, [nothing] * len(shares)), devices)
+            return [packing.ready(), unpacking.ready()]
+
+        def answering(parcel: Parcel, count: float, extent: float) -> Any:
+            if not count:
+                return nothing
+            alone = len(shares) == 1 or count * compiler.hooks.cost < 2 * _TWO_CALLS
+            idle = -(-extent // self.block) + count // -self.block
+            if alone and idle * self.block * compiler.hooks.cost < _TWO_CALLS:
+                return answer(every_block, parcel.extent, *parcel.columns)
+            pack, unpack = movers()
+            places, *packed = pack(parcel.wanted, parcel.columns)
+            if alone:
+                return unpack(places, [answer(every_block, *packed)] * len(shares))
+            jax.block_until_ready(
+                packed
+            )  # Calls that had to wait for their rows would run in turn.
             parts = side_by_side(
-                lambda own: [answer(share, count, *columns) for share in own], shares, len(shares)
+                lambda own: [answer(share, *packed) for share in own], shares, len(shares)
             )
             return unpack(places, parts)
 
-        return picking
+        return answering
 
     def inlined(self, query: Query, objective: Objective, columns: Any) -> tuple[Array, ...]:
         """The answer to every row, for a kernel that fuses it with a step."""
@@ -130,9 +145,9 @@ def parcels(wanted: Array, columns: tuple[Array, ...], capacity: int) -> list[Pa
     return list(map(parcel, range(0, len(wanted), capacity)))
 
 
-def _packed(domain: Domain, wanted: Array, columns: Any) -> tuple[Array, Array, Any]:
+def _packed(domain: Domain, wanted: Array, columns: Any) -> tuple[Array, ...]:
     places, order, count = device_rows.gathered(wanted, len(wanted))
-    return places, count[None], device_rows.take(columns, order)
+    return places, count[None], *device_rows.take(columns, order)
 
 
 def _unpacked(domain: Domain, places: Array, answers: list[Any]) -> Any:

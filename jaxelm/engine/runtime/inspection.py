@@ -86,14 +86,8 @@ def _inspect(problem: Problem, traces: dict[str, Trace], as_written: bool) -> In
     for name in [name for name in traces if name.startswith("energy")]:
         frozen[name.replace("energy", "slopes")] = derivatives.slopes_of(frozen[name])
     cost, move_share = costs.of_a_step({n: t.program.jaxpr for n, t in traces.items()}, problem)
-    trifling = costs.is_trifling(energy.program.jaxpr) and not energy.calls(*derivatives.AWKWARD)
     hooks = dataclasses.replace(
-        _hooks(problem),
-        traces=frozen,
-        cost=cost,
-        move_share=move_share,
-        trifling=trifling,
-        twice_differentiable=twice,
+        _hooks(problem), traces=frozen, cost=cost, move_share=move_share, twice_differentiable=twice
     )
     programs = [trace.program.jaxpr for trace in traces.values()]
     if jax.local_device_count() > 1:  # A test of containment may factorise too.

@@ -129,10 +129,9 @@ class WangLandau:
         return Mixing(learner.visits, learner.target, creeping, burnt_in, learner.ladder.width)
 
     def _choose_fusing(self, state: WangLandauState) -> None:
-        layout = self._layout
-        self._program.driver.note_ticks(
-            state.effort.capacity / (layout.lanes * layout.devices), layout.lanes
-        )
+        layout, driver = self._layout, self._program.driver
+        ticks = state.effort.capacity / (layout.lanes * layout.devices)
+        driver.fusing = driver.repays_fusing(ticks, layout.lanes)
 
     def _blank(self, atlas: Atlas, seed: int, ladder: Ladder) -> WangLandauState:
         program, none = self._program, np.zeros(0, int)

@@ -18,7 +18,7 @@ from jaxelm.kernels.tempering import Chains, Rungs
 
 SEEDS, SEED_ELEMENTS = (6, 24), 1e5
 """Limits on the minima that start with a cell of their own, and what they may cost together."""
-_CHAINS = 256
+_CHAINS = 512
 """In one batch."""
 _TRAJECTORY = 1.5
 """In a frame's deviations. A quarter of a Gaussian's period forgets the start."""

@@ -34,6 +34,8 @@ _SELECTION = (0.55, 0.35, 0.1)
 among the minima. Another temperature gets the more, the more wells share its mass."""
 _HEAVIEST, _HEAVIEST_ELSEWHERE = 0.01, 0.3
 """The most that one point may weigh, as a share of Z: at the map's temperature, and at another."""
+_MOST_DRAWS = 2**20
+"""A point's share falls as draws are added. If so many would not do, ladders are cheaper."""
 _OVERLAP = 0.05
 """A density that shares so much of its mass with the wide law fills the space."""
 _CHAINS = 64
@@ -77,6 +79,8 @@ class Importance:
         self._log_sums = np.full((len(self._betas), self._mover.width), -np.inf)
         """Of the weights, by temperature and group."""
         self._log_heaviest = np.full(len(self._betas), -np.inf)
+        self._excess = np.inf
+        """How many times too much the heaviest point weighs."""
         with np.errstate(all="ignore"):  # Draws from far in the tails overflow.
             self.failed = not self._prepare(visited)
 
@@ -98,7 +102,8 @@ class Importance:
             self._log_sums = np.logaddexp(self._log_sums, sums)
             self._log_heaviest = np.maximum(self._log_heaviest, logs.max(axis=1))
             shares = np.exp(self._log_heaviest - log_sum(self._log_sums))
-        self.failed = not (shares[0] <= _HEAVIEST and shares.max() <= _HEAVIEST_ELSEWHERE)
+        self._excess = np.maximum(shares[0] / _HEAVIEST, shares.max() / _HEAVIEST_ELSEWHERE)
+        self.failed = not self._excess <= max(1, _MOST_DRAWS / self._draws)
 
     def result(self) -> Thermal | None:
         """The samples so far by the atlas's nodes, if there has been a round.
@@ -118,7 +123,7 @@ class Importance:
             coldest=float(1 / self._betas.max()),
             hottest=float(1 / self._betas.min()),
             log_size=self._program.geometry.log_size(),
-            mixed=not self.failed,
+            mixed=bool(self._excess <= 1),
         )
 
     def _prepare(self, visited: np.ndarray) -> bool:

@@ -36,7 +36,8 @@ _STEPS = ((kernel.Descend, kernel.DescendInFloat32), (kernel.Iterate, kernel.Ite
 """By whether the problem has a descent of its own, and by whether it is in float32."""
 
 Advance = Callable[..., tuple[Descents, kernel.Progress, kernel.Ends]]
-"""Of the pace, and of what `kernels.lanes.Descend` begins from."""
+"""Of the pace, and of what `kernels.lanes.Descend` begins from; and perhaps of the `ticks` that
+it is known to need at most."""
 
 
 class Ends(NamedTuple):
@@ -109,12 +110,12 @@ class Lanes:
         arguments = ((self.pace(rule, 1),), (*queue, *self._blanks), self.devices)
         if self._by_moves:
             code = program.compile(self._kernel, *arguments)
-            return code.ready
+            return lambda: functools.partial(_by_moves, code.ready())
         drive = program.driver.prepare(self._step, *arguments, fused=program.driver.fusing)
 
         def ready() -> Advance:
             drive.wait()
-            return lambda pace, *batch: drive((pace,), batch)[0]
+            return lambda pace, *batch, ticks=None: drive((pace,), batch, ticks)[0]
 
         return ready
 
@@ -122,6 +123,10 @@ class Lanes:
         """Up to a queue's rows, dealt out to the devices in turn."""
         full = padded(array, self.devices * self.rows, fill)
         return full.reshape(self.rows, self.devices, -1).swapaxes(0, 1).reshape(full.shape)
+
+
+def _by_moves(call: Advance, *arguments: Any, ticks: int | None = None) -> Any:
+    return call(*arguments)
 
 
 class Descender:
@@ -187,7 +192,7 @@ class Descender:
             queue.feed(x[rows], owners[0][rows])
             ticks = 1
             while queue.pending:
-                numbers, reached = queue.call(one_look(ticks))
+                numbers, reached = queue.call(one_look(ticks), min(ticks, lanes.affordable))
                 strides = geometry.length(reached.x - last[numbers])
                 last[numbers] = reached.x
                 owners.append(numbers[strides > 0])
@@ -238,12 +243,12 @@ class _Queue:
         self._ticks = 0
         self.pending = True
 
-    def call(self, pace: kernel.Pace) -> tuple[np.ndarray, Ends]:
+    def call(self, pace: kernel.Pace, ticks: int | None = None) -> tuple[np.ndarray, Ends]:
         """Work on. Returns the numbers of the descents that have begun, and where they stand."""
         lanes, program = self.lanes, self.lanes.program
         program.clock.check()
         with program.on_device():
-            result = self._advance(pace, *self._queue, self._state, self._progress)
+            result = self._advance(pace, *self._queue, self._state, self._progress, ticks=ticks)
             self._state, self._progress, on_device = result
             ends = program.fetch(on_device)
         numbers = np.take_along_axis(self._numbers, ends.source.reshape(lanes.devices, -1), axis=1)

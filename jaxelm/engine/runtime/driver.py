@@ -104,12 +104,19 @@ class Drive:
         for code in self._codes:
             code.ready()
 
-    def __call__(self, shared: Any, batch: Any) -> tuple[Any, float]:
-        """The step's result, on the devices, and its work. `shared` should be there already."""
+    def __call__(self, shared: Any, batch: Any, ticks: int | None = None) -> tuple[Any, float]:
+        """The step's result, on the devices, and its work. `shared` should be there already.
+
+        If it is known to need just so many `ticks`, the host may wait for none, and read no work.
+        """
         start, advance, end = (code.ready() for code in self._codes)
         clock = self._compiler.clock
         clock.check()
         turn = start(shared, batch)
+        if ticks is not None and self._eager and not self._fused:
+            for _ in range(ticks):
+                turn = self._advanced(advance, shared, turn, _UNREAD)
+            return end(shared, turn.state), 0.0
         while True:
             ahead = self._advanced(advance, shared, turn, _UNREAD) if self._eager else None
             flags = np.asarray(turn.flags)

@@ -313,9 +313,10 @@ def proposer(
         return lambda *arguments: code.ready()(*arguments)
     leap = proposals.Own if own >= 0 else proposals.Start if kind == START else proposals.Leap
     step = proposals.Walk if kind <= JUMP else leap
+    ticks = int(plan.gait.lengths[kind]) if kind <= JUMP else leap.length
     fused = program.driver.fusing and kind <= JUMP
     drive = program.driver.prepare(step, (plan,), batch, devices, fused)
-    return lambda plan, *batch: drive((plan,), batch)[0]
+    return lambda plan, *batch: drive((plan,), batch, ticks)[0]
 
 
 def make_labels(roots: np.ndarray, slot_of: np.ndarray, former: np.ndarray, slots: int) -> Labels:

@@ -67,9 +67,9 @@ class Evaluator:
 
             evaluate.__name__ = query.answer.__name__
             count = jax.ShapeDtypeStruct((devices,), jnp.int32)
-            return Call(
-                evaluate, (np.zeros(2, np.int32),), (count, *with_rows(columns, devices * rows))
-            )
+            batch = (count, *with_rows(columns, devices * rows))
+            light = self.slight and query == PRODUCTS
+            return Call(evaluate, (np.zeros(2, np.int32),), batch, light=light)
 
         return self._compiler.obtain((query.answer.__name__, rows, block), call, devices, False)
 

@@ -66,17 +66,24 @@ class Mixture(NamedTuple):
         return u, law, behind
 
     def log_densities(self, u: np.ndarray) -> np.ndarray:
-        """By law and point."""
+        """By law and point. They need few digits, and float32 has far faster logarithms."""
         dim, freedom = u.shape[1], self.frames[0].freedom
         norm = math.lgamma((dim + freedom) / 2) - math.lgamma(freedom / 2)
-        norm -= dim / 2 * np.log(np.pi * freedom)
+        norm -= dim / 2 * math.log(np.pi * freedom)
         u = np.asfortranarray(u)  # NumPy is slow along short rows.
-        return np.array([frame.claim(u) for frame in self.frames]) + norm
+        logs = np.empty((len(self.frames), len(u)), np.float32)
+        for row, frame in zip(logs, self.frames, strict=True):
+            z = frame.inverse.T @ frame.offset(u).T
+            row[:] = np.einsum("ij,ij->j", z, z)
+            row[:] = float(norm - frame.log_volume) - (dim + freedom) / 2 * np.log(
+                1 + row / freedom
+            )
+        return logs
 
     def log_density(self, by_law: np.ndarray) -> np.ndarray:
         """Of the whole, from the `log_densities`."""
         top = by_law.max(axis=0)
-        return top + np.log(self.chances() @ np.exp(by_law - top))
+        return top + np.log(self.chances().astype(np.float32) @ np.exp(by_law - top), dtype=float)
 
     def likeliest_well(self, by_law: np.ndarray) -> np.ndarray:
         """For each point, from the `log_densities`."""

@@ -94,16 +94,15 @@ def lennard_jones(atoms: int) -> Problem:
     clusters, but none for an atom to escape the others' pull.
     """
     atoms = whole_number(atoms, "atoms", 2)
-    kinds = np.zeros(atoms, int)
     return Problem(
         _energy,
         _space(atoms, 1.0),
         {"epsilon": 1.0, "sigma": 1.0, "numbers": np.arange(atoms)},
-        symmetry=lambda x, reference, data: align(kinds, 1.0, x, reference),
-        invariants=lambda x, data: invariants(kinds, 1.0, x),
+        symmetry=lambda x, reference, data: align(np.zeros(len(x), int), 1.0, x, reference),
+        invariants=lambda x, data: invariants(np.zeros(len(x), int), 1.0, x),
         zero_modes=lambda x, data: zero_modes(x),
         proposals=[lambda key, x, data: relocate(data["sigma"], key, x)],
-        starts=lambda key, data: grow(atoms, key),
+        starts=lambda key, data: grow(len(data["numbers"]), key),
     )
 
 

@@ -31,7 +31,7 @@ _AGREED: dict[str | None, bool] = {}
 
 def in_doubt(problem: Problem, inspection: Inspection) -> bool:
     """Whether a trace has yet to be compared. The package's own energies are for 64 bits."""
-    own = str(getattr(problem.energy, "__module__", "")).startswith("jaxelm.")
+    own = getattr(problem.energy, "__globals__", {}).get("__package__") == "jaxelm.models"
     if _AGREED.get(inspection.digest):
         captured.release()
     return not (own or inspection.as_written or inspection.digest in _AGREED)

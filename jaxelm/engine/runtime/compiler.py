@@ -16,7 +16,7 @@ from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 from jaxelm.compat import lapack, xla
 from jaxelm.engine.runtime.clock import Clock
 from jaxelm.engine.runtime.inspection import Inspection
-from jaxelm.engine.runtime.library import Library, Lowering, library_for
+from jaxelm.engine.runtime.library import Library, Lowering, described, library_for, shapes_of
 from jaxelm.kernels.objective import SYMMETRY, Domain, Objective
 from jaxelm.problem import Problem
 from jaxelm.spaces.geometry import Geometry
@@ -249,17 +249,6 @@ def abstract(tree: Any) -> Any:
 def with_rows(tree: Any, count: int) -> Any:
     """The shapes and types of a batch, if it had so many rows."""
     return jax.tree.map(lambda a: jax.ShapeDtypeStruct((count, *a.shape[1:]), a.dtype), tree)
-
-
-def shapes_of(tree: Any) -> Hashable:
-    """All that compiled code depends on, of some arguments."""
-    leaves, structure = jax.tree.flatten(tree)
-    return structure, tuple((leaf.shape, leaf.dtype) for leaf in leaves)
-
-
-def described(tree: Any) -> str:
-    """The same as text, which is alike in every process."""
-    return repr(shapes_of(tree))
 
 
 @functools.lru_cache(_MOST_SMALL)

@@ -16,8 +16,9 @@ from jax import Array
 
 from jaxelm.compat.fences import Fence
 from jaxelm.engine.runtime import sizes
-from jaxelm.engine.runtime.compiler import Call, Code, Compiler, abstract, shapes_of, with_rows
+from jaxelm.engine.runtime.compiler import Call, Code, Compiler, abstract, with_rows
 from jaxelm.engine.runtime.evaluator import Evaluator, Parcel, blank, parcels
+from jaxelm.engine.runtime.library import shapes_of
 from jaxelm.kernels.objective import Domain, Objective
 from jaxelm.kernels.steps import Question, Step
 

@@ -5,8 +5,9 @@ would make it another function, it is traced in the user's own, and its floats a
 """
 
 import dataclasses
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from functools import partial
+from types import CodeType, FunctionType
 from typing import Any, NamedTuple
 
 import jax
@@ -17,6 +18,7 @@ from jax.extend.core import jaxpr_as_fun
 
 from jaxelm.compat import captured, lapack
 from jaxelm.engine.runtime import costs, derivatives, incremental, widening
+from jaxelm.engine.runtime.library import configuration, described
 from jaxelm.engine.runtime.precision import user_has_64_bits
 from jaxelm.engine.runtime.traces import Trace, checksum, constants, digest
 from jaxelm.engine.runtime.widening import Widening
@@ -29,6 +31,7 @@ from jaxelm.trees import ordered_like
 _MISTAKES = (TypeError, ValueError, KeyError, IndexError)
 _MODAL = ("random_", "pure_callback", "io_callback")
 """A fixed key draws other numbers in 64-bit mode, and callbacks run outside that mode."""
+_OWN_DIGESTS: dict[Hashable, list[str | None]] = {}
 
 
 class Inspection(NamedTuple):
@@ -72,12 +75,7 @@ def _inspect(problem: Problem, traces: dict[str, Trace], as_written: bool) -> In
     frozen = {name: trace.frozen() for name, trace in traces.items()}
     symmetry = {name: trace for name, trace in traces.items() if name in SYMMETRY}
     reads_data = any(_reads_data(trace, problem) for trace in symmetry.values())
-    names = [
-        None
-        if any(trace.calls("callback") for trace in part.values())
-        else digest(part, frozen, geometry, problem.data)
-        for part in (traces, symmetry)
-    ]
+    names = _digests(problem, (traces, symmetry), frozen)
     twice = True
     if energy.calls(*derivatives.AWKWARD):
         for name in [name for name in traces if name.startswith("energy")]:
@@ -94,6 +92,33 @@ def _inspect(problem: Problem, traces: dict[str, Trace], as_written: bool) -> In
         programs.append(jax.make_jaxpr(geometry.contains)(*energy.arguments).jaxpr)
     epsilon, blocking = widening.precision(energy.program.jaxpr), any(map(lapack.blocks, programs))
     return Inspection(hooks, energy, names[0], names[1], reads_data, epsilon, blocking, as_written)
+
+
+def _digests(
+    problem: Problem, parts: tuple[dict[str, Trace], ...], frozen: dict[str, Any]
+) -> list[str | None]:
+    """They are remembered for the package's own models, since nothing can change those."""
+    geometry, codes = Geometry(problem.space), []
+    _hooks(problem, lambda function: codes.append(_own_code(function)))
+    key = (*codes, *parts[0], described((geometry, problem.data)), configuration())
+    digests = _OWN_DIGESTS.get(key) or [
+        None
+        if any(trace.calls("callback") for trace in part.values())
+        else digest(part, frozen, geometry, problem.data)
+        for part in parts
+    ]
+    if all(codes):
+        _OWN_DIGESTS[key] = digests
+    return digests
+
+
+def _own_code(function: Any) -> CodeType | None:
+    """That of a function of this package that holds nothing else, or None."""
+    plain = isinstance(function, FunctionType) and not (
+        function.__closure__ or function.__defaults__
+    )
+    own = plain and function.__globals__.get("__package__") == "jaxelm.models"
+    return function.__code__ if own else None
 
 
 def _hooks(problem: Problem, changed: Callable[[Any], Any] = lambda function: function) -> Hooks:

@@ -67,8 +67,8 @@ class Library:
         key = None
         # XLA cannot serialise again what has come out of JAX's own cache.
         if self._name is not None and not jax.config.values["jax_compilation_cache_dir"]:
-            described = repr((self._name, signature, xla.machine(devices)))
-            key = hashlib.sha256(described.encode()).hexdigest()
+            text = repr((self._name, signature, xla.machine(devices)))
+            key = hashlib.sha256(text.encode()).hexdigest()
             if (stored := cache.read(key)) is not None:
                 return _compilers().submit(_load, stored, devices, lower)
         return _compilers().submit(_compile, lower(), key)
@@ -83,8 +83,8 @@ def library_for(digest: str | None, structure: str) -> Library:
     have been used since. Traces without a digest get one of their own."""
     if digest is None:
         return Library(None)
-    described = repr((digest, structure, _versions(), _configuration()))
-    name = hashlib.sha256(described.encode()).hexdigest()
+    text = repr((digest, structure, _versions(), configuration()))
+    name = hashlib.sha256(text.encode()).hexdigest()
     with _LOCK:
         library = _LIBRARIES.setdefault(name, Library(name))
         _LIBRARIES.move_to_end(name)
@@ -122,5 +122,17 @@ def _versions() -> str:
     return repr((source.hexdigest(), jax.__version__, jaxlib.__version__, np.__version__))
 
 
-def _configuration() -> str:
+def configuration() -> str:
+    """JAX's and XLA's settings."""
     return repr((sorted(jax.config.values.items()), os.environ.get("XLA_FLAGS")))
+
+
+def shapes_of(tree: Any) -> Hashable:
+    """All that compiled code depends on, of some arguments."""
+    leaves, structure = jax.tree.flatten(tree)
+    return structure, tuple((leaf.shape, leaf.dtype) for leaf in leaves)
+
+
+def described(tree: Any) -> str:
+    """The same as text, which is alike in every process."""
+    return repr(shapes_of(tree))

@@ -67,6 +67,7 @@ def test_merge_completes_starved_runs():
     assert far >= 64 / len(runs[0]) - 1
 
 
+@pytest.mark.slow(ci=True)
 def test_merge_shrinks_errors_but_not_for_a_repeated_run():
     problem, truth, temperature = case("muller_brown")
     runs = [

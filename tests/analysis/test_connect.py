@@ -23,6 +23,7 @@ def check(problem, route, barrier, tolerance=1e-6):
 
 
 @pytest.mark.parametrize("name", ["muller_brown", "camel"])
+@pytest.mark.slow(ci=True)
 def test_every_barrier_of_a_surface(name):
     problem, found = cases.case(name).problem, cases.mapped(name)
     for i, j in itertools.combinations(range(len(found)), 2):

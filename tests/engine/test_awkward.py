@@ -141,6 +141,7 @@ def test_masses_are_unbiased_where_the_device_often_misses_a_minimum():
     assert np.mean(masses, axis=0)[0] == pytest.approx(truth, abs=0.009)
 
 
+@pytest.mark.slow(ci=True)
 def test_a_chain_that_stays_in_its_basin_does_not_sight_it(monkeypatch):
     """Only a walk across the wall could, and there is none. The device misses both minima often."""
     energy, space, *_ = CURVED["ball"]
@@ -162,6 +163,7 @@ def test_a_chain_that_stays_in_its_basin_does_not_sight_it(monkeypatch):
     assert not any(sightings[2:])
 
 
+@pytest.mark.slow(ci=True)
 def test_a_symmetry_makes_images_one_minimum():
     camel = jaxelm.models.camel()
     problem = jaxelm.Problem(

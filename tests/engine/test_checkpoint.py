@@ -28,6 +28,7 @@ PROBLEMS = {
 
 
 @pytest.mark.parametrize("kind", PROBLEMS)
+@pytest.mark.slow(ci=True)
 def test_a_run_resumed_from_any_checkpoint_gives_the_same_bits(kind, tmp_path, monkeypatch):
     problem, options = PROBLEMS[kind][0](), {"max_steps": PROBLEMS[kind][1], "chains": 64}
     true, write, copies = contents(explore(problem, **options)), checkpoint.Checkpoint.write, []

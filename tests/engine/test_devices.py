@@ -20,7 +20,7 @@ def test_the_camel_converges_with_an_h100s_sizes_on_a_cpus_steps():
     assert cases.is_right(oracles.CAMEL, found)
 
 
-@pytest.mark.slow
+@pytest.mark.slow(ci=True)
 def test_16_spins_converge_with_an_h100s_sizes_on_a_cpus_steps():
     couplings = oracles.glass(16, 0)
     with accelerator.as_an_h100():
@@ -30,7 +30,7 @@ def test_16_spins_converge_with_an_h100s_sizes_on_a_cpus_steps():
     assert cases.bit_errors(oracles.glass_energies(couplings), found, found.minima > 0)[0]
 
 
-@pytest.mark.slow
+@pytest.mark.slow(ci=True)
 def test_every_kernel_lowers_for_cuda_and_calls_no_host():
     texts = {}
 

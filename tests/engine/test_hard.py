@@ -61,6 +61,7 @@ def test_kinked_wells_in_a_wide_box():
     assert hard.is_right(hard.Hard(problem, [-0.2, 0.2], [1.01]), explore(problem))
 
 
+@pytest.mark.slow(ci=True)
 def test_a_descent_that_an_obstacle_stops_is_no_minimum():
     problem = hard.boxed(lambda x: jnp.where(x @ x < 1, 50.0, x.sum()), 2, 4)
     landscape = explore(problem, max_steps=2000)
@@ -86,6 +87,7 @@ def test_paths_and_basins_in_a_wide_box():
     assert top == pytest.approx(case.escapes[0], abs=1e-6)
 
 
+@pytest.mark.slow(ci=True)
 def test_minima_whose_energies_differ_by_a_hundred_decades():
     """A rising function of the energy keeps its minima and its tree."""
     case = hard.case("box 3")

@@ -44,6 +44,7 @@ def atlas(local):
     return prospected(local, 1.5e6)
 
 
+@pytest.mark.slow(ci=True)
 def test_nine_atoms_have_all_their_minima_and_a_tree_of_true_saddles(atlas):
     network = atlas.passes.network()
     assert (len(network.energies), network.energies[0]) == pytest.approx(NINE_ATOMS, abs=1e-6)
@@ -59,6 +60,7 @@ def test_nine_atoms_have_all_their_minima_and_a_tree_of_true_saddles(atlas):
         np.testing.assert_allclose(np.sort(network.energies[ends]), true, atol=1e-5)
 
 
+@pytest.mark.slow(ci=True)
 def test_most_ascents_reach_a_saddle(local, atlas):
     x = np.repeat(atlas.registry.nodes.x, 10, axis=0)
     floor = np.repeat(atlas.registry.nodes.energy, 10)
@@ -68,6 +70,7 @@ def test_most_ascents_reach_a_saddle(local, atlas):
     assert np.mean(np.equal(falling, 1)) > 0.9
 
 
+@pytest.mark.slow(ci=True)
 def test_a_full_atlas_and_a_full_draft_still_give_the_lowest_barriers(local, atlas, monkeypatch):
     """The ways between the lowest minima lead through others, for which neither has room."""
     monkeypatch.setattr(draft, "_ENTRIES", 12 * local.geometry.size)

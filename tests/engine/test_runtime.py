@@ -64,6 +64,7 @@ def test_on_an_accelerator_chains_run_side_by_side_as_far_as_memory_allows(monke
     assert costly.chains == 2**20
 
 
+@pytest.mark.slow(ci=True)
 def test_bytes_to_the_host_do_not_grow_with_a_rounds_length():
     epochs = []
 
@@ -116,6 +117,7 @@ def test_overtime_is_short_and_one_task_cannot_use_up_anothers():
 
 
 @pytest.mark.parametrize("kind", ["continuous", "discrete"])
+@pytest.mark.slow(ci=True)
 def test_time_may_run_out_at_any_call_and_the_run_goes_on_to_the_right_map(
     kind, tmp_path, monkeypatch
 ):

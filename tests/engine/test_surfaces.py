@@ -82,6 +82,7 @@ def test_two_means_against_a_grid():
         )
 
 
+@pytest.mark.slow(ci=True)
 def test_mass_at_other_temperatures_and_the_density_of_states():
     landscape = mapped("rastrigin_4")
     truth = oracles.separable([lambda x: x**2 + 2 * (1 - np.cos(np.pi * x))] * 4, -3, 3, 2.5)
@@ -114,6 +115,7 @@ def test_errors_are_calibrated():
 
 
 @pytest.mark.parametrize("steps", [1, 1000, 6000, 12_000, 30_000])
+@pytest.mark.slow(ci=True)
 def test_a_starved_run_never_vouches_for_a_wrong_map(steps):
     problem, truth, _ = case("schwefel_2")
     for seed in range(3):

@@ -47,6 +47,7 @@ OTHERS = {
 }
 
 
+@pytest.mark.slow(ci=True)
 def test_settled_barriers_are_the_true_ones_and_are_kept(no_proofs, tmp_path):
     couplings = oracles.glass(16, 3)
     problem = models.ising(couplings, 0.05)
@@ -66,6 +67,7 @@ def test_settled_barriers_are_the_true_ones_and_are_kept(no_proofs, tmp_path):
         assert jaxelm.evaluate(problem, way).max() == pytest.approx(found.barrier(0, i))
 
 
+@pytest.mark.slow(ci=True)
 def test_settled_barriers_are_true_above_the_minima_that_are_kept(no_proofs):
     couplings = oracles.glass(16, 3)
     minima, barriers, _ = oracles.enumerate_bits(oracles.glass_energies(couplings, 0.05), 1)
@@ -77,6 +79,7 @@ def test_settled_barriers_are_true_above_the_minima_that_are_kept(no_proofs):
     np.testing.assert_allclose(found.barriers(), barriers[np.ix_(ranks, ranks)], atol=1e-8)
 
 
+@pytest.mark.slow(ci=True)
 def test_a_stored_map_and_checkpoint_keep_what_was_settled(tmp_path):
     couplings, options = oracles.glass(16, 3), {"chains": 32, "max_minima": 32}
     problem, stored = models.ising(couplings, 0.05), jaxelm.load(FIXTURES / "glass_v2.npz")
@@ -88,6 +91,7 @@ def test_a_stored_map_and_checkpoint_keep_what_was_settled(tmp_path):
     assert bit_errors(oracles.glass_energies(couplings, 0.05), longer, longer.minima > 0)[0]
 
 
+@pytest.mark.slow(ci=True)
 def test_a_barrier_that_only_one_half_has_reached_is_not_settled(no_proofs, monkeypatch):
     relax = discrete.Half.relax
     monkeypatch.setattr(discrete.Half, "relax", lambda half: half._number or relax(half))

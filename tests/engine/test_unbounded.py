@@ -29,7 +29,11 @@ def camel():
 
 @pytest.mark.parametrize("scale", [0.01, 1, 100])
 @pytest.mark.parametrize(
-    "name", ["camel", *(pytest.param(name, marks=slow) for name in ("muller_brown", "rastrigin_4"))]
+    "name",
+    [
+        pytest.param(name, marks=slow(ci=name == "camel"))
+        for name in ("camel", "muller_brown", "rastrigin_4")
+    ],
 )
 def test_the_scale_does_not_matter(name, scale):
     found = cases.explore(unbounded(name, scale))

@@ -156,6 +156,7 @@ def test_draws_in_30_dimensions_match_exact_ones(basin):
     assert chances.min() * len(chances) > 0.002
 
 
+@pytest.mark.slow(ci=True)
 def test_draws_from_a_basin_that_the_ladders_hardly_meet():
     def energy(y, xp):
         return 4 * (y**2 - 1) ** 2 + 5.5 * y

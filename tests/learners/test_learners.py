@@ -64,6 +64,7 @@ def fitted(data, labels, count):
 
 
 @pytest.mark.parametrize(("joint", "beta"), [(True, 0.7), (False, 2.5)])
+@pytest.mark.slow(ci=True)
 def test_cuts_sample_the_exact_distribution_over_labellings(joint, beta):
     data, known = np.array([0.0, 0.31, 0.31, 1.13, 2.07, 2.46, 4.19]), [0, -1, -1, -1, -1, -1, -1]
     labellings = np.array([(0, *rest) for rest in itertools.product((0, 1), repeat=6)])
@@ -92,6 +93,7 @@ def test_cuts_sample_the_exact_distribution_over_labellings(joint, beta):
 @pytest.mark.parametrize(
     "learner", [learners.k_means, learners.em, learners.two_round_em, learners.swendsen_wang]
 )
+@pytest.mark.slow(ci=True)
 def test_learners_recover_well_separated_mixtures(learner, landscape):
     points = learner(PROBLEM, runs=32)
     assert np.mean(jaxelm.locate(PROBLEM, landscape, points) == 0) > 0.3
@@ -103,6 +105,7 @@ def test_learners_recover_well_separated_mixtures(learner, landscape):
 
 
 @pytest.mark.slow
+@pytest.mark.slow(ci=True)
 def test_relabelling_never_changes_a_basin(landscape):
     rugged = models.bernoulli_mixture(np.random.default_rng(0).random((60, 40)) < 0.5, 3, noise=0.1)
     for problem, found in ((PROBLEM, landscape), (rugged, cases.explore(rugged, max_steps=256))):
@@ -123,6 +126,7 @@ def test_a_scikit_learn_mixture_keeps_its_likelihood(kind):
     np.testing.assert_allclose(energy, [-len(DATA) * fit.score(DATA)])
 
 
+@pytest.mark.slow(ci=True)
 def test_outside_fits_are_located_or_refused(landscape):
     fits = [
         KMeans(3, random_state=0, n_init=5).fit(DATA),
@@ -158,6 +162,7 @@ def test_an_optimiser_stays_on_a_simplex_and_finds_its_minimum(optimizer):
     np.testing.assert_allclose(found, np.tile(counts / 100, (8, 1)), atol=5e-3)
 
 
+@pytest.mark.slow(ci=True)
 def test_extend_adds_a_missed_basin_and_withdraws_the_verdict():
     def energy(x):
         return jnp.sum(x**2) - 2 * jnp.exp(-jnp.sum((x - 0.6) ** 2) / 2e-6)

@@ -107,6 +107,7 @@ def test_a_deep_classifier_has_its_loss_and_its_symmetry():
         np.testing.assert_allclose(ours["weights"], true["weights"], atol=1e-6)
 
 
+@pytest.mark.slow(ci=True)
 def test_equivalent_networks_are_one_minimum():
     problem = models.neural_network(INPUTS, np.sin(2 * INPUTS[:, 0]) * INPUTS[:, 1], 2)
     found = explore(problem, max_steps=1)

@@ -107,6 +107,7 @@ def test_sums_over_packed_samples_equal_the_matrix_product():
         np.testing.assert_allclose(sums, shares @ samples, atol=1e-12)
 
 
+@pytest.mark.slow(ci=True)
 def test_a_bottom_with_tied_bits_is_one_minimum_under_every_numbering():
     """Each cluster's two samples differ in one bit, so its template is free to have either."""
     samples = np.repeat(np.kron(np.eye(3, dtype=int), np.ones(24, int)), 2, axis=0)
@@ -120,6 +121,7 @@ def test_a_bottom_with_tied_bits_is_one_minimum_under_every_numbering():
         assert len(np.unique(program.align(minima.x, program.reference), axis=0)) == 1
 
 
+@pytest.mark.slow(ci=True)
 def test_a_small_bicluster_map_equals_enumeration():
     counts, planted = models.sample_biclusters(size=3, total=300)
     table = np.array([bicluster_energy(counts, x[:7], x[7:], 0.15) for x in oracles.all_bits(14)])

@@ -208,6 +208,7 @@ def test_other_sizes_do_no_worse_than_em_from_the_truth(dim, count):
     assert explore(models.gaussian_mixture(data, count), max_steps=1000).energies[0] < best + 1e-6
 
 
+@pytest.mark.slow(ci=True)
 def test_many_rows_descend_to_where_plain_em_ends():
     data = models.sample_gaussian_mixture(2000, 3, separability=2.5)[0]
     problem, points = models.gaussian_mixture(data, 3), random_points(data, 3, 6)

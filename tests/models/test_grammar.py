@@ -210,6 +210,7 @@ def pairs():
     return problem, cases.explore(problem, max_steps=2000)
 
 
+@pytest.mark.slow(ci=True)
 def test_the_map_has_the_minima_of_plain_em(pairs):
     problem, landscape = pairs
     plain = learners.curriculum([problem], steps=1500, runs=64)
@@ -247,6 +248,7 @@ def test_the_graph_distance_serves_de_and_mds(pairs):
     np.testing.assert_allclose(abs(line.coordinates[:, 0]), abs(roots - roots.mean()), atol=1e-8)
 
 
+@pytest.mark.slow(ci=True)
 def test_curricula_share_out_their_steps(pairs):
     stages = learners.stages_by_length(PAIRS)
     first = models.dependency_grammar(["a", "b"])

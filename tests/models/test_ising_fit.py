@@ -35,6 +35,7 @@ def test_the_exact_fit_has_the_moments_of_the_recordings(units):
     assert models.ising(*fit).space.shape == (units,)
 
 
+@pytest.mark.slow(ci=True)
 def test_pseudo_likelihood_recovers_independent_blocks():
     rng = np.random.default_rng(0)
     couplings, fields, spins = zip(*(planted(rng, 8, 20_000) for _ in range(3)), strict=True)

@@ -26,6 +26,7 @@ each_space = pytest.mark.parametrize(("space", "count", "degree"), SPACES.values
 
 
 @each_space
+@pytest.mark.slow(ci=True)
 def test_states_samples_and_projection(space, count, degree):
     states = space._states()
     assert len(np.unique(states, axis=0)) == len(states) == space._state_count() == count

@@ -24,6 +24,7 @@ class Line(equinox.Module):
         return self.squash(self.root**self.power * x)
 
 
+@pytest.mark.slow(ci=True)
 def test_a_minimum_is_a_model_that_can_be_called(tmp_path):
     start = Line(jnp.array([0.3]), jnp.array(2), jnp.tanh)
 

@@ -53,6 +53,7 @@ def test_charts_invert_and_the_sampling_chart_knows_its_jacobian(space):
 
 
 @each_space
+@pytest.mark.slow(ci=True)
 def test_the_free_chart_knows_its_jacobian(space):
     """Volume is that of a largest set of coordinates that can vary on their own."""
     chart, rng = space._charts().free, np.random.default_rng(0)

@@ -98,8 +98,9 @@ def _digests(
     problem: Problem, parts: tuple[dict[str, Trace], ...], frozen: dict[str, Any]
 ) -> list[str | None]:
     """They are remembered for the package's own models, since nothing can change those."""
-    geometry, codes = Geometry(problem.space), []
-    _hooks(problem, lambda function: codes.append(_own_code(function)))
+    geometry, functions = Geometry(problem.space), [*problem.proposals]
+    functions += [*vars(problem).values(), *getattr(problem.incremental, "__dict__", {}).values()]
+    codes = [_own_code(function) for function in functions if callable(function)]
     key = (*codes, *parts[0], described((geometry, problem.data)), configuration())
     digests = _OWN_DIGESTS.get(key) or [
         None

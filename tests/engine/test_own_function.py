@@ -8,7 +8,6 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 import pytest
-from flax import nnx
 from jax.experimental.ode import odeint
 
 import jaxelm
@@ -262,23 +261,23 @@ def test_data_and_pytrees_keep_the_order_of_their_dicts(term):
     assert jaxelm.evaluate(problem, {"input": np.array([[2.0]]), "hidden": np.array([[9.0]])}) == 2
 
 
-def layer():
-    return nnx.Linear(2, 2, use_bias=False, rngs=nnx.Rngs(0))
-
-
-class Model(nnx.Module):
-    def __init__(self, how):
-        self.first, self.second = layer(), layer()
-        if how in ("layer", "thrice"):
-            self.second = self.first
-        if how == "kernel":
-            self.second.kernel = self.first.kernel
-        if how == "thrice":
-            self.third = self.first
-
-
 @pytest.mark.parametrize(("how", "size"), [("layer", 4), ("kernel", 4), ("thrice", 4), ("not", 8)])
 def test_shared_parameters_stay_tied(how, size):
+    nnx = pytest.importorskip("flax.nnx", exc_type=ImportError)  # It fails with some jax.
+
+    def layer():
+        return nnx.Linear(2, 2, use_bias=False, rngs=nnx.Rngs(0))
+
+    class Model(nnx.Module):
+        def __init__(self, how):
+            self.first, self.second = layer(), layer()
+            if how in ("layer", "thrice"):
+                self.second = self.first
+            if how == "kernel":
+                self.second.kernel = self.first.kernel
+            if how == "thrice":
+                self.third = self.first
+
     space = spaces.like(Model(how))
     drawn = space.sample(KEY)
     assert sum(map(np.prod, space.shape.values())) == size

@@ -130,6 +130,7 @@ def test_a_starved_run_never_vouches_for_a_wrong_map(steps):
             assert "max_steps" in str(landscape.report)
 
 
+@pytest.mark.slow(ci=True)
 def test_max_minima_pools_the_rest():
     problem, truth, _ = case("rastrigin_4")
     landscape = explore(problem, max_minima=9, max_steps=150_000)

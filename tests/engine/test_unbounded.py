@@ -42,6 +42,7 @@ def test_the_scale_does_not_matter(name, scale):
     assert np.isnan(found.volume).all()
 
 
+@pytest.mark.slow(ci=True)
 def test_a_stored_map_answers_for_points_far_outside_its_region(tmp_path):
     camel().save(tmp_path / "map.npz")
     found, problem = jaxelm.load(tmp_path / "map.npz"), unbounded("camel", 0.01)
@@ -57,6 +58,7 @@ def test_a_stored_map_answers_for_points_far_outside_its_region(tmp_path):
     assert formats.to_frame(found)["volume"].isna().all()
 
 
+@pytest.mark.slow(ci=True)
 def test_a_region_that_is_too_small_is_widened(monkeypatch, tmp_path):
     def cramped(program, *_):
         program.move_to(program.geometry.within(np.array([[-1.5, -1], [1.5, 1]])))

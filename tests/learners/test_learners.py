@@ -48,6 +48,7 @@ def test_em_agrees_with_scikit_learn():
 
 
 @pytest.mark.parametrize("problem", [PROBLEM, FACES], ids=["gaussian", "bernoulli"])
+@pytest.mark.slow(ci=True)
 def test_em_never_raises_the_energy(problem):
     energies = [jaxelm.evaluate(problem, learners.em(problem, steps=n)) for n in range(12)]
     assert np.diff(energies, axis=0).max() < 1e-9
@@ -105,7 +106,6 @@ def test_learners_recover_well_separated_mixtures(learner, landscape):
 
 
 @pytest.mark.slow
-@pytest.mark.slow(ci=True)
 def test_relabelling_never_changes_a_basin(landscape):
     rugged = models.bernoulli_mixture(np.random.default_rng(0).random((60, 40)) < 0.5, 3, noise=0.1)
     for problem, found in ((PROBLEM, landscape), (rugged, cases.explore(rugged, max_steps=256))):

@@ -238,6 +238,7 @@ def test_the_hybrid_finds_the_continuous_map(pairs, tmp_path):
     assert coarse.minima["stop"].shape[1:] == (2, 2)
 
 
+@pytest.mark.slow(ci=True)
 def test_the_graph_distance_serves_de_and_mds(pairs):
     (problem, landscape), metric = pairs, aog.metric(aog.from_grammar)
     assert jaxelm.distance(problem, landscape, landscape, metric=metric) == 0

@@ -39,6 +39,7 @@ def test_projection_lands_inside_and_leaves_inside_points(space):
 
 
 @each_space
+@pytest.mark.slow(ci=True)
 def test_charts_invert_and_the_sampling_chart_knows_its_jacobian(space):
     x = space._ravel(draw(space, 5), (5,))
     for chart in space._charts():

@@ -14,6 +14,7 @@ WEIGHTS = np.array([0.0, 3.0, 5.0])
 
 
 @pytest.mark.parametrize("n", [2, 3, 6])
+@pytest.mark.slow(ci=True)
 def test_charts_invert_and_know_their_area(n):
     space, rng = Sphere(n, shape=2), np.random.default_rng(n)
     with jax.enable_x64(True):

@@ -13,6 +13,7 @@ from importlib import metadata
 from pathlib import Path
 
 import jax
+import numpy as np
 from matplotlib.figure import Figure
 
 from benchmarks import peers, race, scaling
@@ -86,7 +87,7 @@ def main():
         print(f"{section}\n\n{table(rows)}\n", flush=True)
         results = json.loads(file.read_text()) if file.exists() else {}
         results |= {"setting": [setting()], section: rows}
-        file.write_text(json.dumps(results, indent=1))
+        file.write_text(json.dumps(results, indent=1, default=np.generic.item))
         pages = (f"## {name}\n\n{table(part)}\n" for name, part in results.items())
         file.with_suffix(".md").write_text("\n".join(pages))
         if len(rows) > 1 and section != "scoreboard":

@@ -43,6 +43,8 @@ class Hooks:
     """Array elements computed per evaluation: a measure of work that no clock disturbs."""
     move_share: float = 1.0
     """In a discrete space, the share of that which the energy after one move takes."""
+    counted: bool = True
+    """Whether that is all. A callback or an open loop may take any time."""
     twice_differentiable: bool = True
     """Whether JAX gives the energy a second derivative."""
 

@@ -15,7 +15,7 @@ from jaxelm.engine.runtime.compiler import Call, Code, Compiler, with_rows
 from jaxelm.engine.runtime.threads import cores_per_device, side_by_side
 from jaxelm.kernels import rows as device_rows
 from jaxelm.kernels.objective import Domain, Objective
-from jaxelm.kernels.queries import NUMBER, PRODUCTS, VALUES, Query
+from jaxelm.kernels.queries import NUMBER, PRODUCTS, SLOPES, VALUES, Query
 from jaxelm.spaces.geometry import Geometry
 
 _WIDE = {VALUES: 2, PRODUCTS: 2}
@@ -47,7 +47,9 @@ class Evaluator:
         self._batches = batches
         self.block = batches.block
         """The rows whose derivatives are taken together."""
-        self.slight = batches.width * compiler.hooks.cost < 2 * _TWO_CALLS
+        self.slight = (
+            compiler.hooks.counted and batches.width * compiler.hooks.cost < 2 * _TWO_CALLS
+        )
         """Whether a whole batch costs too little for it to matter which rows are wanted."""
         self._side_by_side = functools.cache(lapack.runs_side_by_side)
 
@@ -59,10 +61,14 @@ class Evaluator:
         """Begin to. The code takes one of the `shares`, the number of real rows in an array, and
         then the columns."""
         rows = rows or self.capacity(query)
-        block = min(self.block, rows) if sizes.on_cpu() else rows
+        # A loop would take longer to compile than to evaluate idle rows, or an accelerator wait.
+        whole = (self.slight and query in (VALUES, SLOPES, PRODUCTS)) or not sizes.on_cpu()
+        block = 0 if whole else min(self.block, rows)
 
         def call() -> Call:
             def evaluate(objective: Objective, share: Array, count: Array, *columns: Array) -> Any:
+                if whole:
+                    return query.answer(objective, *columns)
                 return _in_blocks(query, objective, block, count[0], columns, *share)
 
             evaluate.__name__ = query.answer.__name__
@@ -76,7 +82,7 @@ class Evaluator:
     def threads(self, code: Code, rows: int) -> int:
         """That may run a query's code at once, and have enough to do in a call of so many rows."""
         worth = int(rows * self._compiler.hooks.cost // _TWO_CALLS)
-        threads = min(cores_per_device(), worth)
+        threads = 1 if self.slight else min(cores_per_device(), worth)
         return threads if threads > 1 and self._side_by_side(code.compiled.result()) else 1
 
     def shares(self, threads: int, devices: int) -> list[Array]:
@@ -105,7 +111,10 @@ class Evaluator:
                 return nothing
             alone = len(shares) == 1 or count * compiler.hooks.cost < 2 * _TWO_CALLS
             idle = -(-extent // self.block) + count // -self.block
-            if alone and idle * self.block * compiler.hooks.cost < _TWO_CALLS:
+            spared = (
+                idle * self.block * (compiler.hooks.cost if compiler.hooks.counted else _TWO_CALLS)
+            )
+            if alone and (self.slight or spared < _TWO_CALLS):
                 return answer(every_block, parcel.extent, *parcel.columns)
             pack, unpack = movers()
             places, *packed = pack(parcel.wanted, parcel.columns)
@@ -175,8 +184,6 @@ def _in_blocks(
     """Blocks that it skips are zero. The last overlaps the one before, if it would reach beyond the
     rows."""
     rows = len(columns[0])
-    if rows == block and not sizes.on_cpu():  # A loop would make an accelerator wait for the host.
-        return query.answer(objective, *columns)
     options: dict[str, Any] = {"allow_negative_indices": False}
 
     def answer(number: Array, answers: tuple[Array, ...]) -> tuple[Array, ...]:

@@ -85,7 +85,12 @@ def _inspect(problem: Problem, traces: dict[str, Trace], as_written: bool) -> In
         frozen[name.replace("energy", "slopes")] = derivatives.slopes_of(frozen[name])
     cost, move_share = costs.of_a_step({n: t.program.jaxpr for n, t in traces.items()}, problem)
     hooks = dataclasses.replace(
-        _hooks(problem), traces=frozen, cost=cost, move_share=move_share, twice_differentiable=twice
+        _hooks(problem),
+        traces=frozen,
+        cost=cost,
+        move_share=move_share,
+        counted=not energy.calls("callback", "while"),
+        twice_differentiable=twice,
     )
     programs = [trace.program.jaxpr for trace in traces.values()]
     if jax.local_device_count() > 1:  # A test of containment may factorise too.

@@ -129,6 +129,7 @@ def our_atoms():
 
 def _row(job, ours, peer, theirs):
     names = ("right", "seconds", "evaluations")
+    ours, theirs = ((bool(right), *rest) for right, *rest in (ours, theirs))
     return {
         "job": job,
         **dict(zip(names, ours, strict=True)),

@@ -12,7 +12,7 @@ from jaxelm.compat.fences import Fence
 from jaxelm.kernels import positions, rows
 from jaxelm.kernels.objective import Domain, Objective
 from jaxelm.kernels.positions import Position
-from jaxelm.kernels.queries import PROPOSALS, VALUES
+from jaxelm.kernels.queries import PROPOSALS
 from jaxelm.kernels.randomness import make_key
 from jaxelm.kernels.steps import Question, Step
 
@@ -113,50 +113,44 @@ class _Hopping(NamedTuple):
     beta: Array
     x: Array
     energy: Array
-    offer: tuple[Array, Array]
     ticks: Array
 
 
 @dataclass
 class Hop(Step):
-    """Metropolis steps by one of the problem's proposals, with a row for each chain. A step takes
-    two ticks: one for the proposal, and one for its energy."""
+    """Metropolis steps by one of the problem's proposals, with a row for each chain."""
 
     which: Array
-    queries = (PROPOSALS, VALUES)
+    queries = (PROPOSALS,)
 
     def begin(self, real: Array, seeds: Array, beta: Array, x: Array, energy: Array) -> _Hopping:
         """See `Step`."""
-        return _Hopping(real, seeds, beta, x, energy, (x, energy), jnp.int32(0))
+        return _Hopping(real, seeds, beta, x, energy, jnp.int32(0))
 
     def pending(self, state: _Hopping) -> Array:
         """See `Step`."""
-        return state.ticks < 2 * OWN_STEPS
+        return state.ticks < OWN_STEPS
 
-    def ask(self, state: _Hopping) -> tuple[Question, Question]:
+    def ask(self, state: _Hopping) -> tuple[Question]:
         """See `Step`."""
-        which, seeds = jnp.full(len(state.x), self.which), jax.random.key_data(self._keys(state))
-        offering = state.ticks % 2 == 0
-        return (
-            Question(state.real & offering, (which, seeds, state.x)),
-            Question(state.real & ~offering, state.offer[:1]),
-        )
+        which, seeds = jnp.full(len(state.x), self.which), jax.random.key_data(self._keys(state, 0))
+        return (Question(state.real, (which, seeds, state.x)),)
 
-    def tell(self, state: _Hopping, offer: Any, values: Any) -> _Hopping:
+    def tell(self, state: _Hopping, offer: Any) -> _Hopping:
         """See `Step`."""
-        (y, log_ratio), (after,) = state.offer, values
+        y, log_ratio, after = offer
         log_ratio += state.beta * (state.energy - after)
-        taken = (state.ticks % 2 == 1) & jax.vmap(accepted)(self._keys(state), log_ratio)
+        taken = jax.vmap(accepted)(self._keys(state, 1), log_ratio)
         taken &= jax.vmap(self.domain.geometry.contains)(y) & jnp.isfinite(after)
         x, energy = rows.choose(taken, (y, after), (state.x, state.energy))
-        return state._replace(x=x, energy=energy, offer=offer, ticks=state.ticks + 1)
+        return state._replace(x=x, energy=energy, ticks=state.ticks + 1)
 
     def end(self, state: _Hopping) -> Array:
         """The points."""
         return state.x
 
-    def _keys(self, state: _Hopping) -> Array:
-        return jax.vmap(jax.random.fold_in, (0, None))(make_key(state.seeds), state.ticks)
+    def _keys(self, state: _Hopping, use: int) -> Array:
+        return jax.vmap(jax.random.fold_in, (0, None))(make_key(state.seeds), 2 * state.ticks + use)
 
 
 def metropolis(

@@ -85,7 +85,7 @@ class Weighing:
         if self._outdated:
             return 2 * self._seconds
         share = _WITHHELD_IF_IDLE if self._idle(verdict) else _WITHHELD * (not self._begun)
-        seconds = min(share * seconds, self._budget.patience)
+        seconds = min(share * seconds, self._budget.patience + self._seconds)
         return seconds if seconds > self._needed(effort) else 0.0
 
     def weigh(
@@ -109,11 +109,11 @@ class Weighing:
         self._begun = True
         self._done = not rough
         try:
+            if self._weigher is None and not verdict.whole:
+                look_around()
+            if self._weigher is None or self._outdated:
+                self._begin(effort)
             with clock.limited(self._budget.patience):
-                if self._weigher is None and not verdict.whole:
-                    look_around()
-                if self._weigher is None or self._outdated:
-                    self._begin(effort)
                 self._sample(_ROUGH if rough else _PRECISE, effort, on_round)
         except OutOfTime:
             self._done = True

@@ -18,8 +18,6 @@ from jaxelm.kernels.tempering import Chains, Rungs
 
 SEEDS, SEED_ELEMENTS = (6, 24), 1e5
 """Limits on the minima that start with a cell of their own, and what they may cost together."""
-_CHAINS = 512
-"""In one batch."""
 _TRAJECTORY = 1.5
 """In a frame's deviations. A quarter of a Gaussian's period forgets the start."""
 _UNIFORM_DEVIATION = 2.0
@@ -195,7 +193,8 @@ class Hamiltonian:
 
     def _run(self, step: type[Step], shared: tuple[Any, ...], *batch: Any) -> Any:
         shared = (self._on_device(), *shared)
-        return self.program.run(step, *batch, shared=shared, lanes=_CHAINS // self.width)
+        lanes = max(self.program.width // self.width, 2)
+        return self.program.run(step, *batch, shared=shared, lanes=lanes)
 
     def _on_device(self) -> Cells:
         flags = (self.confined, self._mirrored, self.uniform)

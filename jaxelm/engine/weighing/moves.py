@@ -11,7 +11,7 @@ from jaxelm.kernels.tempering import Chains, Rungs
 _CHAINS = (16, 32)
 """On each rung: for a costly energy, and for a cheap one."""
 _CHEAP_LANES = 256
-_HOPPING_ROWS = 4
+_HOPPING_ROWS = 2
 _ACCEPTANCE = 0.7
 _LONGEST_STEP = 1e12
 _LATTICE_STEPS = (16, 256)

@@ -83,6 +83,7 @@ class Trajectory(_Move):
 
     leapfrogs: Array
     queries = (SLOPES,)
+    lengthy = True
 
     def begin(self, real: Array, seeds: Array, rungs: Rungs, chains: Chains) -> _Moving:
         """Its own are `z`, the momenta, each chain's step, and its first kinetic energy."""

@@ -31,6 +31,8 @@ class Step(abc.ABC):
     queries: ClassVar[tuple[Query, ...]]
     light: ClassVar[bool] = False
     """Whether a run makes so few ticks of it that compiling them takes longer."""
+    lengthy: ClassVar[bool] = False
+    """Whether weighing makes so many ticks of it that fusing them may pay."""
 
     @abc.abstractmethod
     def begin(self, *batch: Any, **_: Any) -> Any:

@@ -122,6 +122,7 @@ class Hop(Step):
 
     which: Array
     queries = (PROPOSALS,)
+    lengthy = True
 
     def begin(self, real: Array, seeds: Array, beta: Array, x: Array, energy: Array) -> _Hopping:
         """See `Step`."""

@@ -20,6 +20,7 @@ from jaxelm.engine.runtime.compiler import Call, Code, Compiler, abstract, with_
 from jaxelm.engine.runtime.evaluator import Evaluator, Parcel, blank, parcels
 from jaxelm.engine.runtime.library import shapes_of
 from jaxelm.kernels.objective import Domain, Objective
+from jaxelm.kernels.queries import SLOPES
 from jaxelm.kernels.steps import Question, Step
 
 _CALL = 2e7
@@ -52,7 +53,7 @@ class Driver:
     def __init__(self, compiler: Compiler, evaluator: Evaluator) -> None:
         self.compiler = compiler
         self.evaluator = evaluator
-        self.fusing = False
+        self.fusing = self.repays_fusing(0, evaluator.capacity(SLOPES))
         """Whether the chains' steps, and so all descents, are fused by now."""
         self._drives: dict[Any, Drive] = {}
 
@@ -68,7 +69,9 @@ class Driver:
 
     def repays_fusing(self, ticks: float, lanes: int) -> bool:
         """For a step that has made so many ticks so far, in so many lanes."""
-        return ticks >= _LONG_RUN and lanes * self.compiler.hooks.cost < _SMALL_TICK
+        # Python makes one call at a time, so on several devices those would hold up every core.
+        crowded = self.compiler.devices > 1 and not self.evaluator.slight
+        return (crowded or ticks >= _LONG_RUN) and lanes * self.compiler.hooks.cost < _SMALL_TICK
 
     def forget(self) -> None:
         """After the compiler's operands or traces have changed."""

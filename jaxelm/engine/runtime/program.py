@@ -104,7 +104,8 @@ class Program(Compiler):
     def prepare_step(self, step: type[Step], *batch: Any, shared: Any = (), lanes: int) -> Drive:
         """Begin to compile what `run` would need."""
         like = with_rows((np.empty(1, bool), *batch), lanes * self._shards)
-        return self.driver.prepare(step, shared, like, self._shards)
+        fused = step.lengthy and self.driver.repays_fusing(0, self.width)
+        return self.driver.prepare(step, shared, like, self._shards, fused)
 
     def run(self, step: type[Step], *batch: Any, shared: Any = (), lanes: int) -> Any:
         """A step's result for every row. It begins from which rows are real, and from the batch."""

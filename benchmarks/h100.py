@@ -1,4 +1,4 @@
-"""Compile every kernel for an NVIDIA H100, on a machine that has no card.
+"""Compile every kernel for an NVIDIA H100, on a machine that has no card, in 12 minutes.
 
 python -m benchmarks.h100
 

@@ -4,7 +4,7 @@ python -m benchmarks.release OTHER_PYTHON [--repeats 5] [--no-weighing] [--treeb
 
 OTHER_PYTHON is the interpreter of an environment that has the other release installed.
 The case `treebank` needs a CoNLL-U file, and makes calls of two minutes each.
-Release 1.0 does not weigh, so --no-weighing gives this one's warm calls `weigh=False`.
+Beside release 1.0, which does not weigh, --no-weighing gives this one's warm calls `weigh=False`.
 """
 
 import argparse

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxelm.compat import captured
-from jaxelm.engine.runtime.inspection import Inspection
+from jaxelm.engine.runtime.inspection import Inspection, is_own
 from jaxelm.engine.runtime.traces import constants, equations
 from jaxelm.engine.runtime.widening import Widening
 from jaxelm.problem import Problem
@@ -31,10 +31,9 @@ _AGREED: dict[str | None, bool] = {}
 
 def in_doubt(problem: Problem, inspection: Inspection) -> bool:
     """Whether a trace has yet to be compared. The package's own energies are for 64 bits."""
-    own = getattr(problem.energy, "__globals__", {}).get("__package__") == "jaxelm.models"
     if _AGREED.get(inspection.digest):
         captured.release()
-    return not (own or inspection.as_written or inspection.digest in _AGREED)
+    return not (is_own(problem.energy) or inspection.as_written or inspection.digest in _AGREED)
 
 
 def faithful(

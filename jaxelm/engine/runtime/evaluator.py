@@ -1,6 +1,7 @@
 """Answers the steps' queries. In a continuous space it is the only code that holds the energy."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -94,7 +95,7 @@ class Evaluator:
         """Waits for the code. The wanted rows of a parcel are picked out, unless evaluating those
         between them costs less."""
         compiler, evaluate = self._compiler, self.compile(query, like.columns, devices)
-        answer, rows = evaluate.ready(), len(like.wanted)
+        answer, rows, hooks = evaluate.ready(), len(like.wanted), compiler.hooks
         (every_block,) = self.shares(1, devices)
         shares = self.shares(min(self.threads(evaluate, rows), -(-rows // self.block)), devices)
         nothing = compiler.place(blank(query, compiler.geometry, rows, np.zeros), devices, True)
@@ -109,20 +110,17 @@ class Evaluator:
         def answering(parcel: Parcel, count: float, extent: float) -> Any:
             if not count:
                 return nothing
-            alone = len(shares) == 1 or count * compiler.hooks.cost < 2 * _TWO_CALLS
-            idle = -(-extent // self.block) + count // -self.block
-            spared = (
-                idle * self.block * (compiler.hooks.cost if compiler.hooks.counted else _TWO_CALLS)
-            )
-            if alone and (self.slight or spared < _TWO_CALLS):
+            alone = len(shares) == 1 or count * hooks.cost < 2 * _TWO_CALLS
+            idle = self.block * (math.ceil(extent / self.block) - math.ceil(count / self.block))
+            few_idle = idle * hooks.cost < _TWO_CALLS if hooks.counted else not idle
+            if alone and (self.slight or few_idle):
                 return answer(every_block, parcel.extent, *parcel.columns)
             pack, unpack = movers()
             places, *packed = pack(parcel.wanted, parcel.columns)
             if alone:
                 return unpack(places, [answer(every_block, *packed)] * len(shares))
-            jax.block_until_ready(
-                packed
-            )  # Calls that had to wait for their rows would run in turn.
+            # Calls that had to wait for their rows would run in turn.
+            jax.block_until_ready(packed)
             parts = side_by_side(
                 lambda own: [answer(share, *packed) for share in own], shares, len(shares)
             )

@@ -118,13 +118,16 @@ def _digests(
     return digests
 
 
+def is_own(function: Any) -> bool:
+    """Whether a function was written in the package's models."""
+    return getattr(function, "__globals__", {}).get("__package__") == "jaxelm.models"
+
+
 def _own_code(function: Any) -> CodeType | None:
     """That of a function of this package that holds nothing else, or None."""
-    plain = isinstance(function, FunctionType) and not (
-        function.__closure__ or function.__defaults__
-    )
-    own = plain and function.__globals__.get("__package__") == "jaxelm.models"
-    return function.__code__ if own else None
+    if not (isinstance(function, FunctionType) and is_own(function)):
+        return None
+    return None if function.__closure__ or function.__defaults__ else function.__code__
 
 
 def _hooks(problem: Problem, changed: Callable[[Any], Any] = lambda function: function) -> Hooks:

@@ -14,7 +14,7 @@ import jaxelm
 from benchmarks import agreement
 from benchmarks.timing import isolated, side_by_side, watched
 from jaxelm import models
-from jaxelm.engine.barriers import discrete
+from jaxelm.engine.search import discrete
 from reference import oracles
 from reference.cases import bit_errors
 

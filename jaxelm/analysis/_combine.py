@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxelm.analysis._embed import Metric
 from jaxelm.analysis._standing import stands
-from jaxelm.engine.session import Atlas, Session, in_64_bits
+from jaxelm.engine.session import Database, Session, identity, in_64_bits
 from jaxelm.landscape import Landscape, Report
 from jaxelm.landscape.internal import (
     Census,
@@ -73,11 +73,11 @@ def merge(problem: Problem | None, landscapes: Iterable[Landscape]) -> Landscape
         network, numbers = unite(records, window)
     else:
         with in_64_bits():
-            atlas, nodes = Session(problem).restore(maps)
-            network = atlas.local.with_tops(atlas.passes.network())
-            records = [_with_features_of(atlas, record) for record in records]
-        window = atlas.local.window
-        numbers = [atlas.passes.numbering()[node] for node in nodes]
+            database, nodes = Session(problem).restore(maps)
+            network = database.local.with_tops(database.edges.network())
+            records = [_with_features_of(database, record) for record in records]
+        window = database.local.window
+        numbers = [database.edges.numbering()[node] for node in nodes]
     if len({record.max_energy for record in records}) > 1:
         raise ValueError("The maps differ in max_energy, which defines volume. Use one value.")
 
@@ -87,9 +87,8 @@ def merge(problem: Problem | None, landscapes: Iterable[Landscape]) -> Landscape
     for k in runs:
         cells = records[k].census.relabel(numbers[k])
         if len(cells.node):
-            scale = np.log(records[k].report.steps) - np.logaddexp.reduce(cells.log_volume)
             censuses.append(
-                cells._replace(group=cells.group + groups, log_volume=cells.log_volume + scale)
+                cells._replace(group=cells.group + groups).scaled(records[k].report.steps)
             )
             groups += cells.group.max() + 1
 
@@ -111,7 +110,15 @@ def merge(problem: Problem | None, landscapes: Iterable[Landscape]) -> Landscape
     whole = Landscape(merged)
     reports = [records[k].report for k in runs]
     standing = [records[k].report for k in runs if stands(maps[k], numbers[k], whole, window)]
-    report = _joint_report(reports, standing, cutoff)
+    sought = any(records[k].barriers for k in runs)
+    # A verdict on the minima alone does not stand for a map with barriers.
+    vouching = [
+        r
+        for r in standing
+        if any(records[k].report is r and records[k].barriers == sought for k in runs)
+    ]
+    report = _joint_report(reports, vouching, len(reports) - len(standing), cutoff)
+    merged = merged._replace(barriers=sought, mass_note=None)
     if report.unseen_share != 0:
         share = unseen_share(merged.uniform, np.flatnonzero(listed))
         report = dataclasses.replace(report, unseen_share=share)
@@ -120,11 +127,11 @@ def merge(problem: Problem | None, landscapes: Iterable[Landscape]) -> Landscape
     return Landscape(judged(merged._replace(report=report)))
 
 
-def _with_features_of(atlas: Atlas, record: Record) -> Record:
+def _with_features_of(database: Database, record: Record) -> Record:
     """Those of a map's saddles depend on the region that it was made in."""
     if (table := record.stationary) is None:
         return record
-    features = atlas.registry.shadow.sketch(atlas.local.program.fingerprint(table.saddles.points))
+    features = identity.sketch(database.local.program.fingerprint(table.saddles.points))
     return record._replace(
         stationary=table._replace(saddles=table.saddles._replace(features=features))
     )
@@ -149,9 +156,10 @@ def _common_window(records: list[Record]) -> float:
     return max(record.descent["window"] for record in records)
 
 
-def _joint_report(reports: list[Report], standing: list[Report], cutoff: float) -> Report:
+def _joint_report(
+    reports: list[Report], standing: list[Report], refuted: int, cutoff: float
+) -> Report:
     best = max(standing or reports, key=lambda report: report.up_to)
-    refuted = len(reports) - len(standing)
     up_to = min(best.up_to, cutoff) if standing and not refuted else -np.inf
     if refuted:
         verdict = (

@@ -1,12 +1,13 @@
 """A low path between two points, without a map."""
 
+import contextlib
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from jaxelm.arguments import check_max_time
-from jaxelm.engine.session import Clock, Session, find_route, in_64_bits
+from jaxelm.arguments import check_max_time, whole_number
+from jaxelm.engine.session import Budget, Session, Spent, find_route, in_64_bits
 from jaxelm.problem import Problem
 from jaxelm.spaces.geometry import Geometry
 
@@ -26,6 +27,7 @@ class Route:
         minima: the numbers of the points that are minima.
         saddles: the numbers of those that are saddles.
         note: what is known, in words.
+        evaluations: of the energy, in the search for it.
     """
 
     points: Any
@@ -35,6 +37,7 @@ class Route:
     minima: np.ndarray
     saddles: np.ndarray
     note: str
+    evaluations: int
 
     def __repr__(self) -> str:
         return (
@@ -44,7 +47,14 @@ class Route:
         )
 
 
-def connect(problem: Problem, a: Any, b: Any, *, max_time: float | None = None) -> Route:
+def connect(
+    problem: Problem,
+    a: Any,
+    b: Any,
+    *,
+    max_time: float | None = None,
+    max_evaluations: int | None = None,
+) -> Route:
     """Find a low path between two points, and the minima and saddles on it.
 
     It needs no map, and its memory is linear in the dimension. Where the energy has too many kinks
@@ -56,22 +66,22 @@ def connect(problem: Problem, a: Any, b: Any, *, max_time: float | None = None) 
         a: one point, not a batch, such as `landscape.minimum(0)` or a trained model.
         b: another. Under the problem's symmetry, its image nearest to `a` is taken.
         max_time: seconds at most; 60 by default. Compiling, and checking the path, may overrun it.
+        max_evaluations: a hard limit on the calls of the energy, with or without its gradient.
     """
     check_max_time(max_time)
-    clock = Clock(max_time or DEFAULT_TIME)
-    with in_64_bits(), clock.catching_interrupts():
-        with clock.allowing():
-            session = Session(problem, clock)
-            if session.geometry.discrete:
-                raise ValueError(
-                    "connect needs a continuous space. In a discrete one, use explore and then "
-                    "jaxelm.path."
-                )
-            start, end = _end(session, a, "a"), _end(session, b, "b")
-            end = session.align(end, start)
-        found = find_route(session, start, end)
+    most = np.inf if max_evaluations is None else whole_number(max_evaluations, "max_evaluations")
+    budget = Budget(max_time or DEFAULT_TIME, most)
+    with in_64_bits(), budget.catching_interrupts():
+        try:
+            session, start, end = _ends(problem, a, b, budget)
+            found = find_route(session, start, end)
+        except Spent:
+            raise ValueError(
+                f"max_evaluations={most} is too few to scan even the straight line. Raise it."
+            ) from None
         x, rows = session.geometry.arcs(found.x)
-        with clock.allowing():
+        energies = np.interp(np.arange(len(x)), rows, found.energy)
+        with budget.overtime(), contextlib.suppress(Spent):
             energies = session.evaluate(x) if len(x) > len(rows) else found.energy
     if found.verified:
         note = "Its top is a verified saddle."
@@ -82,9 +92,23 @@ def connect(problem: Problem, a: Any, b: Any, *, max_time: float | None = None) 
     else:
         note = "Its top is only an upper bound, and no verified saddle."
     if not found.finished and not found.at_an_end:
-        note += " The search was cut short, and a larger max_time may lower it."
+        note += " The search was cut short, and a larger budget may lower it."
     points, kinds = session.geometry.unravel(x), (rows[found.minima], rows[found.saddles])
-    return Route(points, energies, found.barrier, found.verified, *kinds, note)
+    return Route(points, energies, found.barrier, found.verified, *kinds, note, budget.evaluations)
+
+
+def _ends(
+    problem: Problem, a: Any, b: Any, budget: Budget
+) -> tuple[Session, np.ndarray, np.ndarray]:
+    with budget.overtime():
+        session = Session(problem, budget)
+        if session.geometry.discrete:
+            raise ValueError(
+                "connect needs a continuous space. In a discrete one, use explore and then "
+                "jaxelm.path."
+            )
+        start = _end(session, a, "a")
+        return session, start, session.align(_end(session, b, "b"), start)
 
 
 def _end(session: Session, point: Any, name: str) -> np.ndarray:

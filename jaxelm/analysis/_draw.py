@@ -35,15 +35,15 @@ def draw(
                 f"{count:,} draws are more than one call makes of these points, which is "
                 f"{_MOST_ENTRIES // session.geometry.size:,}. Make several, with different seeds."
             )
-        atlas, (number,) = session.restore([landscape], passes=False)
+        database, (number,) = session.restore([landscape], edges=False)
         inside = view(landscape)
-        atlas.max_energy = inside.record.network.energies[-1]
+        database.max_energy = inside.record.network.energies[-1]
         nodes = None
         if basin is not None:
             basin = inside.index(basin)
-            nodes = atlas.registry.roots(number[inside.labels == basin])
+            nodes = database.minima.roots(number[inside.labels == basin])
         rng = np.random.default_rng(seed)
-        x, settled = draw_points(atlas, landscape.temperature, count, nodes, rng)
+        x, settled = draw_points(database, landscape.temperature, count, nodes, rng)
         if basin is not None and not session.hooks.loose:
             x = session.align(x, inside.points[basin])
         if not settled:

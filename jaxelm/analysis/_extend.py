@@ -25,14 +25,17 @@ def extend(problem: Problem, landscape: Landscape, points: Any) -> Landscape:
     """
     with in_64_bits():
         session = Session(problem)
-        atlas, (number,) = session.restore([landscape])
-        known = len(atlas.registry.nodes.x)
-        reached = basins(session, atlas, points)
+        database, (number,) = session.restore([landscape])
+        known = len(database.minima.nodes.x)
+        reached = basins(session, database, points)
         reached = np.unique(reached[reached != POOL])
         if np.isin(reached, number[view(landscape).labels >= 0]).all():
             return landscape
-        session.attach(atlas, known, _WORK * (len(atlas.registry.nodes.x) - known))
-        network, final = atlas.local.with_tops(atlas.passes.network()), atlas.passes.numbering()
+        session.attach(database, known, _WORK * (len(database.minima.nodes.x) - known))
+        network, final = (
+            database.local.with_tops(database.edges.network()),
+            database.edges.numbering(),
+        )
     record, number, nodes = view(landscape).record, final[number], np.arange(len(network.energies))
     owner = np.where(network.energies <= landscape.energies[-1], nodes, -1)
     owner[number] = np.append(number, -1)[record.owner]
@@ -42,7 +45,7 @@ def extend(problem: Problem, landscape: Landscape, points: Any) -> Landscape:
         record = record._replace(stationary=record.stationary._replace(extent=Extent.TREE))
     report, added = record.report, Landscape(record)
     note = f"Minima added after the run: {len(added) - len(landscape):,}."
-    if stands(landscape, number, added, atlas.local.window):
+    if stands(landscape, number, added, database.local.window):
         report = dataclasses.replace(report, notes=(*report.notes, note))
     else:
         verdict = (
@@ -50,6 +53,7 @@ def extend(problem: Problem, landscape: Landscape, points: Any) -> Landscape:
             "the run had vouched for. Explore again with such points as starts."
         )
         report = dataclasses.replace(report, converged=False, up_to=-np.inf, notes=(verdict, note))
+        record = record._replace(mass_note=None)
         if record.thermal is not None:
             doubted = record.thermal._replace(mixed=False)
             return Landscape(judged(record._replace(report=report, thermal=doubted)))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from jaxelm.engine import explore
-from jaxelm.engine.session import Atlas, Session, in_64_bits
+from jaxelm.engine.session import Database, Session, identity, in_64_bits
 from jaxelm.landscape import Landscape
 from jaxelm.landscape.internal import POOL, Record, view
 from jaxelm.problem import Problem, flat_batch
@@ -46,8 +46,8 @@ def hybrid(problem: Problem, grid: Problem, **options: Any) -> Landscape:
         options["weigh"] = False
         walked = view(explore(grid, **options)).record
         began, old = time.monotonic(), walked.network
-        atlas = Atlas(session.local())
-        nodes = atlas.registry.label(lift(old.points))
+        database = Database(session.local())
+        nodes = database.minima.label(lift(old.points))
         if (nodes == POOL).all():
             raise ValueError("No minimum of the grid descends to one of the continuous problem.")
         lattice = states.lattice
@@ -63,20 +63,20 @@ def hybrid(problem: Problem, grid: Problem, **options: Any) -> Landscape:
             for edge, (a, b) in zip(between, old.ends[between], strict=True)
         ]
         if ways:
-            session.descend_ridges(atlas, ways, directions[directions.any(axis=1)])
-        session.attach(atlas, 0, _WORK * len(atlas.registry.ranked))
-        return _assemble(atlas, walked, nodes, lift, time.monotonic() - began)
+            session.descend_ridges(database, ways, directions[directions.any(axis=1)])
+        session.attach(database, 0, _WORK * len(database.minima.ranked))
+        return _assemble(database, walked, nodes, lift, time.monotonic() - began)
 
 
 def _assemble(
-    atlas: Atlas,
+    database: Database,
     walked: Record,
     nodes: np.ndarray,
     lift: Callable[[np.ndarray], np.ndarray],
     seconds: float,
 ) -> Landscape:
-    network = atlas.passes.network()
-    number = np.append(atlas.passes.numbering(), POOL)[nodes]
+    network = database.edges.network()
+    number = np.append(database.edges.numbering(), POOL)[nodes]
     notes = (
         "Not converged: a basin that holds no minimum of the grid may be missing. Use explore on "
         "the continuous problem for a verdict.",
@@ -95,7 +95,7 @@ def _assemble(
         owner=np.arange(len(network.energies)),
         trace=walked.trace._replace(samples=lift(walked.trace.samples)),
         report=report,
-        layout=atlas.local.geometry.layout(),
-        descent=atlas.registry.signature(),
+        layout=database.local.geometry.layout(),
+        descent=identity.signature(database.local),
     )
     return Landscape(record)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxelm.engine.session import Atlas, Session, in_64_bits
+from jaxelm.engine.session import Database, Session, in_64_bits
 from jaxelm.landscape import Landscape
 from jaxelm.landscape.internal import POOL, view
 from jaxelm.problem import Problem, flat_batch
@@ -44,15 +44,15 @@ def locate(problem: Problem, landscape: Landscape, points: Any) -> np.ndarray:
     """The number of the basin that each point in a batch lies in, or -1 if the map lacks it."""
     with in_64_bits():
         session = Session(problem)
-        atlas, (number,) = session.restore([landscape], passes=False)
-        found = basins(session, atlas, points)
-    labels = np.full(len(atlas.registry.nodes.x) + 1, -1)
-    labels[atlas.registry.roots(number)] = view(landscape).labels
+        database, (number,) = session.restore([landscape], edges=False)
+        found = basins(session, database, points)
+    labels = np.full(len(database.minima.nodes.x) + 1, -1)
+    labels[database.minima.roots(number)] = view(landscape).labels
     return labels[found]
 
 
-def basins(session: Session, atlas: Atlas, points: Any) -> np.ndarray:
-    """The atlas's node below each of a user's points. New minima in the region are admitted."""
+def basins(session: Session, database: Database, points: Any) -> np.ndarray:
+    """The database's node below each of a user's points. New minima in the region are admitted."""
     x = flat_batch(session.problem.space, points)
     if session.hooks.zero_modes is not None:  # An image of a point outside may lie inside.
         images = session.align(x, session.reference)
@@ -63,5 +63,5 @@ def basins(session: Session, atlas: Atlas, points: Any) -> np.ndarray:
         x = session.geometry.wrap(session.align(x, session.reference))
     x, beyond = session.entered(x)
     nodes = np.full(len(x), POOL)
-    nodes[~beyond] = atlas.registry.label(x[~beyond])
+    nodes[~beyond] = database.minima.label(x[~beyond])
     return nodes

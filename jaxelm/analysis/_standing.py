@@ -13,7 +13,7 @@ def stands(run: Landscape, number: np.ndarray, merged: Landscape, window: float)
     nodes = number[old.energies <= up_to]
     if len(nodes) != np.sum(new.energies <= up_to):
         return False
-    if not len(nodes):
+    if not (len(nodes) and view(run).record.barriers):
         return True
     before, after = old.tree().restrict(np.arange(len(nodes))), new.tree().restrict(nodes)
     was, now = (tree.heights[tree.escapes()] for tree in (before, after))

@@ -17,7 +17,7 @@ _FLAGS = {
     "Give the columns to use": "Give the --columns to use",
     "give its encoding": "give its --encoding",
     "give a sheet": "give a --sheet",
-    "Give explore a larger max_time or max_steps": "Give a larger --max-time",
+    "Give explore a larger budget": "Give a larger --max-time",
     "Explore with weigh=True": "Leave out --no-weigh",
     "Give the problem": "Give --problem FILE.py:NAME",
     "ask to overwrite it": "give --force",

@@ -2,18 +2,8 @@
 
 from jaxelm.engine.run.entry import explore, observe
 from jaxelm.engine.run.enumeration import exact
-from jaxelm.engine.run.epochs import Decision, Epoch
 from jaxelm.engine.run.progress import progress_bar
-from jaxelm.engine.run.wording import interrupted
+from jaxelm.engine.run.status import Status, Stop
 from jaxelm.engine.runtime.limits import use_all_cores
 
-__all__ = [
-    "Decision",
-    "Epoch",
-    "exact",
-    "explore",
-    "interrupted",
-    "observe",
-    "progress_bar",
-    "use_all_cores",
-]
+__all__ = ["Status", "Stop", "exact", "explore", "observe", "progress_bar", "use_all_cores"]

@@ -6,19 +6,23 @@ from collections.abc import Callable, Iterator
 import jax
 import numpy as np
 
-from jaxelm.engine.atlas import Atlas
-from jaxelm.engine.barriers import meshes, refiner_for
+from jaxelm.engine.database import Database, identity
 from jaxelm.engine.local import Local, local_for, rules, stationary
 from jaxelm.engine.local.interface import FAILED
 from jaxelm.engine.local.pilot import Pilot, survey
 from jaxelm.engine.routes import find_route
 from jaxelm.engine.run import regions, sequel
 from jaxelm.engine.run.mixing import gelman_rubin
-from jaxelm.engine.runtime.clock import Clock
+from jaxelm.engine.runtime.budget import Allowance, Budget, Spent
 from jaxelm.engine.runtime.compiler import Kernel
 from jaxelm.engine.runtime.precision import in_64_bits
 from jaxelm.engine.runtime.program import Program
 from jaxelm.engine.runtime.rows import chunks, concatenate, put, take
+from jaxelm.engine.search import Demand, Wishes
+from jaxelm.engine.search.continuous import meshes
+from jaxelm.engine.search.continuous.pairs import Pairs
+from jaxelm.engine.search.discrete.proofs import Proofs
+from jaxelm.engine.search.discrete.ridges import Ridges
 from jaxelm.engine.weighing import draw_points
 from jaxelm.kernels.descent import Rule
 from jaxelm.kernels.newton import Search
@@ -27,16 +31,18 @@ from jaxelm.landscape.internal import view
 from jaxelm.spaces.geometry import Chart
 
 __all__ = [
-    "Atlas",
-    "Clock",
+    "Budget",
+    "Database",
     "Kernel",
     "Local",
     "Search",
     "Session",
+    "Spent",
     "concatenate",
     "draw_points",
     "find_route",
     "gelman_rubin",
+    "identity",
     "in_64_bits",
     "put",
     "take",
@@ -46,7 +52,7 @@ _POLISHED_AT_ONCE = 256
 
 
 class Session(Program):
-    """A `Program`, with the local operations and the atlas of any of its maps.
+    """A `Program`, with the local operations and the database of any of its maps.
 
     Create and use it `in_64_bits`.
     """
@@ -129,29 +135,38 @@ class Session(Program):
         return Search(x, site.axes[:, 0], search.radius), site.energy, done
 
     def restore(
-        self, landscapes: list[Landscape], passes: bool = True
-    ) -> tuple[Atlas, list[np.ndarray]]:
-        """An atlas of all that some maps know, and the atlas's nodes for each map's."""
+        self, landscapes: list[Landscape], edges: bool = True
+    ) -> tuple[Database, list[np.ndarray]]:
+        """A database of all that some maps know, and the database's nodes for each map's."""
         for landscape in landscapes[1:]:
             self.check(landscape)
-        atlas = Atlas(self.local(landscapes[0]))
+        database = Database(self.local(landscapes[0]))
         networks = [view(landscape).record.network for landscape in landscapes]
-        numbers = [sequel.adopt_minima(atlas, network) for network in networks]
-        numbers = list(map(atlas.registry.roots, numbers))
-        for network, number in zip(networks, numbers, strict=True) if passes else ():
-            sequel.adopt_passes(atlas, network, number)
-        return atlas, numbers
+        numbers = [sequel.adopt_minima(database, network) for network in networks]
+        numbers = list(map(database.minima.roots, numbers))
+        for network, number in zip(networks, numbers, strict=True) if edges else ():
+            sequel.adopt_edges(database, network, number)
+        return database, numbers
 
-    def attach(self, atlas: Atlas, known: int, work: float) -> None:
+    def attach(self, database: Database, known: int, work: float) -> None:
         """Join the nodes from number `known` on to the tree, for about `work` evaluations."""
-        refiner = refiner_for(atlas.local, rules.spread(atlas.local.rule))
-        state = refiner.begin(atlas, 0)
-        state.allowance = work
-        refiner.attach(state, atlas, known)
+        arguments = (database, Wishes(), np.random.default_rng(0))
+        searches = [
+            k(*arguments) for k in (Pairs, Ridges, Proofs) if k.suits(database.local, Wishes())
+        ]
+        for search in searches:
+            if isinstance(search, Pairs):
+                search.skip(known)
+            allowance = Allowance(self.budget, work)
+            while allowance.left > 0 and search.step(Demand(allowance.left)):
+                pass
+            search.close()
 
-    def descend_ridges(self, atlas: Atlas, ways: list[np.ndarray], directions: np.ndarray) -> None:
-        """Add the passes that some polylines cross; see `barriers.meshes`."""
-        meshes.descend_ridges(atlas, ways, directions)
+    def descend_ridges(
+        self, database: Database, ways: list[np.ndarray], directions: np.ndarray
+    ) -> None:
+        """Add the edges that some polylines cross; see `search.continuous.meshes`."""
+        meshes.descend_ridges(database, ways, directions)
 
 
 def _tangents(chart: Chart) -> Callable[[np.ndarray], np.ndarray]:

@@ -1,5 +1,6 @@
 """All that a step may ask of the user's functions. A query is answered for rows of flat points."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
@@ -23,6 +24,11 @@ class Query(NamedTuple):
     """What it returns for each row."""
     work: float
     """For each row, in gradients."""
+
+    @property
+    def evaluations(self) -> int:
+        """The most calls of the energy for each row. A product may take differences."""
+        return math.ceil(self.work)
 
 
 def values(objective: Objective, x: Array) -> tuple[Array]:

@@ -20,7 +20,7 @@ from jaxelm.landscape._report import Report
 from jaxelm.landscape._stationary import Extent, Saddles, Stationary, Wells
 from jaxelm.landscape._thermal import Thermal
 
-FORMAT, VERSION = "jaxelm landscape", 2
+FORMAT, VERSION = "jaxelm landscape", 3
 MOST_UNPACKED = 2**33
 _REMEDIES = {
     FORMAT: "Give a file written by Landscape.save.",
@@ -28,7 +28,7 @@ _REMEDIES = {
 }
 _TABLES: dict[str, Any] = {"network": Network, "census": Census, "uniform": Census, "trace": Trace}
 _SETTINGS = ("layout", "descent", "temperature", "max_energy", "cutoff")
-_UNBOUNDED = ("critical", "finite_volume")
+_LATER = ("critical", "finite_volume", "barriers", "mass_note")
 """Settings that a file may lack."""
 _THERMAL = ("coldest", "hottest", "log_size", "mixed", "exact")
 _DAMAGE = (
@@ -40,7 +40,7 @@ _DAMAGE = (
 def write(record: Record, path: str | os.PathLike[str]) -> None:
     """Save a map."""
     header = {"format": FORMAT, "version": VERSION, "report": dataclasses.asdict(record.report)}
-    header |= {name: getattr(record, name) for name in _SETTINGS + _UNBOUNDED}
+    header |= {name: getattr(record, name) for name in _SETTINGS + _LATER}
     arrays: dict[str, Any] = {"owner": record.owner}
     for table in _TABLES:
         arrays |= _columns(table, getattr(record, table))
@@ -157,10 +157,14 @@ def _record(header: dict[str, Any], archive: Any) -> Record:
         wells, saddles = _table("wells", Wells, archive), _table("saddles", Saddles, archive)
         tables["stationary"] = Stationary(wells, saddles, Extent(header["extent"]))
     notes = tuple(header["report"]["notes"])
-    enumerated = {"mass_converged": any(note.startswith("Exact:") for note in notes)}
-    report = Report(**enumerated | header["report"] | {"notes": notes})
+    report = Report(**header["report"] | {"notes": notes})
+    if header["version"] == 1 and report.converged and not len(tables["trace"].steps):
+        report = dataclasses.replace(report, mass_converged=True)  # It was enumerated.
     settings = {name: header[name] for name in _SETTINGS}
-    settings |= {name: header[name] for name in _UNBOUNDED if name in header}
+    if header["version"] < 3:
+        about_masses = (k for k, note in enumerate(notes) if note.startswith("Masses"))
+        settings["mass_note"] = next(about_masses, None)
+    settings |= {name: header[name] for name in _LATER if name in header}
     record = Record(owner=archive["owner"], report=report, **tables, **settings)
     if not _consistent(record):
         raise ValueError("its tables contradict each other")

@@ -60,6 +60,11 @@ class Census(NamedTuple):
         """With node `i` renamed `labels[i]`. The pool stays the pool."""
         return self._replace(node=np.append(labels, POOL)[self.node].astype(np.int32))
 
+    def scaled(self, total: float) -> "Census":
+        """With weights that sum to a total."""
+        shift = np.log(total) - np.logaddexp.reduce(self.log_volume)
+        return self._replace(log_volume=self.log_volume + shift)
+
     def compact(self, band: np.ndarray) -> "Census":
         """Unite the cells that agree in group, node and `band`, a small whole number."""
         if not len(band):

@@ -61,6 +61,10 @@ class Record(NamedTuple):
     """Whether the space below `max_energy` is."""
     stationary: Stationary | None = None
     """The transition states and curvatures, unless the map has only its tree."""
+    barriers: bool = True
+    """Whether they were sought. If not, the verdict is on the minima alone."""
+    mass_note: int | None = None
+    """Which of the report's notes is about the masses."""
 
     @property
     def region(self) -> np.ndarray | None:

@@ -68,6 +68,8 @@ def _contents(landscape: "Landscape", shown: int) -> tuple[str, list[list[str]],
     if not landscape.verified(0, 0):
         title = f"Landscape with {count:,} unverified {'end' if count == 1 else 'ends'} of descents"
         return title, [row[:-2] for row in rows], footer
+    if not landscape._record.barriers:
+        rows = [row[:2] + row[4:] for row in rows]
     if not landscape._record.descent and np.isnan(landscape.mass).all():  # Imported.
         return title, [row[:-2] for row in rows], footer
     if not landscape._record.finite_volume or landscape._view.mass_caveat == "harmonic":

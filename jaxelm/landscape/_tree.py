@@ -28,6 +28,8 @@ class Forest:
 
 def spanning_edges(size: int, ends: np.ndarray, heights: np.ndarray) -> np.ndarray:
     """Indices of the edges of a minimum spanning forest, lowest first."""
+    if not len(ends):
+        return np.zeros(0, int)
     from scipy.sparse import csgraph, csr_array  # Slow to import, and reading a map needs none.
 
     order = np.argsort(heights, kind="stable")

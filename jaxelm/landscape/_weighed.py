@@ -4,8 +4,6 @@ import dataclasses
 
 from jaxelm.landscape._record import Record
 
-_SUBJECT = "Masses"
-"""Begins the one note of a report that is about them."""
 _NEARLY = 0.99
 """The mass is infinite at the critical temperature itself, which is only known roughly."""
 
@@ -36,10 +34,10 @@ def judged(record: Record, advice: str = "") -> Record:
         note = f"are unsettled: {out_of_range(record)}"
     else:
         note = "and log Z are unsettled, and may be further off than their errors say."
-    note = f"{_SUBJECT} {note} {'' if settled else advice}".strip()
-    others = (other for other in record.report.notes if not other.startswith(_SUBJECT))
+    note = f"Masses {note} {'' if settled else advice}".strip()
+    others = [other for k, other in enumerate(record.report.notes) if k != record.mass_note]
     report = dataclasses.replace(record.report, mass_converged=settled, notes=(*others, note))
-    return record._replace(report=report)
+    return record._replace(report=report, mass_note=len(others))
 
 
 def out_of_range(record: Record) -> str:

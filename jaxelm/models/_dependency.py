@@ -74,7 +74,7 @@ def dependency_grammar(
     if resolution is None:
         parts = (Simplex(count), Simplex(count, shape=shape), Box(np.zeros((count, 2)), 1))
         space = Product(dict(zip(("root", "attach", "stop"), parts, strict=True)))
-        return Problem(energy, space, data, descent=_hurried_em_step)
+        return Problem(energy, space, data, descent=_squarem_step)
     # Every probability needs one step at least, or the prior forbids it.
     steps = whole_number(resolution, "resolution", max(count, 2) + 1)
     space = Product(
@@ -133,7 +133,7 @@ def em_step(x: Point, data: Data) -> tuple[Array, Point]:
     }
 
 
-def _hurried_em_step(x: Point, data: Data) -> Point:
+def _squarem_step(x: Point, data: Data) -> Point:
     """Two steps of EM, a leap along their curve, and one more: Varadhan and Roland's SQUAREM.
 
     If the leap goes uphill, the result is that of the first two.

@@ -38,7 +38,7 @@ def em_step(x: Point, data: Data) -> Point:
     return m_step(_expect(x, data)[1], data)
 
 
-def hurried_em_step(x: Point, data: Data) -> Point:
+def squarem_step(x: Point, data: Data) -> Point:
     """Two steps of EM, a short leap along their curve, and one more: Varadhan and Roland's SQUAREM.
 
     If the leap goes uphill or out of the space, the result is that of the first two.

@@ -99,7 +99,7 @@ def gaussian_mixture(
         "units": units,
         "bounds": np.array(bounds),
     }
-    step = maths.hurried_em_step if rows >= _MANY_ROWS else maths.em_step
+    step = maths.squarem_step if rows >= _MANY_ROWS else maths.em_step
     return Problem(
         maths.energy,
         space,

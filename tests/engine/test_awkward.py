@@ -150,9 +150,9 @@ def test_a_chain_that_stays_in_its_basin_does_not_sight_it(monkeypatch):
     monkeypatch.setattr(Scouts, "chance", lambda *_: 0.0)
     step, sightings = WangLandau.step, []
 
-    def afresh(self, state, atlas):
+    def afresh(self, state, database):
         state.sighted[:] = False
-        samples = step(self, state, atlas)
+        samples = step(self, state, database)
         sightings.append(state.sighted.sum())
         return samples
 

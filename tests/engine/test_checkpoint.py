@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-
-import jaxelm
-from jaxelm import engine, models
 from jaxelm.engine.prospecting import ProspectorState
 from jaxelm.engine.prospecting.draft import Bottoms, DraftState, Tops
 from jaxelm.engine.prospecting.hopping import Walkers
+
+import jaxelm
+from jaxelm import engine, models
 from jaxelm.engine.run import checkpoint, fields
 from jaxelm.engine.run.regions import Region
 from reference import cases, oracles

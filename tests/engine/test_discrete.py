@@ -9,7 +9,7 @@ import pytest
 
 import jaxelm
 from jaxelm import models
-from jaxelm.engine.barriers import discrete
+from jaxelm.engine.search import discrete
 from jaxelm.spaces import Bits, Categorical, Permutation, Product, SimplexGrid, Spins
 from reference import oracles
 from reference.cases import bit_errors, explore

@@ -11,11 +11,11 @@ import pytest
 
 import jaxelm
 from jaxelm import models
-from jaxelm.engine.barriers.continuous import Saddles
-from jaxelm.engine.barriers.discrete import Ridges
 from jaxelm.engine.run.mixing import gelman_rubin
-from jaxelm.engine.runtime.clock import OutOfTime
+from jaxelm.engine.runtime.budget import Spent
 from jaxelm.engine.sampling import WangLandau, benches
+from jaxelm.engine.search.continuous import Saddles
+from jaxelm.engine.search.discrete import Ridges
 from jaxelm.spaces import Box
 from reference import oracles
 from reference.cases import explore
@@ -134,7 +134,7 @@ def test_minima_are_joined_by_bounds_if_no_time_is_left_to_refine(kind, monkeypa
     truth = explore(problem) if kind == "continuous" else jaxelm.exact(problem)
 
     def too_late(*_):
-        raise OutOfTime
+        raise Spent
 
     for refiner in (Saddles, Ridges):
         monkeypatch.setattr(refiner, "step", too_late)

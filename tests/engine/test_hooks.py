@@ -10,7 +10,7 @@ import pytest
 import jaxelm
 from jaxelm import spaces
 from jaxelm.engine.run import progress
-from jaxelm.engine.runtime.clock import Clock
+from jaxelm.engine.runtime.budget import Budget
 from reference import hard
 from reference.cases import explore
 
@@ -131,7 +131,7 @@ def test_the_bar_says_what_it_waits_for(monkeypatch):
 
     monkeypatch.setattr(progress, "progress_bar", listening)
     monkeypatch.setattr(progress, "TICK", 0.01)
-    clock = Clock()
+    clock = Budget()
     clock.checked_at -= 2 * progress.SUSPICIOUS
     with progress.showing_progress(True, clock):
         assert not said.wait(0.1), "it is only compiling"

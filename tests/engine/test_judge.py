@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from jaxelm.engine.barriers.interface import Coverage
 from jaxelm.engine.run.judge import Evidence, Halves, Listed, Obstacle, judge
+from jaxelm.engine.search.interface import Coverage
 
 COUNT, STEPS = 30, 100_000
 

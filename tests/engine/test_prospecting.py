@@ -7,14 +7,14 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from jaxelm.engine.prospecting import Prospector, draft
+from jaxelm.engine.prospecting.graph import Graph
+from jaxelm.engine.search.saddles import SaddleSearch, SearchState
 
 import jaxelm
 from jaxelm import models
-from jaxelm.engine.atlas import Atlas
-from jaxelm.engine.barriers.saddles import SaddleSearch, SearchState
-from jaxelm.engine.local import ascents
-from jaxelm.engine.prospecting import Prospector, draft
-from jaxelm.engine.prospecting.graph import Graph
+from jaxelm.engine.database import Database
+from jaxelm.engine.local import single_ended
 from jaxelm.engine.run import checkpoint
 from jaxelm.engine.session import Session
 from reference import clusters
@@ -32,21 +32,21 @@ def local():
 
 
 def prospected(local, work, **limits):
-    atlas, rng = Atlas(local, **limits), np.random.default_rng(0)
-    atlas.registry.label(local.program.draw(rng, 1)[1])
-    prospector = Prospector(atlas, SaddleSearch(SearchState.empty(atlas), atlas))
+    database, rng = Database(local, **limits), np.random.default_rng(0)
+    database.minima.label(local.program.draw(rng, 1)[1])
+    prospector = Prospector(database, SaddleSearch(SearchState.empty(database), database))
     prospector.step(prospector.begin(rng), work, lambda: None)
-    return atlas
+    return database
 
 
 @pytest.fixture(scope="module")
-def atlas(local):
+def database(local):
     return prospected(local, 1.5e6)
 
 
 @pytest.mark.slow(ci=True)
-def test_nine_atoms_have_all_their_minima_and_a_tree_of_true_saddles(atlas):
-    network = atlas.passes.network()
+def test_nine_atoms_have_all_their_minima_and_a_tree_of_true_saddles(database):
+    network = database.edges.network()
     assert (len(network.energies), network.energies[0]) == pytest.approx(NINE_ATOMS, abs=1e-6)
     assert network.verified.sum() == len(network.energies) - 1
     for saddle, height, ends in zip(
@@ -61,24 +61,26 @@ def test_nine_atoms_have_all_their_minima_and_a_tree_of_true_saddles(atlas):
 
 
 @pytest.mark.slow(ci=True)
-def test_most_ascents_reach_a_saddle(local, atlas):
-    x = np.repeat(atlas.registry.nodes.x, 10, axis=0)
-    floor = np.repeat(atlas.registry.nodes.energy, 10)
-    near = ascents.from_minima(local, x, floor, floor + np.inf, np.random.default_rng(0))
+def test_most_ascents_reach_a_saddle(local, database):
+    x = np.repeat(database.minima.nodes.x, 10, axis=0)
+    floor = np.repeat(database.minima.nodes.energy, 10)
+    near = single_ended.from_minima(local, x, floor, floor + np.inf, np.random.default_rng(0))
     assert len(near.rows) > 0.9 * len(x)
     falling = [np.sum(clusters.curvatures(point)[0] < -0.3) for point in near.around[0]]
     assert np.mean(np.equal(falling, 1)) > 0.9
 
 
 @pytest.mark.slow(ci=True)
-def test_a_full_atlas_and_a_full_draft_still_give_the_lowest_barriers(local, atlas, monkeypatch):
+def test_a_full_database_and_a_full_draft_still_give_the_lowest_barriers(
+    local, database, monkeypatch
+):
     """The ways between the lowest minima lead through others, for which neither has room."""
     monkeypatch.setattr(draft, "_ENTRIES", 12 * local.geometry.size)
     small = prospected(local, 1.5e6, capacity=3, max_minima=3)
-    assert len(small.registry.nodes.x) < len(atlas.registry.nodes.x)
+    assert len(small.minima.nodes.x) < len(database.minima.nodes.x)
     ours, true = (
-        (each.registry.nodes.energy[each.listed()[:3]], each.passes.escapes()[each.listed()[:3]])
-        for each in (small, atlas)
+        (each.minima.nodes.energy[each.listed()[:3]], each.passes.escapes()[each.listed()[:3]])
+        for each in (small, database)
     )
     np.testing.assert_allclose(ours, true, atol=1e-6)
 

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import jaxelm
 from jaxelm import engine, models
 from jaxelm.engine.runtime import limits, sizes
-from jaxelm.engine.runtime.clock import Clock, OutOfTime
+from jaxelm.engine.runtime.budget import Budget, Spent
 from jaxelm.engine.sampling import benches
 from jaxelm.engine.session import Session
 from reference import cases, oracles
@@ -104,7 +104,7 @@ def test_a_descent_ends_alike_wherever_it_stands_in_a_queue():
 
 
 def test_overtime_is_short_and_one_task_cannot_use_up_anothers():
-    clock = Clock(100, shared=True)
+    clock = Budget(100, shared=True)
     clock.agree(100, False)
     done = []
     for readings in ((101, 103, 105), (106, 108, 110)):
@@ -127,10 +127,10 @@ def test_time_may_run_out_at_any_call_and_the_run_goes_on_to_the_right_map(
 
     def check(clock, needed=0):
         if clock._deadline is None and next(calls) % period == 0:
-            raise OutOfTime
+            raise Spent
 
     with monkeypatch.context() as patch:
-        patch.setattr(Clock, "check", check)
+        patch.setattr(Budget, "check", check)
         cases.explore(problem, max_steps=20_000, checkpoint=tmp_path / "run")
     assert next(calls) > 100
     found = cases.explore(problem, max_steps=100_000, checkpoint=tmp_path / "run")

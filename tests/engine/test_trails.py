@@ -7,17 +7,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from jaxelm.engine.search.trails import relaxation
+from jaxelm.engine.search.trails.roams import Roamer
+from jaxelm.engine.search.trails.trail_map import TrailMap
 
 import jaxelm
 from jaxelm import models
-from jaxelm.engine.barriers import discrete
-from jaxelm.engine.barriers.trails import relaxation
-from jaxelm.engine.barriers.trails.roams import Roamer
-from jaxelm.engine.barriers.trails.trail_map import TrailMap
 from jaxelm.engine.local import local_for, states
 from jaxelm.engine.local.rules import make_rule
 from jaxelm.engine.run.checkpoint import Checkpoint
 from jaxelm.engine.runtime.program import Program
+from jaxelm.engine.search import discrete
 from jaxelm.spaces import Bits, Categorical, Permutation, Product, SimplexGrid, Spins
 from reference import oracles
 from reference.cases import bit_errors, bit_ranks, explore

@@ -7,12 +7,12 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax.nn import logsumexp
+from jaxelm.engine.run.weighing import Weighing
 from scipy import special, stats
 
 import jaxelm
 from jaxelm import formats, models, spaces
-from jaxelm.engine.run.weighing import Weighing
-from jaxelm.engine.runtime.clock import Clock
+from jaxelm.engine.runtime.budget import Budget
 from jaxelm.engine.runtime.program import Program
 from jaxelm.engine.weighing import Importance, Weigher
 from jaxelm.engine.weighing.frames import by_curvature, fitted, frame_of
@@ -91,7 +91,7 @@ def test_samples_outlive_a_fresh_start_that_runs_out_of_time(monkeypatch):
 
     def only_once(weighing, effort):
         if weighing._weigher is not None:
-            monkeypatch.setattr(Importance, "step", lambda *_: Clock(0).check())
+            monkeypatch.setattr(Importance, "step", lambda *_: Budget(0).check())
         begin(weighing, effort)
 
     monkeypatch.setattr(Weighing, "_begin", only_once)

@@ -4,7 +4,7 @@ import numpy as np
 
 from jaxelm.engine.local import creases, lines, polishing, probing, rules, stationary
 from jaxelm.engine.local.descents import Ends
-from jaxelm.engine.local.interface import Gaussians, Known, Local, Minima
+from jaxelm.engine.local.interface import Gaussians, Known, Local, Polished
 from jaxelm.engine.runtime.program import Program
 from jaxelm.engine.runtime.rows import put, take
 from jaxelm.kernels.descent import CAPPED, CONVERGED, RUNNING, STALLED, Rule
@@ -46,21 +46,21 @@ class Continuous(Local):
         stationary.prepare(self)
 
     def polish(
-        self, x: np.ndarray, fit: bool = False, known: Known | None = None
-    ) -> tuple[Minima, Gaussians | None]:
+        self, x: np.ndarray, fit: bool = False, known: Known | None = None, hasty: bool = False
+    ) -> tuple[Polished, Gaussians | None]:
         """The verified minimum below each end of a descent and, if asked and able, its Gaussian."""
         program = self.program
         if program.hooks.zero_modes is not None:  # A descent may have drifted against a bound.
             x = program.align(x, program.reference)
-        minima, site = polishing.polish(self, x, known)
+        minima, site = (
+            polishing.polish_hastily(self, x) if hasty else polishing.polish(self, x, known)
+        )
         fit = fit and self.gaussian_dim > 0
         return minima, polishing.fit_gaussians(self, minima, site) if fit else None
 
     def resumed(self, ends: Ends, rows: np.ndarray) -> Ends:
         """A cliff or a bound can spoil the curvature that L-BFGS remembers, so that it stops on a
         slope. Beginning afresh is far cheaper there than Newton's method."""
-        if rules.is_unscaled(self.rule):
-            return ends
         ends = Ends(*map(np.copy, ends))
         for _ in range(_RESTARTS):
             status, high = ends.status[rows], ends.energy[rows] > self.rule.roof
@@ -68,7 +68,8 @@ class Continuous(Local):
             if not len(rows):
                 break
             before = ends.energy[rows]
-            put(ends, rows, self.descend(ends.x[rows]))
+            put(ends, rows, self.descend(ends.x[rows], hasty=True))
+            ends.status[rows] = np.where(ends.status[rows] == RUNNING, CAPPED, ends.status[rows])
             rows = rows[ends.energy[rows] < before - rules.spread(self.rule)]
         return ends
 

@@ -32,6 +32,9 @@ _USUAL_LENGTH = 24
 _TINY = 2e-3
 """Zoomed. Along a trajectory, steps are run together up to this length."""
 _MOST_TICKS = 32
+_LEAST_CALLS = 50
+STRAGGLERS = 1 / 8
+"""Once only this share of some hasty descents go on, they get as long again as they have had."""
 _STEPS = ((kernel.Descend, kernel.DescendInFloat32), (kernel.Iterate, kernel.IterateInFloat32))
 """By whether the problem has a descent of its own, and by whether it is in float32."""
 
@@ -81,12 +84,16 @@ class Lanes:
         self.idle, self.begun = program.place(self._blanks, devices, split=True)
         """Lanes with nothing to do, and the progress through a new queue."""
         self._no_metric = np.zeros((metric_size(program),) * 2)
-        budget = _CALL if sizes.on_cpu() else _ACCELERATOR_CALL
+        elements = _CALL if sizes.on_cpu() else _ACCELERATOR_CALL
         self._look = min(_LOOK, _LOOK_ELEMENTS / (lanes * program.hooks.cost))
         if by_moves and program.hooks.incremental:  # A look copies all that is kept.
-            budget *= _KEEPING
+            elements *= _KEEPING
             self._look = _LOOK
-        self.affordable = max(1, int(budget / (lanes * program.hooks.cost)))
+        ticks = elements / (lanes * program.hooks.cost)
+        if by_moves:  # A call is refused if it could exceed the limit on the evaluations.
+            tick = devices * lanes * program.look[0]
+            ticks = min(ticks, program.budget.most_evaluations / (_LEAST_CALLS * tick))
+        self.affordable = max(1, int(ticks))
         """The ticks that make one call."""
 
     def best_ticks(self, length: float) -> float:
@@ -110,12 +117,12 @@ class Lanes:
         arguments = ((self.pace(rule, 1),), (*queue, *self._blanks), self.devices)
         if self._by_moves:
             code = program.compile(self._kernel, *arguments)
-            return lambda: functools.partial(_by_moves, code.ready())
+            return lambda: functools.partial(self._slide, code.ready())
         drive = program.driver.prepare(self._step, *arguments, fused=program.driver.fusing)
 
         def ready() -> Advance:
             drive.wait()
-            return lambda pace, *batch, ticks=None: drive((pace,), batch, ticks)[0]
+            return lambda pace, *batch, ticks=None: drive((pace,), batch, ticks)
 
         return ready
 
@@ -124,9 +131,16 @@ class Lanes:
         full = padded(array, self.devices * self.rows, fill)
         return full.reshape(self.rows, self.devices, -1).swapaxes(0, 1).reshape(full.shape)
 
-
-def _by_moves(call: Advance, *arguments: Any, ticks: int | None = None) -> Any:
-    return call(*arguments)
+    def _slide(
+        self, call: Advance, pace: kernel.Pace, *batch: Any, ticks: int | None = None
+    ) -> Any:
+        """Every lane is evaluated in each tick of a discrete descent."""
+        budget, (evaluations, work) = self.program.budget, self.program.look
+        budget.require(self.affordable * self.devices * self.lanes * evaluations)
+        before, result = np.asarray(batch[-1].ticks), call(pace, *batch)
+        rows = self.lanes * int(np.sum(np.asarray(result[1].ticks) - before))
+        budget.add(rows * evaluations, rows * work)
+        return result
 
 
 class Descender:
@@ -148,16 +162,20 @@ class Descender:
         if wait:
             ready()
 
-    def descend(self, rule: Rule, x: np.ndarray) -> Ends:
-        """Descend from every point."""
-        ends = Ends(x.copy(), np.full(len(x), np.inf), np.full(len(x), RUNNING))
-        for _ in self.working(rule, ends):
-            pass
-        return ends
+    def descend(self, rule: Rule, x: np.ndarray, hasty: bool = False) -> Ends:
+        """Descend from every point. If `hasty`, the slowest may be left running."""
 
-    def working(self, rule: Rule, ends: Ends) -> Iterator[None]:
+        def descended(x: np.ndarray) -> Ends:
+            ends = Ends(x.copy(), np.full(len(x), np.inf), np.full(len(x), RUNNING))
+            for _ in self.working(rule, ends, hasty):
+                pass
+            return ends
+
+        return self._program.divided(descended, x, self._usual.lanes)
+
+    def working(self, rule: Rule, ends: Ends, hasty: bool = False) -> Iterator[None]:
         """Descend from `ends.x`, and write into `ends` where each stands after every call."""
-        queue = _Queue(self._lanes_for(len(ends.x)), rule, np.zeros(len(ends.x), int))
+        queue = _Queue(self._lanes_for(len(ends.x)), rule)
         starts, numbers = ends.x.copy(), np.arange(len(ends.x))
 
         @functools.cache
@@ -168,13 +186,18 @@ class Descender:
         for rows in chunks(len(starts), queue.capacity):
             queue.feed(starts[rows], numbers[rows])
             last = rows.stop >= len(starts)
-            while queue.pending:
+            patience = 1
+            while queue.pending and patience:
                 owners, reached = queue.call(pace(queue.lanes, last))
                 for column, part in zip(ends, reached, strict=True):
                     column[owners] = part
                 yield
-                if last and queue.pending and queue.emptied:
-                    queue = queue.moved_to(self._lanes_for(int(np.sum(reached.status == RUNNING))))
+                running, draining = reached.status == RUNNING, last and queue.emptied
+                few = draining and running.sum() <= STRAGGLERS * len(starts)
+                leading = reached.energy[running].min(initial=np.inf) <= ends.energy.min()
+                patience += -1 if hasty and few and not leading else 1
+                if draining and queue.pending:
+                    queue = queue.moved_to(self._lanes_for(int(running.sum())))
 
     def trajectories(self, rule: Rule, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The points that each descent passes through, from its start, and whose each is."""
@@ -188,7 +211,7 @@ class Descender:
             return self._program.place(pace, lanes.devices)
 
         for rows in chunks(len(x), lanes.devices * lanes.lanes):
-            queue = _Queue(lanes, rule, np.zeros(len(x), int))
+            queue = _Queue(lanes, rule)
             queue.feed(x[rows], owners[0][rows])
             ticks = 1
             while queue.pending:
@@ -219,10 +242,8 @@ class Descender:
 class _Queue:
     """Numbered descents on their way through some lanes."""
 
-    def __init__(self, lanes: Lanes, rule: Rule, made: np.ndarray) -> None:
-        """`made` counts each descent's evaluations, so that only those are charged."""
+    def __init__(self, lanes: Lanes, rule: Rule) -> None:
         self.lanes = lanes
-        self._made = made
         self.capacity = lanes.devices * lanes.rows
         self.pending = False
         self.emptied = False
@@ -246,7 +267,7 @@ class _Queue:
     def call(self, pace: kernel.Pace, ticks: int | None = None) -> tuple[np.ndarray, Ends]:
         """Work on. Returns the numbers of the descents that have begun, and where they stand."""
         lanes, program = self.lanes, self.lanes.program
-        program.clock.check()
+        program.budget.check()
         with program.on_device():
             result = self._advance(pace, *self._queue, self._state, self._progress, ticks=ticks)
             self._state, self._progress, on_device = result
@@ -260,9 +281,6 @@ class _Queue:
 
         spent = (int(ends.ticks.sum()) - self._ticks) * lanes.lanes
         self._ticks = int(ends.ticks.sum())
-        made = int(ends.evaluations[begun].sum()) - int(self._made[numbers[begun]].sum())
-        self._made[numbers[begun]] = ends.evaluations[begun]
-        program.meter.work += made
         if np.sum(ends.status == RUNNING) <= lanes.lanes // 4:
             program.meter.wasted += spent * program.hooks.cost
         return numbers[begun], Ends(ends.x[begun], ends.energy[begun], ends.status[begun])
@@ -279,7 +297,7 @@ class _Queue:
         if np.sum(state.status == RUNNING) > lanes.lanes:
             return self
         kept = np.argsort(state.status != RUNNING, kind="stable")[: lanes.lanes]
-        queue = _Queue(lanes, self._rule, self._made)
+        queue = _Queue(lanes, self._rule)
         queue._state = jax.tree.map(lambda leaf: leaf[..., kept], state)
         queue._in_lanes = self._in_lanes.ravel()[None, kept]
         queue.feed(self._filler, np.array([-1]))

@@ -4,7 +4,7 @@ import numpy as np
 
 from jaxelm.engine.local import plateaus, states
 from jaxelm.engine.local.descents import Ends
-from jaxelm.engine.local.interface import Known, Local, Minima
+from jaxelm.engine.local.interface import Known, Local, Polished
 from jaxelm.kernels import batches
 from jaxelm.landscape.internal import Network
 
@@ -33,8 +33,8 @@ class Discrete(Local):
         self.program.prepare(batches.changes, self.program.reference[None])
 
     def polish(
-        self, x: np.ndarray, fit: bool = False, known: Known | None = None
-    ) -> tuple[Minima, None]:
+        self, x: np.ndarray, fit: bool = False, known: Known | None = None, hasty: bool = False
+    ) -> tuple[Polished, None]:
         """The minimum below each end of a descent."""
         return plateaus.polish(self, x), None
 

@@ -31,7 +31,7 @@ class Gaussians(NamedTuple):
     where none could be fitted."""
 
 
-class Minima(NamedTuple):
+class Polished(NamedTuple):
     """Polished points. `shape` is how a minimum was verified, and otherwise FAILED."""
 
     x: np.ndarray
@@ -71,9 +71,9 @@ class Local(abc.ABC):
         """Makes batches of descents."""
         return Descender(self.program)
 
-    def descend(self, x: np.ndarray) -> Ends:
-        """Descend from every point."""
-        return self.descender.descend(self.rule, x)
+    def descend(self, x: np.ndarray, hasty: bool = False) -> Ends:
+        """Descend from every point. If `hasty`, the slowest may be left running."""
+        return self.descender.descend(self.rule, x, hasty)
 
     def resumed(self, ends: Ends, rows: np.ndarray) -> Ends:
         """The ends, with another descent from those of some rows that may have stopped short."""
@@ -103,11 +103,12 @@ class Local(abc.ABC):
 
     @abc.abstractmethod
     def polish(
-        self, x: np.ndarray, fit: bool = False, known: Known | None = None
-    ) -> tuple[Minima, Gaussians | None]:
+        self, x: np.ndarray, fit: bool = False, known: Known | None = None, hasty: bool = False
+    ) -> tuple[Polished, Gaussians | None]:
         """The verified minimum below each end of a descent and, if asked and able, its Gaussian.
 
-        A slow search may stop, and be left unverified, at a point that is `known`.
+        A slow search may stop, and be left unverified, at a point that is `known`. If `hasty`, none
+        is begun.
         """
 
     @abc.abstractmethod

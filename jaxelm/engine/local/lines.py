@@ -105,7 +105,7 @@ def prepare(local: Local) -> None:
 def relaxed(local: Local, a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """The string from each point of `a` to its point in `b`, after a few sweeps."""
     step, options = _strings(local)
-    return local.program.run(step, straight(a, b, IMAGES), **options)
+    return local.program.search(step, straight(a, b, IMAGES), **options)
 
 
 def _strings(local: Local) -> tuple[type[Step], dict[str, Any]]:

@@ -3,20 +3,22 @@
 It does not depend on the seed, so all runs on one problem define their basins alike.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from jaxelm.engine.local import Local, conditioning, local_for, ridges, stationary, wells
-from jaxelm.engine.local.descents import Descender, Ends
+from jaxelm.engine.local import Local, conditioning, local_for, ridges, wells
+from jaxelm.engine.local.descents import STRAGGLERS, Descender, Ends
 from jaxelm.engine.local.rules import NO_METRIC, limited, make_rule, spread
+from jaxelm.engine.runtime.budget import Allowance
 from jaxelm.engine.runtime.program import WIDE, Program
 from jaxelm.engine.runtime.rows import put, take
 from jaxelm.kernels.descent import CAPPED, CONVERGED, RUNNING, STALLED, Rule
 from jaxelm.problem import flat_batch
 from jaxelm.spaces.geometry import Geometry
 
-_DESCENTS = (8, 128)
+_DESCENTS = (4, 128)
 """Limits on the number of descents."""
 _DRAWS = 256
 """Batches of points that are tried, at most, for enough of finite energy."""
@@ -46,8 +48,8 @@ _DISTINCT = 1e-6
 """In depths of a well: minima that differ by less are level."""
 _CLIFF = 1e4
 """A gap of this factor between sampled energies is a wall. What lies above it is not typical."""
-_DEAR_STEP, _LEAST_POLISHING = 5e7, 4.0
-"""In array elements, and in seconds."""
+_SHARE, _LEAST_SECONDS, _SPEED = 0.2, 4.0, 7e8
+"""A look may take that share of the budget, or so long, at so many array elements a second."""
 _OFF_CENTRE = 1e-3
 """The share of the way from an unbounded space's centre to a generic point."""
 
@@ -68,35 +70,34 @@ class Pilot(NamedTuple):
     """Where they descend to."""
 
 
-def survey(program: Program, seconds: float = np.inf, starts: np.ndarray | None = None) -> Pilot:
+OnEnds = Callable[[Local, Ends], object]
+"""Is told where some descents stand, after each call of their kernel."""
+
+
+def survey(
+    program: Program, starts: np.ndarray | None = None, on_ends: OnEnds = lambda *_: None
+) -> Pilot:
     """Sample the space, descend from a few points, and derive the descent's tolerances.
 
-    Descents that take more than so many `seconds` in all stay where they have got to. `starts` of
-    finite energy take the place of the sample.
+    `starts` of finite energy take the place of the sample.
     """
     starts, sampled = _starts(program) if starts is None else (starts, np.zeros(0))
     energies = program.evaluate(starts)
-    descender = Descender(program)
-    descender.prepare(make_rule(1, 1, 0), wait=True)
+    finishing = affordable(program)
+    descender, allowance = Descender(program), Allowance(program.budget, finishing)
 
     def descend(rule: Rule, old: Ends, patience: int) -> Ends:
-        nonlocal seconds
-        deadline = program.clock.elapsed + seconds
-        ends = Ends(old.x.copy(), old.energy.copy(), old.status.copy())
-        for _ in descender.working(limited(rule, patience), ends):
-            if program.clock.elapsed > deadline:
+        ends, local = Ends(*map(np.copy, old)), local_for(program, rule)
+        for _ in descender.working(limited(rule, patience), ends, hasty=True):
+            on_ends(local, ends)
+            if allowance.left <= 0:
                 break
-        seconds = deadline - program.clock.elapsed
         return ends
-
-    finishing = polishing_time(program, seconds)
 
     def finish(local: Local, ends: Ends, rows: np.ndarray) -> None:
         nonlocal finishing
         allowed, finishing = finishing, 0.0
-        if np.isfinite(allowed):
-            stationary.prepare(local).wait()
-        with program.clock.at_most(allowed):
+        with program.budget.at_most(allowed):
             put(ends, rows, local.finish(take(ends, rows)))
             finishing = allowed
 
@@ -109,20 +110,24 @@ def survey(program: Program, seconds: float = np.inf, starts: np.ndarray | None 
         rule = make_rule(_EXACT * size, size, program.epsilon)._replace(metric=metric)
         local = local_for(program, rule)
         ends = descend(rule, ends, _GLANCE)
-        low = _lowest(ends.energy, count)
+        low = lowest_distinct(ends.energy, count)
+        unfinished = np.isin(ends.status[low], (RUNNING, CAPPED))
+        low = low[unfinished[0] | ~unfinished]
         low = np.append(low[0], low[1:][~program.nan_gradient(ends.x[low[1:]])])
         finish(local, ends, low)
         former, size = size, abs(ends.energy.min()) or size
         arrived = ends.status[np.argmin(ends.energy)] == CONVERGED
-        factor = _SETTLED if arrived or seconds <= 0 else _STUCK
+        factor = _SETTLED if arrived or allowance.left <= 0 else _STUCK
         if former / factor < size and size / factor < former:
             break
         if not arrived:
             metric = conditioning.on_slopes(local, ends.x[low])
     finest = local_for(program, make_rule(_EXACT * size, size, program.epsilon, _FINEST))
     finish(finest, ends, low)
-    found = wells.measure(finest, ends.x[low[_lowest(ends.energy[low], count)]])
-    if CAPPED in ends.status:  # Ends on a slope show no ridges between the minima below them.
+    on_ends(finest, ends)
+    found = wells.measure(finest, ends.x[low[lowest_distinct(ends.energy[low], count)]])
+    # Ends on a slope show no ridges between the minima below them.
+    if np.isin(ends.status, (RUNNING, CAPPED)).mean() > STRAGGLERS:
         ends = descend(rule._replace(metric=found.metric), ends, _PATIENCE)
     near = _ridges(finest, ends, found.rounding)
 
@@ -137,19 +142,22 @@ def survey(program: Program, seconds: float = np.inf, starts: np.ndarray | None 
 
     # Where descents are long, only the lowest few have ended so far, and they spread too little.
     ends = descend(fitted(ends), ends, _PATIENCE)
+    running = ends.status == RUNNING
+    if running.mean() > STRAGGLERS:  # Newton's method finishes what there was no time for.
+        ends.status[running] = CAPPED
     rule = fitted(ends)
     typical = _typical(sampled, base - spread(rule))
     return Pilot(rule, spread(rule), typical, starts, energies, ends)
 
 
-def polishing_time(program: Program, seconds: float) -> float:
-    """For a first minimum, given a share of a run's time. Only where a step of Newton's method is
-    dear is there a limit, so that other results do not depend on the clock."""
-    dear = stationary.newton_work(program) * program.hooks.cost > _DEAR_STEP
-    return max(seconds, _LEAST_POLISHING) if dear and not program.geometry.discrete else np.inf
+def affordable(program: Program) -> float:
+    """The work for one look. It is reckoned from the budget, and no clock is read."""
+    budget = program.budget
+    elements = _SPEED * max(_SHARE * budget.seconds, _LEAST_SECONDS)
+    return min(elements / program.hooks.cost, _SHARE * budget.most_evaluations)
 
 
-def _lowest(energies: np.ndarray, count: int) -> np.ndarray:
+def lowest_distinct(energies: np.ndarray, count: int) -> np.ndarray:
     """The rows of the lowest few energies that differ in single precision."""
     mantissas, exponents = np.frexp(energies)
     distinct = np.unique(np.ldexp(mantissas.round(7), exponents), return_index=True)[1]

@@ -4,15 +4,15 @@ A connected flat bottom is one minimum, and the state with the least hash stands
 symmetry the hash is that of a state's reference image, so that all images of the bottom agree. A
 shelf belongs to the basin below the lowest of its nearest exits, so that few states need be seen.
 Of equal exits, the one that the earliest moves reach counts, which treats a state and its mirror
-image alike. For a map of release 1.0 it is the lowest exit of all.
+image alike.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from jaxelm.engine.local import rules, states
-from jaxelm.engine.local.interface import FAILED, Local, Minima
+from jaxelm.engine.local import states
+from jaxelm.engine.local.interface import FAILED, Local, Polished
 from jaxelm.engine.runtime.rows import concatenate, hashes, take, unseen
 from jaxelm.kernels.positions import steepest
 from jaxelm.landscape.internal import FLAT, STRICT
@@ -50,7 +50,7 @@ class _Found(NamedTuple):
     """Of the minimum, and FAILED for a shelf."""
 
 
-def polish(local: Local, x: np.ndarray) -> Minima:
+def polish(local: Local, x: np.ndarray) -> Polished:
     """The minimum below each state. One on ground too wide to search is FLAT."""
     x = x.copy()
     shape = np.full(len(x), FAILED)
@@ -64,7 +64,7 @@ def polish(local: Local, x: np.ndarray) -> Minima:
             break
         x[live] = local.descend(x[live]).x
     energy = local.program.evaluate(x)
-    return Minima(x, energy, np.where(np.isfinite(energy), shape, FAILED), np.full(len(x), SAME))
+    return Polished(x, energy, np.where(np.isfinite(energy), shape, FAILED), np.full(len(x), SAME))
 
 
 def way_down(local: Local, x: np.ndarray) -> np.ndarray:
@@ -108,7 +108,6 @@ def _search(local: Local, x: np.ndarray) -> _Found:
     layers, sizes, seen = [layer], np.ones(count, int), np.sort(_tags(layer))
     too_wide = np.zeros(count, bool)
     searching = np.ones(count, bool)
-    hasty = not rules.is_unscaled(local.rule)
     exits, drops = [], []
     while len(layer.x):
         values = states.changes(local.program, layer.x)[1]
@@ -118,8 +117,8 @@ def _search(local: Local, x: np.ndarray) -> _Found:
         level = np.abs(values) <= 2 * tolerance
         too_wide |= sizes > widest
         too_wide |= np.bincount(layer.owner, level.sum(axis=1), count) > _MOVES_PER_STATE * widest
-        searching[layer.owner[lower & hasty]] = False
-        searching &= ~too_wide | (hasty & (sizes < 2 * widest))
+        searching[layer.owner[lower]] = False
+        searching &= ~too_wide | (sizes < 2 * widest)
         rows, move = np.nonzero(level & searching[layer.owner, None])
         rows, move = take((rows, move), _thinned(layer, rows, move, too_wide))
         reached = states.moved(local.geometry, layer.x[rows], move)
@@ -133,12 +132,12 @@ def _search(local: Local, x: np.ndarray) -> _Found:
     ground = concatenate(layers)
     drop = np.concatenate(drops)
     keys = ground.key.copy()
-    if hasty and local.program.hooks.symmetry is not None:
+    if local.program.hooks.symmetry is not None:
         shared = np.flatnonzero(sizes[ground.owner] > 1)
         if len(shared):
             keys[shared] = hashes(local.program.align(ground.x[shared], local.program.reference))
     # The sort is stable, and the ground is in the order of the moves that reach it.
-    order = np.lexsort((keys * ~(hasty & np.isfinite(drop)), drop, ground.owner))
+    order = np.lexsort((keys * np.isinf(drop), drop, ground.owner))
     goal = order[np.searchsorted(ground.owner[order], np.arange(count))]
     shelf = np.isfinite(drop[goal])
     beyond = states.moved(local.geometry, ground.x[goal], np.concatenate(exits)[goal])

@@ -3,13 +3,14 @@
 import numpy as np
 
 from jaxelm.engine.local import creases, probing
-from jaxelm.engine.local.interface import FAILED, Gaussians, Known, Local, Minima
+from jaxelm.engine.local.interface import FAILED, Gaussians, Known, Local, Polished
 from jaxelm.engine.local.stationary import fall, flat_curvature, place
 from jaxelm.engine.runtime.rows import chunks, put, take
 from jaxelm.kernels import batches
 from jaxelm.kernels.newton import DENSE, Site, noise_near
 from jaxelm.landscape.internal import KINK, STRICT
 
+_HASTY_STEPS = 8
 _RETRIES = 4
 """Further descents from a point that turns out to be only a resting place."""
 _RISES = np.array([1e2, 1e4, 1e6])
@@ -30,7 +31,7 @@ _WORST_CONDITION = 1e8
 """Of a Gaussian's factor."""
 
 
-def polish(local: Local, x: np.ndarray, known: Known | None) -> tuple[Minima, Site]:
+def polish(local: Local, x: np.ndarray, known: Known | None) -> tuple[Polished, Site]:
     """Converge on the minimum below each point, and leave any that is only a resting place."""
     minima, site, lower = _polish_once(local, x, known, first=True)
     rows = np.arange(len(x))
@@ -46,7 +47,14 @@ def polish(local: Local, x: np.ndarray, known: Known | None) -> tuple[Minima, Si
     return minima, site
 
 
-def fit_gaussians(local: Local, minima: Minima, site: Site) -> Gaussians:
+def polish_hastily(local: Local, x: np.ndarray) -> tuple[Polished, Site]:
+    """A few of Newton's steps. Whatever is no strict minimum by then has FAILED."""
+    x, site, done = fall(local, x, _HASTY_STEPS)
+    strict, radius = _strict(local, site, done)
+    return Polished(x, site.energy.copy(), np.where(strict, STRICT, FAILED), radius), site
+
+
+def fit_gaussians(local: Local, minima: Polished, site: Site) -> Gaussians:
     """The Gaussian at each strict minimum.
 
     Its axes are secants, so that a minimum on a bound gets a width across that bound too.
@@ -68,7 +76,7 @@ def fit_gaussians(local: Local, minima: Minima, site: Site) -> Gaussians:
 
 def _polish_once(
     local: Local, x: np.ndarray, known: Known | None, first: bool = False
-) -> tuple[Minima, Site, np.ndarray]:
+) -> tuple[Polished, Site, np.ndarray]:
     """Also returns, for each failure, a lower point to go on from."""
     starts = x
     x, site, done = fall(local, x)
@@ -84,19 +92,24 @@ def _polish_once(
         if len(rows := stuck[~ends.known]):
             put([x, site, done], rows, list(fall(local, x[rows])))
 
-    resolved = _resolved(local, site)
-    strict = resolved & done & (site.curvatures[:, 0] > flat_curvature(local, site)[:, 0])
+    strict, radius = _strict(local, site, done)
+    found = probing.Bottoms(np.select([strict, familiar], [STRICT, KINK], FAILED), radius, x.copy())
+    rest = np.flatnonzero(_resolved(local, site) & ~strict & ~familiar & (done | settled))
+    for part in chunks(len(rest), _PROBED_AT_ONCE):
+        put(found, rest[part], probing.classify(local, *take((x, site, done), rest[part])))
+    return Polished(x, site.energy.copy(), found.shape, found.radius), site, found.lower
+
+
+def _strict(local: Local, site: Site, done: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Whether each is a strict minimum, and its radius if so."""
+    convex = site.curvatures[:, 0] > flat_curvature(local, site)[:, 0]
+    strict = _resolved(local, site) & done & convex
     strict[strict] = _as_foretold(local, take(site, np.flatnonzero(strict)))
     softest = np.where(strict, site.curvatures[:, 0], 1)
     stiffest = np.where(strict, site.curvatures[:, -1], 1)
     radius = np.minimum(_LOOSE / np.sqrt(softest), _APART / np.sqrt(stiffest))
     radius *= np.sqrt(2 * local.window_at(site.energy))
-    radius = np.clip(radius, *np.multiply(RADII, local.rule.zoom))
-    found = probing.Bottoms(np.select([strict, familiar], [STRICT, KINK], FAILED), radius, x.copy())
-    rest = np.flatnonzero(resolved & ~strict & ~familiar & (done | settled))
-    for part in chunks(len(rest), _PROBED_AT_ONCE):
-        put(found, rest[part], probing.classify(local, *take((x, site, done), rest[part])))
-    return Minima(x, site.energy.copy(), found.shape, found.radius), site, found.lower
+    return strict, np.clip(radius, *np.multiply(RADII, local.rule.zoom))
 
 
 def _resolved(local: Local, site: Site) -> np.ndarray:

@@ -19,8 +19,8 @@ _ROOF = 30
 _SIZES = (1e-50, 1e50)
 """Limits on the sizes of energy that a rule is made for, so that no square of one overflows."""
 NO_METRIC = np.zeros((0, 0))
-UNSCALED: dict[str, Any] = {"zoom": 1.0, "roof": np.inf, "metric": NO_METRIC}
-"""The descent of release 1.0, whose maps and checkpoints store none of these."""
+_UNSCALED: dict[str, Any] = {"zoom": 1.0, "roof": np.inf, "metric": NO_METRIC}
+"""For the maps and checkpoints of release 1.0, which store none of these."""
 
 
 def make_rule(scale: float, magnitude: float, epsilon: float, zoom: float = 1.0) -> Rule:
@@ -49,11 +49,6 @@ def spread(rule: Rule) -> float:
     return float((rule.tolerance - rule.noise) / _TOLERANCE)
 
 
-def is_unscaled(rule: Rule) -> bool:
-    """Whether it is the descent of release 1.0."""
-    return bool(rule.roof == UNSCALED["roof"])
-
-
 def limited(rule: Rule, evaluations: int) -> Rule:
     """With another limit on the evaluations."""
     return rule_from(as_stored(rule) | {"limit": evaluations})
@@ -66,7 +61,7 @@ def plain(rule: Rule) -> Rule:
 
 def rule_from(stored: dict[str, Any]) -> Rule:
     """The inverse of `as_stored`."""
-    stored = {**UNSCALED, **stored}
+    stored = {**_UNSCALED, **stored}
     kinds = dict.fromkeys(Rule._fields, np.float64) | {"limit": np.int64}
     rule = Rule._make(kind(stored[name]) for name, kind in kinds.items())
     return rule if rule.metric.size else plain(rule)

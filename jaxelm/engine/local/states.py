@@ -20,13 +20,13 @@ _FEWEST_WAYS, _NARROW = 2, 8
 
 def changes(program: Program, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each state's energy, and the change that each move makes to it."""
-    return program.map(batches.changes, x, work=1)
+    return program.map(batches.changes, x, cost=program.look)
 
 
 def excursions(program: Program, rng: np.random.Generator, x: np.ndarray) -> np.ndarray:
     """From each state, the waypoints of one of the problem's excursions."""
     seeds = rng.integers(2**32, size=(len(x), 2), dtype=np.uint32)
-    return program.map(batches.excursions, seeds, x, work=1)
+    return program.map(batches.excursions, seeds, x, cost=(0, 1))
 
 
 def moved(geometry: Geometry, x: np.ndarray, move: np.ndarray) -> np.ndarray:
@@ -67,11 +67,11 @@ def profiles(
     energies = np.full(moves.shape, np.inf)
     x, live, limits = x.copy(), np.arange(len(x)), np.broadcast_to(limits, len(x))
     lanes = max(program.lanes // _NARROW, min(program.lanes, _FEWEST_WAYS))
-    work = stride * program.hooks.move_share
+    cost = (stride, stride * program.hooks.move_share)
     for part in chunks(lengths.max(initial=0), stride):
         batch = (x[live], moves[live, part])
         x[live], energies[live, part] = program.map(
-            positions.profile, *batch, lanes=lanes, work=work
+            positions.profile, *batch, lanes=lanes, cost=cost
         )
         low = energies[live, part].max(axis=1) <= limits[live]
         if not len(live := live[low & (lengths[live] > part.stop)]):

@@ -7,10 +7,11 @@ import numpy as np
 from jaxelm.engine.local.interface import Local
 from jaxelm.engine.runtime.driver import Drive
 from jaxelm.engine.runtime.program import Program
-from jaxelm.engine.runtime.sizes import power_of_two
+from jaxelm.engine.runtime.sizes import on_cpu, power_of_two
 from jaxelm.kernels import batches
 from jaxelm.kernels.descent import Rule
 from jaxelm.kernels.newton import Newton, Search, Site, flat_below
+from jaxelm.kernels.queries import PRODUCTS
 
 _PRODUCTS = 64
 """About the most Hessian-vector products that a step costs."""
@@ -24,7 +25,7 @@ _PUSH_OFF = (1e-7, 2e-3)
 """Limits on how far from a saddle its two descents begin. The first is zoomed."""
 
 
-class Saddles(NamedTuple):
+class Climbed(NamedTuple):
     """The outcome of saddle searches."""
 
     energy: np.ndarray
@@ -58,6 +59,8 @@ def prepare(local: Local) -> Drive:
     program = local.program
     x = program.reference[None]
     u = np.empty((1, local.geometry.dim))
+    if on_cpu():
+        program.prepare_query(PRODUCTS, 2)
     program.prepare(batches.place, u, lanes=program.wide)
     program.prepare(batches.coordinates, x)
     search, shared = Search(x, u, np.empty(1)), _shared(local, False, 1)
@@ -86,9 +89,9 @@ def expansion(local: Local, x: np.ndarray) -> Site:
     return newton_search(local, _from_rest(local, x), False, steps=1)[1]
 
 
-def fall(local: Local, x: np.ndarray) -> tuple[np.ndarray, Site, np.ndarray]:
+def fall(local: Local, x: np.ndarray, steps: int = 0) -> tuple[np.ndarray, Site, np.ndarray]:
     """`newton_search` for the minimum below each point."""
-    return newton_search(local, _from_rest(local, x), climb=False)
+    return newton_search(local, _from_rest(local, x), False, steps)
 
 
 def _from_rest(local: Local, x: np.ndarray) -> Search:
@@ -97,7 +100,7 @@ def _from_rest(local: Local, x: np.ndarray) -> Search:
     return Search(x, mode, np.full(len(x), _FALLING_RADIUS * local.rule.zoom))
 
 
-def find_saddles(local: Local, around: np.ndarray) -> Saddles:
+def find_saddles(local: Local, around: np.ndarray) -> Climbed:
     """Converge on a first-order saddle from each top of a path; see `lines.polyline_tops`."""
     program, zoom = local.program, local.rule.zoom
     ahead, behind = np.split(coordinates(program, np.concatenate(around[1:])), 2)
@@ -111,7 +114,7 @@ def find_saddles(local: Local, around: np.ndarray) -> Saddles:
     offsets = (reach[:, None] * site.axes[:, 0])[:, None] * np.array([[-1.0], [0.0], [1.0]])
     routes = place(program, site.coords[:, None] + offsets)
     falls = program.evaluate(routes[:, ::2]) < (site.energy - noise)[:, None]
-    return Saddles(np.where(done, site.energy, np.inf), done & falls.all(axis=1), routes)
+    return Climbed(np.where(done, site.energy, np.inf), done & falls.all(axis=1), routes)
 
 
 def newton_search(
@@ -120,7 +123,7 @@ def newton_search(
     """Step until the expansion promises nothing more. Returns points, sites and success."""
     usual = _CLIMBING_STEPS if climb else _FALLING_STEPS
     shared = _shared(local, climb, steps or usual - int(_STEPS_PER_FOLD * np.log(local.rule.zoom)))
-    return local.program.run(Newton, search, shared=shared, lanes=newton_width(local.program))
+    return local.program.search(Newton, search, shared=shared, lanes=newton_width(local.program))
 
 
 def _shared(local: Local, climb: bool, steps: int) -> tuple[Rule, np.bool_, np.int32]:

@@ -1,5 +1,6 @@
 """Make a web's best path into a result."""
 
+import contextlib
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from jaxelm.engine.routes.ground import Ground
 from jaxelm.engine.routes.peaks import Lowering
 from jaxelm.engine.routes.valleys import lowered, unit
 from jaxelm.engine.routes.web import Kind, Node, Segment, Web
+from jaxelm.engine.runtime.budget import Spent
 from jaxelm.engine.runtime.rows import chunks
 
 _HALVINGS, _MOST_ENTRIES, _MOST_POINTS = 3, 2**22, 600
@@ -51,12 +53,13 @@ def found(ground: Ground, web: Web, lowering: Lowering, path: list[int], finishe
             nodes.append(Node(web.top_point(segment), segment.top))
         nodes.append(web.nodes[after])
     x = np.array([node.x for node in nodes])
-    energy = ground.program.evaluate(x)
-    verified = False
-    if (top := web.top_saddle(path)) is not None:
-        axis, length = lowering.axes[top]
-        u = ground.coordinates(web.points([top]))
-        verified = saddles.falls_one_way(ground, u, axis[None], length)
+    energy, verified = np.array([node.energy for node in nodes]), False
+    with contextlib.suppress(Spent):
+        energy = ground.program.evaluate(x)
+        if (top := web.top_saddle(path)) is not None:
+            axis, length = lowering.axes[top]
+            u = ground.coordinates(web.points([top]))
+            verified = saddles.falls_one_way(ground, u, axis[None], length)
     return Found(
         x=x,
         energy=energy,

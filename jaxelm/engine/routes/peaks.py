@@ -153,7 +153,7 @@ class Lowering:
     def _over_saddles(
         self,
         peaks: list[Peak],
-        top: saddles.Saddles,
+        top: saddles.Summits,
         length: np.ndarray,
         spans: np.ndarray,
         waypoints: np.ndarray,

@@ -19,7 +19,7 @@ _FLAT = 1e-4
 """A second curvature counts as zero down to this share of the first."""
 
 
-class Saddles(NamedTuple):
+class Summits(NamedTuple):
     """Where each search ended."""
 
     u: np.ndarray
@@ -36,13 +36,13 @@ def climbed(
     guess: np.ndarray,
     length: np.ndarray,
     patience: int,
-) -> Saddles:
+) -> Summits:
     """The saddle near each point. A search ends where no curvature is negative."""
     flat = ground.tolerance(energy) / length**2
     search = Climb(u, 0 * u, guess, _LONGEST_CLIMB * length, flat, 0 * length)
     limits = Limits._make(map(np.asarray, Limits(_CLIMBS, _TURNS, patience, _ACROSS, 1.0, False)))
     end, reached = ground.run(FollowEigenvector, search, shared=(ground.rounding, limits))
-    return Saddles(end.u, reached.energy, end.mode, reached.curvature, reached.found)
+    return Summits(end.u, reached.energy, end.mode, reached.curvature, reached.found)
 
 
 def falls_one_way(ground: Ground, u: np.ndarray, axis: np.ndarray, length: float) -> bool:

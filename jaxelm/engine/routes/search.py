@@ -8,11 +8,11 @@ from jaxelm.engine.routes import detours, finishing
 from jaxelm.engine.routes.ground import Ground
 from jaxelm.engine.routes.peaks import Lowering, Peak
 from jaxelm.engine.routes.web import Kind, Segment, Web
-from jaxelm.engine.runtime.clock import OutOfTime
+from jaxelm.engine.runtime.budget import Spent
 from jaxelm.engine.runtime.program import Program
 
 _RESERVE = 0.1
-"""The share of the time that is kept for the last scans and checks."""
+"""The share of the budget that is kept for the last scans and checks."""
 _ENTRIES = 2**26
 """Coordinates in all the nodes."""
 _PERSISTENCE = 2.0
@@ -28,25 +28,25 @@ _BAND = 0.5
 
 
 def find_route(program: Program, a: np.ndarray, b: np.ndarray) -> finishing.Found:
-    """Between two points of finite energy, in the time of the program's clock."""
-    clock = program.clock
-    with clock.allowing():
+    """Between two points of finite energy, within the program's budget."""
+    budget = program.budget
+    with budget.overtime():
         ground = Ground(program, a, b)
         web = Web(ground, a, b)
     lowering = Lowering(ground, web)
     search = _Search(ground, web, lowering)
-    clock.reserve = _RESERVE * clock.seconds if np.isfinite(clock.seconds) else 0.0
-    finished = False
-    with contextlib.suppress(OutOfTime):
+    budget.reserve, finished, audited = _RESERVE, False, False
+    with contextlib.suppress(Spent):
         finished = search.go()
-    with clock.allowing():
-        while not web.audit(path := web.best()):
-            pass
+    budget.reserve, path = 0.0, web.best()
+    with budget.overtime(), contextlib.suppress(Spent):
+        while not (audited := web.audit(path)):
+            path = web.best()
     if finished and search.smooth:
-        with contextlib.suppress(OutOfTime):
+        with contextlib.suppress(Spent):
             path = finishing.relaxed(ground, web, path, lowering.patience)
-    with clock.allowing():
-        return finishing.found(ground, web, lowering, path, finished)
+    with budget.overtime():
+        return finishing.found(ground, web, lowering, path, finished and audited)
 
 
 class _Search:

@@ -112,6 +112,8 @@ class Web:
     def densely(self, pairs: list[tuple[int, int]], count: int) -> list[Segment]:
         """As `scanned`, with the samples that a path of so many points affords."""
         samples = _DENSE_ELEMENTS / (self._ground.program.hooks.cost * count)
+        budget = self._ground.program.budget
+        samples = min(samples, (budget.most_evaluations - budget.evaluations) / (2 * count))
         return self.scanned(pairs, int(np.clip(samples, *_DENSE_SAMPLES)))
 
     def audit(self, path: list[int]) -> bool:

@@ -1,53 +1,94 @@
-"""A run's state as a map."""
+"""What a run knows, as a map."""
 
+import contextlib
 import dataclasses
+from typing import NamedTuple
 
 import numpy as np
 
-from jaxelm.engine.atlas import Atlas
+from jaxelm.engine.database import identity
 from jaxelm.engine.local.gradients import nan_gradient
 from jaxelm.engine.run import regions, wording
-from jaxelm.engine.run.judge import Obstacle, Verdict
-from jaxelm.engine.run.state import RunState, Stop
+from jaxelm.engine.run.goals import supports_masses
+from jaxelm.engine.run.judge import Verdict
+from jaxelm.engine.run.state import Knowledge
+from jaxelm.engine.run.status import Stop
+from jaxelm.engine.runtime.budget import Spent
+from jaxelm.engine.search import Obstacle, Wishes
 from jaxelm.landscape import Landscape, Report
-from jaxelm.landscape.internal import (
-    Census,
-    Network,
-    Record,
-    Stationary,
-    Thermal,
-    Trace,
-    judged,
-    unseen_share,
-)
+from jaxelm.landscape.internal import Network, Record, Stationary, Trace, judged, unseen_share
 
 _SAMPLE_ENTRIES = 2**16
 """Coordinates of the visited points that a map keeps."""
 
 
-def record(
-    state: RunState,
-    atlas: Atlas,
-    census: Census,
-    uniform: Census,
-    thermal: Thermal | None,
+class Extras(NamedTuple):
+    """What takes evaluations, and so only a finished map has, as far as its budget allowed."""
+
+    network: Network | None = None
+    table: Stationary | None = None
+    notes: tuple[str, ...] = ()
+    creeping: bool = False
+    kinked: bool = False
+
+
+def extras(known: Knowledge, creeping: bool) -> Extras:
+    """All but the table."""
+    database, found = known.database, Extras(creeping=creeping)
+    assert known.verdict is not None and database.pilot is not None
+    with contextlib.suppress(Spent):
+        found = found._replace(network=database.local.with_tops(database.edges.network()))
+        if fault := nan_gradient(database.local, database.pilot):
+            found = found._replace(notes=(fault.text,))
+        if known.verdict.obstacle is Obstacle.BOUND:
+            found = found._replace(kinked=wording.on_a_kink(database))
+    return found
+
+
+def landscape(known: Knowledge, wishes: Wishes, stop: Stop | None, extras: Extras) -> Landscape:
+    """With its verdict in words. While the run goes on, there is no `stop`."""
+    database = known.database
+    network = extras.network or database.edges.network()
+    if stop not in (None, Stop.OUTGROWN) and not len(database.listed()):
+        raise ValueError(
+            f"No minimum was found below max_energy={database.max_energy:g}; the lowest is at "
+            f"{network.energies[0]:.7g}. Raise max_energy."
+        )
+    verdict = _verdict(known, network)
+    record = _record(known, network, verdict, extras.table, wishes.temperature)
+    doubts = (extras.creeping, extras.kinked)
+    notes = wording.describe(verdict, stop, Landscape(record), database, *doubts)
+    if record.stationary is not None:
+        notes += wording.on_transitions(record.stationary.extent)
+    record = record._replace(report=dataclasses.replace(record.report, notes=notes + extras.notes))
+    advice = wording.LONGER * (stop is not None) if wishes.weigh else wording.NOT_WEIGHED
+    return Landscape(judged(record, advice))
+
+
+def _record(
+    known: Knowledge,
+    network: Network,
+    verdict: Verdict,
     stationary: Stationary | None,
     temperature: float,
 ) -> Record:
-    """The map so far, without notes. If no minimum is low enough, it lists the lowest."""
-    effort, history = state.explorer.effort, state.history
-    network, number = atlas.passes.network(), atlas.passes.numbering()
-    verdict = _verdict(state, atlas, network)
-    region = state.region
-    if region is not None and thermal is not None:
-        thermal = thermal._replace(hottest=min(thermal.hottest, region.critical))
-    listed = np.union1d(number[atlas.listed()], [0])
+    """Without notes. If no minimum is low enough, it lists the lowest."""
+    database, history, region = known.database, known.history, known.region
+    samples, number = database.samples, database.edges.numbering()
+    effort, thermal = samples.effort, samples.thermal
+    if thermal is not None:
+        hottest = min(thermal.hottest, np.inf if region is None else region.critical)
+        mixed = thermal.mixed and supports_masses(database, temperature)
+        thermal = thermal._replace(hottest=hottest, mixed=mixed)
+    listed = np.union1d(number[database.listed()], [0])
     owner = np.full(len(network.energies), -1)
     owner[listed] = listed
     up_to = (
-        atlas.cutoff() if verdict.whole else np.append(-np.inf, network.energies)[verdict.vouched]
+        database.cutoff()
+        if verdict.whole
+        else np.append(-np.inf, network.energies)[verdict.vouched]
     )
-    uniform = uniform.relabel(number)
+    uniform = samples.uniform.relabel(number)
     complete = verdict.proof and np.isinf(up_to)
     report = Report(
         converged=verdict.vouched > 0,
@@ -58,68 +99,46 @@ def record(
         distance=float(verdict.distance),
         steps=effort.steps,
         descents=effort.descents,
-        evaluations=effort.evaluations,
+        evaluations=known.evaluations,
         useful=effort.evaluations / max(effort.capacity, 1),
         nonfinite=effort.nonfinite,
-        seconds=state.schedule.seconds,
+        seconds=known.seconds,
         notes=(),
         unseen_share=0.0 if complete else unseen_share(uniform, listed),
     )
-    geometry, visited = atlas.local.geometry, state.explorer.visited
+    geometry, visited = database.local.geometry, samples.visited
     kept = slice(_SAMPLE_ENTRIES // geometry.size)
     checks = (history.steps, history.minima, history.distance, history.halves)
     return Record(
         network=network,
         owner=owner,
-        census=census.relabel(number),
+        census=samples.census.relabel(number),
         uniform=uniform,
         trace=Trace(*checks, visited.x[kept], visited.group[kept] % 2),
         report=report,
         layout=geometry.layout(),
-        descent=atlas.registry.signature(),
+        descent=identity.signature(database.local),
         temperature=temperature,
-        max_energy=atlas.max_energy,
-        cutoff=atlas.cutoff(),
+        max_energy=database.max_energy,
+        cutoff=database.cutoff(),
         thermal=thermal and thermal.relabel(number),
         critical=np.inf if region is None else region.critical,
         finite_volume=region is None or region.encloses,
         stationary=stationary and stationary.relabel(number),
+        barriers=known.barriers,
     )
 
 
-def _verdict(state: RunState, atlas: Atlas, network: Network) -> Verdict:
+def _verdict(known: Knowledge, network: Network) -> Verdict:
     """The judge's, for no minimum above the lowest that the region's edge puts in doubt."""
-    verdict = state.schedule.verdict
+    database, verdict = known.database, known.verdict
     assert verdict is not None
-    if state.region is None:
+    if known.region is None:
         return verdict
     energies = network.energies
-    doubted = regions.doubted(atlas.local.geometry, network).any(axis=(1, 2))
-    limit = energies[doubted].min(initial=state.region.beyond) - atlas.local.window
+    doubted = regions.doubted(database.local.geometry, network).any(axis=(1, 2))
+    limit = energies[doubted].min(initial=known.region.beyond) - database.local.window
     sure = int(np.sum(energies < limit))
-    if limit > atlas.cutoff() or np.isinf(limit) or verdict.vouched < sure:
+    if limit > database.cutoff() or np.isinf(limit) or verdict.vouched < sure:
         return verdict
     return verdict._replace(vouched=sure, whole=False, obstacle=Obstacle.EDGE)
-
-
-def described(
-    record: Record, state: RunState, atlas: Atlas, creeping: bool, stop: Stop, weigh: bool
-) -> Landscape:
-    """The finished map, with its verdict in words."""
-    if not len(atlas.listed()):
-        raise ValueError(
-            f"No minimum was found below max_energy={atlas.max_energy:g}; the lowest is at "
-            f"{record.network.energies[0]:.7g}. Raise max_energy."
-        )
-    verdict = _verdict(state, atlas, record.network)
-    notes = wording.describe(verdict, stop, Landscape(record), atlas, creeping)
-    if record.stationary is not None:
-        notes += wording.on_transitions(record.stationary.extent)
-    with atlas.local.program.clock.allowing():
-        network = atlas.local.with_tops(record.network)
-        if fault := nan_gradient(atlas.local, state.pilot):
-            notes += (fault.text,)
-    record = record._replace(
-        network=network, report=dataclasses.replace(record.report, notes=notes)
-    )
-    return Landscape(judged(record, wording.LONGER if weigh else wording.NOT_WEIGHED))

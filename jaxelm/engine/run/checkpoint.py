@@ -13,19 +13,19 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxelm.engine.local import local_for
-from jaxelm.engine.local.rules import make_rule
-from jaxelm.engine.run import fields, version_1, version_2
+from jaxelm.engine.database import identity
+from jaxelm.engine.local.pilot import Pilot
+from jaxelm.engine.run import fields, preparation, snapshot, version_1, version_3
 from jaxelm.engine.run.settings import Settings
-from jaxelm.engine.run.state import Identity, RunState
-from jaxelm.engine.runtime import processes
-from jaxelm.engine.runtime.clock import Clock
+from jaxelm.engine.run.state import Knowledge
+from jaxelm.engine.runtime import library, processes
+from jaxelm.engine.runtime.budget import Budget
 from jaxelm.engine.runtime.program import Program
 from jaxelm.landscape.internal import check_target, open_archive, write_archive
 from jaxelm.problem import HOOKS
 from jaxelm.spaces.geometry import Geometry
 
-FORMAT, VERSION = "jaxelm checkpoint", 3
+FORMAT, VERSION = "jaxelm checkpoint", 4
 _LONGEST_WAIT = 60.0
 """Seconds between two writes, unless they are slow."""
 _WRITING = 1 / 20
@@ -39,6 +39,7 @@ class Checkpoint:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path)
         self._due = 0.0
+        self._tuning: tuple[Any, dict[int, np.ndarray]] | None = None
         check_target(self.path)
 
     @contextlib.contextmanager
@@ -69,34 +70,49 @@ class Checkpoint:
                     path.unlink()
                 lock.release()
 
-    def read(self, program: Program, settings: Settings) -> RunState | None:
-        """The stored state, if there is a file. That of another problem or settings is refused."""
+    def read(self, program: Program, settings: Settings) -> Knowledge | None:
+        """What the file knows, if there is one. That of another problem or settings is refused."""
         if not self.path.exists():
             return None
-        gaussian_dim = local_for(program, make_rule(1.0, 1.0, 0.0)).gaussian_dim
 
-        def decode(header: dict[str, Any], archive: Any) -> RunState:
-            if header["version"] == 1:
-                archive = version_1.migrated(archive, gaussian_dim)
-            if header["version"] <= 2:
-                archive = version_2.migrated(archive)
-            return fields.decode(archive)
+        def opened(header: dict[str, Any], archive: Any) -> Any:
+            if header["version"] == 2:
+                raise ValueError("no release wrote version 2")
+            stored = version_1.migrated(archive) if header["version"] == 1 else dict(archive)
+            return header, stored, fields.opening(stored)
 
-        state = open_archive(self.path, FORMAT, VERSION, decode)
-        self._verify(state, program, settings)
-        return state
+        header, stored, (theirs, region, pilot) = open_archive(self.path, FORMAT, VERSION, opened)
+        self._verify(program, fields.section(stored, "problem"), pilot, theirs, settings)
+        if region is not None:
+            program.move_to(program.geometry.within(region.corners))
+        known = Knowledge(settings, preparation.open_database(program, settings, pilot), region)
+        if header["version"] < VERSION:
+            stored = version_3.migrated(stored, lambda x: identity.sketch(program.fingerprint(x)))
+        fields.restore(known, stored)
+        if header.get("code") == library.source():
+            arrays = {int(k): stored[f"tuning.{k}"] for k in fields.section(stored, "tuning")}
+            self._tuning = (header["tuning"], arrays)
+        return known
 
-    def due(self, clock: Clock) -> bool:
+    def tuning(self, live: dict[str, Any]) -> dict[str, Any] | None:
+        """Once: that of the searches, if this very code wrote the file that was read."""
+        stored, self._tuning = self._tuning, None
+        return stored and snapshot.decode(*stored, live)
+
+    def due(self, budget: Budget) -> bool:
         """Whether it is time to write again. The first process decides for all."""
-        return bool(processes.meet(np.array(time.monotonic() >= self._due), clock)[0])
+        return bool(processes.meet(np.array(time.monotonic() >= self._due), budget)[0])
 
-    def write(self, state: RunState, elapsed: float) -> None:
+    def write(self, known: Knowledge, tuning: dict[str, Any], live: dict[str, Any]) -> None:
         """Replace the file. If that fails the run goes on, and the last file stays whole."""
-        began = time.monotonic()
+        began, program = time.monotonic(), known.database.local.program
         try:
             if jax.process_index() == 0:
-                header = {"format": FORMAT, "version": VERSION}
-                write_archive(self.path, header, fields.encode(state), False)
+                coded, arrays = snapshot.encode(tuning, live)
+                header = {"format": FORMAT, "version": VERSION, "code": library.source()}
+                stored = fields.encode(known) | {f"tuning.{k}": a for k, a in enumerate(arrays)}
+                stored |= {f"problem.{name}": value for name, value in _described(program).items()}
+                write_archive(self.path, header | {"tuning": coded}, stored, False)
         except OSError as error:
             warnings.warn(
                 f"The checkpoint {self.path} could not be written ({error.strerror or error}). "
@@ -104,14 +120,23 @@ class Checkpoint:
                 stacklevel=2,
             )
         now = time.monotonic()
-        self._due = now + max((now - began) / _WRITING, min(elapsed / 10, _LONGEST_WAIT))
+        self._due = now + max(
+            (now - began) / _WRITING, min(program.budget.elapsed / 10, _LONGEST_WAIT)
+        )
 
-    def _verify(self, state: RunState, program: Program, settings: Settings) -> None:
-        ours, theirs, pilot = identity(program), state.identity, state.pilot
+    def _verify(
+        self,
+        program: Program,
+        problem: dict[str, Any],
+        pilot: Pilot,
+        theirs: Settings,
+        ours: Settings,
+    ) -> None:
+        described = _described(program)
         same = (
-            ours.described == theirs.described
-            and ours.bounds.shape == theirs.bounds.shape
-            and np.allclose(ours.bounds, theirs.bounds, 1e-12, 0)
+            described["described"] == problem["described"]
+            and described["bounds"].shape == problem["bounds"].shape
+            and np.allclose(described["bounds"], problem["bounds"], 1e-12, 0)
             and np.allclose(
                 program.evaluate(pilot.starts), pilot.energies, 1e-11, 100 * pilot.rule.noise
             )
@@ -121,18 +146,18 @@ class Checkpoint:
                 f"{self.path} is the checkpoint of another problem: the energy, data, space or "
                 "hooks differ. Give a new path, or delete that file to start afresh."
             )
-        for name, value in dataclasses.asdict(settings).items():
-            if (stored := getattr(state.settings, name)) != value:
+        for name, value in dataclasses.asdict(ours).items():
+            if (stored := getattr(theirs, name)) != value:
                 raise ValueError(
                     f"{self.path} was made with {name}={stored}, not {value}. Resume it with "
                     "that, or give a new path."
                 )
 
 
-def identity(program: Program) -> Identity:
-    """Of a program's problem."""
+def _described(program: Program) -> dict[str, Any]:
+    """What tells problems apart, beyond their energies at the pilot's points."""
     hooks, geometry = program.hooks, Geometry(program.problem.space)
     names = [name for name in (*HOOKS, "starts") if getattr(hooks, name)]
     bounds = [np.ravel(leaf)[:_COMPARED_BOUNDS] for leaf in jax.tree.leaves(geometry)]
     described = json.dumps([geometry.layout(), names, len(hooks.proposals)])
-    return Identity(described, np.concatenate(bounds))
+    return {"described": described, "bounds": np.concatenate(bounds)}

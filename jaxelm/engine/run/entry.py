@@ -3,20 +3,27 @@
 import contextlib
 import math
 import os
+import time
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import jax
 
 from jaxelm.arguments import check_max_time, checked_temperature, whole_number
-from jaxelm.engine.run import unverified
+from jaxelm.engine.run import preparation, sequel, wording
 from jaxelm.engine.run.checkpoint import Checkpoint
-from jaxelm.engine.run.epochs import OnEpoch
 from jaxelm.engine.run.progress import showing_progress
-from jaxelm.engine.run.schedule import Run
-from jaxelm.engine.run.settings import Budget, Settings
-from jaxelm.engine.runtime.clock import Clock
-from jaxelm.engine.runtime.precision import in_64_bits
+from jaxelm.engine.run.regions import Region
+from jaxelm.engine.run.run import Run
+from jaxelm.engine.run.settings import Settings
+from jaxelm.engine.run.state import Knowledge
+from jaxelm.engine.run.status import Status, Stop, Watcher
+from jaxelm.engine.run.unverified import FirstDescents
+from jaxelm.engine.runtime.budget import Budget, Spent
+from jaxelm.engine.runtime.precision import in_64_bits, user_has_64_bits
+from jaxelm.engine.runtime.program import Program
+from jaxelm.engine.search import Wishes
 from jaxelm.landscape import Landscape
 from jaxelm.landscape.internal import is_infinite, view
 from jaxelm.problem import Problem
@@ -24,6 +31,14 @@ from jaxelm.spaces.geometry import Geometry
 
 DEFAULT_PATIENCE, DEFAULT_LIMIT = 20.0, 60.0
 """With no budget: seconds after which a converged low part will do, and seconds at most."""
+_GRACE = 2.0
+"""Seconds for a first minimum, beside compiling, however few the budget has."""
+_WIDENINGS = 2
+"""How often the search may begin again in a wider region."""
+_TABLE_RESERVE = 0.25
+"""The share of the budget that is kept for finishing, if all transition states are wanted."""
+_SHOWING = 0.05
+"""The share of the time that making maps for a callback may take."""
 
 
 def explore(
@@ -34,6 +49,7 @@ def explore(
     temperature: float = 1.0,
     max_time: float | None = None,
     max_steps: int | None = None,
+    max_evaluations: int | None = None,
     max_minima: int = 2000,
     max_energy: float | None = None,
     checkpoint: str | os.PathLike[str] | None = None,
@@ -42,14 +58,15 @@ def explore(
     stop_early: bool = True,
     start_from: Landscape | None = None,
     weigh: bool = True,
+    barriers: bool = True,
     transitions: bool = False,
+    callback: Callable[[Landscape], bool | None] | None = None,
 ) -> Landscape:
     """Map a problem's minima, barriers, masses and volumes.
 
-    The run searches until the whole tree has converged, and then weighs the basins, as far as the
-    budget allows; `report` says what has converged. With no budget it accepts a converged low
-    part after 20 seconds, weighs for up to 20, and ends after 60. Ctrl-C ends it too, and returns
-    the map so far.
+    The run works on minima, masses and barriers in turn until each has converged, as far as the
+    budget allows; `report` says what has. With no budget it accepts a converged low part of the
+    tree after 20 seconds, and ends after 60. Ctrl-C ends it too, and returns the map so far.
 
     Args:
         problem: what to map.
@@ -59,6 +76,8 @@ def explore(
         temperature: defines `mass` and `log_z`. The search does not depend on it.
         max_time: seconds for the whole call, compilation included.
         max_steps: proposals, over all chains.
+        max_evaluations: a hard limit on this call's evaluations of the energy, with or without its
+            gradient. A product with the Hessian counts as three.
         max_minima: the lowest this many minima are listed; one pool holds the other basins.
         max_energy: higher minima are pooled, and `volume` counts only the space below it.
         checkpoint: a file to keep the run in. The same call resumes from it, and a larger budget
@@ -67,87 +86,179 @@ def explore(
             still polished in float64.
         progress: show a progress bar on standard error, or in the notebook.
         stop_early: with False the run spends its whole budget, or 60 seconds if it has none.
-        start_from: an earlier map of this problem, to go on from. Its minima, passes and blind
+        start_from: an earlier map of this problem, to go on from. Its minima, saddles and blind
             descents are kept; masses are sampled anew. The budget is for this call.
-        weigh: with False the run ends with the search. Masses are then those of its chains, which
-            are unsettled, and there is no `log_z`.
-        transitions: with True the search goes on after the tree, until the transition states among
+        weigh: with False the basins are not weighed. Masses are then those of the search's chains,
+            which are unsettled, and there is no `log_z`.
+        barriers: with False no barrier is sought, and the verdict is on the minima alone. On a
+            costly energy the run then ends as soon as the masses are settled.
+        transitions: with True the search goes on until the transition states among
             the listed minima stop growing. `kinetics` needs them all. For continuous spaces.
+        callback: gets the map so far as it changes: first after the first descents, whose ends are
+            not yet verified, and last the finished map. It ends the run by returning True.
     """
-    return observe(
-        problem,
-        None,
-        seed=seed,
-        chains=chains,
-        temperature=temperature,
-        max_time=max_time,
-        max_steps=max_steps,
-        max_minima=max_minima,
-        max_energy=max_energy,
-        checkpoint=checkpoint,
-        precision=precision,
-        progress=progress,
-        stop_early=stop_early,
-        start_from=start_from,
-        weigh=weigh,
-        transitions=transitions,
-    )
+    options = dict(locals())
+    return observe(options.pop("problem"), None, **options)[0]
 
 
-def observe(problem: Problem, on_epoch: OnEpoch | None, **options: Any) -> Landscape:
-    """`explore`, calling `on_epoch` after each round and each epoch in place of drawing a bar."""
-    options = {**(explore.__kwdefaults__ or {}), **options}
-    max_time, max_steps = options["max_time"], options["max_steps"]
-    check_max_time(max_time)
-    if options["transitions"] and Geometry(problem.space).discrete:
+def observe(problem: Problem, watcher: Watcher | None, **options: Any) -> tuple[Landscape, Stop]:
+    """`explore`, with why it ended. A `watcher` sees every step, in place of a bar."""
+    defaults = explore.__kwdefaults__ or {}
+    if unknown := options.keys() - defaults.keys():
+        raise TypeError(f"explore has no argument {min(unknown)!r}.")
+    options = defaults | options
+    settings, wishes, budget = _settings(**options), _wishes(problem, **options), _budget(**options)
+    callback = _Callback(options["callback"])
+    file = None if options["checkpoint"] is None else Checkpoint(options["checkpoint"])
+    held = file.held() if file else contextlib.nullcontext()
+    drawn = watcher is None and options["progress"] and jax.process_index() == 0
+    with held, showing_progress(drawn, budget) as bar, budget.catching_interrupts(), in_64_bits():
+
+        def watch(status: Status) -> bool:
+            return bool((watcher or bar)(status)) | callback.watch(status)
+
+        landscape, stop = _runs(
+            problem, settings, wishes, budget, file, options["start_from"], watch
+        )
+    if stop is not Stop.ASKED:
+        callback.call(landscape)
+    if is_infinite(landscape.temperature, view(landscape).record.critical):
+        warnings.warn(landscape.report.notes[-1], stacklevel=3)
+    return landscape, stop
+
+
+class _Callback:
+    """A user's. It hears of a new lowest minimum at once, and of the rest as often as is cheap."""
+
+    def __init__(self, function: Callable[[Landscape], bool | None] | None) -> None:
+        if not (function is None or callable(function)):
+            raise TypeError(f"callback must be a function of the map, got {function!r:.60}.")
+        self._function, self._lowest, self._due, self._work = function, math.inf, 0.0, -1.0
+
+    def call(self, landscape: Landscape) -> bool:
+        with jax.enable_x64(user_has_64_bits()):
+            return bool(self._function and self._function(landscape))
+
+    def watch(self, status: Status) -> bool:
+        began, lower = time.monotonic(), status.energies[0] < self._lowest
+        changed = status.ended or status.work > self._work
+        if self._function is None or not (lower or (changed and began >= self._due)):
+            return False
+        landscape = status.landscape()
+        self._lowest, self._work = min(self._lowest, status.energies[0]), status.work
+        self._due = began + (time.monotonic() - began) / _SHOWING
+        return self.call(landscape)
+
+
+def _runs(
+    problem: Problem,
+    settings: Settings,
+    wishes: Wishes,
+    budget: Budget,
+    file: Checkpoint | None,
+    earlier: Landscape | None,
+    watcher: Watcher,
+) -> tuple[Landscape, Stop]:
+    """One run, and another for each time that its map outgrows the region."""
+    region, seed, first = None, settings.seed, FirstDescents(settings, wishes, watcher)
+    budget.grace = _GRACE
+    for widenings in range(_WIDENINGS, -1, -1):
+        try:
+            known = _opened(problem, settings, wishes, budget, file, earlier, region, first)
+            database = known.database
+            if not len(database.minima.ranked):
+                assert database.pilot is not None
+                return first.last_resort(database.local, database.pilot.ends), _stop(budget, first)
+        except Spent:
+            return _cut_short(budget, first, earlier)
+        budget.grace = 0.0
+        seed = seed if earlier is None else sequel.fresh_seed(seed, earlier)
+        earlier, stop, region = Run(known, wishes, seed, file, watcher).go(widenings > 0)
+        if region is None:
+            break
+        wishes = wishes._replace(steps=wishes.steps - earlier.report.steps)
+        first = FirstDescents(settings, wishes, lambda _: None)
+    assert earlier is not None
+    return earlier, stop
+
+
+def _opened(
+    problem: Problem,
+    settings: Settings,
+    wishes: Wishes,
+    budget: Budget,
+    file: Checkpoint | None,
+    earlier: Landscape | None,
+    region: Region | None,
+    first: FirstDescents,
+) -> Knowledge:
+    """With a `region`, it goes on from an `earlier` run of the same call, not from the file."""
+    with budget.overtime():
+        program = Program(problem, budget, settings.float32, descending=True)
+        program.layout = program.lay_out(settings.chains, wishes.steps)
+        preparation.require_memory(program, settings)
+        if earlier is not None:
+            sequel.check(program, earlier)
+        preparation.require_time(program)
+        if file is not None and region is None and (known := file.read(program, settings)):
+            return known
+    region = preparation.enter_region(program, settings, region, earlier, first.note)
+    database = preparation.first_look(program, settings, first.note)
+    if earlier is not None:
+        sequel.take_over(database, earlier)
+    return Knowledge(settings, database, region, evaluations=budget.evaluations)
+
+
+def _stop(budget: Budget, first: FirstDescents) -> Stop:
+    return Stop.INTERRUPTED if budget.interrupted else Stop.ASKED if first.asked else Stop.BUDGET
+
+
+def _cut_short(
+    budget: Budget, first: FirstDescents, earlier: Landscape | None
+) -> tuple[Landscape, Stop]:
+    """The best that there is, if the budget has run out before the rounds."""
+    stop = _stop(budget, first)
+    if earlier is not None:
+        return earlier, stop
+    if first.begun:
+        return first.landscape(wording.on_stop(stop)), stop
+    if budget.interrupted:
+        raise KeyboardInterrupt
+    name = "max_evaluations" if budget.counted else "max_time"
+    raise ValueError(f"The budget ran out before a first descent could begin. Raise {name}.")
+
+
+def _wishes(problem: Problem, **options: Any) -> Wishes:
+    flags = {
+        name: bool(options[name]) for name in ("stop_early", "weigh", "barriers", "transitions")
+    }
+    if flags["transitions"] and Geometry(problem.space).discrete:
         raise ValueError(
             "transitions=True needs a continuous space. A discrete one has no saddles."
         )
-    settings = _settings(**options)
-    unbudgeted = max_time is None and max_steps is None
-    budget = Budget(
+    if flags["transitions"] and not flags["barriers"]:
+        raise ValueError("transitions=True seeks saddles, so it cannot go with barriers=False.")
+    steps = options["max_steps"]
+    return Wishes(
         temperature=checked_temperature(options["temperature"]),
-        steps=math.inf if max_steps is None else whole_number(max_steps, "max_steps"),
-        patience=DEFAULT_PATIENCE if unbudgeted else math.inf,
-        stop_early=bool(options["stop_early"]),
-        weigh=bool(options["weigh"]),
-        transitions=bool(options["transitions"]),
+        steps=math.inf if steps is None else whole_number(steps, "max_steps"),
+        patience=DEFAULT_PATIENCE if _unbudgeted(**options) else math.inf,
+        **flags,
     )
-    clock = Clock(DEFAULT_LIMIT if unbudgeted else max_time or math.inf, jax.process_count() > 1)
-    file = None if options["checkpoint"] is None else Checkpoint(options["checkpoint"])
-    held = file.held() if file else contextlib.nullcontext()
-    drawn = on_epoch is None and options["progress"] and jax.process_index() == 0
-    with held, showing_progress(drawn, clock) as show, clock.catching_interrupts(), in_64_bits():
-        landscape = _go(
-            problem, settings, budget, clock, file, options["start_from"], on_epoch or show
-        )
-    if is_infinite(landscape.temperature, view(landscape).record.critical):
-        warnings.warn(landscape.report.notes[-1], stacklevel=3)
-    return landscape
 
 
-def _go(
-    problem: Problem,
-    settings: Settings,
-    budget: Budget,
-    clock: Clock,
-    file: Checkpoint | None,
-    earlier: Landscape | None,
-    on_epoch: OnEpoch,
-) -> Landscape:
-    """One run, and another for each time that its map outgrows the region."""
-    region = None
-    while True:
-        try:
-            run = Run(problem, settings, budget, clock, file, earlier, region)
-        except unverified.NoMinimum as failure:
-            atlas, ends = failure.args
-            return unverified.lowest_ends(atlas, ends, budget.temperature)
-        earlier = run.go(on_epoch)
-        if (region := run.wider) is None:
-            return earlier
-        steps = budget.steps - earlier.report.steps
-        budget = budget._replace(steps=steps, widenings=budget.widenings - 1)
+def _unbudgeted(max_time: Any, max_steps: Any, max_evaluations: Any, **_: Any) -> bool:
+    return max_time is None and max_steps is None and max_evaluations is None
+
+
+def _budget(**options: Any) -> Budget:
+    check_max_time(options["max_time"])
+    seconds = DEFAULT_LIMIT if _unbudgeted(**options) else options["max_time"] or math.inf
+    most = options["max_evaluations"]
+    most = math.inf if most is None else whole_number(most, "max_evaluations")
+    budget = Budget(seconds, most, jax.process_count() > 1)
+    budget.reserve = _TABLE_RESERVE if options["transitions"] else budget.reserve
+    return budget
 
 
 def _settings(

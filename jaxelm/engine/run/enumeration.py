@@ -6,10 +6,9 @@ import time
 import numpy as np
 
 from jaxelm.arguments import checked_temperature
-from jaxelm.engine.atlas import Atlas
-from jaxelm.engine.atlas.leads import pair_keys
-from jaxelm.engine.atlas.transitions import Transitions
-from jaxelm.engine.barriers.discrete import MOST_STATES
+from jaxelm.engine.database import Database, identity
+from jaxelm.engine.database.guesses import pair_keys
+from jaxelm.engine.database.paths import Paths
 from jaxelm.engine.local import hooks, local_for, states
 from jaxelm.engine.local.descents import Ends
 from jaxelm.engine.local.pilot import survey
@@ -17,6 +16,7 @@ from jaxelm.engine.run.wording import DISCONNECTED
 from jaxelm.engine.runtime.precision import in_64_bits
 from jaxelm.engine.runtime.program import Program
 from jaxelm.engine.runtime.rows import chunks, hashes
+from jaxelm.engine.search.discrete.scan import MOST_STATES
 from jaxelm.kernels.descent import CONVERGED
 from jaxelm.kernels.positions import steepest
 from jaxelm.landscape import Landscape, Report
@@ -50,13 +50,13 @@ def exact(problem: Problem, *, temperature: float = 1.0) -> Landscape:
     with in_64_bits():
         program = Program(problem)
         pilot = survey(program)
-        atlas = Atlas(local_for(program, pilot.rule), capacity=count)
-        hooks.check(atlas.local, pilot)
+        database = Database(local_for(program, pilot.rule), capacity=count)
+        hooks.check(database.local, pilot)
         x = geometry.states().astype(geometry.dtype)
         x = x[np.isfinite(program.evaluate(x))]
-        energy, nodes = _map_states(atlas, x)
-        signature = atlas.registry.signature()
-        network = atlas.local.with_tops(atlas.passes.network())
+        energy, nodes = _map_states(database, x)
+        signature = identity.signature(database.local)
+        network = database.local.with_tops(database.edges.network())
 
     notes = [f"Exact: all {count:,} states were visited."]
     if nonfinite := count - len(nodes):
@@ -80,7 +80,7 @@ def exact(problem: Problem, *, temperature: float = 1.0) -> Landscape:
         unseen_share=0.0,
         mass_converged=True,
     )
-    census = _census(energy, nodes, temperature).relabel(atlas.passes.numbering())
+    census = _census(energy, nodes, temperature).relabel(database.edges.numbering())
     record = Record(
         network=network,
         owner=np.arange(len(network.energies)),
@@ -107,9 +107,9 @@ def _census(energy: np.ndarray, nodes: np.ndarray, temperature: float) -> Census
     return Census.join([cells, cells._replace(group=cells.group + 1)])
 
 
-def _map_states(atlas: Atlas, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Add the lowest pass between all adjacent basins. Returns each state's energy and node."""
-    local, keys = atlas.local, hashes(x)
+def _map_states(database: Database, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Add the lowest edge between all adjacent basins. Returns each state's energy and node."""
+    local, keys = database.local, hashes(x)
     order = np.argsort(keys).astype(np.int32)
     keys = keys[order]
 
@@ -139,10 +139,10 @@ def _map_states(atlas: Atlas, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         sink = sink[sink]
     sinks, basin = np.unique(sink, return_inverse=True)
     ends = Ends(x[sinks], energy[sinks], np.full(len(sinks), CONVERGED))
-    nodes = atlas.registry.identify(ends)[basin]
+    nodes = database.minima.identify(ends)[basin]
 
     routes = np.concatenate([part[nodes[part[:, 0]] != nodes[part[:, 1]]] for part in steps])
     routes = routes[np.argsort(energy[routes[:, 0]], kind="stable")]
     routes = routes[np.unique(pair_keys(np.sort(nodes[routes], axis=1)), return_index=True)[1]]
-    atlas.passes.add(Transitions.of(nodes[routes], energy[routes].max(axis=1), True, x[routes]))
+    database.edges.add(Paths.of(nodes[routes], energy[routes].max(axis=1), True, x[routes]))
     return energy, nodes

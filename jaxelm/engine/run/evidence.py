@@ -4,12 +4,11 @@ import dataclasses
 
 import numpy as np
 
-from jaxelm.engine.atlas import Atlas
-from jaxelm.engine.barriers.interface import Coverage
+from jaxelm.engine.database import Database
 from jaxelm.engine.run.judge import Evidence, Halves, Listed, Verdict, met_by_half
 from jaxelm.engine.run.mixing import classical_scaling, gelman_rubin
 from jaxelm.engine.runtime.rows import padded
-from jaxelm.engine.sampling.interface import ExplorerState, Mixing
+from jaxelm.engine.search.interface import Coverage
 from jaxelm.kernels.chains import GROUPS
 
 _COMPARED, _DRAWN = 128, 32
@@ -53,55 +52,52 @@ class History:
 
 
 def gather(
-    atlas: Atlas, explorer: ExplorerState, mixing: Mixing, coverage: Coverage, history: History
+    database: Database, visits: np.ndarray, target: np.ndarray, coverage: Coverage, history: History
 ) -> Evidence:
-    """The evidence now."""
-    registry, passes, effort = atlas.registry, atlas.passes, explorer.effort
-    nodes, rows = registry.nodes, atlas.listed()
-    history.note_barriers(passes.escapes(), effort.steps, atlas.local.window)
+    """The evidence now, with the chains' recent visits and their target."""
+    minima, edges, effort = database.minima, database.edges, database.samples.effort
+    nodes, rows, candidates = minima.nodes, database.listed(), database.candidates
+    history.note_barriers(edges.escapes(), effort.steps, database.local.window)
     # When every state has been checked, no basin is too small to have been met.
-    sighted = np.full((len(nodes.x), GROUPS), coverage.exhaustive)
-    for table in (explorer.sighted, coverage.sighted):
-        if table is not None:
-            node, group = np.nonzero(table)
-            sighted[nodes.root[node], group] = True
+    sighted = (nodes.sighted[:, None] >> np.arange(GROUPS) & 1 > 0) | coverage.exhaustive
     closed = np.ones(len(nodes.x), bool) if coverage.closed is None else coverage.closed
     columns = (nodes.energy, nodes.found_at, sighted, history.barrier, history.changed_at)
-    checks = (passes.verified() | passes.settled(), passes.proven(), closed)
+    checks = (edges.verified() | edges.settled(), edges.proven(), closed)
     listed = Listed(*(column[rows] for column in (*columns, *checks)))
     return Evidence(
         listed=listed,
-        halves=_halves(atlas, rows[:_COMPARED], met_by_half(listed.sighted[:_COMPARED])),
+        halves=_halves(database, rows[:_COMPARED], met_by_half(listed.sighted[:_COMPARED])),
         coverage=coverage,
         steps=effort.steps,
         descents=effort.descents,
-        visits=mixing.visits,
-        target=mixing.target,
-        gelman_rubin=_gelman_rubin(atlas, explorer),
-        window=atlas.local.window,
-        cutoff=atlas.cutoff(),
-        ceiling=registry.state.ceiling,
-        lowest_lost=registry.state.lowest_lost,
+        visits=visits,
+        target=target,
+        gelman_rubin=_gelman_rubin(database),
+        window=database.local.window,
+        cutoff=database.cutoff(),
+        ceiling=minima.ceiling,
+        lowest_lost=minima.lowest_lost,
+        lowest_waiting=candidates.points.energy[candidates.waiting(np.inf)].min(initial=np.inf),
         walls=effort.nonfinite > 0,
-        blocked=registry.state.blocked > 0,
+        blocked=minima.blocked > 0,
     )
 
 
-def _halves(atlas: Atlas, rows: np.ndarray, met: np.ndarray) -> Halves:
-    from scipy.spatial.distance import cdist  # Slow to import.
-
-    nodes = atlas.registry.nodes
-    numbers = atlas.passes.numbering()[rows]
+def _halves(database: Database, rows: np.ndarray, met: np.ndarray) -> Halves:
+    nodes = database.minima.nodes
+    numbers = database.edges.numbering()[rows]
     barriers = np.full((2, len(rows), len(rows)), np.nan)
-    for half, tree in enumerate(atlas.passes.half_trees() if len(rows) else []):
+    for half, tree in enumerate(database.edges.half_trees() if len(rows) else []):
         both = np.outer(met[half], met[half])
         barriers[half][both] = tree.restrict(numbers).matrix(nodes.energy[rows])[both]
-    return Halves(cdist(nodes.features[rows], nodes.features[rows]), barriers)
+    features = nodes.features[rows]
+    gaps = np.array([np.linalg.norm(features - one, axis=1) for one in features])
+    return Halves(gaps.reshape(len(rows), len(rows)), barriers)
 
 
-def _gelman_rubin(atlas: Atlas, explorer: ExplorerState) -> float:
-    visited = explorer.visited
+def _gelman_rubin(database: Database) -> float:
+    visited = database.samples.visited
     if len(visited.x) < _LEAST_SAMPLES:
         return np.nan
-    features = atlas.local.program.fingerprint(visited.x)
+    features = database.local.program.fingerprint(visited.x)
     return gelman_rubin(classical_scaling(features, _EMBEDDING), visited.group % 2)

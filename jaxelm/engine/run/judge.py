@@ -1,12 +1,11 @@
 """Decide how much of a map can be vouched for. The verdict is a pure function of the evidence."""
 
-import enum
 from typing import NamedTuple
 
 import numpy as np
 
-from jaxelm.engine.barriers.interface import Coverage
 from jaxelm.engine.run import mixing
+from jaxelm.engine.search.interface import WITNESSES, Coverage, Obstacle
 from jaxelm.landscape.internal import map_distance
 
 FLAT_ENOUGH = 0.6
@@ -18,35 +17,15 @@ CLOSE_ENOUGH = 0.01
 LEAST_DESCENTS = 5000
 LEAST_PART = 10
 """A low part of fewer minima than this is not called converged."""
-WITNESSES = 3
-"""Groups that must have come upon a minimum."""
 _QUIET = 1 / 8
 """A run is stuck if no barrier has changed since this share of it."""
 
 
-class Obstacle(enum.Enum):
-    """The check that keeps the next minimum out, or that fails for the run as a whole."""
-
-    NONE = ""
-    NEW = "new"
-    RARE = "rare"
-    UNREFINED = "unrefined"
-    FALLING = "falling"
-    OPEN = "open"
-    CROWDED = "crowded"
-    LOST = "lost"
-    BOUND = "bound"
-    UNPROVEN = "unproven"
-    SHORT = "short"
-    UNSCANNED = "unscanned"
-    FLATNESS = "flatness"
-    MIXING = "mixing"
-    HALVES = "halves"
-    EDGE = "edge"
-
-
-_MENDABLE = (Obstacle.NEW, Obstacle.RARE, Obstacle.UNREFINED, Obstacle.FALLING, Obstacle.OPEN)
-"""By more sampling."""
+_MENDABLE = (
+    *(Obstacle.NEW, Obstacle.RARE, Obstacle.UNVERIFIED),
+    *(Obstacle.UNREFINED, Obstacle.FALLING, Obstacle.OPEN),
+)
+"""By more work."""
 
 
 class Listed(NamedTuple):
@@ -63,7 +42,7 @@ class Listed(NamedTuple):
     """Whether it is a saddle, or a bound that is settled."""
     proven: np.ndarray
     closed: np.ndarray
-    """Whether searches out of it have stopped finding new minima and lower passes."""
+    """Whether searches out of it have stopped finding new minima and lower saddles."""
 
 
 class Halves(NamedTuple):
@@ -94,6 +73,8 @@ class Evidence(NamedTuple):
     """Above it minima were turned away."""
     lowest_lost: float = np.inf
     """The lowest end of a descent that reached no minimum."""
+    lowest_waiting: float = np.inf
+    """The lowest candidate that is yet to be verified."""
     walls: bool = False
     """Whether non-finite energies were met."""
     blocked: bool = False
@@ -132,6 +113,9 @@ def judge(evidence: Evidence) -> Verdict:
     energies = np.append(listed.energy, np.inf)
     while vouched and energies[vouched] - energies[vouched - 1] <= evidence.window:
         vouched -= 1  # The range is one of energy, so it cannot part equal minima.
+    waiting = evidence.lowest_waiting < evidence.cutoff
+    if obstacle is Obstacle.NONE and waiting:
+        obstacle = Obstacle.UNVERIFIED
     if obstacle is Obstacle.NONE and evidence.lowest_lost < evidence.cutoff:
         obstacle = Obstacle.LOST
     whole = obstacle is Obstacle.NONE
@@ -148,7 +132,7 @@ def judge(evidence: Evidence) -> Verdict:
         # Where the minima are searched out of, the map does not rest on the chains' weights.
         Obstacle.FLATNESS: evidence.coverage.closed is None and not flatness >= FLAT_ENOUGH,
         Obstacle.MIXING: not evidence.gelman_rubin <= MIXED_ENOUGH,
-        Obstacle.HALVES: not distance <= CLOSE_ENOUGH,
+        Obstacle.HALVES: evidence.coverage.barriers and not distance <= CLOSE_ENOUGH,
     }
     failed = [check for check, fails in general.items() if fails]
     if failed and (whole or vouched or general[Obstacle.SHORT]):
@@ -156,11 +140,12 @@ def judge(evidence: Evidence) -> Verdict:
         whole = False
         obstacle = failed[0]
     quiet = listed.changed_at.max(initial=0) < _QUIET * evidence.steps
-    mendable = any(failures[check].any() for check in _MENDABLE)
+    mendable = obstacle is Obstacle.UNVERIFIED or any(failures[check].any() for check in _MENDABLE)
     mendable |= evidence.coverage.settling and bool(failures[Obstacle.UNPROVEN].any())
     stuck = bool(not whole and not failed and quiet and not mendable)
     unseen = mixing.unseen_species(listed.sighted)
-    proof = bool(whole and evidence.coverage.exhaustive and listed.proven[1:].all())
+    proven = listed.proven[1:].all() or not evidence.coverage.barriers
+    proof = bool(whole and evidence.coverage.exhaustive and proven)
     return Verdict(
         vouched, whole, obstacle, stuck, unseen, flatness, evidence.gelman_rubin, distance, proof
     )
@@ -174,17 +159,18 @@ def met_by_half(sighted: np.ndarray) -> np.ndarray:
 def _failures(evidence: Evidence) -> dict[Obstacle, np.ndarray]:
     """For each check, the listed minima that fail it."""
     listed, coverage = evidence.listed, evidence.coverage
-    open_ = ~listed.proven & (np.arange(len(listed.energy)) > 0)
+    open_ = ~listed.proven & (np.arange(len(listed.energy)) > 0) & coverage.barriers
     walled_off = np.isinf(listed.barrier) & evidence.walls & (not coverage.proves)
     few = listed.sighted.sum(axis=1) < WITNESSES
     bound = Obstacle.UNPROVEN if coverage.proves else Obstacle.BOUND
     return {
         Obstacle.NEW: listed.found_at > evidence.steps / 2,
         Obstacle.RARE: few | ~met_by_half(listed.sighted).all(axis=0),
+        Obstacle.UNVERIFIED: listed.energy > evidence.lowest_waiting,
         Obstacle.UNREFINED: open_ & (listed.barrier > coverage.frontier),
         Obstacle.FALLING: open_ & (listed.changed_at > evidence.steps / 2),
         Obstacle.OPEN: ~listed.closed,
-        # Trails keep the minima along their ways, whether or not the list has room for those.
+        # Low paths keep the minima along them, whether or not the list has room for those.
         Obstacle.CROWDED: open_ & (listed.barrier > evidence.ceiling) & (not coverage.settling),
         Obstacle.LOST: listed.energy >= evidence.lowest_lost,
         bound: open_ & ~listed.verified & ~walled_off,

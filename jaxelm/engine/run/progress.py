@@ -7,8 +7,9 @@ import warnings
 from collections.abc import Iterator
 from typing import Any
 
-from jaxelm.engine.run.epochs import Epoch, OnEpoch
-from jaxelm.engine.runtime.clock import Clock
+from jaxelm.engine.run.status import Status, Watcher
+from jaxelm.engine.runtime.budget import Budget
+from jaxelm.engine.search import Goal
 
 TICK, SUSPICIOUS = 1.0, 10.0
 """Seconds between two redrawings, and in one call of a kernel before the bar says so."""
@@ -23,7 +24,7 @@ def progress_bar(**options: Any) -> Any:
 
 
 @contextlib.contextmanager
-def showing_progress(shown: bool, clock: Clock) -> Iterator[OnEpoch]:
+def showing_progress(shown: bool, budget: Budget) -> Iterator[Watcher]:
     """A watcher that draws a run's bar."""
     if not shown:
         yield lambda _: None
@@ -31,15 +32,17 @@ def showing_progress(shown: bool, clock: Clock) -> Iterator[OnEpoch]:
     layout = "{desc} {percentage:3.0f}% of budget |{bar}| {elapsed}{postfix}"
     with progress_bar(total=100, desc="Compiling", bar_format=layout) as bar:
 
-        def show(epoch: Epoch) -> None:
-            minima = f"{len(epoch.energies):,} minima, lowest {epoch.energies[0]:.7g}"
-            bar.set_description_str("Weighing" if epoch.weighing else "Exploring", refresh=False)
-            bar.set_postfix_str(f"{minima}, {epoch.steps:,} steps", refresh=False)
-            bar.update(100 * epoch.spent - bar.n)
+        def show(status: Status) -> None:
+            minima = f"{len(status.energies):,} minima, lowest {status.energies[0]:.7g}"
+            bar.set_description_str(
+                "Weighing" if status.goal is Goal.MASSES else "Exploring", refresh=False
+            )
+            bar.set_postfix_str(f"{minima}, {status.effort.steps:,} steps", refresh=False)
+            bar.update(100 * status.spent - bar.n)
 
         def tick() -> None:
             while not ended.wait(TICK):
-                if clock.calling and (waited := time.monotonic() - clock.checked_at) > SUSPICIOUS:
+                if budget.calling and (waited := time.monotonic() - budget.checked_at) > SUSPICIOUS:
                     bar.set_description_str(
                         f"Waiting {waited:.0f} s for the energy or a hook to return; "
                         "has it a loop that never ends?"

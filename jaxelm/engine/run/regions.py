@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxelm.engine.atlas import Atlas
+from jaxelm.engine.database import Database
 from jaxelm.engine.local import local_for, pilot
 from jaxelm.engine.local.descents import Ends
 from jaxelm.engine.run import far_field
 from jaxelm.engine.runtime.program import Program
 from jaxelm.engine.runtime.rows import take
-from jaxelm.kernels.descent import CAPPED, CONVERGED, RUNNING
+from jaxelm.kernels.descent import CONVERGED
 from jaxelm.landscape.internal import FLAT, POOL, Network
 from jaxelm.spaces.geometry import Geometry
 
@@ -26,8 +26,8 @@ _DRAWS = 16
 """Points that are tried for each start, since few may have a finite energy."""
 _HELD = 64
 """The region holds so many of the lowest minima that were met. Others may go on for ever."""
-_POLISHING = 4
-"""Verifying their ends may take so many times the descents' seconds."""
+_POLISHING = 5e8
+"""Array elements for the ends that are slow to verify, beyond the work of their descents."""
 _MARGIN = 0.5
 """On each side of those minima, as a share of their extent."""
 _RISE = 8.0
@@ -52,8 +52,10 @@ class Region(NamedTuple):
     """Whether it holds all that lies below `max_energy`."""
 
 
-def fit(program: Program, max_energy: float = np.inf, seconds: float = np.inf) -> Region:
-    """Find a region and move the program there. Each round's descents get so many seconds."""
+def fit(
+    program: Program, max_energy: float = np.inf, on_ends: pilot.OnEnds = lambda *_: None
+) -> Region:
+    """Find a region and move the program there."""
     given = region = program.geometry
     rng = np.random.default_rng(0)
     kept = program.reference[None][:0]
@@ -63,7 +65,7 @@ def fit(program: Program, max_energy: float = np.inf, seconds: float = np.inf) -
             probe = scaled(region, factor)
             starts = np.concatenate([kept, _starts(program, region, probe, factor, rng)])
             program.move_to(probe)
-            ends, minima = _descents(program, starts, seconds)
+            ends, minima = _descents(program, starts, on_ends)
             lowest = take(ends, np.argsort(ends.energy)[:1])
             if far_field.reliable(program, lowest.x)[0]:
                 break
@@ -176,29 +178,32 @@ def _starts(
     return starts
 
 
-def _descents(program: Program, starts: np.ndarray, seconds: float) -> tuple[Ends, Ends]:
+def _descents(program: Program, starts: np.ndarray, on_ends: pilot.OnEnds) -> tuple[Ends, Ends]:
     """Where they end; and their verified minima, lowest first and among equals the nearest."""
-    found = pilot.survey(program, seconds, starts)
-    ends = found.ends._replace(
-        status=np.where(found.ends.status == RUNNING, CAPPED, found.ends.status)
+    before = program.budget.work
+    found = pilot.survey(program, starts, on_ends)
+    work = min(
+        program.budget.work - before + _POLISHING / program.hooks.cost, pilot.affordable(program)
     )
-    atlas, labels = Atlas(local_for(program, found.rule)), np.full(len(starts), POOL)
+    ends, database = found.ends, Database(local_for(program, found.rule))
     # Far out, descents stall on rounding or overflow. Showing that those are no minima is slow.
-    converged = (ends.status == CONVERGED) & ~program.nan_gradient(ends.x)
-    hopeful = converged | (ends.energy <= found.rule.roof)
-    with program.clock.at_most(min(pilot.polishing_time(program, seconds), _POLISHING * seconds)):
-        labels[hopeful] = atlas.registry.identify(take(ends, hopeful))
-    nodes = take(atlas.registry.nodes, atlas.registry.ranked)
+    hopeful = (ends.status == CONVERGED) & ~program.nan_gradient(ends.x)
+    hopeful |= ends.energy <= found.rule.roof
+    database.minima.identify(take(ends, hopeful), hasty=True)
+    labels = np.full(len(starts), POOL)
+    with program.budget.at_most(work):
+        labels[hopeful] = database.identify(take(ends, hopeful))
+    nodes = take(database.minima.nodes, database.minima.ranked)
     # A flat bottom may reach to infinity, so its nearest known point stands for it.
     away = program.geometry.length(ends.x - _anchor(program.geometry))
     for row in np.flatnonzero(nodes.shape == FLAT):
-        if (own := labels == atlas.registry.ranked[row]).any():
+        if (own := labels == database.minima.ranked[row]).any():
             nodes.x[row] = ends.x[own][np.argmin(away[own])]
     nodes = take(nodes, ~on_edge(program.geometry, nodes.x))
-    level = np.round((nodes.energy - nodes.energy.min(initial=np.inf)) / atlas.local.window)
+    level = np.round((nodes.energy - nodes.energy.min(initial=np.inf)) / database.local.window)
     order = np.lexsort([program.geometry.length(nodes.x - _anchor(program.geometry)), level])
     minima = Ends(nodes.x[order], nodes.energy[order], np.zeros(len(order), int))
     # On level ground, an end at the edge is no lower than the minimum that stands for it.
-    near = ends.energy + atlas.local.window_at(ends.energy) >= minima.energy.min(initial=np.inf)
-    raised = ends._replace(energy=np.where(near, ends.energy + atlas.local.window, ends.energy))
+    near = ends.energy + database.local.window_at(ends.energy) >= minima.energy.min(initial=np.inf)
+    raised = ends._replace(energy=np.where(near, ends.energy + database.local.window, ends.energy))
     return Ends(*map(np.concatenate, zip(minima, raised, strict=True))), minima

@@ -1,15 +1,15 @@
-"""Go on from a stored map: what it knows becomes part of an atlas."""
+"""Go on from a stored map: what it knows becomes part of a database."""
 
 import numpy as np
 
-from jaxelm.engine.atlas import Atlas
-from jaxelm.engine.atlas.leads import BOTH, Leads
-from jaxelm.engine.atlas.transitions import Transitions
+from jaxelm.engine.database import Database, identity
+from jaxelm.engine.database.guesses import BOTH, Guesses
+from jaxelm.engine.database.paths import Paths
+from jaxelm.engine.database.saddles import TRACED, SaddleTable
 from jaxelm.engine.local import rules
-from jaxelm.engine.local.interface import Minima
-from jaxelm.engine.run.state import RunState
+from jaxelm.engine.local.interface import Polished
 from jaxelm.engine.runtime.program import Program
-from jaxelm.engine.runtime.rows import take
+from jaxelm.engine.runtime.rows import concatenate, take
 from jaxelm.landscape import Landscape
 from jaxelm.landscape.internal import POOL, Network, view
 
@@ -42,38 +42,40 @@ def fresh_seed(seed: int, earlier: Landscape) -> int:
     return int(np.random.SeedSequence(entropy).generate_state(1, np.uint64)[0])
 
 
-def adopt_minima(atlas: Atlas, network: Network) -> np.ndarray:
+def adopt_minima(database: Database, network: Network) -> np.ndarray:
     """Take a map's minima as they stand. Returns their nodes."""
-    minima = Minima(network.points, network.energies, network.shapes, network.radii)
-    return atlas.registry.adopt(minima)
+    minima = Polished(network.points, network.energies, network.shapes, network.radii)
+    return database.minima.adopt(minima)
 
 
-def adopt_passes(atlas: Atlas, network: Network, nodes: np.ndarray) -> None:
-    """Take a map's passes as they stand, between these nodes for its minima."""
+def adopt_edges(database: Database, network: Network, nodes: np.ndarray) -> None:
+    """Take a map's edges as they stand, between these nodes for its minima."""
     columns = (network.heights, network.verified, network.offsets, network.waypoints)
-    atlas.passes.add(Transitions(atlas.registry.roots(nodes)[network.ends], *columns))
+    database.edges.add(Paths(database.minima.roots(nodes)[network.ends], *columns))
 
 
-def take_over(state: RunState, atlas: Atlas, earlier: Landscape) -> None:
-    """Give a new run an earlier map's minima, passes and blind descents.
+def take_over(database: Database, earlier: Landscape) -> None:
+    """Give a new run an earlier map's minima, edges and blind descents.
 
     The minima are verified again. If the map was made with another descent or in other bounds, its
-    passes are only leads, and its blind descents do not count.
+    edges are only guesses, and its blind descents do not count.
     """
-    record, registry, program = view(earlier).record, atlas.registry, atlas.local.program
+    record, minima, program = view(earlier).record, database.minima, database.local.program
     network = record.network
-    nodes = registry.label(program.confine(network.points)[1])
-    if record.descent == registry.signature():
-        adopt_passes(atlas, network, nodes)
+    nodes = minima.label(program.confine(network.points)[1])
+    if record.descent == identity.signature(database.local):
+        adopt_edges(database, network, nodes)
         if record.stationary is not None:
             saddles = record.stationary.relabel(nodes).saddles
             routes = np.repeat(saddles.points[:, None], 3, axis=1)
-            atlas.note_saddles(Transitions.of(saddles.ends, saddles.energies, True, routes))
-        if record.max_energy == atlas.max_energy:
-            state.estimator.uniform = record.uniform.relabel(nodes)
+            status = np.full(len(routes), TRACED)
+            new = SaddleTable(saddles.ends, saddles.energies, saddles.features, routes, status)
+            database.saddles = concatenate([database.saddles, take(new, new.ends.min(axis=1) >= 0)])
+        if record.max_energy == database.max_energy:
+            database.samples.uniform = record.uniform.relabel(nodes)
         return
     pairs = nodes[network.ends]
     ends = network.waypoints[np.column_stack([network.offsets[:-1], network.offsets[1:] - 1])]
     ends = program.confine(ends.reshape(-1, ends.shape[-1]))[1].reshape(ends.shape)
-    leads = Leads(pairs, ends, network.heights, np.full(len(pairs), BOTH))
-    atlas.note_crossings(take(leads, pairs.min(axis=1) != POOL))
+    guesses = Guesses(pairs, ends, network.heights, np.full(len(pairs), BOTH))
+    database.note_crossings(take(guesses, pairs.min(axis=1) != POOL))

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from jaxelm.engine.atlas import Atlas
-from jaxelm.engine.run.judge import Obstacle, Verdict
-from jaxelm.engine.run.state import Stop
+from jaxelm.engine.database import Database
+from jaxelm.engine.run.judge import Verdict
+from jaxelm.engine.run.status import Stop
+from jaxelm.engine.search import Obstacle
 from jaxelm.kernels.newton import DENSE
 from jaxelm.landscape import Landscape
 from jaxelm.landscape.internal import (
@@ -17,16 +18,22 @@ from jaxelm.landscape.internal import (
     view,
 )
 
-_PASSES_TRIED = 4
-"""Unverified passes that are looked at for a kink."""
+_BOUNDS_TRIED = 4
+"""Unverified barriers that are looked at for a kink."""
 _COPIES = 10
 """So many flat minima of one energy suggest a symmetry that was not declared."""
-_STOPS = {
+_STOPS: dict[Stop | None, str] = {
     Stop.BUDGET: "The budget ran out.",
     Stop.PATIENCE: "The default budget ran out. Give explore a max_time to go on.",
     Stop.INTERRUPTED: "The run was interrupted.",
+    Stop.ASKED: "The callback ended the run.",
+    None: "The run goes on.",
 }
-LONGER = "Give explore a larger max_time or max_steps."
+_WEIGHED = (
+    "The run ended once the masses were settled. The minima that hold them were each met many "
+    "times, but lighter ones may be missing. With stop_early=False it seeks those too."
+)
+LONGER = "Give explore a larger budget."
 NOT_WEIGHED = "Explore with weigh=True to settle them."
 DISCONNECTED = (
     "Disconnected: the space's moves cannot connect the states of finite energy. If infinite "
@@ -38,6 +45,7 @@ _OBSTACLES = {
     Obstacle.UNSCANNED: "the check of every state for a minimum has not finished.",
     Obstacle.NEW: "new minima were still turning up.",
     Obstacle.RARE: "few searches met some minima, so others may be missing.",
+    Obstacle.UNVERIFIED: "the ends of some descents are yet to be verified.",
     Obstacle.UNREFINED: "paths that could lower a barrier are yet to be refined.",
     Obstacle.FALLING: "barriers were still falling.",
     Obstacle.OPEN: "the searches out of some minima have not yet run dry.",
@@ -49,35 +57,44 @@ _OBSTACLES = {
     Obstacle.FLATNESS: "the chains do not yet visit the basins and levels evenly.",
     Obstacle.MIXING: "the groups of chains still differ in where they go.",
     Obstacle.HALVES: "the two halves of the chains found different maps.",
-    Obstacle.EDGE: "minima or passes lie at or beyond the edge of the region that was searched.",
+    Obstacle.EDGE: "minima or saddles lie at or beyond the edge of the region that was searched.",
 }
 
 
-def interrupted(landscape: Landscape) -> bool:
-    """Whether Ctrl-C ended the run that made a map."""
-    return _STOPS[Stop.INTERRUPTED] in landscape.report.notes
-
-
 def describe(
-    verdict: Verdict, stop: Stop, landscape: Landscape, atlas: Atlas, creeping: bool
+    verdict: Verdict,
+    stop: Stop | None,
+    landscape: Landscape,
+    database: Database,
+    creeping: bool,
+    kinked: bool,
 ) -> tuple[str, ...]:
     """The notes of a report. Only a run that was cut short advises a longer one."""
-    longer = LONGER if stop in (Stop.BUDGET, Stop.SPENT, Stop.INTERRUPTED) else ""
+    longer = LONGER if stop in (Stop.BUDGET, Stop.INTERRUPTED) else ""
     obstacle = _OBSTACLES.get(verdict.obstacle, "")
-    obstacle = f"{obstacle} {_remedy(verdict.obstacle, atlas) or longer}"
+    obstacle = f"{obstacle} {_remedy(verdict.obstacle, database, kinked) or longer}"
     notes = _verdict(verdict, obstacle, landscape)
-    others = atlas.listed()[1:]
-    if np.any(atlas.passes.proven()[others] & np.isinf(atlas.passes.escapes()[others])):
+    if stop is Stop.WEIGHED and not verdict.vouched:
+        notes = [_WEIGHED]
+    if not view(landscape).record.barriers:
+        notes.append("Barriers were not sought.")
+    others = database.listed()[1:]
+    if np.any(database.edges.proven()[others] & np.isinf(database.edges.escapes()[others])):
         notes.insert(0, DISCONNECTED)
-    if stop in _STOPS:
+    if stop in _STOPS and not (stop is Stop.BUDGET and verdict.whole):
         notes.append(_STOPS[stop])
-    notes += _unseen(verdict, landscape) + _doubts(landscape, atlas)
+    notes += _unseen(verdict, landscape) + _doubts(landscape, database)
     if creeping:
         notes.append(
             "Chains climb the energy range only slowly, so the density of states is rough at high "
             "energies."
         )
     return tuple(note.strip() for note in notes)
+
+
+def on_stop(stop: Stop) -> str:
+    """Why a run ended before it had verified a minimum."""
+    return f"{_STOPS[stop]} {LONGER}" if stop is Stop.BUDGET else _STOPS[stop]
 
 
 def on_transitions(extent: Extent) -> tuple[str, ...]:
@@ -89,46 +106,45 @@ def on_transitions(extent: Extent) -> tuple[str, ...]:
     return notes.get(extent, ())
 
 
-def _remedy(obstacle: Obstacle, atlas: Atlas) -> str:
+def _remedy(obstacle: Obstacle, database: Database, kinked: bool) -> str:
     """For an obstacle that more time would not remove."""
     if obstacle is Obstacle.EDGE:
         return "The energy may level off towards infinity. If not, give the space a larger scale."
     if obstacle is Obstacle.CROWDED:
         return "Raise max_minima."
-    if obstacle is Obstacle.LOST and atlas.registry.state.blocked:
+    if obstacle is Obstacle.LOST and database.minima.blocked:
         return (
             "They met non-finite energies or a jump. Make that edge a bound of the space, or a "
             "penalty that grows smoothly."
         )
     if obstacle is Obstacle.LOST:
         return "Narrow the bounds to leave those places out, or rescale the coordinates."
-    if obstacle is Obstacle.BOUND and _kinked(atlas):
-        return "A pass lies on a kink, where there is none. Smooth the energy to verify it."
+    if obstacle is Obstacle.BOUND and kinked:
+        return "A barrier lies on a kink, where there is none. Smooth the energy to verify it."
     return ""
 
 
-def _kinked(atlas: Atlas) -> bool:
-    listed = atlas.listed()[1:]
-    routes = map(atlas.passes.route, listed[~atlas.passes.verified()[listed]][:_PASSES_TRIED])
-    with atlas.local.program.clock.allowing():
-        return any(atlas.local.crosses_kink(route) for route in routes if len(route) > 1)
+def on_a_kink(database: Database) -> bool:
+    """Whether one of the lowest unverified barriers lies there."""
+    listed = database.listed()[1:]
+    routes = map(database.edges.route, listed[~database.edges.verified()[listed]][:_BOUNDS_TRIED])
+    return any(database.local.crosses_kink(route) for route in routes if len(route) > 1)
 
 
 def _verdict(verdict: Verdict, obstacle: str, landscape: Landscape) -> list[str]:
     count, vouched, up_to = len(landscape), verdict.vouched, landscape.report.up_to
+    tree = " and the barriers between them" * view(landscape).record.barriers
     if verdict.proof and np.isinf(up_to):
-        return [f"Converged, and proven: the whole landscape, with {_minima(count)}."]
+        whole = "the whole landscape" if tree else "every state was checked"
+        return [f"Converged, and proven: {whole}, with {_minima(count)}."]
     if verdict.whole and np.isinf(up_to):
-        return [
-            f"Converged: {_minima(count)}"
-            + (" and the barriers between them." if count > 1 else ".")
-        ]
+        return [f"Converged: {_minima(count)}{tree * (count > 1)}."]
     if not vouched:
         return [f"Not converged: {obstacle}"]
     beyond = "Higher minima are pooled; raise max_minima or max_energy to list them."
     return [
         f"Converged up to energy {up_to:.7g}: the lowest "
-        + (f"{vouched:,} minima and the barriers between them." if vouched > 1 else "minimum."),
+        + (f"{vouched:,} minima{tree}." if vouched > 1 else "minimum."),
         beyond if verdict.whole else f"Above that, {obstacle}",
     ]
 
@@ -142,9 +158,9 @@ def _unseen(verdict: Verdict, landscape: Landscape) -> list[str]:
     return notes
 
 
-def _doubts(landscape: Landscape, atlas: Atlas) -> list[str]:
+def _doubts(landscape: Landscape, database: Database) -> list[str]:
     """About the minima and the barriers."""
-    inside, registry, count = view(landscape), atlas.registry.state, len(landscape)
+    inside, minima, count = view(landscape), database.minima, len(landscape)
     notes = []
     edges = inside.tree.gaps
     apart = int(np.sum(np.isinf(inside.tree.heights[edges])))
@@ -158,16 +174,16 @@ def _doubts(landscape: Landscape, atlas: Atlas) -> list[str]:
             f"{bounds:,} of the {count - 1:,} joins are {'only ' * bool(settled)}upper bounds, not "
             "verified saddles."
         )
-    if apart:
+    if apart and inside.record.barriers:
         notes.append(f"The tree is in {apart + 1:,} parts, with no known path between them.")
     shapes = inside.record.network.shapes[inside.nodes]
     probed = {FLAT: "a flat bottom, shown as one point", KINK: "a kink at the bottom"}
-    if atlas.local.geometry.dim > DENSE:  # Only part of the Hessian is seen.
+    if database.local.geometry.dim > DENSE:  # Only part of the Hessian is seen.
         probed[SOFT] = "curvatures too uneven for Newton's method to finish"
     for shape, text in probed.items():
         if number := int(np.sum(shapes == shape)):
             notes.append(f"Verified only by probing nearby: {_minima(number)} with {text}.")
-    level = landscape.energies - landscape.energies[0] < atlas.local.window
+    level = landscape.energies - landscape.energies[0] < database.local.window
     if (copies := int(np.sum(level & (shapes == FLAT)))) >= _COPIES:
         notes.append(
             f"The lowest {copies:,} minima are flat and equally low. If a continuous symmetry, "
@@ -179,11 +195,11 @@ def _doubts(landscape: Landscape, atlas: Atlas) -> list[str]:
             f"The energy was NaN or infinite at {landscape.report.nonfinite:,} sampled points, "
             "which count as outside the space."
         )
-    if registry.lost:
+    if minima.lost:
         notes.append(
-            f"{registry.lost:,} descents reached no minimum and count towards the pool "
-            f"({registry.blocked:,} were stopped by non-finite energies or a jump); the lowest "
-            f"ended at {registry.lowest_lost:.7g}."
+            f"{minima.lost:,} descents reached no minimum and count towards the pool "
+            f"({minima.blocked:,} were stopped by non-finite energies or a jump); the lowest "
+            f"ended at {minima.lowest_lost:.7g}."
         )
     return notes
 

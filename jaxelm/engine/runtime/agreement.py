@@ -20,6 +20,7 @@ from jaxelm.spaces.geometry import Geometry
 from jaxelm.trees import ordered_like
 
 POINTS = 5
+MOST_CALLS = 5 * POINTS
 _ROUNDING = 1e-5
 """The share of an energy by which float32 usually misses it, at most."""
 _WRAPPING = {"mul", "dot_general", "integer_pow", "pow", "reduce_prod", "cumprod", "shift_left"}
@@ -29,11 +30,16 @@ _AGREED: dict[str | None, bool] = {}
 """By digest, the traces that have been compared, and whether each leaves captured arrays behind."""
 
 
+def applies(problem: Problem, inspection: Inspection) -> bool:
+    """Whether a trace could differ. The package's own energies are for 64 bits."""
+    return not (is_own(problem.energy) or inspection.as_written)
+
+
 def in_doubt(problem: Problem, inspection: Inspection) -> bool:
-    """Whether a trace has yet to be compared. The package's own energies are for 64 bits."""
+    """Whether it has yet to be compared."""
     if _AGREED.get(inspection.digest):
         captured.release()
-    return not (is_own(problem.energy) or inspection.as_written or inspection.digest in _AGREED)
+    return applies(problem, inspection) and inspection.digest not in _AGREED
 
 
 def faithful(

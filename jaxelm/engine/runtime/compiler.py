@@ -14,7 +14,7 @@ import numpy as np
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
 from jaxelm.compat import lapack, xla
-from jaxelm.engine.runtime.clock import Clock
+from jaxelm.engine.runtime.budget import Budget
 from jaxelm.engine.runtime.inspection import Inspection
 from jaxelm.engine.runtime.library import Library, Lowering, described, library_for, shapes_of
 from jaxelm.kernels.objective import SYMMETRY, Domain, Objective
@@ -35,10 +35,8 @@ _SMALL, _MOST_SMALL = 512, 4096
 
 @dataclasses.dataclass
 class Meter:
-    """What a program has spent."""
+    """How well a program has used its devices."""
 
-    work: float = 0.0
-    """Evaluations outside the chains: a measure of effort that no clock disturbs."""
     wasted: float = 0.0
     """Elements computed in idle lanes."""
     device_seconds: float = 0.0
@@ -52,9 +50,13 @@ class Code(NamedTuple):
 
     compiled: Future[jax.stages.Compiled]
     operands: Any
+    budget: Budget
 
     def ready(self) -> Callable[..., Any]:
         """Wait for it. It then takes the kernel's arguments after the first."""
+        if not self.compiled.done():
+            with self.budget.waiting_for_code():
+                self.compiled.result()
         return functools.partial(self.compiled.result(), self.operands)
 
 
@@ -76,9 +78,9 @@ class Call(NamedTuple):
 class Compiler:
     """Create and use it in 64-bit mode."""
 
-    def __init__(self, problem: Problem, inspection: Inspection, clock: Clock) -> None:
+    def __init__(self, problem: Problem, inspection: Inspection, budget: Budget) -> None:
         self.problem = problem
-        self.clock = clock
+        self.budget = budget
         self.meter = Meter()
         self.geometry = Geometry(problem.space)
         self.reference = np.zeros(self.geometry.size, self.geometry.dtype)
@@ -140,6 +142,7 @@ class Compiler:
         """
         operands = self._operands(devices, blind)
 
+        @self.budget.waiting_for_code()
         def lower() -> Lowering:
             function, shared, batch, donate, light = call()
 
@@ -164,7 +167,7 @@ class Compiler:
 
         library = self._of_closures if private else self._of_domain if blind else self._of_energy
         code = library.get((signature, devices), jax.local_devices()[:devices], lower)
-        return Code(code, operands)
+        return Code(code, operands, self.budget)
 
     def shapes(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """Of what a function of the domain returns."""
@@ -200,12 +203,12 @@ class Compiler:
     def on_device(self) -> Iterator[None]:
         """Count the time in this block as the devices'."""
         began = time.perf_counter() - self.meter.device_seconds
-        outer, self.clock.calling = self.clock.calling, True
-        self.clock.checked_at = time.monotonic()
+        outer, self.budget.calling = self.budget.calling, True
+        self.budget.checked_at = time.monotonic()
         try:
             yield
         finally:
-            self.clock.calling = outer
+            self.budget.calling = outer
             self.meter.device_seconds = time.perf_counter() - began
 
     def _operands(self, devices: int, blind: bool) -> _Operands:

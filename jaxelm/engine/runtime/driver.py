@@ -1,4 +1,4 @@
-"""Runs every step: it alternates the step's code with the evaluator's, and watches the clock.
+"""Runs every step: it alternates the step's code with the evaluator's, and asks the budget.
 
 A tick is then two calls. Where that would waste more than compiling costs, and on an accelerator,
 the two are fused into one loop. That changes the rounding, so the clock never decides it.
@@ -31,6 +31,8 @@ _SMALL_TICK = 1e6
 """Array elements. Beside more, the cost of those calls does not show."""
 _ACCELERATOR_TICKS = 8
 """In one call. A loop of any other than a fixed length would wait for the host at each turn."""
+_LEAST_TICK = 1 / 4
+"""The work of a tick that wants few rows, as a share of a full one's."""
 _UNREAD = itertools.repeat(1.0)
 """In place of the counts of wanted rows. Each parcel is then evaluated as it stands."""
 
@@ -41,8 +43,8 @@ class Turn(NamedTuple):
     state: list[Any]
     """Its leaves, and None for each that is as it was."""
     flags: Any
-    """Whether it is pending; the work that it has asked for so far; and for each parcel, how many
-    rows it wants, and its extent."""
+    """Whether it is pending; the evaluations and the work that it has asked for so far; and for
+    each parcel, how many rows it wants, and its extent."""
     parcels: Any = ()
     """For each question, its rows in the sizes that the evaluator takes."""
 
@@ -61,7 +63,8 @@ class Driver:
         self, step: type[Step], shared: Any, batch: Any, devices: int = 1, fused: bool = False
     ) -> "Drive":
         """Begin to compile for arguments like these."""
-        fused = fused or not sizes.on_cpu()
+        # A loop cannot stop at a limit on the evaluations.
+        fused = (fused or not sizes.on_cpu()) and not self.compiler.budget.counted
         key = (step, shapes_of((shared, batch)), devices, fused, self.evaluator.block)
         if key not in self._drives:
             self._drives[key] = Drive(self, step, abstract((shared, batch)), devices, fused)
@@ -89,7 +92,8 @@ class Drive:
         self._shared, self._batch = arguments
         self._capacities = tuple(map(evaluator.capacity, step.queries))
         self._dear = max(self._capacities) * compiler.hooks.cost > _CALL and not fused
-        self._eager = not sizes.on_cpu() if fused else evaluator.slight
+        eager = not sizes.on_cpu() if fused else evaluator.slight
+        self._eager = eager and not compiler.budget.counted
         """Whether the next tick is on its way while this one's flags are read."""
         name = (f"{step.__module__}.{step.__qualname__}", shapes_of(arguments), fused)
 
@@ -108,26 +112,31 @@ class Drive:
         for code in self._codes:
             code.ready()
 
-    def __call__(self, shared: Any, batch: Any, ticks: int | None = None) -> tuple[Any, float]:
-        """The step's result, on the devices, and its work. `shared` should be there already.
+    def __call__(self, shared: Any, batch: Any, ticks: int | None = None) -> Any:
+        """The step's result, on the devices. `shared` should be there already.
 
-        If it is known to need just so many `ticks`, the host may wait for none, and read no work.
+        If it is known to need just so many `ticks`, the host may wait for none but the last.
         """
         start, advance, end = (code.ready() for code in self._codes)
-        clock = self._compiler.clock
-        clock.check()
+        budget, paid = self._compiler.budget, (0.0, 0.0)
+        budget.check()
         turn = start(shared, batch)
         if ticks is not None and self._eager and not self._fused:
             for _ in range(ticks):
                 turn = self._advanced(advance, shared, turn, _UNREAD)
-            return end(shared, turn.state), 0.0
+            result = end(shared, turn.state)
+            budget.add(*np.asarray(turn.flags)[:, 1:3].sum(axis=0).tolist())
+            return result
         while True:
             ahead = self._advanced(advance, shared, turn, _UNREAD) if self._eager else None
             flags = np.asarray(turn.flags)
-            pending, _, *counts = flags.max(axis=0).tolist()
+            pending, _, _, *counts = flags.max(axis=0).tolist()
+            asked = flags[:, 1:3].sum(axis=0).tolist()
+            due, paid = (asked[0] - paid[0], asked[1] - paid[1]), asked
             if not pending:
-                return end(shared, turn.state), float(flags[:, 1].sum())
-            clock.check()
+                budget.add(*due)
+                return end(shared, turn.state)
+            budget.spend(*due)
             turn = ahead or self._advanced(advance, shared, turn, iter(counts))
 
     def _advanced(
@@ -148,7 +157,7 @@ class Drive:
         answer = self._answering[number](parcel, count, extent)
         if self._dear:
             jax.block_until_ready(answer)
-            self._compiler.clock.check()
+            self._compiler.budget.check()
         return answer
 
     # The rest is traced.
@@ -177,7 +186,13 @@ class Drive:
     def _state(self, leaves: list[Array]) -> Any:
         return jax.tree.unflatten(jax.tree.structure(self._shapes[0]), [leaf[0] for leaf in leaves])
 
-    def _turn(self, step: Step, state: Any, work: Any, before: Any = None) -> Turn:
+    def _cost(self, questions: tuple[Question, ...]) -> Array:
+        """The evaluations and the work of one tick."""
+        pairs = zip(self._step.queries, questions, strict=True)
+        cost = sum(np.array([q.evaluations, q.work]) * jnp.sum(a.wanted) for q, a in pairs)
+        return jnp.maximum(cost, np.array([0, _LEAST_TICK * min(self._capacities)]))
+
+    def _turn(self, step: Step, state: Any, cost: Array, before: Any = None) -> Turn:
         leaves, pending = jax.tree.leaves(state), step.pending(state)
         questions = () if self._fused and before is not None else step.ask(state)
         if before is None:
@@ -187,12 +202,12 @@ class Drive:
             leaves = [None if new is old else jnp.asarray(new, old.dtype) for new, old in pairs]
         asked = []
         if not self._fused:
+            cost += pending * self._cost(questions)
             for query, (wanted, columns) in zip(step.queries, questions, strict=True):
-                work += query.work * jnp.sum(wanted & pending)
                 asked.append(parcels(wanted & pending, columns, self._evaluator.capacity(query)))
         state = jax.tree.map(lambda leaf: leaf[None], leaves)
         counts = (n for part in asked for p in part for n in (p.wanted.sum(), p.extent[0]))
-        return Turn(state, jnp.stack([pending, work, *counts]).astype(float)[None], asked)
+        return Turn(state, jnp.stack([pending, *cost, *counts]).astype(float)[None], asked)
 
     def _named(self, function: Callable[..., Any]) -> Callable[..., Any]:
         function.__name__ = f"{self._step.__name__}_{function.__name__}"
@@ -201,14 +216,14 @@ class Drive:
     def _start(self) -> Call:
         def start(domain: Domain, shared: Any, batch: Any) -> Turn:
             step = self._step(domain, *shared)
-            return self._turn(step, step.begin(*batch), 0.0)
+            return self._turn(step, step.begin(*batch), jnp.zeros(2))
 
         return Call(self._named(start), (self._shared,), (self._batch,), light=True)
 
     def _carried(self) -> tuple[Any, Any]:
         pairs = zip(self._shapes[1], self._capacities, strict=True)
         count = 0 if self._fused else sum(-(-rows // size) for rows, size in pairs)
-        flags = jax.ShapeDtypeStruct((2 + 2 * count,), float)
+        flags = jax.ShapeDtypeStruct((3 + 2 * count,), float)
         return self._stacked((jax.tree.leaves(self._shapes[0]), flags))
 
     def _tick(self) -> Call:
@@ -221,7 +236,7 @@ class Drive:
             state = step.tell(old, *answers)
             if self._devices > 1:  # Those that have finished wait for the others.
                 state = _unless_finished(flags[0, 0] > 0, state, old)
-            return self._turn(step, state, flags[0, 1], old)
+            return self._turn(step, state, flags[0, 1:3], old)
 
         geometry, parts = self._compiler.geometry, []
         for query, count in zip(self._step.queries, self._shapes[1], strict=True):
@@ -236,16 +251,17 @@ class Drive:
         def loop(objective: Objective, shared: Any, leaves: Any, flags: Any, *_: Any) -> Turn:
             step, first = self._step(objective, *shared), self._state(leaves)
 
-            def tick(state: Any, work: Array) -> tuple[Any, Array]:
-                asked = list(zip(step.queries, step.ask(state), strict=True))
+            def tick(state: Any, cost: Array) -> tuple[Any, Array]:
+                questions = step.ask(state)
+                asked = zip(step.queries, questions, strict=True)
                 answers = [self._evaluator.inlined(q, objective, a.columns) for q, a in asked]
                 new = step.tell(state, *fence(answers))
                 new = jax.tree.map(
                     lambda a, b: a if a is b else jnp.asarray(a, b.dtype), new, state
                 )
-                return new, work + sum(query.work * jnp.sum(a.wanted) for query, a in asked)
+                return new, cost + self._cost(questions)
 
-            fence, carry = Fence(flags[0, 1]), (first, flags[0, 1])
+            fence, carry = Fence(flags[0, 1]), (first, flags[0, 1:3])
             if sizes.on_cpu():
                 most = max(1, _CALL // (sum(self._shapes[1]) * objective.hooks.cost))
                 carry = jax.lax.while_loop(

@@ -46,6 +46,8 @@ class Evaluator:
         self._compiler = compiler
         self._width = batches.width
         self._batches = batches
+        self._singly = compiler.budget.counted and not compiler.hooks.counted
+        """Whether even an idle row could be a call that the user pays for."""
         self.block = batches.block
         """The rows whose derivatives are taken together."""
         self.slight = (
@@ -64,11 +66,11 @@ class Evaluator:
         rows = rows or self.capacity(query)
         # A loop would take longer to compile than to evaluate idle rows, or an accelerator wait.
         whole = (self.slight and query in (VALUES, SLOPES, PRODUCTS)) or not sizes.on_cpu()
-        block = 0 if whole else min(self.block, rows)
+        block = 1 if self._singly else 0 if whole else min(self.block, rows)
 
         def call() -> Call:
             def evaluate(objective: Objective, share: Array, count: Array, *columns: Array) -> Any:
-                if whole:
+                if not block:
                     return query.answer(objective, *columns)
                 return _in_blocks(query, objective, block, count[0], columns, *share)
 
@@ -112,7 +114,7 @@ class Evaluator:
                 return nothing
             alone = len(shares) == 1 or count * hooks.cost < 2 * _TWO_CALLS
             idle = self.block * (math.ceil(extent / self.block) - math.ceil(count / self.block))
-            few_idle = idle * hooks.cost < _TWO_CALLS if hooks.counted else not idle
+            few_idle = idle * hooks.cost < _TWO_CALLS if hooks.counted else extent == count
             if alone and (self.slight or few_idle):
                 return answer(every_block, parcel.extent, *parcel.columns)
             pack, unpack = movers()

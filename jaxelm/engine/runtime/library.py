@@ -114,12 +114,17 @@ def _compilers() -> ThreadPoolExecutor:
 
 
 @functools.cache
-def _versions() -> str:
-    """Of all that makes a kernel. The package counts by its source, which an edit may change."""
-    source = hashlib.sha256()
+def source() -> str:
+    """A digest of the package's own."""
+    digest = hashlib.sha256()
     for file in sorted(Path(__file__).parents[2].rglob("*.py")):
-        source.update(file.read_bytes())
-    return repr((source.hexdigest(), jax.__version__, jaxlib.__version__, np.__version__))
+        digest.update(file.read_bytes())
+    return digest.hexdigest()
+
+
+def _versions() -> str:
+    """Of all that makes a kernel."""
+    return repr((source(), jax.__version__, jaxlib.__version__, np.__version__))
 
 
 def configuration() -> str:

@@ -10,8 +10,8 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxelm.engine.runtime import agreement, sizes
-from jaxelm.engine.runtime.clock import Clock
+from jaxelm.engine.runtime import agreement, processes, sizes
+from jaxelm.engine.runtime.budget import Budget
 from jaxelm.engine.runtime.compiler import Code, Compiler, Kernel, with_rows
 from jaxelm.engine.runtime.driver import Drive, Driver
 from jaxelm.engine.runtime.evaluator import Evaluator
@@ -28,6 +28,8 @@ WIDE = 4
 """How many times larger the batches of the cheapest kernels are."""
 _BRIEF = 0.02
 """Seconds. One more call of this length cannot matter to a budget."""
+_WORTH_DIVIDING = 1e5
+"""Array elements in a tick. A search of many such takes longer than processes do to meet."""
 _MEAN_OF = 64
 """Points whose mean is the reference, under a continuous symmetry."""
 
@@ -38,13 +40,17 @@ class Program(Compiler):
     def __init__(
         self,
         problem: Problem,
-        clock: Clock | None = None,
+        budget: Budget | None = None,
         float32: bool = False,
         descending: bool = False,
     ) -> None:
-        """If it is for `descending`, derivatives begin to compile at once."""
-        inspection = inspect(problem, float32)
-        super().__init__(problem, inspection, clock or Clock())
+        """If it is for `descending`, what that needs begins to compile at once."""
+        budget = budget or Budget()
+        with budget.waiting_for_code():
+            inspection = inspect(problem, float32)
+        super().__init__(problem, inspection, budget)
+        self.float32 = float32
+        """Whether the chains descend in it."""
         self._durations: dict[Hashable, float] = {}
         """Of each kernel's last call. None begins that would end too late."""
         self._prepare_queries(descending)
@@ -52,9 +58,11 @@ class Program(Compiler):
         drawn = self.uniform(np.random.default_rng(0), count)
         # Images that lie near a mean of many points keep clear of the bounds.
         self.refer_to(drawn.mean(axis=0) if self.hooks.zero_modes else drawn[0])
+        if agreement.applies(problem, inspection):
+            budget.spend(agreement.MOST_CALLS, 0)  # Alike whether or not it is remembered.
         if agreement.in_doubt(problem, inspection):
             as_written = functools.partial(inspect, problem, float32, as_written=True)
-            evaluate = functools.partial(self.raw_energies, work=0)
+            evaluate = functools.partial(self._energies, paid=True)
             x = drawn[: agreement.POINTS]
             faithful = agreement.faithful(problem, inspection, x, evaluate, as_written)
             if faithful is not inspection:
@@ -64,7 +72,10 @@ class Program(Compiler):
         """Compile these traces from now on, in batches that suit them."""
         super().adopt(inspection)
         self.batches = sizes.batches_for(
-            self.hooks.cost, self.geometry.size, self.geometry.discrete
+            self.hooks.cost,
+            self.geometry.size,
+            self.geometry.discrete,
+            self.budget.most_evaluations,
         )
         self.lanes, self.width = self.batches.lanes, self.batches.width
         self.layout = self.lay_out(None)
@@ -88,18 +99,28 @@ class Program(Compiler):
         return self.compile(kernel, shared, with_rows(batch, rows), self._shards)
 
     def map(
-        self, kernel: Kernel, *batch: Any, shared: Any = (), lanes: int = 0, work: float = 0
+        self,
+        kernel: Kernel,
+        *batch: Any,
+        shared: Any = (),
+        lanes: int = 0,
+        cost: tuple[float, float] = (0, 0),
     ) -> Any:
         """Apply a kernel to every row, in batches of `lanes` so that it compiles once.
 
-        Each row counts as `work` evaluations, and so do those that a CPU pads a batch with.
+        `cost` is each row's evaluations and work. Those that pad a batch count too.
         """
         lanes, count = lanes or self.width, len(jax.tree.leaves(batch)[0])
         size = self.batches.suiting(lanes, count)
         call = self.prepare(kernel, *batch, shared=shared, lanes=size).ready()
-        results = self._batched(kernel, lambda _, part: call(*shared, *part), batch, size)
-        self.meter.work += work * lanes * max(-(-count // lanes), 1)
-        return results
+        if any(cost):
+            evaluated, charged = (n * max(-(-count // n), 1) for n in (size * self._shards, lanes))
+            self.budget.spend(cost[0] * evaluated, cost[1] * charged)
+        return self._batched(kernel, lambda _, part: call(*shared, *part), batch, size)
+
+    def prepare_query(self, query: Query, columns: int = 1) -> None:
+        """Begin to compile the evaluator's answer to so many columns of points."""
+        self.evaluator.compile(query, (self.reference[None],) * columns, self._shards)
 
     def prepare_step(self, step: type[Step], *batch: Any, shared: Any = (), lanes: int) -> Drive:
         """Begin to compile what `run` would need."""
@@ -111,23 +132,36 @@ class Program(Compiler):
         """A step's result for every row. It begins from which rows are real, and from the batch."""
         size = self.batches.suiting(lanes, len(jax.tree.leaves(batch)[0]))
         drive = self.prepare_step(step, *batch, shared=shared, lanes=size)
-        placed, spent = self.share(shared), []
+        placed = self.share(shared)
 
         def begin(count: int, part: Any) -> Any:
-            result, work = drive(placed, (np.arange(size * self._shards) < count, *part))
-            spent.append(work)
-            return result
+            return drive(placed, (np.arange(size * self._shards) < count, *part))
 
-        results = self._batched(None, begin, batch, size)
-        self.meter.work += sum(spent)
-        return results
+        return self._batched(None, begin, batch, size)
+
+    def search(self, step: type[Step], batch: Any, *, shared: Any, lanes: int) -> Any:
+        """As `run`, for a step that takes many ticks, so that processes may share the rows."""
+        return self.divided(
+            lambda own: self.run(step, own, shared=shared, lanes=lanes), batch, lanes
+        )
+
+    def divided(self, work: Callable[[Any], Any], batch: Any, lanes: int) -> Any:
+        """Some work on a batch, which processes share unless meeting would take longer."""
+        rows = len(jax.tree.leaves(batch)[0])
+        if rows < 2 or rows * self.width * self.hooks.cost < _WORTH_DIVIDING * lanes:
+            return work(batch)
+        wasted = self.meter.wasted
+        result = processes.divided(work, batch, self.budget)
+        if jax.process_count() > 1:  # Each process has wasted another amount.
+            self.meter.wasted = wasted
+        return result
 
     def share(self, tree: Any) -> Any:
         """Arrays on the devices, as `map` and `run` need their shared ones."""
         return self.place(tree, self._shards)
 
-    def answer(self, query: Query, *columns: np.ndarray, work: float | None = None) -> Any:
-        """The evaluator's answer for every row."""
+    def answer(self, query: Query, *columns: np.ndarray, paid: bool = False) -> Any:
+        """The evaluator's answer for every row. The budget is charged, unless it was `paid`."""
         size = self.batches.suiting(self.evaluator.capacity(query), len(columns[0]))
         code = self.evaluator.compile(query, columns, self._shards, size)
         call, (every_block,) = code.ready(), self.evaluator.shares(1, self._shards)
@@ -136,24 +170,35 @@ class Program(Compiler):
         def begin(count: int, part: Any) -> Any:
             return call(every_block, np.minimum(np.maximum(count - starts, 0), size), *part)
 
-        results = self._batched(query, begin, columns, size, self.evaluator.threads(code, size))
-        self.meter.work += (query.work if work is None else work) * len(columns[0])
-        return results
+        if not paid:
+            self.budget.spend(query.evaluations * len(columns[0]), query.work * len(columns[0]))
+        return self._batched(query, begin, columns, size, self.evaluator.threads(code, size))
 
-    def raw_energies(self, x: np.ndarray, work: float | None = None) -> np.ndarray:
+    def raw_energies(self, x: np.ndarray) -> np.ndarray:
         """Energies as the user's function returns them."""
-        return self.answer(queries.VALUES, x, work=work)[0]
+        return self._energies(x, paid=False)
 
-    def evaluate(self, x: np.ndarray, work: float | None = None) -> np.ndarray:
+    def evaluate(self, x: np.ndarray) -> np.ndarray:
         """Energies of points with any leading axes, and +inf where they are not finite."""
-        energies = self.raw_energies(x.reshape(-1, x.shape[-1]), work)
+        energies = self.raw_energies(x.reshape(-1, x.shape[-1]))
         return np.where(np.isfinite(energies), energies, np.inf).reshape(x.shape[:-1])
+
+    @functools.cached_property
+    def reference_energy(self) -> float:
+        """That of the reference."""
+        return float(self.evaluate(self.reference[None])[0])
+
+    @property
+    def look(self) -> tuple[int, float]:
+        """The evaluations and the work for all moves out of a discrete state."""
+        known = self.hooks.changes or self.hooks.incremental
+        return 1 if known else 1 + len(self.geometry.lattice.sites), 1.0
 
     def nan_gradient(self, x: np.ndarray) -> np.ndarray:
         """Whether that holds up a descent at each point."""
         if self.geometry.discrete or self.hooks.descent:
             return np.zeros(len(x), bool)
-        return np.isnan(self.answer(queries.SLOPES, x, work=0)[1]).any(axis=1)
+        return np.isnan(self.answer(queries.SLOPES, x)[1]).any(axis=1)
 
     @property
     def wide(self) -> int:
@@ -209,16 +254,13 @@ class Program(Compiler):
         """The devices that share a batch of `map`. On a CPU threads do, at less cost a call."""
         return 1 if sizes.on_cpu() else self.devices
 
+    def _energies(self, x: np.ndarray, paid: bool) -> np.ndarray:
+        return self.answer(queries.VALUES, x, paid=paid)[0]
+
     def _prepare_queries(self, descending: bool) -> None:
-        x = self.reference[None]
-        wanted: list[tuple[Query, Any]] = [(queries.VALUES, (x,))]
-        if descending and self.hooks.descent:
-            wanted.append((queries.IMPROVEMENTS, (x,)))
-        if descending and not self.geometry.discrete:
-            wanted += [(queries.SLOPES, (x,))] * (self.hooks.descent is None)
-            wanted.append((queries.PRODUCTS, (x, x)))
-        for query, columns in wanted if sizes.on_cpu() else wanted[:1]:
-            self.evaluator.compile(query, columns, self._shards)
+        if descending and sizes.on_cpu() and (self.hooks.descent or not self.geometry.discrete):
+            self.prepare_query(queries.IMPROVEMENTS if self.hooks.descent else queries.SLOPES)
+        self.prepare_query(queries.VALUES)
 
     def _batched(
         self,
@@ -258,7 +300,7 @@ class Program(Compiler):
             duration = self._durations.get(name) if name else None
             ahead = 2 if duration is not None and duration < _BRIEF else 1
             for job in jobs[len(results) + len(begun) : len(results) + ahead]:
-                self.clock.check(duration or 0.0)
+                self.budget.check(duration or 0.0)
                 begun.append(begin(job))
             results.append(self.fetch(begun.popleft()))
             now = time.perf_counter()

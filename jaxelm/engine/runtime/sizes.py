@@ -36,6 +36,8 @@ _FEWEST_TURNS = 4
 _ACCELERATOR_BATCH = 5e8
 """Elements in a batch: enough to hide the launch of each operation."""
 _ACCELERATOR_LANES = (8, 2**14)
+_EVALUATIONS_PER_LANE = 2000
+"""Under a limit on them, lanes are so few that each can make so many."""
 _FEWEST_CHAINS = 64
 """By default: several in each group, so that a group spans the ladder."""
 
@@ -98,8 +100,9 @@ def power_of_two(value: float, low: int, high: int) -> int:
     return int(np.clip(2 ** np.round(np.log2(max(value, 1))), low, high))
 
 
-def batches_for(cost: int, size: int, discrete: bool) -> Batches:
-    """For an energy that computes `cost` array elements, of points of some `size`."""
+def batches_for(cost: int, size: int, discrete: bool, evaluations: float = np.inf) -> Batches:
+    """For an energy that computes `cost` array elements, of points of some `size`; and for a call
+    that may make so many `evaluations`."""
     limits.require(
         BYTES_PER_ELEMENT * cost,
         "One evaluation of the energy",
@@ -107,13 +110,17 @@ def batches_for(cost: int, size: int, discrete: bool) -> Batches:
     )
     lanes = power_of_two((_CPU_DISCRETE_BATCH if discrete else _CPU_BATCH) / cost, *_CPU_LANES)
     lanes = min(power_of_two(_CPU_LARGEST_BATCH / cost, 1, lanes), _fitting(cost))
+    most = power_of_two(evaluations / _EVALUATIONS_PER_LANE, *_ACCELERATOR_LANES)
+    lanes = min(lanes, most)
     # Discrete kernels hold the energy, and so are compiled for each anyway.
     exact = discrete or lanes < min(_WIDTHS)
     width = lanes if exact else min(width for width in _WIDTHS if width >= lanes)
-    brief = max(_WIDTHS) * cost <= _CPU_LARGEST_BATCH
+    brief = max(_WIDTHS) * cost <= _CPU_LARGEST_BATCH and max(_WIDTHS) <= most
     if few := size <= _FEW and brief and not discrete:
         width = max(_WIDTHS)
-    filling = min(power_of_two(_ACCELERATOR_BATCH / cost, *_ACCELERATOR_LANES), _fitting(cost))
+    filling = min(
+        power_of_two(_ACCELERATOR_BATCH / cost, *_ACCELERATOR_LANES), _fitting(cost), most
+    )
     block = max(lanes // _BLOCKS, min(lanes, min(_CPU_LANES)))
     chains = _CPU_DEFAULT_CHAINS * (2 if few else 1)
     return Batches(

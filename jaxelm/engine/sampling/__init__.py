@@ -1,7 +1,5 @@
-"""Finds minima (`Explorer`) and weighs basins (`Estimator`). It knows nothing of barriers."""
+"""The Wang-Landau chains. They find minima and crossings, and their census gives the volumes."""
 
-from jaxelm.engine.sampling.census import Reweighting
-from jaxelm.engine.sampling.interface import Estimator, Explorer, ExplorerState
 from jaxelm.engine.sampling.wang_landau import WangLandau
 
-__all__ = ["Estimator", "Explorer", "ExplorerState", "Reweighting", "WangLandau"]
+__all__ = ["WangLandau"]

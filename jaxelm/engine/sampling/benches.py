@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxelm.engine.local.descents import Lanes
 from jaxelm.engine.runtime import processes
-from jaxelm.engine.runtime.clock import OutOfTime
+from jaxelm.engine.runtime.budget import Spent
 from jaxelm.engine.runtime.compiler import Code, with_rows
 from jaxelm.engine.runtime.program import Program
 from jaxelm.engine.runtime.rows import concatenate, padded, take
@@ -23,6 +23,7 @@ from jaxelm.kernels.chains import (
     OWN,
     START,
     UNIFORM,
+    WALK,
     Chains,
     Labels,
     Place,
@@ -125,13 +126,29 @@ class Benches:
         scheme: Scheme,
         turns: int,
         descent_length: float,
-        closing: float,
     ) -> Tallies:
-        """Make some turns, or fewer if a table fills or only `closing` seconds are left.
+        """Make some turns, or fewer if a table fills or the budget is spent.
 
         Returns the tallies of all devices of all processes, on the host.
         """
-        program, layout, lanes = self._program, self._layout, self._lanes
+        arguments = (state, rule, plan, scheme, turns, descent_length)
+        checksum = len(state.benches) + int(np.asarray(plan.seed)[0])
+        with self._program.on_device():
+            versions = processes.apart(
+                lambda: self._run(*arguments), self._program.budget, checksum
+            )
+        return versions[0] if len(versions) == 1 else concatenate(versions)
+
+    def _run(
+        self,
+        state: ChainState,
+        rule: Rule,
+        plan: Plan,
+        scheme: Scheme,
+        turns: int,
+        descent_length: float,
+    ) -> Tallies:
+        budget, layout, lanes = self._program.budget, self._layout, self._lanes
         advance, conclude = lanes.prepare(rule)(), self._compile_conclude(scheme).ready()
         proposing = functools.cache(functools.partial(self._proposer, plan))
         moves = np.asarray(plan.turns)[1:, :2].tolist()
@@ -141,35 +158,32 @@ class Benches:
         )
         pace = lanes.pace(rule, lanes.best_ticks(descent_length))
         watched = descent_length * layout.rows / layout.lanes > _CALLS_UNWATCHED * lanes.affordable
-        if not watched:
+        if not (watched := watched or budget.counted):
             pace = pace._replace(looks=_ENDLESS)
+        proposals = 2 * (1 + int(np.max(plan.gait.lengths))) * self._devices * layout.rows
 
-        with program.on_device():
-            pace, plan, scheme = self.share((pace, plan, scheme))
-            tallied = self._blank_tallies(capacity)
-            earlier = None
-            for move in moves[:turns]:
-                bench = state.benches[0]
-                descended = self._work_off(advance, pace, bench, state.lanes, watched, closing)
-                if descended is None:
-                    break
-                state.lanes, ends = descended
-                place, state.parked, tallied, counts = conclude(
-                    scheme, bench, state.parked, ends, tallied
-                )
-                with program.clock.allowing():
-                    proposed = proposing(*move)(plan, self._streams, counts, place)
-                state.benches = [*state.benches[1:], proposed]
-                # The host waits for the turn before, so that the devices never wait.
-                if earlier is not None and np.any(np.asarray(earlier).reshape(-1, 4)[:, 2:] > room):
-                    break
-                if program.clock.left <= closing:
-                    break
-                earlier = counts
-            fetched = self._fetch_tallies(tallied)
-        checksum = len(state.benches) + int(np.asarray(plan.seed)[0])
-        versions = processes.meet(fetched, program.clock, checksum)
-        return versions[0] if len(versions) == 1 else concatenate(versions)
+        pace, plan, scheme = self.share((pace, plan, scheme))
+        tallied = self._blank_tallies(capacity)
+        earlier = None
+        for move in moves[:turns]:
+            bench = state.benches[0]
+            try:
+                descents, ends = self._work_off(advance, pace, bench, state.lanes, watched)
+                budget.require(proposals)
+            except Spent:  # It is as if these descents had never begun.
+                break
+            state.lanes = descents
+            place, state.parked, tallied, counts = conclude(
+                scheme, bench, state.parked, ends, tallied
+            )
+            with budget.overtime():
+                proposed = proposing(*move)(plan, self._streams, counts, place)
+            state.benches = [*state.benches[1:], proposed]
+            # The host waits for the turn before, so that the devices never wait.
+            if earlier is not None and np.any(np.asarray(earlier).reshape(-1, 4)[:, 2:] > room):
+                break
+            earlier = counts
+        return self._fetch_tallies(tallied)
 
     def relabel(self, state: ChainState, labels: Labels, strays: np.ndarray) -> None:
         """Tell the chains their nodes and slots. `strays` has a node for each device's rows."""
@@ -202,7 +216,7 @@ class Benches:
         program = self._program
         with program.on_device():
             own = program.fetch((state.benches, state.parked, state.lanes))
-        return ChainState(*concatenate(processes.meet(own, program.clock)))
+        return ChainState(*concatenate(processes.meet(own, program.budget)))
 
     def restore(self, state: ChainState) -> ChainState:
         """The inverse of `fetch`."""
@@ -218,27 +232,14 @@ class Benches:
         return self._program.place(tree, self._devices, split=True)
 
     def _work_off(
-        self,
-        advance: Callable[..., Any],
-        pace: Pace,
-        bench: Chains,
-        lanes: Descents,
-        watched: bool,
-        closing: float,
-    ) -> tuple[Descents, Ends] | None:
-        """Queue a bench's descents. If the time runs out, it is as if they had never begun."""
+        self, advance: Callable[..., Any], pace: Pace, bench: Chains, lanes: Descents, watched: bool
+    ) -> tuple[Descents, Ends]:
+        """Queue a bench's descents."""
         progress = self._lanes.begun
         while True:
-            try:
-                lanes, progress, ends = advance(
-                    pace, bench.proposal.x, bench.wanted, lanes, progress
-                )
-            except OutOfTime:
-                return None
+            lanes, progress, ends = advance(pace, bench.proposal.x, bench.wanted, lanes, progress)
             if not (watched and np.any(ends.pending)):
                 return lanes, ends
-            if self._program.clock.left <= closing:
-                return None
 
     def _fetch_tallies(self, tallied: Tallies) -> Tallies:
         """The table of strays stays behind if it is empty."""
@@ -310,13 +311,19 @@ def proposer(
     the plan and then a batch like this one: the streams, the tallies' counts, and the places."""
     if kind <= JUMP and program.geometry.discrete:
         code = program.compile(proposals.on_lattice, (plan,), batch, devices)
-        return lambda *arguments: code.ready()(*arguments)
+        steps = int(plan.gait.lengths[WALK] if kind == WALK else 1) * len(batch[-1].energy)
+
+        def propose(*arguments: Any) -> Chains:
+            program.budget.add(steps + len(batch[-1].energy), steps * program.hooks.move_share / 2)
+            return code.ready()(*arguments)
+
+        return propose
     leap = proposals.Own if own >= 0 else proposals.Start if kind == START else proposals.Leap
     step = proposals.Walk if kind <= JUMP else leap
     ticks = int(plan.gait.lengths[kind]) if kind <= JUMP else leap.length
     fused = program.driver.fusing and kind <= JUMP
     drive = program.driver.prepare(step, (plan,), batch, devices, fused)
-    return lambda plan, *batch: drive((plan,), batch, ticks)[0]
+    return lambda plan, *batch: drive((plan,), batch, ticks)
 
 
 def make_labels(roots: np.ndarray, slot_of: np.ndarray, former: np.ndarray, slots: int) -> Labels:

@@ -4,8 +4,6 @@ import dataclasses
 
 import numpy as np
 
-from jaxelm.engine.atlas import Atlas
-from jaxelm.engine.sampling.interface import EstimatorState, Samples
 from jaxelm.kernels.bins import LEVELS, Ladder
 from jaxelm.landscape.internal import Census
 
@@ -31,68 +29,48 @@ class Block:
 
 
 @dataclasses.dataclass
-class CensusState(EstimatorState):
-    """The samples since burn-in."""
+class Reweighting:
+    """Divides each sample since burn-in by the density that it was drawn from."""
 
-    blocks: list[Block]
-    uniform: Census
+    max_energy: float
+    bands: int
+    """Cells in each level."""
     ladder: Ladder
-    bands: int = 1
+    blocks: list[Block] = dataclasses.field(default_factory=list)
     samples: int = 0
 
+    def add(self, steps: int, cells: Census, ladder: Ladder, trend: np.ndarray) -> None:
+        """Take in a round's cells, weighed without its trend. A new ladder starts afresh."""
+        blocks = self.blocks
+        if ladder != self.ladder:
+            blocks.clear()
+        self.ladder = ladder
+        if not blocks or self.samples >= _BLOCK_GROWTH * blocks[-1].start:
+            blocks.append(Block(self.samples, np.zeros(LEVELS), Census.join([])))
+        block = blocks[-1]
+        block.trend_sum = block.trend_sum + steps * trend
+        block.cells = Census.join([block.cells, cells])
+        if len(block.cells.node) > 2 * block.compacted + _LOOSE_CELLS:
+            block.cells = self._compact(block.cells)
+            block.compacted = len(block.cells.node)
+        self.samples += steps
+        while len(blocks) > 1 and blocks[1].start <= _BURN_IN * self.samples:
+            del blocks[0]
 
-class Reweighting:
-    """The `Estimator` that divides each sample by the density that it was drawn from."""
-
-    def __init__(self, max_energy: float) -> None:
-        self._max_energy = max_energy
-
-    def begin(self) -> CensusState:
-        """The state before the first step."""
-        return CensusState([], Census.join([]), Ladder(0.0, 1.0, 1.0))
-
-    def step(self, state: CensusState, atlas: Atlas) -> None:
-        """Take in the new samples."""
-        for samples in state.inbox:
-            if samples.steps:
-                self._count(state, samples)
-        state.inbox = []
-
-    def census(self, state: CensusState) -> tuple[Census, Census]:
+    def census(self) -> Census:
         """All samples are weighed by the mean trend.
 
         In many dimensions chains climb the ladder more slowly than the trend wavers, and each
         round's own trend would let one round outweigh the rest.
         """
-        if not state.blocks:
-            return Census.join([]), state.uniform
-        cells = self._compact(state, Census.join([block.cells for block in state.blocks]))
-        trend = np.sum([block.trend_sum for block in state.blocks], axis=0)
-        trend = trend / (state.samples - state.blocks[0].start)
-        log_volume = cells.log_volume + state.ladder.interpolate(trend, cells.energy)
-        return cells._replace(log_volume=log_volume), state.uniform
+        if not self.blocks:
+            return Census.join([])
+        cells = self._compact(Census.join([block.cells for block in self.blocks]))
+        trend = np.sum([block.trend_sum for block in self.blocks], axis=0)
+        trend = trend / (self.samples - self.blocks[0].start)
+        log_volume = cells.log_volume + self.ladder.interpolate(trend, cells.energy)
+        return cells._replace(log_volume=log_volume)
 
-    def _count(self, state: CensusState, samples: Samples) -> None:
-        """A new ladder starts the census afresh."""
-        blocks = state.blocks
-        if samples.ladder != state.ladder:
-            blocks.clear()
-        state.ladder = samples.ladder
-        state.bands = samples.bands
-        if not blocks or state.samples >= _BLOCK_GROWTH * blocks[-1].start:
-            blocks.append(Block(state.samples, np.zeros(LEVELS), Census.join([])))
-        block = blocks[-1]
-        block.trend_sum = block.trend_sum + samples.steps * samples.trend
-        block.cells = Census.join([block.cells, samples.cells])
-        if len(block.cells.node) > 2 * block.compacted + _LOOSE_CELLS:
-            block.cells = self._compact(state, block.cells)
-            block.compacted = len(block.cells.node)
-        state.samples += samples.steps
-        while len(blocks) > 1 and blocks[1].start <= _BURN_IN * state.samples:
-            del blocks[0]
-        uniform = Census.join([state.uniform, samples.uniform])
-        state.uniform = uniform.compact((uniform.energy > self._max_energy).astype(int))
-
-    def _compact(self, state: CensusState, cells: Census) -> Census:
-        band = np.minimum(state.ladder.height(cells.energy), _HIGHEST) * state.bands
-        return cells.compact(2 * band.astype(int) + (cells.energy > self._max_energy))
+    def _compact(self, cells: Census) -> Census:
+        band = np.minimum(self.ladder.height(cells.energy), _HIGHEST) * self.bands
+        return cells.compact(2 * band.astype(int) + (cells.energy > self.max_energy))

@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from jaxelm.engine.atlas.registry import Registry
+from jaxelm.engine.database.minima import Minima
 from jaxelm.engine.local import Local
 from jaxelm.engine.local.interface import Gaussians
 from jaxelm.engine.runtime.rows import take
@@ -48,10 +48,10 @@ class Habits(Protocol):
     def walk_lengths(self, descent_length: float, hop_success: float) -> np.ndarray:
         """See `Gait`. A walk should cost a fair share of the descent that follows it."""
 
-    def most_anchors(self, registry: Registry) -> int:
+    def most_anchors(self, minima: Minima) -> int:
         """How many of the lowest minima can be jumped between."""
 
-    def sites(self, registry: Registry, listed: np.ndarray) -> Sites:
+    def sites(self, minima: Minima, listed: np.ndarray) -> Sites:
         """Those of some listed minima that can."""
 
 
@@ -83,15 +83,14 @@ class SmoothHabits:
         walk = np.clip(descent_length / 4, *_WALK)
         return np.array([walk, walk, np.clip(0.5 / hop_success, 1, walk)], np.int32)
 
-    def most_anchors(self, registry: Registry) -> int:
+    def most_anchors(self, minima: Minima) -> int:
         """As many as have Gaussians."""
-        return registry.most_gaussians if registry.local.gaussian_dim else 1
+        return minima.most_gaussians if minima.local.gaussian_dim else 1
 
-    def sites(self, registry: Registry, listed: np.ndarray) -> Sites:
+    def sites(self, minima: Minima, listed: np.ndarray) -> Sites:
         """Those with a Gaussian."""
-        state = registry.state
-        _, ranks, rows = np.intersect1d(listed, state.fitted, True, return_indices=True)
-        return Sites(ranks, take(state.gaussians, rows))
+        _, ranks, rows = np.intersect1d(listed, minima.fitted, True, return_indices=True)
+        return Sites(ranks, take(minima.gaussians, rows))
 
 
 class LatticeHabits:
@@ -121,14 +120,14 @@ class LatticeHabits:
         walk = np.clip(2 * descent_length, *_WALK)
         return np.array([walk, walk, 1], np.int32)
 
-    def most_anchors(self, registry: Registry) -> int:
+    def most_anchors(self, minima: Minima) -> int:
         """As many as fit in a megabyte or so."""
         return _LATTICE_ANCHOR_ENTRIES // self._geometry.dim + 1
 
-    def sites(self, registry: Registry, listed: np.ndarray) -> Sites:
+    def sites(self, minima: Minima, listed: np.ndarray) -> Sites:
         """All, unless there is a symmetry: a jump would need to know how many images each has."""
-        count = len(listed) if registry.local.program.hooks.symmetry is None else 0
-        points = registry.nodes.x[listed[:count]]
+        count = len(listed) if minima.local.program.hooks.symmetry is None else 0
+        points = minima.nodes.x[listed[:count]]
         gaussians = Gaussians(points, np.zeros((count, 0)), np.zeros((count, 0, 0)))
         return Sites(np.arange(count), gaussians)
 

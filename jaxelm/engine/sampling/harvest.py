@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxelm.engine.atlas.leads import Leads
+from jaxelm.engine.database.guesses import Guesses
 from jaxelm.engine.local.descents import Ends
 from jaxelm.engine.runtime.rows import take
 from jaxelm.kernels.bins import LEVELS
@@ -68,7 +68,7 @@ class Harvest(NamedTuple):
     strays: Ends
     stray_numbers: np.ndarray
     """For each row of each device's table, the number of its stray."""
-    crossings: Leads
+    crossings: Guesses
     moves: Moves
     flux: np.ndarray
     samples: np.ndarray
@@ -106,7 +106,7 @@ def read(tallies: Tallies, devices: int) -> Harvest:
     rows = np.flatnonzero(host.crossings.merit)
     segments, facts = take((host.crossings.points, host.crossings.facts), rows)
     pairs = np.column_stack([labels(side, rows, host.crossings.merit) for side in facts.T[:2]])
-    crossings = Leads(pairs, segments, facts[:, 2], facts[:, 3].astype(int))
+    crossings = Guesses(pairs, segments, facts[:, 2], facts[:, 3].astype(int))
 
     moves = host.moves.reshape(devices, -1, 2, LEVELS, len(MOVE_COLUMNS)).sum(axis=0)
     x, facts = take((host.samples, host.sample_facts), host.sample_facts[:, 1] > 0)

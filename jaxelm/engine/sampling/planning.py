@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from jaxelm.engine.atlas import Atlas
+from jaxelm.engine.database import Database
 from jaxelm.engine.local.stationary import coordinates
 from jaxelm.engine.runtime.rows import padded
 from jaxelm.engine.runtime.sizes import Layout, power_of_two
 from jaxelm.engine.sampling.benches import SAMPLES, ChainState
+from jaxelm.engine.sampling.census import Reweighting
 from jaxelm.engine.sampling.habits import Habits
-from jaxelm.engine.sampling.interface import ExplorerState
 from jaxelm.engine.sampling.scouts import SIZES, Scouts
 from jaxelm.engine.sampling.tables import Tables
 from jaxelm.engine.sampling.tuning import Tuning
@@ -33,8 +33,8 @@ _KICK_ENTRIES, _KICK_SOURCES = 2**16, (32, 4096)
 
 
 @dataclasses.dataclass
-class WangLandauState(ExplorerState):
-    """The chains, their shared weights, and the slots that tie both to the atlas."""
+class WangLandauState:
+    """The chains, their shared weights, and the slots that tie both to the database."""
 
     rng: np.random.Generator
     layout: Layout
@@ -44,14 +44,15 @@ class WangLandauState(ExplorerState):
     learner: Learner
     tuning: Tuning
     scouts: Scouts
-    scale: float = 1.0
-    typical: float = 1.0
-    """With `scale`, the pilot's figures by which a ladder is made."""
-
-    def witnesses(self, nodes: np.ndarray) -> np.ndarray:
-        """How many groups have come upon each of some nodes."""
-        counts = np.append(self.sighted.sum(axis=1), 0)
-        return counts[np.minimum(nodes, len(self.sighted))]
+    census: Reweighting
+    steps: int = 0
+    ticks: int = 0
+    """With `steps`, since these chains began."""
+    sampling: float = 0.0
+    verifying: float = 0.0
+    """With `sampling`: the work of their rounds, and of verifying what those found."""
+    pace: float = 0.0
+    """The work of a step in the last round."""
 
 
 def weights_of(learner: Learner, slots: int) -> Weights:
@@ -62,21 +63,22 @@ def weights_of(learner: Learner, slots: int) -> Weights:
 
 def make_plan(
     state: WangLandauState,
-    atlas: Atlas,
+    database: Database,
     habits: Habits,
     tables: Tables,
     weights: Weights,
     turns: int,
+    blind: bool,
 ) -> Plan:
-    """For up to so many turns."""
+    """For up to so many turns; see `Demand` for `blind`."""
     rng, tuning = state.rng, state.tuning
-    witnesses = state.witnesses(state.listed)
+    witnesses = database.minima.witnesses(state.listed)
     chances = _ADAPTIVE_CHANCE * np.clip(tuning.success / _GOOD_SUCCESS, 0.5, 1)
     chances[list(_CHANCES)] = list(_CHANCES.values())
-    chances[UNIFORM] *= _BLIND if state.reach.blind else 1
+    chances[UNIFORM] *= _BLIND if blind else 1
     chances[ORBIT] *= tables.anchored and habits.smooth
     chances[JUMP] *= tables.anchored
-    chances[START] *= atlas.local.program.hooks.starts is not None
+    chances[START] *= database.local.program.hooks.starts is not None
     chances[KICK] = habits.smooth and state.scouts.chance(witnesses)
     kinds = rng.choice(len(chances), turns + 1, p=chances / chances.sum())
     own = np.maximum(kinds - OWN, -1)
@@ -88,7 +90,7 @@ def make_plan(
             state.learner.table.min(axis=0),
             tables.anchors,
             Gait._make([lengths, tuning.log_strides]),
-            _kicks(state, atlas, habits, witnesses),
+            _kicks(state, database, habits, witnesses),
             np.column_stack([kinds, own, 1 + SIZES + own]).astype(np.int32),
             rng.integers(2**32, size=2, dtype=np.uint32),
         ]
@@ -97,7 +99,7 @@ def make_plan(
 
 def make_scheme(
     state: WangLandauState,
-    atlas: Atlas,
+    database: Database,
     habits: Habits,
     tables: Tables,
     weights: Weights,
@@ -110,27 +112,29 @@ def make_scheme(
         [
             weights,
             tables.known,
-            np.float64(atlas.registry.state.ceiling + atlas.local.window),
-            np.float64(atlas.max_energy),
+            np.float64(database.minima.ceiling + database.local.window),
+            np.float64(database.max_energy),
             np.float64(habits.bands),
-            np.float64(atlas.local.grains[-1]),
+            np.float64(database.local.grains[-1]),
             state.rng.integers(2**63, dtype=np.uint64),
             padded(sampled.astype(np.int32), SAMPLES, -1),
         ]
     )
 
 
-def _kicks(state: WangLandauState, atlas: Atlas, habits: Habits, witnesses: np.ndarray) -> Kicks:
-    geometry, layout = atlas.local.geometry, state.layout
+def _kicks(
+    state: WangLandauState, database: Database, habits: Habits, witnesses: np.ndarray
+) -> Kicks:
+    geometry, layout = database.local.geometry, state.layout
     wanted = min(_KICK_ENTRIES / geometry.size, 4 * layout.sweep * layout.rows)
     count = power_of_two(wanted, *_KICK_SOURCES) if habits.smooth else 1
     points = np.zeros((count, geometry.size), geometry.dtype)
     coords = np.zeros((count, geometry.dim))
     if not (habits.smooth and len(state.listed)):
         return Kicks._make([points, coords, np.zeros(count), np.zeros((count, 2), np.int32)])
-    ranks, ways, lengths = state.scouts.draw(state.rng, witnesses, count, atlas.local.rule.zoom)
+    ranks, ways, lengths = state.scouts.draw(state.rng, witnesses, count, database.local.rule.zoom)
     nodes, which = np.unique(state.listed[ranks], return_inverse=True)
-    points = atlas.registry.nodes.x[nodes]
-    coords = coordinates(atlas.local.program, points)
+    points = database.minima.nodes.x[nodes]
+    coords = coordinates(database.local.program, points)
     labels = np.column_stack([nodes[which], ways]).astype(np.int32)
     return Kicks._make([points[which], coords[which], lengths, labels])

@@ -4,8 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxelm.engine.atlas import Atlas
-from jaxelm.engine.atlas.registry import Registry
+from jaxelm.engine.database import Database
+from jaxelm.engine.database.identity import projection
+from jaxelm.engine.database.minima import Minima
 from jaxelm.engine.local.rules import window
 from jaxelm.engine.runtime.rows import padded, put, take
 from jaxelm.engine.sampling.habits import Habits
@@ -26,7 +27,7 @@ _FLOAT32_RADIUS = 0.01
 
 
 class Tables(NamedTuple):
-    """What a round needs to know of the atlas."""
+    """What a round needs to know of the database."""
 
     slots: int
     """The pool's slot, which follows all others."""
@@ -62,33 +63,33 @@ def most_listed(max_minima: int, size: int) -> int:
     return min(max_minima, _ENTRIES // size + 1)
 
 
-def slots_for(atlas: Atlas) -> int:
+def slots_for(database: Database) -> int:
     """A number of slots that holds all listed minima, and that seldom changes."""
-    slots = 2 ** int(np.ceil(np.log2(np.clip(atlas.max_minima, *_SLOTS))))
-    while slots < min(len(atlas.registry.nodes.x), atlas.max_minima):
+    slots = 2 ** int(np.ceil(np.log2(np.clip(database.max_minima, *_SLOTS))))
+    while slots < min(len(database.minima.nodes.x), database.max_minima):
         slots *= _GROWTH
-    return most_listed(slots, atlas.local.geometry.size)
+    return most_listed(slots, database.local.geometry.size)
 
 
 def make_tables(
-    atlas: Atlas, habits: Habits, inverter: Inverter, ladder: Ladder, float32: bool
+    database: Database, habits: Habits, inverter: Inverter, ladder: Ladder, float32: bool
 ) -> Tables:
     """The lowest minima get the slots, in order."""
-    registry, listed, slots = atlas.registry, atlas.listed(), slots_for(atlas)
-    slot_of = np.full(len(registry.nodes.x), slots)
+    minima, listed, slots = database.minima, database.listed(), slots_for(database)
+    slot_of = np.full(len(minima.nodes.x), slots)
     slot_of[listed] = np.arange(len(listed))
-    slot_of = np.append(slot_of[registry.nodes.root], slots)
-    rule, index = atlas.local.rule, _index(registry, slot_of, slots)
+    slot_of = np.append(slot_of[minima.nodes.root], slots)
+    rule, index = database.local.rule, _index(minima, slot_of, slots)
     if float32:
-        rule, index = _loosened(registry, index)
-    size = min(slots, habits.most_anchors(registry))
-    anchors = _anchors(registry, habits, inverter, listed, size, ladder)
+        rule, index = _loosened(minima, index)
+    size = min(slots, habits.most_anchors(minima))
+    anchors = _anchors(minima, habits, inverter, listed, size, ladder)
     return Tables(slots, slot_of, rule, index, anchors, bool(anchors.cumulative[-1] > 0))
 
 
-def _index(registry: Registry, slot_of: np.ndarray, slots: int) -> Index:
+def _index(minima: Minima, slot_of: np.ndarray, slots: int) -> Index:
     """Every listed node first, then those united with one, then the others as far as they fit."""
-    nodes, sketch = registry.nodes, registry.shadow.basis
+    nodes, sketch = minima.nodes, projection(minima.nodes.features.shape[1])
     size = slots + min(slots + _SPARE_ROWS, _SPARE_ENTRIES // len(sketch) + 1)
     alias = nodes.root != np.arange(len(nodes.root))
     rows = np.lexsort((nodes.energy, alias, slot_of[:-1] == slots))[:size]
@@ -100,21 +101,21 @@ def _index(registry: Registry, slot_of: np.ndarray, slots: int) -> Index:
         padded(nodes.features[rows], size),
         padded(facts[rows], size, np.nan),
     ]
-    local = registry.local
+    local = minima.local
     return Index._make([sketch, *columns, np.float64(local.window), local.rule.roof])
 
 
 def _anchors(
-    registry: Registry,
+    minima: Minima,
     habits: Habits,
     inverter: Inverter,
     listed: np.ndarray,
     size: int,
     ladder: Ladder,
 ) -> Anchors:
-    local = registry.local
-    ranks, gaussians = habits.sites(registry, listed[:size])
-    energies = padded(registry.nodes.energy[listed[:size]], size, np.inf)
+    local = minima.local
+    ranks, gaussians = habits.sites(minima, listed[:size])
+    energies = padded(minima.nodes.energy[listed[:size]], size, np.inf)
     points = np.tile(local.program.reference, (size, 1))
     points[ranks] = gaussians.points
     centers = np.zeros((size, local.geometry.dim * habits.smooth))
@@ -136,10 +137,10 @@ def _anchors(
     return Anchors._make([*gaussian, log_density, np.cumsum(chances), log_low, log_high])
 
 
-def _loosened(registry: Registry, index: Index) -> tuple[Rule, Index]:
+def _loosened(minima: Minima, index: Index) -> tuple[Rule, Index]:
     """The descent's rule and the lookup table, for the rounding of float32."""
-    rule = registry.local.rule
-    magnitude = np.abs(registry.nodes.energy[registry.ranked]).max(initial=0)
+    rule = minima.local.rule
+    magnitude = np.abs(minima.nodes.energy[minima.ranked]).max(initial=0)
     extra = _FLOAT32_ULPS * float(np.finfo(np.float32).eps) * magnitude
     rough = rule._replace(tolerance=rule.tolerance + extra, noise=rule.noise + extra)
     wider: Any = np.float64(window(rough) + 10 * extra)

@@ -1,27 +1,28 @@
 """Rounds of the chains: plan one, run it on the devices, and take in what it found."""
 
+import dataclasses
 from typing import Any
 
 import numpy as np
 
-from jaxelm.engine.atlas import Atlas
-from jaxelm.engine.atlas.nodes import Nodes
+from jaxelm.engine.database import Database
+from jaxelm.engine.database.nodes import Nodes
+from jaxelm.engine.database.samples import Visited
 from jaxelm.engine.local import Local
-from jaxelm.engine.local.descents import Ends
-from jaxelm.engine.local.pilot import Pilot
-from jaxelm.engine.runtime.clock import OutOfTime
+from jaxelm.engine.runtime.budget import Spent
 from jaxelm.engine.runtime.rows import concatenate, padded, take
-from jaxelm.engine.runtime.sizes import Layout, power_of_two
+from jaxelm.engine.runtime.sizes import power_of_two
 from jaxelm.engine.sampling import harvest, planning, scouts
-from jaxelm.engine.sampling.benches import Benches, ChainState, make_labels
+from jaxelm.engine.sampling.benches import Benches, make_labels
+from jaxelm.engine.sampling.census import Reweighting
 from jaxelm.engine.sampling.habits import habits_for
 from jaxelm.engine.sampling.harvest import Harvest
-from jaxelm.engine.sampling.interface import Mixing, Samples, Visited
 from jaxelm.engine.sampling.planning import WangLandauState
 from jaxelm.engine.sampling.scouts import Scouts
 from jaxelm.engine.sampling.tables import Inverter, Tables, make_tables
 from jaxelm.engine.sampling.tuning import Tuning
 from jaxelm.engine.sampling.weights import Learner, make_ladder, middles
+from jaxelm.engine.search import Demand, Goal, Search, Wishes
 from jaxelm.kernels.bins import LEVELS, POOL, Ladder
 from jaxelm.kernels.chains import FIRST_STRAY, GROUPS, JUMP, OWN, START, Place
 from jaxelm.kernels.tallies import floor_of, tag_of
@@ -37,38 +38,134 @@ _VISITED, _VISITED_ROUNDS = 192, 4
 """Points that are kept from each of the last few rounds."""
 _DRAINED = 2
 """A stretch of the ladder is drained when it lacks chains by this factor."""
+_VERIFYING = 8
+"""Verifying the ends may take so many times the work of the chains. Beyond that, what is slow to
+verify becomes a candidate."""
 
 
-class WangLandau:
-    """The `Explorer` whose chains visit every (basin, level) bin about evenly."""
+class WangLandau(Search):
+    """Chains that visit every (basin, level) bin about evenly."""
 
-    def __init__(self, local: Local, layout: Layout, max_minima: int, float32: bool) -> None:
-        self._local = local
-        self._program = local.program
-        self._layout = layout
-        self._float32 = float32
-        self._habits = habits_for(local)
-        self._inverter = Inverter(local.gaussian_dim)
-        sweeps = power_of_two(max_minima / _MINIMA_PER_SWEEP, *_LONGEST_ROUND)
+    goal = Goal.MINIMA
+
+    def __init__(self, database: Database, wishes: Wishes, rng: np.random.Generator) -> None:
+        super().__init__(database, wishes, rng)
+        self._layout = layout = self.program.layout
+        self._float32 = self.program.float32
+        self._habits = habits_for(self.local)
+        self._inverter = Inverter(self.local.gaussian_dim)
+        sweeps = power_of_two(database.max_minima / _MINIMA_PER_SWEEP, *_LONGEST_ROUND)
         self._most_turns = layout.sweep * sweeps
-        self._benches = Benches(local.program, layout, self._most_turns, float32)
+        self._benches = Benches(self.program, layout, self._most_turns, self._float32)
         self._tables: tuple[Nodes, Tables] | None = None
+        self._state: WangLandauState | None = None
+        self._earlier = (database.samples.census, database.samples.effort.steps)
+        """The census from before these chains began, and its steps."""
 
-    def prepare(self, atlas: Atlas) -> None:
-        """Begin to compile. Only the shapes of the atlas and of the descent's rule count."""
-        state = self._blank(atlas, 0, make_ladder(0, 1, 1))
-        tables = make_tables(
-            atlas, self._habits, self._inverter, state.learner.ladder, self._float32
-        )
+    @classmethod
+    def suits(cls, local: Local, wishes: Wishes) -> bool:
+        """Every run has them."""
+        return True
+
+    @property
+    def burnt_in(self) -> bool:
+        """Whether errors of mass can be trusted to show what is left of their starts."""
+        return self.database.samples.effort.steps >= self._habits.burn_in * self._layout.chains
+
+    @property
+    def creeping(self) -> bool:
+        """Whether they change level so slowly that they have not yet crossed the ladder."""
+        if (state := self._state) is None:
+            return False
+        diffusion, steps = state.learner.diffusion, state.steps / self._layout.chains
+        return bool(diffusion < 1 and diffusion * steps < LEVELS**2 / 4)
+
+    def visits(self) -> tuple[np.ndarray, np.ndarray]:
+        """The recent ones, and their target: by listed basin and then the pool, and by level."""
+        if self._state is None:
+            return np.zeros((1, LEVELS)), np.zeros((1, LEVELS))
+        return self._state.learner.visits, self._state.learner.target
+
+    def prepare(self) -> None:
+        """See `Search`."""
+        state = self._blank(np.random.default_rng(0), make_ladder(0, 1, 1))
+        ladder = state.learner.ladder
+        tables = make_tables(self.database, self._habits, self._inverter, ladder, self._float32)
         labels = make_labels(np.zeros(0, int), tables.slot_of, np.zeros(0, int), tables.slots)
-        self._benches.prepare(tables.rule, *self._plan(state, atlas, tables, 1), labels)
+        self._benches.prepare(tables.rule, *self._plan(state, tables, 1, False), labels)
 
-    def begin(self, atlas: Atlas, seed: int, pilot: Pilot) -> WangLandauState:
+    def step(self, demand: Demand) -> bool:
+        """Run one round, which grows with the run."""
+        layout, budget, minima = self._layout, self.program.budget, self.database.minima
+        if demand.steps < layout.turn:
+            return False
+        state = self._state = self._state or self._begin()
+        tables = self._assign_slots(state)
+        pace = state.pace or state.tuning.descent_length
+        turns = max(_SHORTEST_ROUND * layout.sweep, state.steps // (8 * layout.turn))
+        turns = min(turns, max(int(demand.work / (pace * layout.turn)), layout.sweep))
+        turns = int(min(turns, self._most_turns, demand.steps / layout.turn))
+        plan, scheme = self._plan(state, tables, turns, demand.blind)
+        before, length = budget.work, state.tuning.descent_length
+        tallies = self._benches.run(state.chains, tables.rule, plan, scheme, turns, length)
+        found, sampled = harvest.read(tallies, layout.devices), budget.work
+        state.sampling += sampled - before
+
+        known, steps = len(minima.nodes.x), int(found.flux.sum())
+        minima.steps = self.database.samples.effort.steps + steps
+        strays, sound = self._identify(found, state.verifying > _VERIFYING * state.sampling)
+        state.verifying += budget.work - sampled
+        state.pace = (budget.work - before) / max(steps, 1)
+        self._take_in(state, found, strays, known, tables, sound)
+        if len(strays):
+            self._assign_slots(state, np.append(strays, POOL)[found.stray_numbers])
+        if steps:
+            self._respread(state, found.flux.sum(axis=0))
+        self._choose_fusing(state)
+        return True
+
+    def publish(self) -> None:
+        """Chains that began afresh count beside the earlier ones, by their steps."""
+        if (state := self._state) is None:
+            return
+        parts = [
+            part
+            for part in (self._earlier, (state.census.census(), state.steps))
+            if len(part[0].node)
+        ]
+        censuses = [cells.scaled(steps) if len(parts) > 1 else cells for cells, steps in parts]
+        self.database.samples.census = Census.join(censuses)
+
+    def tuning(self) -> dict[str, Any]:
+        """With the chains on the host."""
+        state = self._state
+        state = state and dataclasses.replace(state, chains=self._benches.fetch(state.chains))
+        return {"rng": self.rng, "_state": state, "_earlier": self._earlier}
+
+    def resume(self, tuning: dict[str, Any]) -> None:
+        """For another layout, the chains are dealt out anew, without their proposals."""
+        super().resume(tuning)
+        if (state := self._state) is None:
+            return
+        self._choose_fusing(state)
+        if state.layout == self._layout:
+            state.chains = self._benches.restore(state.chains)
+            return
+        places: Any = concatenate([c.place for c in (*state.chains.benches, state.chains.parked)])
+        places = take(places, np.resize(state.rng.permutation(len(places.x)), self._layout.chains))
+        state.layout = self._layout
+        self._seat(state, places.x, places.energy, places.group, JUMP)  # So as to sight nothing.
+
+    def _begin(self) -> WangLandauState:
         """Chains spread from the top of the ladder to the bottoms of the pilot's basins."""
-        state = self._blank(atlas, seed, self._ladder(atlas, pilot.scale, pilot.typical))
-        state.scale = pilot.scale
-        state.typical = pilot.typical
-        program, rng, count = self._program, state.rng, self._layout.chains
+        program, rng, count, pilot = (
+            self.program,
+            self.rng,
+            self._layout.chains,
+            self.database.pilot,
+        )
+        assert pilot is not None
+        state = self._blank(rng, self._ladder())
         rows = rng.integers(len(pilot.starts), size=count)
         x = self._habits.first_points(pilot.ends.x[rows], pilot.starts[rows], rng.random(count))
         uniform = np.flatnonzero(rng.random(count) < _UNIFORM_STARTS)
@@ -80,73 +177,22 @@ class WangLandau:
         self._seat(state, x, energy, np.arange(count) % GROUPS, START)
         return state
 
-    def stored(self, state: WangLandauState) -> ChainState:
-        """The chains on the host."""
-        return self._benches.fetch(state.chains)
-
-    def resume(self, state: WangLandauState) -> None:
-        """Put stored chains back on the devices.
-
-        For another layout they are dealt out anew, without their proposals.
-        """
-        self._choose_fusing(state)
-        if state.layout == self._layout and len(state.chains.benches):
-            state.chains = self._benches.restore(state.chains)
-            return
-        places: Any = concatenate([c.place for c in (*state.chains.benches, state.chains.parked)])
-        places = take(places, np.resize(state.rng.permutation(len(places.x)), self._layout.chains))
-        state.layout = self._layout
-        self._seat(state, places.x, places.energy, places.group, JUMP)  # So as to sight nothing.
-
-    def step(self, state: WangLandauState, atlas: Atlas) -> Samples:
-        """Run one round, which grows with the run."""
-        layout = self._layout
-        tables = self._assign_slots(state, atlas)
-        turns = max(_SHORTEST_ROUND * layout.sweep, state.effort.steps // (8 * layout.turn))
-        turns = int(min(turns, self._most_turns, state.reach.steps / layout.turn))
-        plan, scheme = self._plan(state, atlas, tables, turns)
-        pacing = (turns, state.tuning.descent_length, state.reach.closing)
-        tallies = self._benches.run(state.chains, tables.rule, plan, scheme, *pacing)
-        found = harvest.read(tallies, layout.devices)
-
-        known = len(atlas.registry.nodes.x)
-        atlas.registry.state.steps = state.effort.steps + int(found.flux.sum())
-        strays = self._identify(atlas, found)
-        samples = self._take_in(state, atlas, found, strays, known, tables)
-        if len(strays):
-            self._assign_slots(state, atlas, np.append(strays, POOL)[found.stray_numbers])
-        if samples.steps:
-            self._respread(state, found.flux.sum(axis=0))
-        self._choose_fusing(state)
-        return samples
-
-    def mixing(self, state: WangLandauState) -> Mixing:
-        """How well the chains get about."""
-        learner = state.learner
-        steps = state.effort.steps / self._layout.chains
-        creeping = bool(learner.diffusion < 1 and learner.diffusion * steps < LEVELS**2 / 4)
-        burnt_in = steps >= self._habits.burn_in
-        return Mixing(learner.visits, learner.target, creeping, burnt_in, learner.ladder.width)
-
     def _choose_fusing(self, state: WangLandauState) -> None:
-        layout, driver = self._layout, self._program.driver
-        ticks = state.effort.capacity / (layout.lanes * layout.devices)
-        driver.fusing = driver.repays_fusing(ticks, layout.lanes)
+        layout, driver = self._layout, self.program.driver
+        driver.fusing = driver.repays_fusing(state.ticks / layout.devices, layout.lanes)
 
-    def _blank(self, atlas: Atlas, seed: int, ladder: Ladder) -> WangLandauState:
-        program, none = self._program, np.zeros(0, int)
-        rise = middles(ladder) - ladder.base
-        proposals = len(program.hooks.proposals)
+    def _blank(self, rng: np.random.Generator, ladder: Ladder) -> WangLandauState:
+        rise, proposals = middles(ladder) - ladder.base, len(self.program.hooks.proposals)
         nobody: Any = None
         return WangLandauState(
-            visited=Visited(program.reference[None][:0], none, none),
-            rng=np.random.default_rng(seed),
+            rng=rng,
             layout=self._layout,
             chains=nobody,
-            listed=none,
+            listed=np.zeros(0, int),
             learner=Learner.begin(ladder, self._habits.first_trend(rise / rise[-1])),
-            tuning=Tuning.begin(ladder, self._local.rule, program.geometry.dim, OWN + proposals),
+            tuning=Tuning.begin(ladder, self.local.rule, self.local.geometry.dim, OWN + proposals),
             scouts=Scouts.begin(proposals),
+            census=Reweighting(self.database.max_energy, self._habits.bands, ladder),
         )
 
     def _seat(
@@ -159,52 +205,48 @@ class WangLandau:
     ) -> None:
         pool = np.full(len(x), POOL, np.int32)
         place = Place._make([x, energy, pool, 0 * pool, group.astype(np.int32)])
-        state.chains = self._benches.seat(self._local.rule, place, kind)
+        state.chains = self._benches.seat(self.local.rule, place, kind)
 
-    def _ladder(self, atlas: Atlas, scale: float, typical: float) -> Ladder:
-        base = atlas.registry.nodes.energy.min()
-        top = max(typical, base + scale / 4, base + 100 * self._local.window_at(base))
-        if atlas.max_energy > base + self._local.window:
-            top = min(top, atlas.max_energy)
-        rounding = float(self._local.noise_at(base))
+    def _ladder(self) -> Ladder:
+        database, pilot = self.database, self.database.pilot
+        assert pilot is not None
+        base, scale = database.minima.nodes.energy.min(), pilot.scale
+        top = max(pilot.typical, base + scale / 4, base + 100 * self.local.window_at(base))
+        if database.max_energy > base + self.local.window:
+            top = min(top, database.max_energy)
+        rounding = float(self.local.noise_at(base))
         width = max(self._habits.first_width(scale, top - base), rounding)
         return make_ladder(base, top, float(width))
 
     def _plan(
-        self, state: WangLandauState, atlas: Atlas, tables: Tables, turns: int
+        self, state: WangLandauState, tables: Tables, turns: int, blind: bool
     ) -> tuple[Any, Any]:
-        arguments = (
-            state,
-            atlas,
-            self._habits,
-            tables,
-            planning.weights_of(state.learner, tables.slots),
-        )
-        with self._program.clock.allowing():
-            return planning.make_plan(*arguments, self._most_turns), planning.make_scheme(
-                *arguments, turns
-            )
+        weights = planning.weights_of(state.learner, tables.slots)
+        arguments = (state, self.database, self._habits, tables, weights)
+        plan = planning.make_plan(*arguments, self._most_turns, blind)
+        return plan, planning.make_scheme(*arguments, turns)
 
-    def _assign_slots(
-        self, state: WangLandauState, atlas: Atlas, strays: np.ndarray | None = None
-    ) -> Tables:
+    def _assign_slots(self, state: WangLandauState, strays: np.ndarray | None = None) -> Tables:
         """Give the lowest minima the slots, move the ladder under the best, and tell the chains.
 
         `strays` has the node for each row of the last round's tables of strays.
         """
-        nodes, learner = atlas.registry.nodes, state.learner
+        database, learner = self.database, state.learner
+        nodes = database.minima.nodes
         if self._tables is None or self._tables[0] is not nodes:
             old = learner.ladder
             if nodes.energy.min() < old.base - old.width * old.growth:
-                learner.move(self._ladder(atlas, state.scale, state.typical))
+                learner.move(self._ladder())
                 state.tuning.move(old, learner.ladder)
-            tables = make_tables(atlas, self._habits, self._inverter, learner.ladder, self._float32)
+            tables = make_tables(
+                database, self._habits, self._inverter, learner.ladder, self._float32
+            )
             index, anchors = self._benches.share((tables.known, tables.anchors))
             self._tables = (nodes, tables._replace(known=index, anchors=anchors))
         elif strays is None:
             return self._tables[1]
         tables = self._tables[1]
-        former, state.listed = state.listed, atlas.listed()
+        former, state.listed = state.listed, database.listed()
         source = np.full(len(state.listed) + 1, -1)
         source[np.minimum(tables.slot_of[former], len(state.listed))] = np.arange(len(former))
         source[-1] = len(former)
@@ -217,33 +259,36 @@ class WangLandau:
         self._benches.relabel(state.chains, labels, strays)
         return tables
 
-    def _identify(self, atlas: Atlas, found: Harvest) -> np.ndarray:
-        """The node of each stray. Those that there is no time to polish stay in the pool."""
-        ends: Ends = found.strays
+    def _identify(self, found: Harvest, hasty: bool) -> tuple[np.ndarray, bool]:
+        """The node of each stray; and whether they were all looked into."""
+        ends, database = found.strays, self.database
         if not len(ends.x):
-            return np.zeros(0, int)
+            return np.zeros(0, int), True
         stray = found.finds.label <= FIRST_STRAY
         counts = np.bincount(FIRST_STRAY - found.finds.label[stray], found.finds.number[stray])
         try:
-            ends = self._local.descend(ends.x) if self._float32 else ends
-            return atlas.registry.identify(ends, counts)
-        except OutOfTime:
-            with self._program.clock.allowing():
-                return atlas.registry.recognise(ends)
+            ends = self.local.descend(ends.x) if self._float32 else ends
+            nodes = database.identify(ends, counts, hasty)
+        except Spent:
+            with self.program.budget.overtime():
+                nodes, hasty = database.minima.recognise(ends), True
+        return nodes, not (hasty and np.any((nodes == POOL) & (ends.energy <= database.cutoff())))
 
     def _take_in(
         self,
         state: WangLandauState,
-        atlas: Atlas,
         found: Harvest,
         strays: np.ndarray,
         known: int,
         tables: Tables,
-    ) -> Samples:
-        """Learn from a round. `known` nodes and the `tables` are as they were before it."""
-        learner, registry, moves = state.learner, atlas.registry, found.moves
+        sound: bool,
+    ) -> None:
+        """Learn from a round. `known` nodes and the `tables` are as they were before it. Unless it
+        is `sound`, its samples would count for the pool what belongs to a basin."""
+        database, learner, moves = self.database, state.learner, found.moves
+        minima, samples = database.minima, database.samples
         # Negative labels count from the end: the pool's, and before it the strays'.
-        node_of = registry.roots(np.concatenate([np.arange(known), strays[::-1], [POOL]]))
+        node_of = minima.roots(np.concatenate([np.arange(known), strays[::-1], [POOL]]))
         row_of = padded(
             np.minimum(tables.slot_of, len(state.listed)), len(node_of), len(state.listed)
         )
@@ -253,51 +298,56 @@ class WangLandau:
         row = np.where(places.pooled, len(state.listed), row_of[places.label])
         bins = row * LEVELS + np.minimum(places.band // self._habits.bands, LEVELS - 1)
         # Rounding must leave no cell below its minimum.
-        bottom = np.append(registry.nodes.energy, -np.inf)[node]
+        bottom = np.append(minima.nodes.energy, -np.inf)[node]
         energy = np.maximum(floor_of(learner.ladder) + places.rise, bottom)
         weight = learner.table.ravel()[bins] + np.log(places.number)
         cells = Census(places.group.astype(np.int32), node.astype(np.int32), energy, weight)
-        uniform = self._uniform(atlas, learner.ladder, found.finds, node_of)
         count = int(found.flux.sum())
-        samples = Samples(count, cells, learner.ladder, learner.trend, self._habits.bands, uniform)
+        if count and (sound or not state.census.samples):
+            state.census.add(count, cells, learner.ladder, learner.trend)
+        if sound:
+            uniform = Census.join(
+                [samples.uniform, self._uniform(learner.ladder, found.finds, node_of)]
+            )
+            samples.uniform = uniform.compact((uniform.energy > database.max_energy).astype(int))
 
-        effort = state.effort
+        effort = samples.effort
+        state.steps += count
+        state.ticks += found.ticks
         effort.steps += count
         effort.descents += int(moves.descents.sum())
         effort.evaluations += int(moves.evaluations.sum() + moves.tried.sum())
         effort.capacity += found.ticks * self._layout.lanes + int(moves.tried.sum())
         effort.nonfinite += int(moves.nonfinite.sum())
         if count:
-            self._note_finds(state, atlas, found.finds, node_of)
+            self._note_finds(state, found.finds, node_of)
             self._note_visited(state, found)
             visits = np.bincount(bins, places.number, learner.table.size).reshape(-1, LEVELS)
             learner.learn(visits, found.flux, moves.accepted[JUMP:].sum(axis=(0, 1)))
             state.tuning.learn(moves)
         crossings = found.crossings._replace(nodes=node_of[found.crossings.nodes])
         a, b = crossings.nodes.T
-        atlas.note_crossings(take(crossings, np.flatnonzero((a != b) & (np.minimum(a, b) != POOL))))
-        return samples
+        database.note_crossings(
+            take(crossings, np.flatnonzero((a != b) & (np.minimum(a, b) != POOL)))
+        )
 
-    def _uniform(
-        self, atlas: Atlas, ladder: Ladder, finds: harvest.Finds, node_of: np.ndarray
-    ) -> Census:
+    def _uniform(self, ladder: Ladder, finds: harvest.Finds, node_of: np.ndarray) -> Census:
         """Of a uniform point's energy, it only matters on which side of `max_energy` it lies."""
-        drawn = take(finds, np.flatnonzero(finds.drawn))
-        below = min(ladder.base, atlas.max_energy - ladder.width)
-        energy = np.where(drawn.above, atlas.max_energy + ladder.width, below)
+        database, drawn = self.database, take(finds, np.flatnonzero(finds.drawn))
+        below = min(ladder.base, database.max_energy - ladder.width)
+        energy = np.where(drawn.above, database.max_energy + ladder.width, below)
         node = node_of[drawn.label].astype(np.int32)
         return Census(np.zeros_like(node), node, energy, np.log(drawn.number))
 
     def _note_finds(
-        self, state: WangLandauState, atlas: Atlas, finds: harvest.Finds, node_of: np.ndarray
+        self, state: WangLandauState, finds: harvest.Finds, node_of: np.ndarray
     ) -> None:
-        node, listed = node_of[finds.label], atlas.listed()
+        minima, node, listed = self.database.minima, node_of[finds.label], self.database.listed()
         blind = finds.blind & (finds.tag != tag_of(node)) & (node != POOL)
-        worth = np.zeros(len(atlas.registry.nodes.x) + 1)
-        worth[listed] = scouts.worth(state.witnesses(listed))
+        worth = np.zeros(len(minima.nodes.x) + 1)
+        worth[listed] = scouts.worth(minima.witnesses(listed))
         state.scouts.learn(finds.way, finds.number, blind * worth[node])
-        state.sighted = padded(state.sighted, len(atlas.registry.nodes.x))
-        state.sighted[node[blind], finds.group[blind]] = True
+        minima.sight(node[blind], 1 << finds.group[blind].astype(int))
 
     def _note_visited(self, state: WangLandauState, found: Harvest) -> None:
         """Keep a few points from the levels where chains move most freely."""
@@ -305,9 +355,10 @@ class WangLandau:
         mobile = mobility >= min(1, np.median(mobility))
         rows = np.flatnonzero(mobile[state.learner.ladder.level(found.sample_energies)])
         rows = state.rng.permutation(rows)[:_VISITED]
-        old = state.visited._replace(age=state.visited.age + 1)
+        samples = self.database.samples
+        old = samples.visited._replace(age=samples.visited.age + 1)
         new = Visited(found.samples[rows], found.sample_groups[rows], 0 * rows)
-        state.visited = concatenate([take(old, old.age < _VISITED_ROUNDS), new])
+        samples.visited = concatenate([take(old, old.age < _VISITED_ROUNDS), new])
 
     def _respread(self, state: WangLandauState, occupancy: np.ndarray) -> None:
         """If the chains have drained to one part of the ladder, resample them within groups.
@@ -316,7 +367,7 @@ class WangLandau:
         chains are left alone, so that no slow descent is dropped.
         """
         learner = state.learner
-        if not (self.mixing(state).creeping and learner.need(occupancy).max() > _DRAINED):
+        if not (self.creeping and learner.need(occupancy).max() > _DRAINED):
             return
         stored = self._benches.fetch(state.chains)
         benched: Any = concatenate(stored.benches)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from jaxelm.engine.atlas import Atlas
+from jaxelm.engine.database import Database
 from jaxelm.engine.weighing import moves
 from jaxelm.engine.weighing.hamiltonian import Hamiltonian
 from jaxelm.engine.weighing.moves import Metropolis, Mover
@@ -35,11 +35,18 @@ Wanted = Callable[[np.ndarray], np.ndarray]
 
 
 def draw_points(
-    atlas: Atlas, temperature: float, count: int, nodes: np.ndarray | None, rng: np.random.Generator
+    database: Database,
+    temperature: float,
+    count: int,
+    nodes: np.ndarray | None,
+    rng: np.random.Generator,
 ) -> tuple[np.ndarray, bool]:
     """Points in the basins of some nodes, or anywhere; and whether the sampler had settled."""
-    program = atlas.local.program
-    weigher, first = Weigher(atlas, temperature, rng), program.meter.work
+    program = database.local.program
+    weigher, first = (
+        Weigher(database, temperature, rng, database.minima.ranked),
+        program.budget.work,
+    )
     work = min(_MOST_WORK, _MOST_ELEMENTS / program.hooks.cost)
     while True:
         weigher.step()
@@ -48,12 +55,12 @@ def draw_points(
         precise = (shares / shares.sum(axis=0)).std(axis=1).max() <= _SHARE_ERROR * np.sqrt(
             shares.shape[1]
         )
-        if (settled and precise) or program.meter.work - first > work:
+        if (settled and precise) or program.budget.work - first > work:
             break
 
     def wanted(found: np.ndarray) -> np.ndarray:
         everywhere = np.ones(found.shape, bool)
-        return everywhere if nodes is None else np.isin(atlas.registry.roots(found), nodes)
+        return everywhere if nodes is None else np.isin(database.minima.roots(found), nodes)
 
     inside = np.array([wanted(ledger.nodes_at_target()).mean() for ledger in weigher.ledgers])
     odds = shares.mean(axis=1) * inside
@@ -62,11 +69,11 @@ def draw_points(
         # Where a basin is in several pieces, its samples say how many chains each should get.
         met = [_from_cell(weigher, k, 1, wanted) for k in np.flatnonzero(odds).tolist()]
         chances = [np.full(len(x), p / len(x)) for x, p in zip(met, odds[odds > 0], strict=True)]
-        starts = atlas.registry.nodes.x[nodes[:1]]
+        starts = database.minima.nodes.x[nodes[:1]]
         if met:
             starts = rng.choice(np.vstack(met), _CONFINED_CHAINS, p=np.hstack(chances) / odds.sum())
         with np.errstate(all="ignore"):
-            return _confined(atlas, starts, 1 / temperature, count, wanted, rng), settled
+            return _confined(database, starts, 1 / temperature, count, wanted, rng), settled
     counts = rng.multinomial(count, common / common.sum())
     parts = [_from_cell(weigher, k, n, wanted)[:n] for k, n in enumerate(counts) if n]
     x = rng.permutation(np.vstack(parts))
@@ -89,7 +96,7 @@ def _from_cell(weigher: Weigher, cell: int, count: int, wanted: Wanted) -> np.nd
 
 
 def _confined(
-    atlas: Atlas,
+    database: Database,
     starts: np.ndarray,
     beta: float,
     count: int,
@@ -97,15 +104,15 @@ def _confined(
     rng: np.random.Generator,
 ) -> np.ndarray:
     """For a basin that the ladders seldom visit: chains that refuse every move out of it."""
-    program = atlas.local.program
+    program = database.local.program
     mover: Mover
     if program.geometry.discrete:
         mover = Metropolis(program, _CONFINED_STEPS)
     else:
         mover = Hamiltonian(program, _CONFINED_LEAPFROGS)
         starts = mover.inside(starts, beta)
-        bottom = mover.inside(atlas.local.descend(starts[:1]).x, beta)
-        mover.use(frames_at(mover, bottom, float(atlas.local.rule.zoom), beta))
+        bottom = mover.inside(database.local.descend(starts[:1]).x, beta)
+        mover.use(frames_at(mover, bottom, float(database.local.rule.zoom), beta))
     rows = _CONFINED_CHAINS // mover.width
     rungs = Rungs(np.zeros(rows, int), np.zeros(rows), np.full(rows, beta), np.full(rows, 0.3))
     chains = mover.at(rungs.cell, np.resize(starts, (rows, mover.width, starts.shape[1])))
@@ -113,7 +120,7 @@ def _confined(
     for sweep in range(_CONFINED_BURN_IN + _CONFINED_THINNING * -(-count // _CONFINED_CHAINS)):
         new, _ = mover.move(rungs, chains, rng)
         stayed = np.any(new.x != chains.x, axis=-1)
-        stayed[stayed] = wanted(label(atlas, new.x[stayed]))
+        stayed[stayed] = wanted(label(database, new.x[stayed]))
         chains = moves.chosen(stayed, new, chains)
         if sweep < _CONFINED_BURN_IN / 2:
             rungs = rungs._replace(

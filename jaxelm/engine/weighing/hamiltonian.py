@@ -53,6 +53,9 @@ class Hamiltonian:
         self._cells: tuple[Any, Cells] | None = None
         """On the devices, and what they were made from."""
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_cells": None}
+
     def use(self, frames: list[Frame]) -> None:
         """Take these frames, one for each cell."""
         self.frames = frames

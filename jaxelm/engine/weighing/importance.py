@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxelm.engine.atlas import Atlas
-from jaxelm.engine.runtime import processes
+from jaxelm.engine.database import Database
+from jaxelm.engine.runtime.program import Program
 from jaxelm.engine.runtime.rows import chunks, concatenate
 from jaxelm.engine.weighing import partition
 from jaxelm.engine.weighing.frames import MOST_DENSE, frame_of
@@ -59,17 +59,23 @@ class _Points(NamedTuple):
 
 
 class Importance:
-    """Weighs an atlas's basins at one temperature and at some around it, unless it has `failed`."""
+    """Weighs the basins at one temperature and at some around it, unless it has `failed`."""
+
+    @staticmethod
+    def suits(program: Program) -> bool:
+        """Whether it is worth a try."""
+        geometry = program.geometry
+        return not (geometry.discrete or geometry.dim > MOST_DENSE or program.hooks.loose)
 
     def __init__(
-        self, atlas: Atlas, temperature: float, rng: np.random.Generator, visited: np.ndarray
+        self, database: Database, temperature: float, rng: np.random.Generator, nodes: np.ndarray
     ) -> None:
-        self._atlas, self._rng = atlas, rng
-        self._program = program = atlas.local.program
+        """`nodes` are the distinct minima, with those first that may hold most mass."""
+        self._database, self._rng = database, rng
+        self._program = program = database.local.program
         self._rounds: list[Census] = []
         self._draws = 0
-        self.failed = program.geometry.discrete or program.geometry.dim > MOST_DENSE
-        copies = None if self.failed else partition.count_images(program, rng)
+        copies = partition.count_images(program, rng)
         if copies is None:
             self.failed = True
             return
@@ -82,7 +88,7 @@ class Importance:
         self._excess = np.inf
         """How many times too much the heaviest point weighs."""
         with np.errstate(all="ignore"):  # Draws from far in the tails overflow.
-            self.failed = not self._prepare(visited)
+            self.failed = not self._prepare(database.minima.nodes.x[nodes])
 
     def step(self, work: float = np.inf) -> None:
         """One round. It may show that the mixture has `failed`."""
@@ -95,18 +101,23 @@ class Importance:
             points = self._weighed(u, behind)
             logs = self._log_weights(points)
             cells = self._labelled(points, law, logs, min(labelled, _MOST_LABELLED * count))
-            processes.meet((), self._program.clock)
             self._rounds.append(cells)
             self._draws += len(u)
             sums = np.nan_to_num(log_sum(logs.reshape(len(logs), groups, count)), nan=-np.inf)
             self._log_sums = np.logaddexp(self._log_sums, sums)
             self._log_heaviest = np.maximum(self._log_heaviest, logs.max(axis=1))
-            shares = np.exp(self._log_heaviest - log_sum(self._log_sums))
-        self._excess = np.maximum(shares[0] / _HEAVIEST, shares.max() / _HEAVIEST_ELSEWHERE)
-        self.failed = not self._excess <= max(1, _MOST_DRAWS / self._draws)
+        self._judge()
+
+    def witness(self, x: np.ndarray) -> None:
+        """Hold the draws to some points that chains have visited."""
+        with np.errstate(all="ignore"):
+            logs = self._log_weights(self._weighed(self._mover.coordinates(x, self._home), False))
+        self._log_heaviest[0] = logs[0].max(initial=self._log_heaviest[0])
+        if self._draws:
+            self._judge()
 
     def result(self) -> Thermal | None:
-        """The samples so far by the atlas's nodes, if there has been a round.
+        """The samples so far by the database's nodes, if there has been a round.
 
         Each group is scaled to its own Z, which rests on far more draws than were labelled.
         """
@@ -126,28 +137,32 @@ class Importance:
             mixed=bool(self._excess <= 1),
         )
 
-    def _prepare(self, visited: np.ndarray) -> bool:
+    def _judge(self) -> None:
+        with np.errstate(all="ignore"):
+            shares = np.exp(self._log_heaviest - log_sum(self._log_sums))
+        self._excess = np.maximum(shares[0] / _HEAVIEST, shares.max() / _HEAVIEST_ELSEWHERE)
+        self.failed = not self._excess <= max(1, _MOST_DRAWS / self._draws)
+
+    def _prepare(self, minima: np.ndarray) -> bool:
         """Fit the mixture, and let the chains fall. Returns whether it promises to serve."""
         program, mover, beta, rng = self._program, self._mover, self._betas[0], self._rng
-        registry = self._atlas.registry
-        minima = mover.inside(registry.nodes.x[registry.ranked], beta)
+        minima = mover.inside(minima, beta)
         self._home = minima[0] + _OFF_CENTRE * (program.reference - minima[0])
         """Under a symmetry only the images that are nearest to this point count."""
         minima = program.align(minima, self._home)
         seeds = minima[: partition.seed_count(program)]
-        mover.use(partition.frames_at(mover, seeds, float(self._atlas.local.rule.zoom), beta))
+        mover.use(partition.frames_at(mover, seeds, float(self._database.local.rule.zoom), beta))
         centres = np.array([frame.centre for frame in mover.frames])
         heights = mover.points(centres)[1] - self._betas[:, None] * program.evaluate(seeds)
         wide = frame_of(0 * centres[0], _WIDE * mover.unit_axes(), mover.angles)
         self._mixture = Mixture.harmonic(mover.frames, heights, self._betas, wide)
         if (filling := self._fit()) is None:
             return False
-        met = [minima, visited]
+        met = [minima, self._database.samples.visited.x]
         if not filling:
             high = partition.high_points(mover, minima, beta, _CHAINS, rng)
             met += list(partition.quenched(mover, high, beta, rng))
-        u = mover.coordinates(np.concatenate(met), self._home)
-        self._log_heaviest[0] = self._log_weights(self._weighed(u, False))[0].max()
+        self.witness(np.concatenate(met))
         return True
 
     def _fit(self) -> bool | None:
@@ -203,7 +218,7 @@ class Importance:
         rows = order[np.diff(np.floor(marks), axis=1, prepend=0) > 0]
         return Census(
             group=(rows // marks.shape[1]).astype(np.int32),
-            node=label(self._atlas, points.x[rows]).astype(np.int32),
+            node=label(self._database, points.x[rows]).astype(np.int32),
             energy=points.energy[rows],
             log_volume=points.log_volume[rows] - np.log(chances[rows]),
         )

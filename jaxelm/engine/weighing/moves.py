@@ -122,7 +122,7 @@ class Metropolis:
             x[~reference].reshape(count, -1),
             energy[~reference].ravel(),
             shared=(self._steps,),
-            work=self._steps / 2,
+            cost=(int(self._steps), self._steps / 2),
         )
         for column, part in zip((x, energy), moved, strict=True):
             column[~reference] = part.reshape(-1, *column.shape[1:])

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxelm.engine.local import Local
 from jaxelm.engine.runtime.program import Program
 from jaxelm.engine.runtime.rows import hashes
 from jaxelm.engine.weighing import moves
@@ -70,7 +71,7 @@ def divide(
     betas: tuple[float, float],
     rng: np.random.Generator,
 ) -> Partition:
-    """For minima from the lowest up. `betas` are those of the map and of the hottest rung."""
+    """For minima with the heaviest first. `betas` are those of the map and of the hottest rung."""
     if program.geometry.discrete:
         return _whole(Metropolis(program), minima)
     mover = Hamiltonian(program)
@@ -105,7 +106,7 @@ def divide(
 
 
 def seed_count(program: Program) -> int:
-    """How many of the lowest minima start with a cell of their own."""
+    """How many of the heaviest minima start with a cell of their own."""
     return int(np.clip(SEED_ELEMENTS / (program.hooks.cost + program.geometry.dim**2), *SEEDS))
 
 
@@ -125,6 +126,19 @@ def count_images(program: Program, rng: np.random.Generator) -> int | None:
         if len(first) > trials / 1.5 > _IMAGE_TRIALS[0]:
             break
     return None
+
+
+def log_masses(local: Local, minima: np.ndarray, beta: float) -> np.ndarray:
+    """Up to a constant: those of the Gaussians at some minima or, without any, of the points."""
+    program = local.program
+    if program.geometry.discrete or program.hooks.loose:
+        return -beta * program.evaluate(minima)
+    mover = Hamiltonian(program)
+    with np.errstate(all="ignore"):
+        minima = mover.inside(minima, beta)
+        frames = frames_at(mover, minima, float(local.rule.zoom), beta)
+    volumes = mover.points(np.array([f.centre for f in frames]))[1] + [f.log_volume for f in frames]
+    return np.nan_to_num(volumes - beta * program.evaluate(minima), nan=-np.inf)
 
 
 def frames_at(mover: Hamiltonian, minima: np.ndarray, zoom: float, beta: float) -> list[Frame]:

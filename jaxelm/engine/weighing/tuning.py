@@ -87,7 +87,7 @@ def _adapt(
 ) -> list[np.ndarray]:
     """Sweeps in which the steps adapt. Returns what `after` all but the first few gave, by cell."""
     seen = [list(map(after, every)) for _ in sweeping(mover, every, sweeps, _RATE, rng)]
-    processes.meet((), mover.program.clock)
+    processes.meet((), mover.program.budget)
     return list(map(np.array, zip(*seen[sweeps // 3 :], strict=True)))
 
 

@@ -4,8 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxelm.engine.atlas import Atlas
-from jaxelm.engine.runtime import processes
+from jaxelm.engine.database import Database
 from jaxelm.engine.runtime.rows import take
 from jaxelm.engine.weighing import ladders as tempering
 from jaxelm.engine.weighing.ladders import Edges
@@ -16,8 +15,6 @@ from jaxelm.landscape.internal import POOL, Census, Thermal
 
 _SHORTEST_ROUND, _ROUND_GROWTH = 18, 0.3
 """A round is so many sweeps, or that share of those so far."""
-_ROUND_OF_TIME = 0.6
-"""The most that a round may take of the time that is left."""
 _LABELLING, _SPARSE_LABELLING = 0.7, 0.15
 """Evaluations for descents, per evaluation of the ladders: the second while the bridges are what
 limits the precision."""
@@ -42,39 +39,40 @@ class Taken(NamedTuple):
     energy: np.ndarray
 
 
-def label(atlas: Atlas, x: np.ndarray) -> np.ndarray:
+def label(database: Database, x: np.ndarray) -> np.ndarray:
     """The node below each point. New minima are admitted, unless they are too high to list."""
-    local = atlas.local
+    local = database.local
     ends = local.descend(local.geometry.wrap(x))
-    nodes = atlas.registry.recognise(ends)
-    new = (nodes == POOL) & (ends.energy <= atlas.cutoff() + local.window)
+    nodes = database.minima.recognise(ends)
+    new = (nodes == POOL) & (ends.energy <= database.cutoff() + local.window)
     if new.any():
-        nodes[new] = atlas.registry.identify(take(ends, new))
+        nodes[new] = database.minima.identify(take(ends, new))
     return nodes
 
 
 class Weigher:
-    """Weighs an atlas's basins at one temperature, and at some around it.
+    """Weighs a database's basins at one temperature, and at some around it.
 
     Making one takes a while. If the time runs out in a `step`, the earlier steps still count.
     """
 
-    def __init__(self, atlas: Atlas, temperature: float, rng: np.random.Generator) -> None:
-        self._atlas = atlas
-        self._program = program = atlas.local.program
+    def __init__(
+        self, database: Database, temperature: float, rng: np.random.Generator, nodes: np.ndarray
+    ) -> None:
+        """`nodes` are the distinct minima, with those first that may hold most mass."""
+        self._database = database
+        self._program = program = database.local.program
         self._rng = rng
         self._temperature = temperature
         self._label_work = 0.0
         self._move_work = 1.0
         """With `_label_work`: evaluations for a sweep of one ladder, and for a descent."""
-        self._pace = 0.0
-        """Seconds for a sweep of one rung, in the last round."""
-        beta, registry = 1 / temperature, atlas.registry
+        beta = 1 / temperature
         hottest = tempering.branches(beta, program.geometry.dim)[0][-1]
-        minima = registry.nodes.x[registry.ranked]
+        minima = database.minima.nodes.x[nodes]
         with np.errstate(all="ignore"):  # Trajectories may diverge, and are then rejected.
             self.partition = cells = divide(
-                program, minima, float(atlas.local.rule.zoom), (beta, hottest), rng
+                program, minima, float(database.local.rule.zoom), (beta, hottest), rng
             )
             every = [
                 tempering.begin(cells.mover, k, starts, beta, cells.steps[k], rng)
@@ -86,21 +84,15 @@ class Weigher:
 
     def step(self, work: float = np.inf) -> None:
         """One round of about so many evaluations at most."""
-        clock = self._program.clock
-        began = clock.elapsed
         ledgers = self._urgent()
-        rungs = sum(len(ledger.ladders.parent) for ledger in ledgers)
         sweeps = max(_SHORTEST_ROUND, _ROUND_GROWTH * min(ledger.sweeps for ledger in ledgers))
         chains = len(ledgers) * self.partition.mover.width
         limits = [
-            _ROUND_OF_TIME * clock.left / max(self._pace * rungs, 1e-9),
             work / (chains * self._move_work * (1 + _LABELLING)),
             _ROUND_ENTRIES / (2 * chains * self._program.geometry.size),
         ]
-        sweeps = int(max(min(sweeps, *limits), 3))
+        sweeps = int(max(min(sweeps, *limits), _SHORTEST_ROUND / 2))
         self.sample(ledgers, sweeps, self._thinning())
-        processes.meet((), clock)
-        self._pace = (clock.elapsed - began) / (sweeps * rungs)
 
     def sample(
         self, ledgers: list[Ledger], sweeps: int, thinning: int
@@ -110,7 +102,7 @@ class Weigher:
         sums = [np.zeros((3, *ladders.renewed.shape)) for ladders in every]
         trips = np.zeros((len(every), self.partition.mover.width), int)
         taken: list[list[Taken]] = [[] for _ in every]
-        spent = self._program.meter.work
+        spent = self._program.budget.work
         with np.errstate(all="ignore"):
             for sweep in tempering.sweeping(self.partition.mover, every, sweeps, 0.0, self._rng):
                 for k, ladders in enumerate(every):
@@ -120,7 +112,7 @@ class Weigher:
                     up, down = swaps.ratios - ladders.guess[:, None]
                     sums[k] += [tempering.logistic(up), tempering.logistic(-down), swaps.made]
                     trips[k] += swaps.arrived
-        self._move_work = (self._program.meter.work - spent) / (sweeps * trips.size)
+        self._move_work = (self._program.budget.work - spent) / (sweeps * trips.size)
         labelled = self._labelled(taken)
         for k, ledger in enumerate(ledgers):
             ledger.add(Round(sweeps, every[k].sweeps, Edges(*sums[k]), trips[k], labelled[k]))
@@ -134,7 +126,7 @@ class Weigher:
         return weights / weights.mean(axis=1).sum()
 
     def result(self) -> Thermal | None:
-        """The samples so far by the atlas's nodes, if there has been a round."""
+        """The samples so far by the database's nodes, if there has been a round."""
         if not self.ledgers[0].rounds:
             return None
         with np.errstate(all="ignore"):
@@ -216,10 +208,10 @@ class Weigher:
 
     def _labelled(self, taken: list[list[Taken]]) -> list[Labelled]:
         rung, x, energy = map(np.array, zip(*(one for part in taken for one in part), strict=True))
-        spent = self._program.meter.work
+        spent = self._program.budget.work
         node = np.full(energy.shape, POOL)
         valid = np.isfinite(energy)
-        node[valid] = label(self._atlas, x[valid])
-        self._label_work = (self._program.meter.work - spent) / node.size
+        node[valid] = label(self._database, x[valid])
+        self._label_work = (self._program.budget.work - spent) / node.size
         parts = (np.split(column, len(taken)) for column in (rung, energy, node))
         return list(map(Labelled, *parts))

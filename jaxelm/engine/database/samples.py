@@ -1,0 +1,55 @@
+"""What has been counted and sampled."""
+
+import dataclasses
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxelm.landscape.internal import Census, Thermal, blind_descents
+
+
+@dataclasses.dataclass
+class Effort:
+    """What the chains have done; see `Report`."""
+
+    steps: int = 0
+    descents: int = 0
+    evaluations: int = 0
+    capacity: int = 0
+    """The evaluations that there would have been, had no lane ever been idle."""
+    nonfinite: int = 0
+
+
+class Visited(NamedTuple):
+    """Some points that the chains were at lately."""
+
+    x: np.ndarray
+    group: np.ndarray
+    age: np.ndarray
+    """In rounds."""
+
+
+@dataclasses.dataclass
+class Samples:
+    """By node. `census` and `thermal` are as their searches last published them."""
+
+    effort: Effort
+    visited: Visited
+    uniform: Census
+    """The basins of uniform points."""
+    census: Census
+    """Weighted cells of the whole space, from the chains."""
+    thermal: Thermal | None = None
+    """From weighing."""
+
+    @classmethod
+    def empty(cls, like: np.ndarray) -> "Samples":
+        """With no points like these."""
+        none = np.zeros(0, int)
+        return cls(Effort(), Visited(like[:0], none, none), Census.join([]), Census.join([]))
+
+    @property
+    def blind(self) -> int:
+        """Descents from uniform points. Those without a finite energy count, or some spaces would
+        never have enough."""
+        return blind_descents(self.uniform) + self.effort.nonfinite

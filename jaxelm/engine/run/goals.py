@@ -1,0 +1,127 @@
+"""Which of a run's three goals are unmet, and so whether it goes on."""
+
+import numpy as np
+
+from jaxelm.engine.database import Database
+from jaxelm.engine.run.judge import LEAST_DESCENTS, Verdict
+from jaxelm.engine.run.status import Stop
+from jaxelm.engine.sampling import WangLandau
+from jaxelm.engine.search import Coverage, Demand, Goal, Obstacle, Wishes
+from jaxelm.engine.search.interface import WITNESSES
+from jaxelm.engine.weighing import measured, variation
+from jaxelm.landscape.internal import POOL
+
+_UNDOUBTED = (Obstacle.NONE, Obstacle.SHORT)
+_BEHIND = (Obstacle.UNREFINED, Obstacle.OPEN)
+_WAITING = 1 / 4
+"""The urgency of the minima, while the barriers alone hold up the verdict."""
+_LONG_TAIL = 0.05
+"""Unseen minima, as a share of those listed, at which the whole tree is out of reach."""
+_VOLUME_ERROR = 0.045
+"""Sampling goes on until the likely total variation of the volumes is below this."""
+_BLIND_PER_DIMENSION = 500
+"""Short of a proof, a run does not stop by itself before so many descents from uniform points."""
+_BLIND_FOR_MASSES, _HEAVY = 300, 0.02
+"""Masses are not settled before so many, nor while a basin with this share is new or seldom met."""
+_BRIEF = 1e9
+"""Array elements. Without barriers, settled masses wait no longer for a verdict on the minima."""
+
+
+class Goals:
+    """As they stand between two rounds."""
+
+    def __init__(
+        self,
+        database: Database,
+        wishes: Wishes,
+        verdict: Verdict | None,
+        coverage: Coverage,
+        chains: WangLandau,
+        volumes: bool,
+    ) -> None:
+        """`volumes` says whether basins have any."""
+        self._database, self._wishes, self._verdict = database, wishes, verdict
+        self._coverage, self._chains, self._volumes = coverage, chains, volumes
+        self._program = database.local.program
+        self._obstacle = Obstacle.SHORT if verdict is None else verdict.obstacle
+
+    def demand(self) -> Demand:
+        """What the searches are told."""
+        quiet, database = self._obstacle in _UNDOUBTED, self._database
+        lacking = quiet and not (self._searched() and self._counted())
+        blind = lacking and np.isinf(database.max_energy) and not database.local.geometry.discrete
+        return Demand(0.0, self._obstacle, not (quiet and self._wishes.stop_early), blind=blind)
+
+    def unmet(self) -> tuple[dict[Goal, float], Stop]:
+        """Their urgencies; and why the run ends, if there are none."""
+        wishes, coverage = self._wishes, self._coverage
+        stop = self._mapped() if wishes.stop_early and not coverage.completing else None
+        urgency = {Goal.MASSES: 1.0} if coverage.weighing or not wishes.stop_early else {}
+        if stop is None:
+            behind = wishes.barriers and self._obstacle in _BEHIND
+            urgency |= {Goal.MINIMA: _WAITING if behind else 1.0, Goal.BARRIERS: 1.0}
+        return urgency, stop or Stop.BUDGET
+
+    def _mapped(self) -> Stop | None:
+        """Why the minima and the barriers need no more work, if so."""
+        database, wishes, verdict, program = (
+            self._database,
+            self._wishes,
+            self._verdict,
+            self._program,
+        )
+        if verdict is None:
+            return None
+        searched = verdict.proof or self._searched()
+        if searched and (verdict.stuck or (verdict.whole and self._measured())):
+            return Stop.FINISHED
+        weighed = wishes.weigh and not self._coverage.weighing
+        if weighed and not supports_masses(database, wishes.temperature):
+            return None
+        if weighed and not wishes.barriers and program.budget.work * program.hooks.cost > _BRIEF:
+            return Stop.WEIGHED
+        tail = verdict.vouched and verdict.unseen > _LONG_TAIL * len(database.listed())
+        if program.budget.elapsed > wishes.patience and (tail or (verdict.whole and searched)):
+            return Stop.PATIENCE
+        return None
+
+    def _searched(self) -> bool:
+        """Whether enough blind descents have been made. Room to hide grows with the dimension."""
+        return self._database.samples.blind >= _BLIND_PER_DIMENSION * self._program.geometry.dim
+
+    def _counted(self) -> bool:
+        """Whether a plain count of the uniform points gives the volumes, or there are none."""
+        database = self._database
+        uniform = database.samples.uniform.relabel(measured(database, self._wishes))
+        below = uniform.energy <= database.max_energy
+        hits = np.bincount(uniform.node[below] - POOL, np.exp(uniform.log_volume[below]))
+        errors = np.sqrt(hits * (hits.sum() - hits) / max(hits.sum(), 1) ** 3)
+        enough = hits.sum() > 1 / _VOLUME_ERROR**2 and variation(errors) <= _VOLUME_ERROR
+        return bool(enough or not self._volumes)
+
+    def _measured(self) -> bool:
+        """Whether the volumes are precise; and the chains burnt in, if the masses are theirs."""
+        database, samples = self._database, self._database.samples
+        counted, burnt_in = self._counted(), self._chains.burnt_in or len(database.listed()) == 1
+        if counted or not burnt_in:
+            return counted and (burnt_in or self._wishes.weigh)
+        self._chains.publish()
+        labels = measured(database, self._wishes)
+        cells, uniform = samples.census.relabel(labels), samples.uniform.relabel(labels)
+        volume = cells.volume(labels.max() + 1, database.max_energy, uniform)
+        return variation(volume.error[volume.share > 0]) <= _VOLUME_ERROR
+
+
+def supports_masses(database: Database, temperature: float) -> bool:
+    """Whether the search has gone far enough for a weighing that begins from its minima."""
+    samples, minima, local = database.samples, database.minima, database.local
+    if local.geometry.discrete or local.program.hooks.loose:  # Those ladders begin anywhere.
+        return True
+    enough = samples.blind >= _BLIND_FOR_MASSES or samples.effort.descents >= LEAST_DESCENTS
+    if samples.thermal is None or not (enough and samples.thermal.covers(temperature)):
+        return enough
+    cells = samples.thermal.cells.relabel(minima.nodes.root)
+    share = cells.mass(len(minima.nodes.x), temperature).share[:-1]
+    heavy = np.intersect1d(np.flatnonzero(share >= _HEAVY), database.listed())
+    old = minima.nodes.found_at[heavy] <= samples.effort.steps / 2
+    return bool(np.all(old & (minima.witnesses(heavy) >= WITNESSES)))

@@ -1,0 +1,109 @@
+"""Basin hopping (Wales and Doye, 1997): walks from minimum to minimum, which run down funnels.
+
+The length of a kick and the temperature follow from the hops themselves. A walker that has stopped
+getting lower begins afresh, so narrow funnels get many tries.
+"""
+
+import numpy as np
+
+from jaxelm.engine.database import Database
+from jaxelm.engine.database.candidates import WAITING
+from jaxelm.engine.local import Local
+from jaxelm.engine.local.descents import Ends
+from jaxelm.engine.local.stationary import coordinates, place
+from jaxelm.engine.runtime.program import seeds
+from jaxelm.engine.search.interface import WITNESSES, Demand, Goal, Search, Wishes
+from jaxelm.kernels.chains import GROUPS
+from jaxelm.kernels.descent import CONVERGED, STALLED
+from jaxelm.kernels.queries import PROPOSALS
+
+_WALKERS = 64
+"""At least. Fewer would mostly wait for the slowest of their descents."""
+_PATIENCE = 40
+"""Hops without a new low, after which a walker begins afresh."""
+_OWN = 0.3
+"""The share of the hops that the problem's own proposals make."""
+_FIRST_KICK, _LONGEST_KICK = 0.02, 0.3
+"""Of each coordinate in the smooth chart. The first is zoomed."""
+_RETURNING, _GAIN = 0.3, 0.3
+"""The share of kicks that should lead back to their minimum, and how fast their length adapts."""
+_WARMTH = 0.25
+"""The temperature, as a share of the usual change of energy in a hop."""
+_LOW = 5
+"""Hopping is fruitful while the later half of it has found one of so many lowest minima."""
+
+
+class BasinHopping(Search):
+    """For landscapes with far more minima than chains can meet, such as a large cluster's."""
+
+    goal = Goal.MINIMA
+
+    def __init__(self, database: Database, wishes: Wishes, rng: np.random.Generator) -> None:
+        super().__init__(database, wishes, rng)
+        count = max(_WALKERS, self.program.lanes)
+        self._x = np.tile(self.program.reference, (count, 1))
+        self._energy = self._lowest = np.full(count, np.inf)
+        """Each walker's now, and since it began. Its first hop takes it to a starting point."""
+        self._idle = np.zeros(count, int)
+        self._kick = _FIRST_KICK * self.local.rule.zoom
+        self._hops = self._fruitful = 0
+
+    @classmethod
+    def suits(cls, local: Local, wishes: Wishes) -> bool:
+        """See `Search`."""
+        hooks = local.program.hooks
+        return hooks.loose and hooks.descent is None and not local.geometry.discrete
+
+    def step(self, demand: Demand) -> bool:
+        """One hop of each walker, while some minima have been met so seldom that others may be
+        missing. Only ends that would be listed are kept."""
+        database, candidates = self.database, self.database.candidates
+        if np.all(database.minima.witnesses(database.listed()) >= WITNESSES):
+            return False
+        ends, moved = self._hop()
+        good = np.isin(ends.status, (CONVERGED, STALLED)) & np.isfinite(ends.energy)
+        rows = np.flatnonzero(good & (ends.energy <= database.cutoff()))
+        points = candidates.add(ends.x[rows], ends.energy[rows], moved[rows] << rows % GROUPS)
+        low = database.minima.nodes.energy[database.minima.ranked[:_LOW][-1]]
+        self._hops += 1
+        if np.any((candidates.points.node[points] == WAITING) & (ends.energy[rows] < low)):
+            self._fruitful = self._hops
+        self.share = 4.0 if 2 * self._fruitful >= self._hops else 1.0
+        return True
+
+    def _hop(self) -> tuple[Ends, np.ndarray]:
+        """Where the descents ended, and whether that is another minimum."""
+        local, program, rng, count = self.local, self.program, self.rng, len(self._x)
+        fresh = (self._idle >= _PATIENCE) | np.isinf(self._energy)
+        own = ~fresh & (rng.random(count) < _OWN * bool(program.hooks.proposals))
+        u = coordinates(program, self._x)
+        starts = place(program, u + self._kick * rng.normal(size=u.shape))
+        if own.any():
+            starts[own] = _proposed(local, self._x[own], rng)
+        if fresh.any():
+            starts[fresh] = program.draw(rng, int(fresh.sum()))[1]
+        ends = local.descend(starts, hasty=True)
+
+        energy = np.where(np.isfinite(ends.energy), ends.energy, np.inf)
+        window = local.window_at(energy)
+        change = np.subtract(energy, self._energy, out=np.zeros(count), where=~fresh)
+        moved, kicked = np.abs(change) > window, ~(fresh | own)
+        surplus = np.sum(~moved[kicked] - _RETURNING) / count
+        sizes = np.abs(change[moved & np.isfinite(change)])
+        temperature = _WARMTH * np.median(sizes) if len(sizes) else 0.0
+        accepted = change <= temperature * rng.exponential(size=count)
+        lower = fresh | (energy < self._lowest - window)
+        self._x = np.where(accepted[:, None], ends.x, self._x)
+        self._energy = np.where(accepted, energy, self._energy)
+        self._lowest = np.where(lower, energy, self._lowest)
+        self._idle = np.where(lower, 0, self._idle + 1)
+        self._kick = min(self._kick * np.exp(_GAIN * surplus), _LONGEST_KICK)
+        return ends, moved | fresh
+
+
+def _proposed(local: Local, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    program = local.program
+    which, moved = rng.integers(len(program.hooks.proposals), size=len(x), dtype=np.int32), x.copy()
+    for rows in (which == number for number in np.unique(which)):
+        moved[rows] = program.answer(PROPOSALS, which[rows], seeds(rng, rows.sum()), x[rows])[0]
+    return program.confine(moved)[1]

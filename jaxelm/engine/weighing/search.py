@@ -1,0 +1,176 @@
+"""A run's weighing: which way it is done, when it is precise enough, and when it is outdated."""
+
+import numpy as np
+
+from jaxelm.engine.database import Database
+from jaxelm.engine.local import Local
+from jaxelm.engine.runtime.rows import padded
+from jaxelm.engine.search import Coverage, Demand, Goal, Search, Wishes
+from jaxelm.engine.weighing import partition
+from jaxelm.engine.weighing.importance import Importance
+from jaxelm.engine.weighing.weigher import Weigher
+from jaxelm.landscape.internal import Thermal
+
+_MASS_VARIATION, _LOG_Z_ERROR = 0.016, 0.012
+"""Sampling goes on until the likely total variation of the masses, and that error, are below."""
+_MEASURED = 100
+"""Without a budget, so many basins have to be precise, and all the others as one."""
+_IMPORTANCE_WORK, _LADDERS_WORK = 3e4, 5e5
+"""About that before a first estimate."""
+_ATTEMPTS = 2
+"""At importance sampling from the same heavy minima."""
+_CONSIDERED = 4
+"""The heaviest minima are sought among so many times as many of the lowest."""
+_MATTERS, _TIE = np.log(1e-3), 0.1
+"""In log mass: beside the heaviest minimum, and beside one that it would displace."""
+
+
+class Weighing(Search):
+    """By importance sampling from the heaviest minima or, where that fails, by ladders.
+
+    It begins again whenever the other searches find a minimum that may hold mass.
+    """
+
+    goal = Goal.MASSES
+
+    def __init__(self, database: Database, wishes: Wishes, rng: np.random.Generator) -> None:
+        super().__init__(database, wishes, rng)
+        self._temperature = wishes.temperature
+        self._weigher: Importance | Weigher | None = None
+        self._earlier = database.samples.thermal
+        """From before this weigher."""
+        self._seeds = np.zeros(0, int)
+        """The nodes that it began from."""
+        self._log_masses = np.zeros(0)
+        """By node: that of its Gaussian, or NaN until it is needed."""
+        self._reviewed = (0, 0)
+        """The nodes and the chains' steps at that time."""
+        self._failures = 0 if Importance.suits(self.program) else _ATTEMPTS
+        self._precise = False
+
+    @classmethod
+    def suits(cls, local: Local, wishes: Wishes) -> bool:
+        """See `Search`."""
+        return wishes.weigh
+
+    @property
+    def least(self) -> float:  # type: ignore[override]
+        """See `Search`."""
+        if self._weigher is not None:
+            return 0.0
+        return _IMPORTANCE_WORK if self._failures < _ATTEMPTS else _LADDERS_WORK
+
+    def step(self, demand: Demand) -> bool:
+        """Begin, or else sample for one round."""
+        self.close()
+        if (self._precise and not demand.in_doubt) or demand.work < self.least:
+            return False
+        if self._weigher is None:
+            self._begin()
+        else:
+            self._weigher.step(demand.work)
+        self._judge()
+        return True
+
+    def close(self) -> None:
+        """See whether what the other searches have met since the last time upsets the result."""
+        samples, nodes = self.database.samples, self.database.minima.nodes
+        now = (len(nodes.x), samples.effort.steps)
+        if len(self._seeds) and now[0] > self._reviewed[0] and self._overlooked():
+            self._drop(0 if Importance.suits(self.program) else _ATTEMPTS)
+        if isinstance(self._weigher, Importance) and now[1] > self._reviewed[1]:
+            self._weigher.witness(samples.visited.x)
+            self._judge()
+        self._reviewed = now
+
+    def cover(self, coverage: Coverage) -> Coverage:
+        """See `Search`."""
+        return coverage._replace(weighing=not self._precise)
+
+    def publish(self) -> None:
+        """See `Search`."""
+        minima, own = self.database.minima, self._weigher.result() if self._weigher else None
+        runs = [run for run in (self._earlier, own) if run is not None]
+        thermal = (
+            Thermal.pooled(runs, self._temperature) if len(runs) > 1 else next(iter(runs), None)
+        )
+        low = minima.ranked[: partition.seed_count(self.program)]
+        if thermal is not None and own is not None and np.any(low >= self._reviewed[0]):
+            thermal = thermal._replace(mixed=False)
+        self.database.samples.thermal = thermal
+
+    def resume(self, tuning: dict) -> None:
+        """At another temperature it begins afresh."""
+        if tuning["_temperature"] == self._temperature:
+            super().resume(tuning)
+
+    def _begin(self) -> None:
+        order = self._heaviest_first()
+        arguments = (self.database, self._temperature, self.rng, order)
+        self._weigher = (Importance if self._failures < _ATTEMPTS else Weigher)(*arguments)
+        self._seeds = order[: partition.seed_count(self.program)]
+
+    def _judge(self) -> None:
+        weigher, temperature = self._weigher, self._temperature
+        assert weigher is not None
+        if isinstance(weigher, Importance) and weigher.failed:
+            same = np.isin(self._heaviest_first()[: len(self._seeds)], self._seeds).all()
+            more = len(self._seeds) < min(
+                len(self.database.minima.ranked), partition.seed_count(self.program)
+            )
+            self._drop(_ATTEMPTS if same and not more else self._failures + 1)
+        elif (thermal := weigher.result()) is not None:
+            thermal = thermal.relabel(self.database.minima.nodes.root)
+            mass = thermal.mass(measured(self.database, self.wishes), temperature)
+            self._precise = (
+                variation(mass.error[mass.share > 0]) <= _MASS_VARIATION
+                and thermal.totals(temperature).log_z.error <= _LOG_Z_ERROR
+                and thermal.settled(temperature)
+            )
+            if self._earlier is not None and not self._earlier.mixed:
+                self._earlier = None
+
+    def _drop(self, failures: int) -> None:
+        """What it has found serves, unsettled, until there is something newer."""
+        latest = (self._weigher and self._weigher.result()) or self._earlier
+        self._earlier = latest and latest._replace(mixed=False)
+        self._weigher, self._precise, self._failures = None, False, failures
+
+    def _overlooked(self) -> bool:
+        """Whether a minimum that may hold mass would now be among the seeds."""
+        count = partition.seed_count(self.program)
+        seeds, order = self.database.minima.roots(self._seeds), self._heaviest_first()[:count]
+        if not len(new := order[~np.isin(order, seeds)]):
+            return False
+        old = self._weights(seeds)
+        least = max(old.max() + _MATTERS, old.min() + _TIE if len(seeds) == count else -np.inf)
+        return bool(self._weights(new).max() > least)
+
+    def _heaviest_first(self) -> np.ndarray:
+        """The distinct minima."""
+        ranked, count = self.database.minima.ranked, partition.seed_count(self.program)
+        if len(ranked) <= count:
+            return ranked
+        low, rest = np.split(ranked, [_CONSIDERED * count])
+        return np.append(low[np.argsort(-self._weights(low), kind="stable")], rest)
+
+    def _weights(self, nodes: np.ndarray) -> np.ndarray:
+        x = self.database.minima.nodes.x
+        logs = self._log_masses = padded(self._log_masses, len(x), np.nan)
+        if len(new := nodes[np.isnan(logs[nodes])]):
+            logs[new] = partition.log_masses(self.local, x[new], 1 / self._temperature)
+        return logs[nodes]
+
+
+def measured(database: Database, wishes: Wishes) -> np.ndarray:
+    """For each node, its number among the basins that have to be precise, or -1."""
+    listed = database.listed()
+    listed = listed[:_MEASURED] if np.isfinite(wishes.patience) else listed
+    labels = np.full(len(database.minima.nodes.x), -1)
+    labels[listed] = np.arange(len(listed))
+    return labels[database.minima.nodes.root]
+
+
+def variation(error: np.ndarray) -> float:
+    """The total variation that errors of this size stay below, nearly always."""
+    return float(0.4 * error.sum() + 1.2 * np.linalg.norm(error))

@@ -17,7 +17,7 @@ from jaxelm.kernels import curvature, rows
 from jaxelm.kernels.curvature import difference, without
 from jaxelm.kernels.descent import Rule
 from jaxelm.kernels.flow import RESOLUTION
-from jaxelm.kernels.queries import PRODUCTS, VALUES
+from jaxelm.kernels.queries import PRODUCTS, SLOPES, VALUES
 from jaxelm.kernels.steps import Question, Step
 
 DENSE = 96
@@ -272,6 +272,26 @@ class Newton(Step):
         radius = jnp.where(fine[0], jnp.maximum(search.radius, 2 * length), 1.5 * length)
         x = jnp.where(fine.any(), points[best], search.x)
         return Search(x, search.mode, jnp.minimum(radius, _LONGEST))
+
+
+class RoughNewton(Newton):
+    """With products from central differences of the gradient, which spares compiling exact ones."""
+
+    queries = (SLOPES, VALUES)
+
+    def ask(self, state: _State) -> tuple[Question, Question]:
+        """See `Step`."""
+        (wanted, (x, v)), energies = super().ask(state)
+        each = len(x) // len(state.live)
+        wanted = jnp.concatenate([wanted[::each], wanted, wanted])
+        return Question(wanted, (jnp.concatenate([x[::each], x + v, x - v]),)), energies
+
+    def tell(self, state: _State, products: Any, values: Any) -> _State:
+        """See `Step`."""
+        count, (energy, gradient) = len(state.live), products
+        ahead, behind = jnp.split(gradient[count:], 2)
+        here = (jnp.repeat(a[:count], len(ahead) // count, axis=0) for a in (energy, gradient))
+        return super().tell(state, (*here, (ahead - behind) / 2), values)
 
 
 def _eigh(wanted: Array, matrices: Array) -> tuple[Array, Array]:

@@ -12,13 +12,12 @@ from jaxelm.engine.database.samples import Samples
 from jaxelm.engine.local import Local
 from jaxelm.engine.local.descents import Ends
 from jaxelm.engine.local.pilot import Pilot
-from jaxelm.engine.local.rules import spread
 from jaxelm.engine.runtime.rows import take
-from jaxelm.kernels.descent import BLOCKED, RUNNING
-from jaxelm.landscape.internal import POOL
+from jaxelm.landscape.internal import POOL, STRICT
 
-_HIGH = 30
-"""In spreads of the minima, above the lowest."""
+_SLOW_ELEMENTS, _SLOW_SHARES = 1e8, (0.1, 0.9)
+"""For the ends that are slow to verify: array elements at first, and then a share of all work;
+the second share once a minimum has proved to be no strict one."""
 _CROSSINGS_PER_MINIMUM = 20
 _CROSSING_ENTRIES = 2**22
 """Coordinates of the crossings that are kept."""
@@ -32,6 +31,7 @@ class Database:
         crossings: the lowest that searches have made between each pair of basins, until taken.
         frontier: every guess that is expected to give an edge below this energy has been followed.
         surprises: how often other searches have lowered a verified barrier below the frontier.
+        slow_work: what `identify` has spent on the ends that are slow to verify.
     """
 
     def __init__(
@@ -54,6 +54,7 @@ class Database:
         self.crossings = no_guesses(local.geometry)
         self.frontier = -np.inf
         self.surprises = 0
+        self.slow_work = 0.0
 
     def listed(self) -> np.ndarray:
         """The nodes that the map lists, from the lowest up."""
@@ -66,26 +67,30 @@ class Database:
         full = energies[self.max_minima - 1] if len(energies) > self.max_minima else np.inf
         return float(min(full, self.max_energy))
 
-    def high(self, lowest: float = np.inf) -> float:
-        """The energy above which an end is seldom a minimum, and hardly matters if it is."""
-        return float(self.minima.nodes.energy.min(initial=lowest) + _HIGH * spread(self.local.rule))
+    def identify(self, ends: Ends, counts: np.ndarray | int = 1) -> np.ndarray:
+        """The node for each end, or POOL.
 
-    def identify(self, ends: Ends, counts: np.ndarray | int = 1, hasty: bool = False) -> np.ndarray:
-        """The node for each end, or POOL. One that is high, or any if `hasty`, is verified only if
-        that is quick. Otherwise it becomes a candidate."""
-        minima, counts = self.minima, np.broadcast_to(counts, len(ends.x))
-        quick = ((ends.energy > self.high(ends.energy.min(initial=np.inf))) | hasty) & (
-            ends.status != BLOCKED
-        )
-        quick &= not self.local.geometry.discrete
-        if not quick.any():
+        A strict minimum is soon verified. Any other end may take a thousand times as long, so those
+        get only a share of a run's work, and the rest become candidates.
+        """
+        minima, program = self.minima, self.local.program
+        if self.pilot is None or program.geometry.discrete:
             return minima.identify(ends, counts)
-        labels = np.full(len(quick), POOL)
-        labels[~quick] = minima.identify(take(ends, ~quick), counts[~quick])
-        labels[quick] = minima.identify(take(ends, quick), hasty=True)
-        left = quick & (labels == POOL) & (ends.status != RUNNING) & np.isfinite(ends.energy)
-        if (left := left & (ends.energy <= self.cutoff())).any():
-            self.candidates.add(ends.x[left], ends.energy[left])
+        smooth, budget = np.all(minima.nodes.shape == STRICT), program.budget
+        labels = minima.identify(ends, hasty=True) if smooth else minima.recognise(ends)
+        if not len(rows := np.flatnonzero((labels == POOL) & minima.eligible(ends))):
+            return labels
+        least, before = _SLOW_ELEMENTS / program.hooks.cost, budget.work
+        allowed = least + _SLOW_SHARES[int(not smooth)] * before - self.slow_work
+        if allowed >= least / 2:
+            with budget.at_most(allowed):
+                labels[rows] = minima.identify(take(ends, rows), (counts + 0 * labels)[rows])
+                rows = rows[:0]
+            self.slow_work += budget.work - before
+        if len(rows):
+            labels[rows] = minima.recognise(take(ends, rows))
+            rows = rows[(labels[rows] == POOL) & (ends.energy[rows] <= self.cutoff())]
+            self.candidates.add(ends.x[rows], ends.energy[rows])
         return minima.roots(labels)
 
     def label(self, x: np.ndarray, hasty: bool = False) -> np.ndarray:

@@ -73,6 +73,10 @@ class Minima:
         """How many groups have come upon each of some nodes."""
         return np.bitwise_count(self.nodes.sighted[nodes]).astype(int)
 
+    def eligible(self, ends: Ends) -> np.ndarray:
+        """Whether each has stopped, and is low enough to be kept."""
+        return np.isfinite(ends.energy) & (ends.status != RUNNING) & self._admissible(ends.energy)
+
     def label(self, x: np.ndarray) -> np.ndarray:
         """The node that each point descends to, or POOL."""
         return self.identify(self.local.descend(x))
@@ -80,7 +84,7 @@ class Minima:
     def recognise(self, ends: Ends) -> np.ndarray:
         """The known node for each end, or POOL."""
         labels = np.full(len(ends.x), POOL)
-        rows = self._eligible(ends)
+        rows = np.flatnonzero(self.eligible(ends))
         features = self.local.program.fingerprint(ends.x[rows])
         labels[rows] = self._match(features, ends.energy[rows])
         return self.roots(labels)
@@ -92,11 +96,11 @@ class Minima:
         minimum are left in the pool, and do not count as lost.
         """
         labels = self.recognise(ends)
-        rows = self._eligible(ends)
+        rows = np.flatnonzero(self.eligible(ends))
         rows = rows[labels[rows] == POOL]
         if not len(rows):
             return labels
-        ends = self.local.resumed(ends, rows)
+        ends = ends if hasty else self.local.resumed(ends, rows)
         features = self.local.program.fingerprint(ends.x[rows])
         labels[rows] = self._match(features, ends.energy[rows])
         rows, features = take((rows, features), labels[rows] == POOL)
@@ -167,10 +171,6 @@ class Minima:
 
     def _match(self, features: np.ndarray, energy: np.ndarray) -> np.ndarray:
         return identity.match(self.local.rule, self.nodes.marks, Marks(features, energy))
-
-    def _eligible(self, ends: Ends) -> np.ndarray:
-        finished = np.isfinite(ends.energy) & (ends.status != RUNNING)
-        return np.flatnonzero(finished & self._admissible(ends.energy))
 
     def _admissible(self, energy: np.ndarray) -> np.ndarray:
         return (energy <= self.ceiling + self.local.window) | self._lifted

@@ -23,7 +23,7 @@ _KEEPING = 8
 """Calls are so many times longer if each must begin anew what an incremental problem keeps."""
 _COMPILATION = 1e9
 """Array elements that can be computed in the time that a kernel takes to compile."""
-_NARROW = 8
+_NARROW = 6
 """How many times fewer lanes finish the last few descents."""
 _LOOK, _LOOK_ELEMENTS = 0.5, 1e5
 """What a look at the queue costs: in ticks at most, and otherwise in array elements."""
@@ -149,7 +149,8 @@ class Descender:
     def __init__(self, program: Program) -> None:
         self._program = program
         layout, usual = program.layout, program.lay_out(None, 0)
-        if not (usual.lanes / 2 <= layout.lanes <= 2 * usual.lanes):
+        most = max(2 * usual.lanes, program.batches.chains // 2)
+        if not (usual.lanes / 2 <= layout.lanes <= most):
             layout = usual
         self._usual = Lanes(
             program, layout.devices // jax.process_count(), layout.rows, layout.lanes
@@ -232,7 +233,8 @@ class Descender:
         an accelerator, many for many."""
         program, usual = self._program, self._usual
         few = usual.lanes // _NARROW
-        narrow = 0 < count <= 2 * few and program.meter.wasted >= _COMPILATION and sizes.on_cpu()
+        repaid = program.meter.wasted >= _COMPILATION or usual.lanes > program.width
+        narrow = 0 < count <= 2 * few and repaid and sizes.on_cpu()
         size = few if narrow else program.batches.suiting(usual.lanes, count // usual.devices)
         if size != usual.lanes and size not in self._others:
             self._others[size] = Lanes(program, 1 if narrow else usual.devices, size, size)

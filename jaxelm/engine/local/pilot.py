@@ -110,6 +110,7 @@ def survey(
         rule = make_rule(_EXACT * size, size, program.epsilon)._replace(metric=metric)
         local = local_for(program, rule)
         ends = descend(rule, ends, _GLANCE)
+        local.prepare()
         low = lowest_distinct(ends.energy, count)
         unfinished = np.isin(ends.status[low], (RUNNING, CAPPED))
         low = low[unfinished[0] | ~unfinished]

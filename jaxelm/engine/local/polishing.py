@@ -79,7 +79,7 @@ def _polish_once(
 ) -> tuple[Polished, Site, np.ndarray]:
     """Also returns, for each failure, a lower point to go on from."""
     starts = x
-    x, site, done = fall(local, x)
+    x, site, done = fall(local, x, exact=True)
     stuck = np.flatnonzero(~done & _resolved(local, site))
     if first and len(stuck):  # On an ordinary slope another descent is far cheaper than BFGS.
         gained = local.program.evaluate(starts[stuck]) - site.energy[stuck]
@@ -90,7 +90,7 @@ def _polish_once(
         ends = creases.follow(local, site.coords[stuck], site.energy[stuck], known)
         put([x, site.energy, settled, familiar], stuck, list(ends))
         if len(rows := stuck[~ends.known]):
-            put([x, site, done], rows, list(fall(local, x[rows])))
+            put([x, site, done], rows, list(fall(local, x[rows], exact=True)))
 
     strict, radius = _strict(local, site, done)
     found = probing.Bottoms(np.select([strict, familiar], [STRICT, KINK], FAILED), radius, x.copy())

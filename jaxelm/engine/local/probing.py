@@ -128,7 +128,7 @@ def _send_out(
     axis = site.axes[:, :1] * np.array([[1.0], [-1.0]])
     out = place(program, site.coords[:, None] + reach[..., None] * axis)
     search = Search(out.reshape(reach.size, -1), axis.reshape(reach.size, -1), reach.ravel())
-    x, there, _ = newton_search(local, search, climb=False)
+    x, there, _ = newton_search(local, search, climb=False, exact=True)
     x = x.reshape(out.shape)
     rise = np.where(np.isfinite(there.energy), there.energy, np.inf).reshape(reach.shape)
     rise -= site.energy[:, None]

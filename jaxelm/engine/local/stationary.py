@@ -1,5 +1,6 @@
 """Converge on minima and saddles by Newton's method."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -7,10 +8,11 @@ import numpy as np
 from jaxelm.engine.local.interface import Local
 from jaxelm.engine.runtime.driver import Drive
 from jaxelm.engine.runtime.program import Program
+from jaxelm.engine.runtime.rows import put, take
 from jaxelm.engine.runtime.sizes import on_cpu, power_of_two
 from jaxelm.kernels import batches
 from jaxelm.kernels.descent import Rule
-from jaxelm.kernels.newton import Newton, Search, Site, flat_below
+from jaxelm.kernels.newton import DENSE, Newton, RoughNewton, Search, Site, flat_below
 from jaxelm.kernels.queries import PRODUCTS
 
 _PRODUCTS = 64
@@ -21,6 +23,8 @@ _STEPS_PER_FOLD = 2
 """More steps for each factor of e in the zoom, by which the trust radius may have to grow."""
 _FIRST_RADIUS, _FALLING_RADIUS = 0.02, 0.005
 """Of a search for a saddle, and for a minimum; in the smooth chart, zoomed."""
+_UNEVEN = 1e-6
+"""Differences lose a curvature that is less than this share of the greatest."""
 _PUSH_OFF = (1e-7, 2e-3)
 """Limits on how far from a saddle its two descents begin. The first is zoomed."""
 
@@ -59,12 +63,17 @@ def prepare(local: Local) -> Drive:
     program = local.program
     x = program.reference[None]
     u = np.empty((1, local.geometry.dim))
-    if on_cpu():
+    if local.geometry.dim > DENSE and on_cpu():
         program.prepare_query(PRODUCTS, 2)
     program.prepare(batches.place, u, lanes=program.wide)
     program.prepare(batches.coordinates, x)
     search, shared = Search(x, u, np.empty(1)), _shared(local, False, 1)
-    return program.prepare_step(Newton, search, shared=shared, lanes=newton_width(program))
+    return program.prepare_step(
+        RoughNewton if local.geometry.dim <= DENSE else Newton,
+        search,
+        shared=shared,
+        lanes=newton_width(program),
+    )
 
 
 def coordinates(program: Program, x: np.ndarray) -> np.ndarray:
@@ -89,9 +98,11 @@ def expansion(local: Local, x: np.ndarray) -> Site:
     return newton_search(local, _from_rest(local, x), False, steps=1)[1]
 
 
-def fall(local: Local, x: np.ndarray, steps: int = 0) -> tuple[np.ndarray, Site, np.ndarray]:
+def fall(
+    local: Local, x: np.ndarray, steps: int = 0, exact: bool = False
+) -> tuple[np.ndarray, Site, np.ndarray]:
     """`newton_search` for the minimum below each point."""
-    return newton_search(local, _from_rest(local, x), False, steps)
+    return newton_search(local, _from_rest(local, x), False, steps, exact)
 
 
 def _from_rest(local: Local, x: np.ndarray) -> Search:
@@ -118,12 +129,23 @@ def find_saddles(local: Local, around: np.ndarray) -> Climbed:
 
 
 def newton_search(
-    local: Local, search: Search, climb: bool, steps: int = 0
+    local: Local, search: Search, climb: bool, steps: int = 0, exact: bool = False
 ) -> tuple[np.ndarray, Site, np.ndarray]:
-    """Step until the expansion promises nothing more. Returns points, sites and success."""
+    """Step until the expansion promises nothing more. Returns points, sites and success.
+
+    Unless it is to be `exact`, curvatures come from differences wherever those can be trusted.
+    """
     usual = _CLIMBING_STEPS if climb else _FALLING_STEPS
     shared = _shared(local, climb, steps or usual - int(_STEPS_PER_FOLD * np.log(local.rule.zoom)))
-    return local.program.search(Newton, search, shared=shared, lanes=newton_width(local.program))
+    run = partial(local.program.search, shared=shared, lanes=newton_width(local.program))
+    if exact or local.geometry.dim > DENSE:
+        return run(Newton, search)
+    _, site, done = found = run(RoughNewton, search)
+    sizes = np.abs(site.curvatures)
+    doubted = ~(sizes.min(axis=1) > _UNEVEN * sizes.max(axis=1)) & (done | (steps == 1))
+    if len(rows := np.flatnonzero(doubted | (~done & (not climb and not steps)))):
+        put(found, rows, run(Newton, take(search, rows)))
+    return found
 
 
 def _shared(local: Local, climb: bool, steps: int) -> tuple[Rule, np.bool_, np.int32]:

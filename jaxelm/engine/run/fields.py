@@ -53,6 +53,7 @@ _CONTENTS = {
     **_group("links", "database.candidates.links.", "starts halves"),
     **_group("crossings", "database.crossings.", "nodes ends top halves"),
     **_group("guesses", "database.", "frontier surprises"),
+    **_group("registry", "database.", "slow_work"),
     **_group("effort", "database.samples.effort.", "steps descents nonfinite"),
     **_group("effort", "database.samples.effort.", "capacity useful=evaluations"),
     **_group("visited", "database.samples.visited.", "x group age"),

@@ -99,6 +99,8 @@ def first_look(program: Program, settings: Settings, on_ends: OnEnds) -> Databas
     # A discrete end may lie on a plateau whose search takes seconds. Small batches lose little.
     with program.budget.at_most(_LOOKS * affordable(program)):
         for rows in chunks(count, _DISCRETE_ENDS if discrete else database.local.polish_lanes):
-            if discrete or not len(database.minima.ranked) or not rows.start:
-                database.identify(take(ends, rows))
+            lowest = database.minima.nodes.energy.min(initial=np.inf)
+            part = take(ends, rows)
+            wanted = discrete | (part.energy < lowest - database.local.window_at(part.energy))
+            database.minima.identify(take(part, wanted))
     return database

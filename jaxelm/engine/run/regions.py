@@ -26,8 +26,9 @@ _DRAWS = 16
 """Points that are tried for each start, since few may have a finite energy."""
 _HELD = 64
 """The region holds so many of the lowest minima that were met. Others may go on for ever."""
-_POLISHING = 5e8
-"""Array elements for the ends that are slow to verify, beyond the work of their descents."""
+_POLISHING = 1e8
+"""Array elements for the ends that are slow to verify, beside half the work of their descents. If
+the lowest is one of them, there is more."""
 _MARGIN = 0.5
 """On each side of those minima, as a share of their extent."""
 _RISE = 8.0
@@ -182,17 +183,19 @@ def _descents(program: Program, starts: np.ndarray, on_ends: pilot.OnEnds) -> tu
     """Where they end; and their verified minima, lowest first and among equals the nearest."""
     before = program.budget.work
     found = pilot.survey(program, starts, on_ends)
-    work = min(
-        program.budget.work - before + _POLISHING / program.hooks.cost, pilot.affordable(program)
-    )
+    work = (program.budget.work - before) / 2 + _POLISHING / program.hooks.cost
     ends, database = found.ends, Database(local_for(program, found.rule))
     # Far out, descents stall on rounding or overflow. Showing that those are no minima is slow.
     hopeful = (ends.status == CONVERGED) & ~program.nan_gradient(ends.x)
     hopeful |= ends.energy <= found.rule.roof
-    database.minima.identify(take(ends, hopeful), hasty=True)
     labels = np.full(len(starts), POOL)
-    with program.budget.at_most(work):
-        labels[hopeful] = database.identify(take(ends, hopeful))
+    labels[hopeful] = database.minima.identify(take(ends, hopeful), hasty=True)
+    smooth = (
+        database.minima.nodes.energy.min(initial=np.inf)
+        <= ends.energy.min() + database.local.window
+    )
+    with program.budget.at_most(work if smooth else pilot.affordable(program)):
+        labels[hopeful] = database.minima.identify(take(ends, hopeful))
     nodes = take(database.minima.nodes, database.minima.ranked)
     # A flat bottom may reach to infinity, so its nearest known point stands for it.
     away = program.geometry.length(ends.x - _anchor(program.geometry))

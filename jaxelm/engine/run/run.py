@@ -27,7 +27,7 @@ from jaxelm.landscape.internal import is_infinite
 
 _FIRST_WORK, _FIRST_ELEMENTS = 1.5e5, 1e8
 """Limits on the length of the first round."""
-_FIRST_STEPS, _FIRST_SWEEPS = 0.6 * LEAST_DESCENTS, 8
+_FIRST_STEPS, _FIRST_SWEEPS = 0.6 * LEAST_DESCENTS, 4
 """The chains make no more in it than the greater of these."""
 _GROWTH = 0.42
 """A round adds this share to the run. Until there are descents enough for a verdict, it doubles."""
@@ -70,9 +70,11 @@ class Run:
             rng = np.random.default_rng([seed, self._steps, *kind.__name__.encode()])
             self._searches[kind.__name__] = kind(self._database, wishes, rng)
         self._chains = next(s for s in self._searches.values() if isinstance(s, WangLandau))
+        slow_work, self._database.slow_work = self._database.slow_work, 0.0
         self._progress = Progress(work=self._budget.work, wasted=program.meter.wasted)
         if file is not None and (tuning := file.tuning(self._live())) is not None:
             self._resume(tuning)
+            self._database.slow_work = slow_work
         self._before = (known.evaluations - self._budget.evaluations, known.seconds)
         self._goal, self._chain_seconds, self._asked = Goal.MINIMA, 0.0, False
 

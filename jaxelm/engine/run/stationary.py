@@ -77,13 +77,12 @@ def _expanded(database: Database, table: Paths, features: np.ndarray) -> Saddles
     the energy, such as those along a bound. The tree still has its own of that kind."""
     local = database.local
     routes = table.waypoints.reshape(-1, 3, local.geometry.size)
-    sound = table.verified.copy()
-    if not sound.all():
-        sound[~sound] = ~lines.hopped(local, routes[~sound], table.heights[~sound])
-    x = local.geometry.wrap(routes[sound, 1])
-    expansions = harmonic.expand(local, x, 1)
-    saddles = Saddles(table.ends[sound], table.heights[sound], x, features[sound], *expansions)
-    return saddles.take(np.isfinite(saddles.log_product) | (saddles.order == 0))
+    x = local.geometry.wrap(routes[:, 1])
+    saddles = Saddles(table.ends, table.heights, x, features, *harmonic.expand(local, x, 1))
+    sound = np.isfinite(saddles.log_product) | (saddles.order == 0)
+    if len(rows := np.flatnonzero(sound & ~table.verified)):
+        sound[rows] = ~lines.hopped(local, routes[rows], table.heights[rows])
+    return saddles.take(sound)
 
 
 def _growing(count: int) -> list[np.ndarray]:

@@ -27,7 +27,7 @@ _CPU_DEFAULT_CHAINS = 384
 """On each of up to two cores. With more, each has too few steps to forget its start."""
 _FEW = 5
 """With so few coordinates a tick costs less than its calls. So batches are of the greatest width,
-and there may be twice as many chains."""
+and there may be four times as many chains."""
 _CPU_BENCH = 8
 """About the most batches on a bench. Devices meet after each, so it pays to make them long, until
 they fall out of a core's cache."""
@@ -122,9 +122,13 @@ def batches_for(cost: int, size: int, discrete: bool, evaluations: float = np.in
         power_of_two(_ACCELERATOR_BATCH / cost, *_ACCELERATOR_LANES), _fitting(cost), most
     )
     block = max(lanes // _BLOCKS, min(lanes, min(_CPU_LANES)))
-    chains = _CPU_DEFAULT_CHAINS * (2 if few else 1)
+    chains = _CPU_DEFAULT_CHAINS * (4 if few else 1)
     return Batches(
-        lanes, width, block, min(2 * width, chains), width if on_cpu() else max(width, filling)
+        lanes,
+        width,
+        block,
+        min(4 * width if few else 2 * width, chains),
+        width if on_cpu() else max(width, filling),
     )
 
 
@@ -138,7 +142,7 @@ def lay_out(
     """
     processes = jax.process_count()
     devices, batch = local_devices * processes, batches.width
-    most_lanes = batch if on_cpu() else _fitting(cost)
+    most_lanes = max(batch, batches.chains // 2) if on_cpu() else _fitting(cost)
     if chains is None:
         chains = _default_chains(batches, devices, steps)
     if chains < 4 * devices:

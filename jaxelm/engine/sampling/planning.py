@@ -23,7 +23,8 @@ from jaxelm.kernels.tallies import Scheme
 from jaxelm.kernels.walks import Gait
 
 _CHANCES = {WALK: 0.3, JUMP: 0.25, UNIFORM: 0.15, START: 0.15}
-_BLIND = 3
+_GOLDEN = (np.sqrt(5) - 1) / 2
+_BLIND = 5
 """Uniform points are so many times as likely while the run waits for them."""
 _ADAPTIVE_CHANCE, _GOOD_SUCCESS = 0.2, 0.1
 """Orbits and the problem's own moves have the first chance while the second share of them is
@@ -46,11 +47,9 @@ class WangLandauState:
     scouts: Scouts
     census: Reweighting
     steps: int = 0
+    turns: int = 0
     ticks: int = 0
-    """With `steps`, since these chains began."""
-    sampling: float = 0.0
-    verifying: float = 0.0
-    """With `sampling`: the work of their rounds, and of verifying what those found."""
+    """With `steps` and `turns`, since these chains began."""
     pace: float = 0.0
     """The work of a step in the last round."""
 
@@ -80,7 +79,9 @@ def make_plan(
     chances[JUMP] *= tables.anchored
     chances[START] *= database.local.program.hooks.starts is not None
     chances[KICK] = habits.smooth and state.scouts.chance(witnesses)
-    kinds = rng.choice(len(chances), turns + 1, p=chances / chances.sum())
+    # Turns may be few, so they take the moves by the golden ratio and not by chance.
+    marks = _GOLDEN * (state.turns + np.arange(turns + 1)) % 1
+    kinds = np.searchsorted(np.cumsum(chances), marks * chances.sum(), side="right")
     own = np.maximum(kinds - OWN, -1)
     own[kinds == KICK] = state.scouts.choose_proposals(rng, int(np.sum(kinds == KICK)))
     lengths = habits.walk_lengths(tuning.descent_length, tuning.hop_success)

@@ -38,9 +38,8 @@ _VISITED, _VISITED_ROUNDS = 192, 4
 """Points that are kept from each of the last few rounds."""
 _DRAINED = 2
 """A stretch of the ladder is drained when it lacks chains by this factor."""
-_VERIFYING = 8
-"""Verifying the ends may take so many times the work of the chains. Beyond that, what is slow to
-verify becomes a candidate."""
+_UNDECIDED = 0.1
+"""If this share of a round's descents are left unverified, its samples do not count."""
 
 
 class WangLandau(Search):
@@ -108,13 +107,12 @@ class WangLandau(Search):
         plan, scheme = self._plan(state, tables, turns, demand.blind)
         before, length = budget.work, state.tuning.descent_length
         tallies = self._benches.run(state.chains, tables.rule, plan, scheme, turns, length)
-        found, sampled = harvest.read(tallies, layout.devices), budget.work
-        state.sampling += sampled - before
+        found = harvest.read(tallies, layout.devices)
 
         known, steps = len(minima.nodes.x), int(found.flux.sum())
         minima.steps = self.database.samples.effort.steps + steps
-        strays, sound = self._identify(found, state.verifying > _VERIFYING * state.sampling)
-        state.verifying += budget.work - sampled
+        strays, sound = self._identify(found)
+        state.turns += turns
         state.pace = (budget.work - before) / max(steps, 1)
         self._take_in(state, found, strays, known, tables, sound)
         if len(strays):
@@ -259,20 +257,24 @@ class WangLandau(Search):
         self._benches.relabel(state.chains, labels, strays)
         return tables
 
-    def _identify(self, found: Harvest, hasty: bool) -> tuple[np.ndarray, bool]:
-        """The node of each stray; and whether they were all looked into."""
+    def _identify(self, found: Harvest) -> tuple[np.ndarray, bool]:
+        """The node of each stray; and whether nearly all were decided."""
         ends, database = found.strays, self.database
         if not len(ends.x):
             return np.zeros(0, int), True
         stray = found.finds.label <= FIRST_STRAY
         counts = np.bincount(FIRST_STRAY - found.finds.label[stray], found.finds.number[stray])
+        lost = database.minima.lost
         try:
             ends = self.local.descend(ends.x) if self._float32 else ends
-            nodes = database.identify(ends, counts, hasty)
+            nodes = database.identify(ends, counts)
         except Spent:
             with self.program.budget.overtime():
-                nodes, hasty = database.minima.recognise(ends), True
-        return nodes, not (hasty and np.any((nodes == POOL) & (ends.energy <= database.cutoff())))
+                nodes = database.minima.recognise(ends)
+        left = counts[(nodes == POOL) & (ends.energy <= database.cutoff())].sum()
+        return nodes, left - (
+            database.minima.lost - lost
+        ) <= _UNDECIDED * found.moves.descents.sum()
 
     def _take_in(
         self,

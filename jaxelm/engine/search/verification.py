@@ -1,13 +1,18 @@
 """Verify the candidates that would be listed, from the lowest up."""
 
+import numpy as np
+
 from jaxelm.engine.local import Local
 from jaxelm.engine.search.interface import Demand, Goal, Obstacle, Search, Wishes
 
 _BATCHES = 2
+_LOW = 20
+"""An end counts as low below the median of so many lowest minima."""
 
 
 class Verification(Search):
-    """High candidates wait until the verdict does, since showing that one is no minimum is slow."""
+    """Where candidates are the exception, they are the ends that are slow to verify. All but the
+    lowest of those are left until the verdict waits for them."""
 
     goal = Goal.MINIMA
 
@@ -20,8 +25,12 @@ class Verification(Search):
         """One batch."""
         database, program = self.database, self.program
         cutoff = database.cutoff()
-        if demand.obstacle is not Obstacle.UNVERIFIED:
-            cutoff = min(cutoff, database.high())
+        usual = program.geometry.discrete or program.hooks.loose
+        if not usual and demand.obstacle is not Obstacle.UNVERIFIED:
+            cutoff = min(
+                cutoff,
+                np.quantile(database.minima.nodes.energy[database.minima.ranked[:_LOW]], 0.5),
+            )
         rows = database.candidates.waiting(cutoff)[: _BATCHES * program.lanes * program.devices]
         if len(rows):
             database.candidates.verify(rows)

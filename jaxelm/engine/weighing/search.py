@@ -19,6 +19,8 @@ _IMPORTANCE_WORK, _LADDERS_WORK = 3e4, 5e5
 """About that before a first estimate."""
 _ATTEMPTS = 2
 """At importance sampling from the same heavy minima."""
+_HIGHEST = 80
+"""Above the lowest minimum, in units of the temperature; and five more for each dimension."""
 _CONSIDERED = 4
 """The heaviest minima are sought among so many times as many of the lowest."""
 _MATTERS, _TIE = np.log(1e-3), 0.1
@@ -114,11 +116,8 @@ class Weighing(Search):
         weigher, temperature = self._weigher, self._temperature
         assert weigher is not None
         if isinstance(weigher, Importance) and weigher.failed:
-            same = np.isin(self._heaviest_first()[: len(self._seeds)], self._seeds).all()
-            more = len(self._seeds) < min(
-                len(self.database.minima.ranked), partition.seed_count(self.program)
-            )
-            self._drop(_ATTEMPTS if same and not more else self._failures + 1)
+            seeds = self._heaviest_first()[: partition.seed_count(self.program)]
+            self._drop(_ATTEMPTS if np.isin(seeds, self._seeds).all() else self._failures + 1)
         elif (thermal := weigher.result()) is not None:
             thermal = thermal.relabel(self.database.minima.nodes.root)
             mass = thermal.mass(measured(self.database, self.wishes), temperature)
@@ -147,8 +146,12 @@ class Weighing(Search):
         return bool(self._weights(new).max() > least)
 
     def _heaviest_first(self) -> np.ndarray:
-        """The distinct minima."""
-        ranked, count = self.database.minima.ranked, partition.seed_count(self.program)
+        """The distinct minima, but for those that are far too high to hold any mass."""
+        minima, count = self.database.minima, partition.seed_count(self.program)
+        energy = minima.nodes.energy[minima.ranked]
+        ranked = minima.ranked[
+            energy - energy[0] <= self._temperature * (_HIGHEST + 5 * self.local.geometry.dim)
+        ]
         if len(ranked) <= count:
             return ranked
         low, rest = np.split(ranked, [_CONSIDERED * count])

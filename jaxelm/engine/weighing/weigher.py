@@ -46,7 +46,7 @@ def label(database: Database, x: np.ndarray) -> np.ndarray:
     nodes = database.minima.recognise(ends)
     new = (nodes == POOL) & (ends.energy <= database.cutoff() + local.window)
     if new.any():
-        nodes[new] = database.minima.identify(take(ends, new))
+        nodes[new] = database.identify(take(ends, new))
     return nodes
 
 

@@ -16,6 +16,7 @@ from jaxelm.landscape.internal import POOL
 
 _SAME, _BESIDE = 1e-5, 3e-3
 """Zoomed: the radius of a saddle, and that within which a rough one is on its way there."""
+_FEW = 32
 _PEAKS = 3
 """The highest peaks of a string, from each of which a saddle is sought."""
 
@@ -141,6 +142,8 @@ def _add(
         rows = rows[database.edges.improving(pairs[rows], new.heights[rows], new.verified[rows])]
         if not len(rows := rows[status[rows] == UNTRACED]):
             break
+        if len(heights) <= _FEW:  # They take no longer together, and the table needs them all.
+            rows = np.flatnonzero(np.isfinite(new.heights))
         hopped = lines.hopped(database.local, sides[rows], heights[rows])
         status[rows] = np.where(hopped, HOPPED, TRACED)
         if not hopped.any():

@@ -16,7 +16,6 @@ import numpy as np
 from benchmarks.problems import KINDS
 from benchmarks.tables import table
 from benchmarks.timing import isolated, watched
-from jaxelm.engine import Decision
 from jaxelm.engine.session import Session, in_64_bits
 
 CASES = {"schwefel": (3, 512), "iris": (3, 10), "atoms": (13, 10)}
@@ -76,17 +75,16 @@ def measure(kind, seconds):
     size, lowest = CASES[kind]
     problem = KINDS[kind](size)
     bare, chains = bare_rate(problem)
-    watched(problem, max_steps=_WARM_UP_SWEEPS * chains)
+    watched(problem, max_steps=_WARM_UP_SWEEPS * chains, weigh=False)
     trees = []
 
-    def keep(epoch):
-        if epoch.ended:
-            trees.append((epoch.seconds, _summary(epoch.landscape(), lowest)))
-        return Decision.GO_ON
+    def keep(status):
+        if status.ended:
+            trees.append((status.seconds, _summary(status.landscape(), lowest)))
 
     with utilisation() as busy:
-        last = watched(problem, keep, max_time=seconds)[1][-1]
-    rate = last.evaluations / last.round_seconds / jax.device_count()
+        last = watched(problem, keep, max_time=seconds, stop_early=False, weigh=False)[1][-1]
+    rate = last.effort.evaluations / last.chain_seconds / jax.device_count()
     row = {
         "case": kind,
         "device": f"{jax.device_count()} x {jax.devices()[0].device_kind}",

@@ -19,18 +19,18 @@ SECONDS = 600
 PELE_SEEDS = 20
 
 
-def first_meeting(atoms, epochs):
+def first_meeting(atoms, seen):
     """Gradients count all work, with a Hessian product as up to three, an energy as a half."""
-    met = [epoch for epoch in epochs if epoch.energies[0] < LOWEST[atoms] + SAME]
-    return {"seconds": met[0].seconds, "gradients": met[0].evaluations + met[0].work} if met else {}
+    met = [status for status in seen if status.energies[0] < LOWEST[atoms] + SAME]
+    return {"seconds": met[0].seconds, "gradients": met[0].work} if met else {}
 
 
 def funnels(seed):
     problem = jaxelm.models.lennard_jones(38)
-    found, epochs = watched(problem, seed=seed, max_time=SECONDS)
+    found, seen = watched(problem, seed=seed, max_time=SECONDS)
     both = np.allclose(found.energies[:2], [LOWEST[38], SECOND_FUNNEL], 0, SAME)
     apart = np.isinf(found.barriers()[0])
-    return first_meeting(38, epochs) | {
+    return first_meeting(38, seen) | {
         "both bottoms": both,
         "barrier": found.barrier(0, 1),
         "verified": found.verified(0, 1),
@@ -42,14 +42,12 @@ def funnels(seed):
 
 
 def large(seed):
-    from jaxelm.engine import Decision
-
-    def decide(epoch):
-        return Decision.STOP if epoch.energies[0] < LOWEST[55] + SAME else None
+    def decide(status):
+        return status.energies[0] < LOWEST[55] + SAME
 
     problem = jaxelm.models.lennard_jones(55)
-    found, epochs = watched(problem, decide, seed=seed, max_time=SECONDS)
-    return first_meeting(55, epochs) | {"lowest": found.energies[0]}
+    found, seen = watched(problem, decide, seed=seed, max_time=SECONDS)
+    return first_meeting(55, seen) | {"lowest": found.energies[0]}
 
 
 def small(name, count):

@@ -32,7 +32,7 @@ def main():
     print(f"  {len(compilations)} compilations took {sum(compilations):.1f} s")
     compilations.clear()
     began = time.process_time()
-    landscape, epochs = watched(problem, max_steps=STEPS, weigh=False)
+    landscape, seen = watched(problem, max_steps=STEPS, weigh=False)
     whole, report = time.process_time() - began, landscape.report
     print(f"Second call: {len(compilations)} compilations; peak memory {peak_megabytes():.0f} MB")
     print(f"Useful lane evaluations: {report.useful:.1%}")
@@ -53,7 +53,7 @@ def main():
         f"{np.mean([fit.n_iter_ for fit in fits]):.0f} iterations each"
     )
     for label, seconds in (
-        ("in the chains' rounds", whole * epochs[-1].round_seconds / epochs[-1].seconds),
+        ("in the chains' rounds", whole * seen[-1].chain_seconds / seen[-1].seconds),
         ("over the whole call", whole),
     ):
         ours = report.descents / seconds

@@ -21,10 +21,8 @@ SMALL = 200
 """Energies with up to so many minima are expected to converge."""
 
 
-def at_first_verdict(epoch):
-    from jaxelm.engine import Decision
-
-    return Decision.STOP if epoch.ended and epoch.landscape().report.up_to == math.inf else None
+def at_first_verdict(status):
+    return status.ended and status.landscape().report.up_to == math.inf
 
 
 def attempt(seed, seconds, hasty):
@@ -37,7 +35,7 @@ def attempt(seed, seconds, hasty):
     if hasty:
         from jaxelm.engine import observe
 
-        landscape = observe(case.problem, at_first_verdict, seed=seed, max_time=seconds)
+        landscape = observe(case.problem, at_first_verdict, seed=seed, max_time=seconds)[0]
     else:
         landscape = jaxelm.explore(case.problem, seed=seed, max_time=seconds, progress=False)
     outcome = {

@@ -14,7 +14,7 @@ import jaxelm
 from benchmarks import agreement
 from benchmarks.timing import isolated, side_by_side, watched
 from jaxelm import models
-from jaxelm.engine.search import discrete
+from jaxelm.engine.search.discrete import proofs
 from reference import oracles
 from reference.cases import bit_errors
 
@@ -24,7 +24,7 @@ _DEFAULT_STEPS, _STEPS_PER_CHAIN, _NUMPY_STEPS = 200_000, 30, 30_000
 
 def small():
     """By sampling and flooding alone: the check of every state in a small space is switched off."""
-    discrete.MOST_STATES = 0
+    scan.MOST_STATES = 0
     for seed, ties in [*((seed, False) for seed in range(10)), (2, True)]:
         couplings = oracles.glass(20, seed, ties)
         problem = models.ising(couplings)
@@ -49,12 +49,12 @@ def problem(spins, seed=0):
 
 def _settled(spins, seeds):
     """Barriers among the lowest minima, settled without floods and then proven with them."""
-    counts, limit = np.zeros(3, int), discrete.FIRST_LIMIT
+    counts, limit = np.zeros(3, int), proofs.FIRST_SIZE
     for seed in seeds:
         options = {"max_steps": 40_000, "progress": False, "weigh": False}
-        discrete.FIRST_LIMIT = 2**30
+        proofs.FIRST_SIZE = 2**30
         found = jaxelm.explore(problem(spins, seed), **options)
-        discrete.FIRST_LIMIT = limit
+        proofs.FIRST_SIZE = limit
         truth = jaxelm.explore(problem(spins, seed), start_from=found, **options)
         order = jaxelm.locate(problem(spins, seed), truth, found.lowest(_COMPARED).minima)
         barriers = found.barriers(_COMPARED)
@@ -102,7 +102,7 @@ def _speeds(spins, chains):
     last = watched(models.ising(couplings), max_steps=steps, **options)[1][-1]
     began = time.perf_counter()
     numpy_chain(couplings, _NUMPY_STEPS)
-    return last.steps / last.round_seconds, _NUMPY_STEPS / (time.perf_counter() - began)
+    return last.effort.steps / last.chain_seconds, _NUMPY_STEPS / (time.perf_counter() - began)
 
 
 def speed():

@@ -57,9 +57,9 @@ def one_seed(case, path, seconds, seed, target):
     problem = (
         five_tags(path) if case == "five" else models.dependency_grammar(short_sentences(path))
     )
-    found, epochs = watched(problem, seed=seed, max_time=float(seconds))
+    found, seen = watched(problem, seed=seed, max_time=float(seconds))
     found.save(target)
-    return [[epoch.seconds, epoch.descents, epoch.energies.tolist()] for epoch in epochs]
+    return [[status.seconds, status.effort.descents, status.energies.tolist()] for status in seen]
 
 
 def both_seeds(case, path, seconds):

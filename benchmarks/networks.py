@@ -31,11 +31,11 @@ def maps_on_the_way(problem, seed, seconds):
     """The map at each check that vouches for something, and then the final one."""
     maps = []
 
-    def keep(epoch):
-        if epoch.ended and (found := epoch.landscape()).report.up_to > -np.inf:
+    def keep(status):
+        if status.ended and (found := status.landscape()).report.up_to > -np.inf:
             maps.append(found)
 
-    last = observe(problem, keep, seed=seed, max_time=seconds)
+    last = observe(problem, keep, seed=seed, max_time=seconds)[0]
     return [*maps, last]
 
 

@@ -9,7 +9,6 @@ import jaxelm
 from benchmarks import one_chain, peers
 from benchmarks.timing import isolated, watched
 from jaxelm import models
-from jaxelm.engine import Decision
 from reference import cases, oracles
 
 _PATIENCE = 60
@@ -60,9 +59,9 @@ def our_surface(name):
     for seed in (1, 2, 3):
         maps = []
 
-        def keep(epoch, maps=maps):
-            if epoch.ended:
-                maps.append((epoch.seconds, np.nan, epoch.landscape()))
+        def keep(status, maps=maps):
+            if status.ended:
+                maps.append((status.seconds, np.nan, status.landscape()))
 
         watched(problem, keep, seed=seed, temperature=options["temperature"])
         firsts += [entry for entry in maps if cases.is_right(truth, entry[2])][:1]
@@ -94,12 +93,12 @@ def our_iris():
     problem = models.gaussian_mixture(models.iris()[0], 3)
     jaxelm.explore(problem, max_steps=8000, progress=False)
 
-    def knows_them(epoch):
-        return np.abs(epoch.energies[:, None] - oracles.IRIS_ENERGIES).min(axis=0).max() < 1e-4
+    def knows_them(status):
+        return np.abs(status.energies[:, None] - oracles.IRIS_ENERGIES).min(axis=0).max() < 1e-4
 
     def seconds(seed):
-        epochs = watched(problem, lambda e: Decision.STOP if knows_them(e) else None, seed=seed)[1]
-        return next((epoch.seconds for epoch in epochs if knows_them(epoch)), np.inf)
+        seen = watched(problem, lambda e: knows_them(e), seed=seed)[1]
+        return next((status.seconds for status in seen if knows_them(status)), np.inf)
 
     return [seconds(seed) for seed in range(5)]
 

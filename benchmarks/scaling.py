@@ -12,28 +12,23 @@ import jaxelm
 from benchmarks.problems import KINDS
 from benchmarks.timing import command, isolated, peak_megabytes, resident, watched
 from jaxelm import models, spaces
-from jaxelm.engine import Decision
 from reference import cases
-
-
-def _go_on(_):
-    return Decision.GO_ON
 
 
 def rate(kind, size, options):
     """A warm search's speed in its rounds and as a whole, and the share that is not on a device."""
-    problem, options = KINDS[kind](size), options | {"weigh": False}
-    watched(problem, _go_on, **options)  # Some kernels are compiled only late in a run.
+    problem, options = KINDS[kind](size), options | {"weigh": False, "stop_early": False}
+    watched(problem, **options)  # Some kernels are compiled only late in a run.
     began = time.perf_counter()
-    found, (*_, last) = watched(problem, _go_on, seed=1, **options)
+    found, (*_, last) = watched(problem, seed=1, **options)
     seconds = time.perf_counter() - began
     return {
         "minima found": len(found),
-        "steps/s in rounds": last.steps / last.round_seconds,
-        "evaluations/s in rounds": last.evaluations / last.round_seconds,
-        "steps/s overall": last.steps / seconds,
+        "steps/s in rounds": last.effort.steps / last.chain_seconds,
+        "evaluations/s in rounds": last.effort.evaluations / last.chain_seconds,
+        "steps/s overall": last.effort.steps / seconds,
         "host share": 1 - last.device_seconds / seconds,
-        "bytes to the host a step": last.fetched / last.steps,
+        "bytes to the host a step": last.fetched / last.effort.steps,
         "peak MB": peak_megabytes(),
     }
 
@@ -43,13 +38,13 @@ def until_right(count):
     problem, truth, _ = cases.case("rastrigin_4")
     watched(problem, max_steps=count, chains=count)
 
-    def decide(epoch):
-        right = epoch.ended and cases.is_right(truth, epoch.landscape())
-        return Decision.STOP if right else Decision.GO_ON
+    def decide(status):
+        right = status.ended and cases.is_right(truth, status.landscape())
+        return right
 
-    found, (*_, last) = watched(problem, decide, max_time=60, chains=count)
+    found, (*_, last) = watched(problem, decide, max_time=60, chains=count, stop_early=False)
     return {
-        "steps/s in rounds": last.steps / last.round_seconds,
+        "steps/s in rounds": last.effort.steps / last.chain_seconds,
         "seconds to the right map": last.seconds if cases.is_right(truth, found) else np.inf,
         "peak MB": peak_megabytes(),
     }
@@ -111,8 +106,8 @@ def long_run():
     """Memory over a long run on a landscape with far more minima than are listed."""
     rows = {}
 
-    def look(epoch):
-        rows[int(epoch.seconds) // 120] = resident()["resident MB"]
+    def look(status):
+        rows[int(status.seconds) // 120] = resident()["resident MB"]
 
     watched(models.rastrigin(12), look, max_time=600)
     return [{"minutes": 2 * (k + 1), "resident MB": size} for k, size in rows.items()]
@@ -166,7 +161,6 @@ def budgets():
 
 
 def resumable(folder, name):
-    """It goes on by `stop_early=False`: a checkpoint does not hold an observer's `GO_ON`."""
     path = f"{folder}/{name}.run" if name == "killed" else None
     options = {"max_steps": 1_500_000, "stop_early": False, "checkpoint": path}
     found = watched(models.schwefel(3), lambda _: print(flush=True), **options)[0]

@@ -13,7 +13,6 @@ from benchmarks import peers, race
 from benchmarks.peers import with_scipy
 from benchmarks.timing import isolated, watched
 from jaxelm import models
-from jaxelm.engine import Decision
 from reference import cases, jobs, oracles
 
 LOG_Z_ERROR = 0.05
@@ -27,10 +26,10 @@ def _timed(function, *arguments, **options):
     return function(*arguments, **options), time.perf_counter() - began
 
 
-def _ours(make, is_right, decide=lambda epoch: None, **options):
+def _ours(make, is_right, decide=lambda status: None, **options):
     """Evaluations are in gradients: an energy counts as half of one, and a product as three."""
-    (found, epochs), seconds = _timed(lambda: watched(make(), decide, **options))
-    return bool(is_right(found)), seconds, epochs[-1].evaluations + epochs[-1].work
+    (found, seen), seconds = _timed(lambda: watched(make(), decide, **options))
+    return bool(is_right(found)), seconds, seen[-1].work
 
 
 def _settled(found, log_z):
@@ -98,15 +97,9 @@ def _knows(energies, wanted):
 def our_iris():
     problem = models.gaussian_mixture(models.iris()[0], 3)
     jaxelm.explore(problem, seed=1, max_steps=2000, progress=False)
-    epochs = watched(
-        problem, lambda e: Decision.STOP if _knows(e.energies, oracles.IRIS_ENERGIES) else None
-    )[1]
-    first = next((e for e in epochs if _knows(e.energies, oracles.IRIS_ENERGIES)), epochs[-1])
-    return (
-        _knows(first.energies, oracles.IRIS_ENERGIES),
-        first.seconds,
-        first.evaluations + first.work,
-    )
+    seen = watched(problem, lambda e: _knows(e.energies, oracles.IRIS_ENERGIES))[1]
+    first = next((e for e in seen if _knows(e.energies, oracles.IRIS_ENERGIES)), seen[-1])
+    return (_knows(first.energies, oracles.IRIS_ENERGIES), first.seconds, first.work)
 
 
 def _joined(barriers):
@@ -116,9 +109,9 @@ def _joined(barriers):
 
 
 def our_atoms():
-    def decide(epoch):
-        done = epoch.ended and len(epoch.energies) >= 50 and is_right(epoch.landscape())
-        return Decision.STOP if done else None
+    def decide(status):
+        done = status.ended and len(status.energies) >= 50 and is_right(status.landscape())
+        return done
 
     def is_right(found):
         verified = all(found.verified(0, k) for k in range(1, min(len(found), 50)))

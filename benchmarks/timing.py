@@ -21,17 +21,17 @@ def peak_megabytes():
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 2**20
 
 
-def watched(problem, decide=lambda epoch: None, **options):
-    """A map, and all that its run showed on the way. `decide` may end the run or prolong it."""
+def watched(problem, decide=lambda status: None, **options):
+    """A map, and all that its run showed on the way. `decide` may end the run."""
     from jaxelm import engine  # Not before a new process has chosen its devices.
 
-    epochs = []
+    seen = []
 
-    def note(epoch):
-        epochs.append(epoch._replace(landscape=None))
-        return decide(epoch)
+    def note(status):
+        seen.append(status._replace(landscape=None))
+        return decide(status)
 
-    return engine.observe(problem, note, **options), epochs
+    return engine.observe(problem, note, **options)[0], seen
 
 
 def resident():

@@ -150,11 +150,11 @@ def test_a_chain_that_stays_in_its_basin_does_not_sight_it(monkeypatch):
     monkeypatch.setattr(Scouts, "chance", lambda *_: 0.0)
     step, sightings = WangLandau.step, []
 
-    def afresh(self, state, database):
-        state.sighted[:] = False
-        samples = step(self, state, database)
-        sightings.append(state.sighted.sum())
-        return samples
+    def afresh(self, demand):
+        self.database.minima.nodes.sighted[:] = 0
+        if busy := step(self, demand):
+            sightings.append(self.database.minima.nodes.sighted.sum())
+        return busy
 
     monkeypatch.setattr(WangLandau, "step", afresh)
     assert len(explore(problem, max_steps=15_000)) == 2

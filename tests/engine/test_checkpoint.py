@@ -1,20 +1,17 @@
-import dataclasses
 import errno
+import json
 import shutil
 import subprocess
 import sys
+import types
 from pathlib import Path
 
 import numpy as np
 import pytest
-from jaxelm.engine.prospecting import ProspectorState
-from jaxelm.engine.prospecting.draft import Bottoms, DraftState, Tops
-from jaxelm.engine.prospecting.hopping import Walkers
 
 import jaxelm
 from jaxelm import engine, models
-from jaxelm.engine.run import checkpoint, fields
-from jaxelm.engine.run.regions import Region
+from jaxelm.engine.run import checkpoint, fields, snapshot
 from reference import cases, oracles
 from reference.cases import contents, explore
 
@@ -31,6 +28,7 @@ PROBLEMS = {
 @pytest.mark.slow(ci=True)
 def test_a_run_resumed_from_any_checkpoint_gives_the_same_bits(kind, tmp_path, monkeypatch):
     problem, options = PROBLEMS[kind][0](), {"max_steps": PROBLEMS[kind][1], "chains": 64}
+    options |= {"weigh": True}
     true, write, copies = contents(explore(problem, **options)), checkpoint.Checkpoint.write, []
 
     def keep(file, *args):
@@ -42,7 +40,7 @@ def test_a_run_resumed_from_any_checkpoint_gives_the_same_bits(kind, tmp_path, m
         patch.setattr(checkpoint.Checkpoint, "write", keep)
         assert contents(explore(problem, checkpoint=tmp_path / "run", **options)) == true
     assert len(copies) > 10
-    for copy in copies[::3] + copies[-1:]:
+    for copy in copies[:: len(copies) // 8] + copies[-1:]:
         assert contents(explore(problem, checkpoint=copy, **options)) == true
 
 
@@ -125,7 +123,7 @@ def test_a_checkpoint_of_version_1_gives_its_map_and_goes_on(name, tmp_path):
         assert cases.is_right(oracles.rastrigin(2), longer)
 
 
-@pytest.mark.parametrize("version", [2, 3])
+@pytest.mark.parametrize("version", [3, 4])
 def test_a_stored_checkpoint_goes_on_to_the_right_map(version, tmp_path):
     path = shutil.copy(FIXTURE.with_name(f"camel_checkpoint_v{version}.npz"), tmp_path)
     assert explore(models.camel(), max_steps=400, checkpoint=path, **MADE_WITH).report.steps == 400
@@ -135,30 +133,29 @@ def test_a_stored_checkpoint_goes_on_to_the_right_map(version, tmp_path):
 
 
 @pytest.mark.parametrize("kind", PROBLEMS)
-def test_the_table_of_fields_holds_all_of_a_runs_state(kind, tmp_path, monkeypatch):
-    def leaves(value, place=""):
-        if dataclasses.is_dataclass(value) or hasattr(value, "_fields"):
-            parts = value._asdict() if hasattr(value, "_fields") else vars(value)
-            return {
-                p
-                for name in parts.keys() - set(fields.PASSING)
-                for p in leaves(parts[name], f"{place}.{name}")
-            }
-        if isinstance(value, list | tuple):
-            return {p for item in value for p in leaves(item, f"{place}.*")}
-        return {place[1:]}
+def test_without_its_tuning_a_checkpoint_still_has_all_that_it_knew(kind, tmp_path, monkeypatch):
+    problem, path = PROBLEMS[kind][0](), tmp_path / "run"
+    options = {"max_steps": 2000, "chains": 64, "checkpoint": path}
+    first = explore(problem, weigh=True, **options)
+    known = {name: array for name, array in np.load(path).items() if "tuning" not in name}
+    monkeypatch.setattr(checkpoint, "library", types.SimpleNamespace(source=lambda: "a later one"))
+    monkeypatch.setattr(snapshot, "decode", None)
+    assert contents(explore(problem, **options))[1] == contents(first)[1]
+    assert np.isfinite(first.log_z)
+    for name in known.keys() - {"header", "run.seconds", "registry.slow_work"}:
+        np.testing.assert_array_equal(np.load(path)[name], known[name], name)
 
-    states = []
-    monkeypatch.setattr(checkpoint.Checkpoint, "write", lambda _, state, __: states.append(state))
-    explore(PROBLEMS[kind][0](), max_steps=1000, chains=64, checkpoint=tmp_path / "run")
-    table = fields.FIELDS | fields.REFINER_FIELDS[type(states[-1].refiner)]
-    draft = DraftState(Bottoms(*np.zeros(5)), Tops(*np.zeros(3)), np.zeros(0))
-    whole = dataclasses.replace(
-        states[-1],
-        region=Region(np.zeros((2, 1)), 0.0, 0.0, False),
-        prospector=ProspectorState(None, draft, Walkers(*np.zeros(5)), np.zeros(0)),
-    )
-    assert leaves(whole) == set(table.values())
+
+def test_tuning_keeps_what_is_shared_and_names_only_the_packages_classes():
+    rng, live = np.random.default_rng(0), {"live": object()}
+    state = {"a": [rng, rng, live["live"]], "b": fields.Ends(np.arange(3), np.float32(2), None)}
+    coded, arrays = snapshot.encode(state, live)
+    back = snapshot.decode(json.loads(json.dumps(coded)), arrays, live)
+    assert back["a"][0] is back["a"][1]
+    assert (back["a"][0].random(), back["a"][2]) == (rng.random(), live["live"])
+    assert repr(back["b"]) == repr(state["b"])
+    with pytest.raises(ValueError, match="Popen"):
+        snapshot.decode(["subprocess:Popen", None], arrays, live)
 
 
 def test_a_second_live_run_on_a_checkpoint_is_refused(tmp_path):
@@ -174,7 +171,7 @@ def test_a_second_live_run_on_a_checkpoint_is_refused(tmp_path):
                 subprocess.run([sys.executable, "-c", other], capture_output=True).stderr
             )
 
-    first = engine.observe(models.camel(), intrude, max_steps=400, checkpoint=path, **MADE_WITH)
+    first = engine.observe(models.camel(), intrude, max_steps=400, checkpoint=path, **MADE_WITH)[0]
     assert b"Another run is using" in refusals[0]
     assert contents(
         explore(models.camel(), max_steps=400, checkpoint=path, **MADE_WITH)

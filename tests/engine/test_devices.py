@@ -77,5 +77,6 @@ def test_threads_that_share_a_batch_give_every_row_its_own_answer(rows, monkeypa
         (lambda a: jax.pure_callback(np.tanh, a, a), False),
     ],
 )
+@pytest.mark.skipif(jax.default_backend() != "cpu", reason="it is about the CPU's routines")
 def test_only_code_that_cannot_block_runs_side_by_side(function, safe):
     assert lapack.runs_side_by_side(jax.jit(function).lower(jnp.eye(4)).compile()) == safe

@@ -9,7 +9,7 @@ import pytest
 
 import jaxelm
 from jaxelm import models
-from jaxelm.engine.search import discrete
+from jaxelm.engine.search.discrete import scan
 from jaxelm.spaces import Bits, Categorical, Permutation, Product, SimplexGrid, Spins
 from reference import oracles
 from reference.cases import bit_errors, explore
@@ -32,7 +32,7 @@ def assert_walkable(problem, landscape, i, j):
 @pytest.mark.parametrize("ties", [False, True])
 @pytest.mark.parametrize("seed", [0, 1])
 def test_glasses_by_sampling_alone(seed, ties, monkeypatch):
-    monkeypatch.setattr(discrete, "MOST_STATES", 0)
+    monkeypatch.setattr(scan, "MOST_STATES", 0)
     couplings, field = oracles.glass(16, seed, ties), 0.1 * seed * (not ties)
     problem, energies = models.ising(couplings, field), oracles.glass_energies(couplings, field)
     sampled, exact = explore(problem, weigh=True), jaxelm.exact(problem)
@@ -110,7 +110,8 @@ def test_a_sweep_compiles_once_and_tabulates():
     def listen(event, *_, **__):
         compilations.extend([event] * ("backend_compile" in event))
 
-    explore(build(0.3, 0), max_steps=8000)
+    for field in (0.3, 8.0):
+        explore(build(field, 0), max_steps=8000, weigh=True)
     jax.monitoring.register_event_duration_secs_listener(listen)
     try:
         result = jaxelm.sweep(build, {"field": [0.0, 9.0], "seed": [0, 1, 2]}, max_steps=8000)

@@ -14,8 +14,8 @@ from jaxelm import models
 from jaxelm.engine.run.mixing import gelman_rubin
 from jaxelm.engine.runtime.budget import Spent
 from jaxelm.engine.sampling import WangLandau, benches
-from jaxelm.engine.search.continuous import Saddles
-from jaxelm.engine.search.discrete import Ridges
+from jaxelm.engine.search.continuous.pairs import Pairs
+from jaxelm.engine.search.discrete.ridges import Ridges
 from jaxelm.spaces import Box
 from reference import oracles
 from reference.cases import explore
@@ -136,8 +136,8 @@ def test_minima_are_joined_by_bounds_if_no_time_is_left_to_refine(kind, monkeypa
     def too_late(*_):
         raise Spent
 
-    for refiner in (Saddles, Ridges):
-        monkeypatch.setattr(refiner, "step", too_late)
+    for search in (Pairs, Ridges):
+        monkeypatch.setattr(search, "step", too_late)
     found = explore(problem, max_steps=4000)
     order = jaxelm.locate(problem, truth, found.minima)
     assert len(found) > 3

@@ -131,9 +131,9 @@ def test_the_bar_says_what_it_waits_for(monkeypatch):
 
     monkeypatch.setattr(progress, "progress_bar", listening)
     monkeypatch.setattr(progress, "TICK", 0.01)
-    clock = Budget()
-    clock.checked_at -= 2 * progress.SUSPICIOUS
-    with progress.showing_progress(True, clock):
+    budget = Budget()
+    budget.checked_at -= 2 * progress.SUSPICIOUS
+    with progress.showing_progress(True, budget):
         assert not said.wait(0.1), "it is only compiling"
-        clock.calling = True
+        budget.calling = True
         assert said.wait(60)

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from jaxelm.engine.run.judge import Evidence, Halves, Listed, Obstacle, judge
+from jaxelm.engine.run.judge import Evidence, Halves, Listed, judge
+from jaxelm.engine.search import Obstacle
 from jaxelm.engine.search.interface import Coverage
 
 COUNT, STEPS = 30, 100_000
@@ -26,7 +27,15 @@ def sound(**changes):
     halves = Halves(1 - np.eye(COUNT), np.stack([barriers] * 2))
     visits = np.ones((COUNT + 1, 24))
     evidence = Evidence(
-        listed, halves, Coverage(np.inf, False), STEPS, STEPS, visits, visits, 1.0, 1e-6
+        listed,
+        halves,
+        Coverage(frontier=np.inf, proves=False),
+        STEPS,
+        STEPS,
+        visits,
+        visits,
+        1.0,
+        1e-6,
     )
     return evidence._replace(**changes)
 
@@ -50,12 +59,19 @@ def test_sound_evidence_vouches_for_all():
         (spoilt(21, found_at=0.6 * STEPS), Obstacle.NEW),
         (spoilt(21, sighted=np.arange(16) < 2), Obstacle.RARE),
         (spoilt(21, sighted=np.arange(16) % 2 == 0), Obstacle.RARE),
-        (spoilt(21, barrier=70)._replace(coverage=Coverage(60, False)), Obstacle.UNREFINED),
+        (
+            spoilt(21, barrier=70)._replace(coverage=Coverage(frontier=60, proves=False)),
+            Obstacle.UNREFINED,
+        ),
         (spoilt(21, changed_at=0.6 * STEPS), Obstacle.FALLING),
         (spoilt(21, barrier=70)._replace(ceiling=60), Obstacle.CROWDED),
+        (sound(lowest_waiting=20.5), Obstacle.UNVERIFIED),
         (sound(lowest_lost=20.5), Obstacle.LOST),
         (spoilt(21, verified=False), Obstacle.BOUND),
-        (spoilt(21, verified=False)._replace(coverage=Coverage(np.inf, True)), Obstacle.UNPROVEN),
+        (
+            spoilt(21, verified=False)._replace(coverage=Coverage(frontier=np.inf, proves=True)),
+            Obstacle.UNPROVEN,
+        ),
     ],
 )
 def test_a_minimum_in_doubt_leaves_two_thirds_of_those_below_it(evidence, obstacle):
@@ -65,9 +81,9 @@ def test_a_minimum_in_doubt_leaves_two_thirds_of_those_below_it(evidence, obstac
 @pytest.mark.parametrize(
     ("settled", "obstacle"), [(True, Obstacle.NONE), (False, Obstacle.UNPROVEN)]
 )
-def test_trails_need_no_room_for_the_minima_below_a_barrier(settled, obstacle):
-    trailing = Coverage(np.inf, True, settling=True)
-    evidence = spoilt(21, barrier=70, verified=settled)._replace(ceiling=60, coverage=trailing)
+def test_low_paths_need_no_room_for_the_minima_below_a_barrier(settled, obstacle):
+    settling = Coverage(frontier=np.inf, proves=True, settling=True)
+    evidence = spoilt(21, barrier=70, verified=settled)._replace(ceiling=60, coverage=settling)
     assert judge(evidence).obstacle is obstacle
 
 
@@ -75,7 +91,7 @@ def test_trails_need_no_room_for_the_minima_below_a_barrier(settled, obstacle):
     ("changes", "obstacle"),
     [
         ({"descents": 4999}, Obstacle.SHORT),
-        ({"coverage": Coverage(np.inf, True, scanning=True)}, Obstacle.UNSCANNED),
+        ({"coverage": Coverage(frontier=np.inf, proves=True, scanning=True)}, Obstacle.UNSCANNED),
         ({"visits": np.eye(COUNT + 1, 24) * (np.arange(24) < 5)}, Obstacle.FLATNESS),
         ({"gelman_rubin": 1.3}, Obstacle.MIXING),
         ({"gelman_rubin": np.nan}, Obstacle.MIXING),

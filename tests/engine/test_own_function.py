@@ -131,7 +131,8 @@ def test_the_exact_map_of_couplings_from_a_fixed_key():
     def energy(s):
         return s @ jax.random.normal(jax.random.key(0), (8, 8)) @ s
 
-    lowest = jax.vmap(energy)(jnp.array(list(itertools.product([-1, 1], repeat=8)))).min()
+    with jax.default_matmul_precision("highest"):  # A GPU would take TF32.
+        lowest = jax.vmap(energy)(jnp.array(list(itertools.product([-1, 1], repeat=8)))).min()
     found = jaxelm.exact(jaxelm.Problem(energy, spaces.Spins(8)))
     assert found.energies[0] == pytest.approx(float(lowest), abs=1e-4)
 

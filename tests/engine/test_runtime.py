@@ -66,18 +66,11 @@ def test_on_an_accelerator_chains_run_side_by_side_as_far_as_memory_allows(monke
 
 @pytest.mark.slow(ci=True)
 def test_bytes_to_the_host_do_not_grow_with_a_rounds_length():
-    epochs = []
-
-    def watch(epoch):
-        epochs.append(epoch)
-        return engine.Decision.GO_ON
-
-    engine.observe(models.camel(), watch, max_steps=150_000)
-    rounds = [
-        (b.steps - a.steps, b.fetched - a.fetched)
-        for a, b in itertools.pairwise(epochs)
-        if not b.ended
-    ]
+    seen = []
+    engine.observe(models.camel(), seen.append, max_steps=150_000, stop_early=False, weigh=False)
+    pairs = itertools.pairwise(seen)
+    rounds = [(b.effort.steps - a.effort.steps, b.fetched - a.fetched) for a, b in pairs]
+    rounds = [one for one in rounds if one[0]]
     (short, few), (long, many) = min(rounds[:4]), max(rounds)
     assert long >= 4 * short
     assert many <= few
@@ -103,17 +96,19 @@ def test_a_descent_ends_alike_wherever_it_stands_in_a_queue():
     assert np.isclose(together.energy[:, None], oracles.CAMEL.energies, atol=1e-5).any(axis=1).all()
 
 
-def test_overtime_is_short_and_one_task_cannot_use_up_anothers():
-    clock = Budget(100, shared=True)
-    clock.agree(100, False)
-    done = []
-    for readings in ((101, 103, 105), (106, 108, 110)):
-        with clock.overtime():
-            for elapsed in readings:
-                clock.agree(elapsed, False)
-                clock.check()
-                done.append(elapsed)
-    assert done == [101, 103, 106, 108]
+def test_a_limit_on_work_ends_its_own_block_and_no_other():
+    budget, done = Budget(evaluations=100), []
+    with budget.at_most(25):
+        for limit in (10, 99):
+            with budget.at_most(limit):
+                while True:
+                    budget.spend(1, 4)
+            done.append(budget.work)
+    assert (done, budget.work) == ([10], 25)
+    with pytest.raises(Spent), budget.at_most(99):
+        budget.spend(95, 1)
+    with budget.finishing():
+        budget.spend(95, 1)
 
 
 @pytest.mark.parametrize("kind", ["continuous", "discrete"])
@@ -123,16 +118,18 @@ def test_time_may_run_out_at_any_call_and_the_run_goes_on_to_the_right_map(
 ):
     couplings = oracles.glass(16, 0)
     problem = models.camel() if kind == "continuous" else models.ising(couplings)
-    calls, period = itertools.count(), 101 if kind == "continuous" else 23  # Longer than a turn.
+    options = {"max_steps": 20_000, "weigh": True, "checkpoint": tmp_path / "run"}
+    engine.observe(problem, lambda status: status.ended or status.effort.steps > 0, **options)
 
-    def check(clock, needed=0):
-        if clock._deadline is None and next(calls) % period == 0:
+    def check(budget, seconds=0):
+        if budget._deadline is None and next(calls) > last:
             raise Spent
 
     with monkeypatch.context() as patch:
         patch.setattr(Budget, "check", check)
-        cases.explore(problem, max_steps=20_000, checkpoint=tmp_path / "run")
-    assert next(calls) > 100
+        for last in range(3, 300, 13):  # noqa: B007
+            calls = itertools.count()
+            assert len(cases.explore(problem, **options))
     found = cases.explore(problem, max_steps=100_000, checkpoint=tmp_path / "run")
     assert found.converged
     assert jaxelm.distance(problem, found, cases.explore(problem, max_steps=60_000)) < 1e-6

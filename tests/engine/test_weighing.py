@@ -7,16 +7,16 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax.nn import logsumexp
-from jaxelm.engine.run.weighing import Weighing
 from scipy import special, stats
 
 import jaxelm
 from jaxelm import formats, models, spaces
 from jaxelm.engine.runtime.budget import Budget
 from jaxelm.engine.runtime.program import Program
-from jaxelm.engine.weighing import Importance, Weigher
+from jaxelm.engine.weighing import Weighing
 from jaxelm.engine.weighing.frames import by_curvature, fitted, frame_of
 from jaxelm.engine.weighing.hamiltonian import Hamiltonian
+from jaxelm.engine.weighing.weigher import Weigher
 from jaxelm.kernels.tempering import Rungs
 from reference import cases, exact_draws, hard, iris, jobs, weighed
 
@@ -87,17 +87,15 @@ def test_without_weighing_the_tree_is_the_same_and_the_masses_unsettled():
 
 
 def test_samples_outlive_a_fresh_start_that_runs_out_of_time(monkeypatch):
-    begin = Weighing._begin
+    step = Weighing.step
 
-    def only_once(weighing, effort):
-        if weighing._weigher is not None:
-            monkeypatch.setattr(Importance, "step", lambda *_: Budget(0).check())
-        begin(weighing, effort)
+    def outdated(weighing, demand):
+        if weighing._precise:
+            weighing._drop(0)
+            Budget(0).check()
+        return step(weighing, demand)
 
-    monkeypatch.setattr(Weighing, "_begin", only_once)
-    monkeypatch.setattr(
-        Weighing, "_overlooked", lambda weighing, _: bool(weighing._weigher.result())
-    )
+    monkeypatch.setattr(Weighing, "step", outdated)
     case = weighed.case("far wells")
     found = cases.explore(case.problem, max_steps=400_000, weigh=True)
     assert near(found.log_z, found.log_z_error, case.log_z)

@@ -20,7 +20,7 @@ def test_jax_computes_a_batched_quadratic_form(tuned):
     rng = np.random.default_rng(0)
     matrix, x = rng.normal(size=(3, 3)), rng.normal(size=(40000, 3))
     for wide in (False, True):
-        with jax.enable_x64(wide):
+        with jax.enable_x64(wide), jax.default_matmul_precision("highest"):
             m = matrix.copy()
             found = compile_(jax.vmap(lambda x, m=m: jnp.sum((m @ x) ** 2)))(x.copy())
         np.testing.assert_allclose(found, np.sum((x @ matrix.T) ** 2, axis=1), 1e-3, 1e-5)

@@ -146,6 +146,7 @@ def test_ends_that_are_no_minima_are_listed_as_unverified(monkeypatch, tmp_path)
         return minima._replace(shape=0 * minima.shape + FAILED), site
 
     monkeypatch.setattr(polishing, "polish", failing)
+    monkeypatch.setattr(polishing, "polish_hastily", lambda local, x: failing(local, x, None))
     explore(models.camel()).save(tmp_path / "map.npz")
     found = jaxelm.load(tmp_path / "map.npz")
     assert not found.converged

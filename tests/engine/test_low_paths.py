@@ -7,17 +7,18 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from jaxelm.engine.search.trails import relaxation
-from jaxelm.engine.search.trails.roams import Roamer
-from jaxelm.engine.search.trails.trail_map import TrailMap
 
 import jaxelm
 from jaxelm import models
+from jaxelm.engine.database import Database
 from jaxelm.engine.local import local_for, states
 from jaxelm.engine.local.rules import make_rule
 from jaxelm.engine.run.checkpoint import Checkpoint
 from jaxelm.engine.runtime.program import Program
-from jaxelm.engine.search import discrete
+from jaxelm.engine.search.discrete import proofs, scan
+from jaxelm.engine.search.discrete.ridges import Ridges
+from jaxelm.engine.search.discrete.tabu import Tabu
+from jaxelm.kernels import tabu
 from jaxelm.spaces import Bits, Categorical, Permutation, Product, SimplexGrid, Spins
 from reference import oracles
 from reference.cases import bit_errors, bit_ranks, explore
@@ -28,8 +29,8 @@ FIXTURES = Path(__file__).parents[1] / "fixtures"
 @pytest.fixture
 def no_proofs(monkeypatch):
     """As in a space that is too large to scan, whose every flood has failed."""
-    monkeypatch.setattr(discrete, "MOST_STATES", 0)
-    monkeypatch.setattr(discrete, "FIRST_LIMIT", 2**30)
+    monkeypatch.setattr(scan, "MOST_STATES", 0)
+    monkeypatch.setattr(proofs, "FIRST_SIZE", 2**30)
 
 
 def waves(space, size):
@@ -93,8 +94,13 @@ def test_a_stored_map_and_checkpoint_keep_what_was_settled(tmp_path):
 
 @pytest.mark.slow(ci=True)
 def test_a_barrier_that_only_one_half_has_reached_is_not_settled(no_proofs, monkeypatch):
-    relax = discrete.Half.relax
-    monkeypatch.setattr(discrete.Half, "relax", lambda half: half._number or relax(half))
+    links = Tabu.links
+
+    def one_sided(*arguments):
+        found = links(*arguments)
+        return found.take(np.arange(len(found.starts) * arguments[-1]))
+
+    monkeypatch.setattr(Tabu, "links", one_sided)
     found = explore(models.ising(oracles.glass(16, 3), 0.05), max_steps=12_000)
     assert np.isfinite(found.barriers()).all()
     assert not any(found.settled(0, i) for i in range(len(found)))
@@ -104,7 +110,6 @@ def test_a_barrier_that_only_one_half_has_reached_is_not_settled(no_proofs, monk
 @pytest.mark.slow
 @pytest.mark.parametrize("name", OTHERS)
 def test_other_moves_settle_at_the_exact_tree(name, no_proofs, monkeypatch):
-    monkeypatch.setattr(discrete, "_TRAILING", 16)
     problem = OTHERS[name]()
     found = explore(problem, max_steps=60_000).lowest(10)
     exact = jaxelm.exact(problem)
@@ -113,12 +118,12 @@ def test_other_moves_settle_at_the_exact_tree(name, no_proofs, monkeypatch):
 
 
 @pytest.mark.slow
-def test_a_run_resumed_among_its_trails_gives_the_same_bits(no_proofs, tmp_path, monkeypatch):
+def test_a_run_resumed_among_its_low_paths_gives_the_same_bits(no_proofs, tmp_path, monkeypatch):
     problem, copies, write = models.ising(oracles.glass(30, 0)), [], Checkpoint.write
 
-    def keep(file, state, elapsed):
-        write(file, state, elapsed)
-        if state.refiner.trails.turn:
+    def keep(file, state, *others):
+        write(file, state, *others)
+        if len(state.database.edges.agreed):
             copies.append(file.path.read_bytes())
 
     monkeypatch.setattr(Checkpoint, "due", lambda *_: True)
@@ -131,47 +136,25 @@ def test_a_run_resumed_among_its_trails_gives_the_same_bits(no_proofs, tmp_path,
     assert resumed.report.notes == whole.report.notes
 
 
-@pytest.mark.parametrize("name", ["flips", *OTHERS])
-def test_relaxed_paths_keep_their_ends_and_fall(name):
-    problem = OTHERS[name]() if name in OTHERS else waves(Spins(10), 10)
-    with jax.enable_x64(True):
-        program = Program(problem)
-        geometry, local = program.geometry, local_for(program, make_rule(1.0, 1.0, 1e-16))
-        a, b = np.split(local.descend(program.draw(np.random.default_rng(0), 60)[0]).x, 2)
-        ways = states.lines(program, a, b)
-        before = states.routes(program, a, ways)[0]
-        paths, lengths = relaxation.replayed(geometry, a, ways, 32)
-        steps = relaxation.relaxed(local, paths, lengths, np.full(len(a), np.inf))
-        after = program.evaluate(steps.x)
-    for row, length in enumerate(lengths):
-        way, moves = steps.x[row, :length], steps.move[row, : length - 1]
-        np.testing.assert_array_equal(way[[0, -1]], [a[row], b[row]])
-        np.testing.assert_array_equal(states.tried(geometry, way[:-1], moves), way[1:])
-        np.testing.assert_allclose(steps.energy[row, :length], after[row, :length], atol=1e-12)
-        route = states.waypoints(geometry, way[0], moves, length // 2)
-        np.testing.assert_array_equal(states.filled(geometry, route), way)
-    tops = steps.energy.max(axis=1)
-    assert np.mean(tops < before - 0.1) > 0.5
-    assert np.mean(tops <= before + 1e-9) > 0.9
-
-
 @pytest.mark.parametrize("name", OTHERS)
-def test_a_roam_follows_a_descent_that_changes_one_coordinate_again(name):
+def test_tabu_search_follows_a_descent_that_changes_one_coordinate_again(name):
     with jax.enable_x64(True):
         program, rng = Program(OTHERS[name]()), np.random.default_rng(0)
-        local = local_for(program, make_rule(1.0, 1.0, 1e-16))
-        roamer, x = Roamer(local, 0.0, TrailMap.empty(program), rng), program.draw(rng, 100)[0]
-        steps = roamer.run([roamer.free(x)])
+        local, x = local_for(program, make_rule(1.0, 1.0, 1e-16)), program.draw(rng, 100)[0]
+        plans = Tabu(Database(local), rng)._plan(x, x, False, 0.0, np.inf)
+        steps = program.map(tabu.search, plans, shared=(local.rule.tolerance,))
         bottoms = local.descend(x).energy
     first_rest = steps.energy[np.arange(len(x)), steps.resting.argmax(axis=1)]
     np.testing.assert_allclose(first_rest, bottoms, atol=1e-12)
+    for way, moves in zip(steps.x, steps.move[:, :-1], strict=True):
+        route = states.waypoints(local.geometry, way[0], moves, len(moves) // 2)
+        np.testing.assert_array_equal(states.filled(local.geometry, route), way)
 
 
 def test_an_excursion_finds_a_pass_that_no_line_does(no_proofs, monkeypatch):
     """Two bottoms, all zeros and all ones, and between them one low way in a secret order."""
-    for search in ("relax", "roam"):
-        monkeypatch.setattr(discrete.Half, search, lambda *_: None)
-    monkeypatch.setattr(discrete.Ridges, "_follow", lambda *_: None)
+    monkeypatch.setattr(proofs, "floodable", lambda _: False)
+    monkeypatch.setattr(Ridges, "_follow_crossings", lambda *_: None)
     size = 24
     stairs = np.tri(size + 1, size, -1, int)[:, np.random.default_rng(0).permutation(size)]
 

@@ -5,21 +5,21 @@ import shutil
 import jax
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from jaxelm.engine.prospecting import Prospector, draft
-from jaxelm.engine.prospecting.graph import Graph
-from jaxelm.engine.search.saddles import SaddleSearch, SearchState
 
 import jaxelm
 from jaxelm import models
-from jaxelm.engine.database import Database
+from jaxelm.engine.database import Database, candidates
 from jaxelm.engine.local import single_ended
 from jaxelm.engine.run import checkpoint
+from jaxelm.engine.run.scheduler import Scheduler
+from jaxelm.engine.search import Demand, Goal, Wishes
+from jaxelm.engine.search.continuous.flooding import Flooding
+from jaxelm.engine.search.continuous.hopping import BasinHopping
+from jaxelm.engine.search.continuous.promotion import Promotion
+from jaxelm.engine.search.verification import Verification
 from jaxelm.engine.session import Session
 from reference import clusters
 from reference.cases import contents, explore
-from reference.oracles import minimax
 
 NINE_ATOMS = 21, -24.113360
 """How many minima they have (Doye, Miller and Wales, 1999), and the lowest."""
@@ -31,17 +31,21 @@ def local():
         yield Session(models.lennard_jones(9)).local()
 
 
-def prospected(local, work, **limits):
+def searched(local, work, **limits):
     database, rng = Database(local, **limits), np.random.default_rng(0)
     database.minima.label(local.program.draw(rng, 1)[1])
-    prospector = Prospector(database, SaddleSearch(SearchState.empty(database), database))
-    prospector.step(prospector.begin(rng), work, lambda: None)
+    kinds, scheduler = (BasinHopping, Verification, Flooding, Promotion), Scheduler()
+    searches = {kind.__name__: kind(database, Wishes(), rng) for kind in kinds}
+    for _ in range(10):
+        scheduler.begin(searches, {Goal.MINIMA: 1, Goal.BARRIERS: 1}, work / 20)
+        while scheduler.step(searches, Demand(0)):
+            database.candidates.thin()
     return database
 
 
 @pytest.fixture(scope="module")
 def database(local):
-    return prospected(local, 1.5e6)
+    return searched(local, 1.5e6)
 
 
 @pytest.mark.slow(ci=True)
@@ -61,7 +65,7 @@ def test_nine_atoms_have_all_their_minima_and_a_tree_of_true_saddles(database):
 
 
 @pytest.mark.slow(ci=True)
-def test_most_ascents_reach_a_saddle(local, database):
+def test_most_single_ended_searches_reach_a_saddle(local, database):
     x = np.repeat(database.minima.nodes.x, 10, axis=0)
     floor = np.repeat(database.minima.nodes.energy, 10)
     near = single_ended.from_minima(local, x, floor, floor + np.inf, np.random.default_rng(0))
@@ -71,54 +75,28 @@ def test_most_ascents_reach_a_saddle(local, database):
 
 
 @pytest.mark.slow(ci=True)
-def test_a_full_database_and_a_full_draft_still_give_the_lowest_barriers(
+def test_a_full_database_and_few_candidates_still_give_the_lowest_barriers(
     local, database, monkeypatch
 ):
     """The ways between the lowest minima lead through others, for which neither has room."""
-    monkeypatch.setattr(draft, "_ENTRIES", 12 * local.geometry.size)
-    small = prospected(local, 1.5e6, capacity=3, max_minima=3)
+    monkeypatch.setattr(candidates, "_MOST", 12)
+    small = searched(local, 1.5e6, capacity=3, max_minima=3)
     assert len(small.minima.nodes.x) < len(database.minima.nodes.x)
     ours, true = (
-        (each.minima.nodes.energy[each.listed()[:3]], each.passes.escapes()[each.listed()[:3]])
+        (each.minima.nodes.energy[each.listed()[:3]], each.edges.escapes()[each.listed()[:3]])
         for each in (small, database)
     )
     np.testing.assert_allclose(ours, true, atol=1e-6)
 
 
-@given(st.integers(0, 10**6), st.integers(2, 25))
-def test_sides_and_ways_out_are_those_of_a_plain_search(seed, count):
-    rng = np.random.default_rng(seed)
-    ends = rng.integers(count, size=(rng.integers(3 * count), 2))
-    heights, rough = 1 + rng.random(len(ends)), len(ends) // 2
-    graph = Graph(np.arange(count) / count, ends, heights, rough)
-
-    def barriers(edges):
-        weights = np.where(np.eye(count), 0, np.inf)
-        for columns in (ends[edges], ends[edges, ::-1]):
-            np.minimum.at(weights, tuple(columns.T), heights[edges])
-        return minimax(weights)
-
-    true = barriers(np.arange(len(ends)))
-    for vertex in range(1, count):
-        barrier = true[vertex, :vertex].min()
-        own, other = map(sorted, graph.sides(vertex))
-        assert graph.barriers[vertex] == barrier
-        assert own == np.flatnonzero(true[vertex] < barrier).tolist()
-        assert other == np.flatnonzero(true[other[0]] < barrier).tolist()
-        assert other[0] < vertex
-        assert true[vertex, other[0]] == barrier
-        used = np.array([*graph.way_out(vertex, 0), *range(rough, len(ends))], int)
-        assert barriers(used)[vertex, :vertex].min() == barrier
-
-
 @pytest.mark.slow
-def test_a_run_resumed_while_it_prospects_gives_the_same_bits(tmp_path, monkeypatch):
+def test_a_run_resumed_among_its_candidates_gives_the_same_bits(tmp_path, monkeypatch):
     problem, options = models.lennard_jones(12), {"max_steps": 1500, "chains": 32}
     write, copies = checkpoint.Checkpoint.write, []
 
     def keep(file, state, *args):
         write(file, state, *args)
-        if state.prospector is not None:
+        if len(state.database.candidates.links.halves):
             copies.append(shutil.copy(file.path, tmp_path / f"copy {len(copies)}"))
 
     with monkeypatch.context() as patch:

@@ -21,6 +21,7 @@ class Running:
     max_steps: Annotated[int | None, Option(help="Steps to take at most; this is repeatable.")] = (
         None
     )
+    max_evaluations: Annotated[int | None, Option(help="Of the energy, at most.")] = None
     seed: Annotated[int, Option(help="Seed of the chains.")] = 0
     checkpoint: Annotated[Path | None, Option(help="File to keep the run in, and resume from.")] = (
         None
@@ -28,7 +29,8 @@ class Running:
     out: Annotated[str | None, Option(help="Name for the three files, or their folder/.")] = None
     as_json: Json = False
     temperature: Annotated[float, Option(help="Defines the basins' mass.")] = 1.0
-    weigh: Annotated[bool, Option(help="Settle the masses after the search.")] = True
+    weigh: Annotated[bool, Option(help="Settle the masses and the evidence.")] = True
+    barriers: Annotated[bool, Option(help="Seek the barriers between the minima.")] = True
     transitions: Annotated[bool, Option(help="Seek all saddles among the minima, for rates.")] = (
         False
     )

@@ -142,7 +142,7 @@ def test_without_its_tuning_a_checkpoint_still_has_all_that_it_knew(kind, tmp_pa
     monkeypatch.setattr(snapshot, "decode", None)
     assert contents(explore(problem, **options))[1] == contents(first)[1]
     assert np.isfinite(first.log_z)
-    for name in known.keys() - {"header", "run.seconds", "registry.slow_work"}:
+    for name in known.keys() - {"header", "run.seconds", "admission.slow_work"}:
         np.testing.assert_array_equal(np.load(path)[name], known[name], name)
 
 

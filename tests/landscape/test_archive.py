@@ -51,6 +51,15 @@ def test_a_weighed_map_of_version_2_opens_whole():
     assert landscape.at_temperature(2).heat_capacity == pytest.approx(1, abs=0.3)
 
 
+def test_version_3_opens_whole():
+    landscape = jaxelm.load(FIXTURE.with_name("muller_brown_without_barriers_v3.npz"))
+    np.testing.assert_allclose(landscape.energies, oracles.MULLER_BROWN.energies, atol=1e-5)
+    np.testing.assert_allclose(landscape.mass, oracles.MULLER_BROWN.mass, atol=0.02)
+    assert landscape.converged
+    assert landscape.report.mass_converged
+    assert "Barriers were not sought" in str(landscape.lowest(2))
+
+
 def test_hiding_basins_of_a_released_map_leaves_the_other_volumes_alone():
     landscape = jaxelm.load(FIXTURE.with_name("rastrigin_v1.npz"))
     np.testing.assert_array_equal(landscape.lowest(5).volume, landscape.volume[:5])

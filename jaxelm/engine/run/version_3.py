@@ -15,7 +15,7 @@ from jaxelm.kernels.bins import Ladder
 from jaxelm.landscape.internal import Census
 
 _RENAMED = {
-    "registry.scanned": "floods.scanned",
+    "admission.scanned": "floods.scanned",
     "proofs.flood_sizes": "floods.limits",
     "guesses.frontier": "leads.frontier",
     "guesses.surprises": "closure.surprises",
@@ -32,6 +32,7 @@ def migrated(old: Stored, sketch: Sketch) -> dict[str, np.ndarray]:
     gone = ("saddles.", "census.", *("verdict.",) * ("schedule.goal" in old))
     new: dict[str, Any] = {name: old[name] for name in old if not name.startswith(gone)}
     new |= {name: old[former] for name, former in _RENAMED.items() if former in old}
+    new |= _named("admission", section(old, "registry"))
     new |= _named("edges", section(old, "transitions")) | _named("census", _census(old)._asdict())
     new |= _minima(old) | _saddles(old, sketch) | _draft(old, sketch) | _trails(old, sketch)
     return {name: np.asarray(value) for name, value in new.items()}

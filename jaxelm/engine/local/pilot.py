@@ -109,8 +109,9 @@ def survey(
     for _ in range(_PASSES):
         rule = make_rule(_EXACT * size, size, program.epsilon)._replace(metric=metric)
         local = local_for(program, rule)
-        ends = descend(rule, ends, _GLANCE)
+        descender.prepare(rule)
         local.prepare()
+        ends = descend(rule, ends, _GLANCE)
         low = lowest_distinct(ends.energy, count)
         unfinished = np.isin(ends.status[low], (RUNNING, CAPPED))
         low = low[unfinished[0] | ~unfinished]

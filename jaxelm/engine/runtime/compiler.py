@@ -179,18 +179,14 @@ class Compiler:
 
     def place(self, tree: Any, devices: int = 1, split: bool = False) -> Any:
         """Arrays on the devices: whole on each, or `split` among them by rows."""
-        sharding = _sharding(devices, split)
-
-        def placed(leaf: Any) -> jax.Array:
-            if isinstance(leaf, jax.Array):
-                return leaf
-            leaf = np.asarray(leaf)
-            if leaf.nbytes > _SMALL:
-                return jax.device_put(leaf, sharding)
-            return _placed(leaf.tobytes(), leaf.dtype, leaf.shape, sharding)
-
+        sharding, (leaves, structure) = _sharding(devices, split), jax.tree.flatten(tree)
+        arrays = {k: np.asarray(a) for k, a in enumerate(leaves) if not isinstance(a, jax.Array)}
+        large = {k: a for k, a in arrays.items() if a.nbytes > _SMALL}
         with self.on_device():
-            return jax.tree.map(placed, tree)
+            placed = jax.device_put(large, sharding) if large else {}
+            for k, a in arrays.items():
+                leaves[k] = placed[k] if k in large else _placed(a.tobytes(), a.dtype, a.shape, sharding)
+        return jax.tree.unflatten(structure, leaves)
 
     def fetch(self, tree: Any) -> Any:
         """Arrays on the host. They may be read-only."""

@@ -129,9 +129,8 @@ class Drive:
             return result
         while True:
             ahead = self._advanced(advance, shared, turn, _UNREAD) if self._eager else None
-            flags = np.asarray(turn.flags)
-            pending, _, _, *counts = flags.max(axis=0).tolist()
-            asked = flags[:, 1:3].sum(axis=0).tolist()
+            flags = list(zip(*np.asarray(turn.flags).tolist(), strict=True))
+            (pending, _, _, *counts), asked = map(max, flags), (sum(flags[1]), sum(flags[2]))
             due, paid = (asked[0] - paid[0], asked[1] - paid[1]), asked
             if not pending:
                 budget.add(*due)

@@ -258,9 +258,10 @@ class Program(Compiler):
         return self.answer(queries.VALUES, x, paid=paid)[0]
 
     def _prepare_queries(self, descending: bool) -> None:
-        self.prepare_query(queries.VALUES)
+        """The slower to compile comes first."""
         if descending and sizes.on_cpu() and (self.hooks.descent or not self.geometry.discrete):
             self.prepare_query(queries.IMPROVEMENTS if self.hooks.descent else queries.SLOPES)
+        self.prepare_query(queries.VALUES)
 
     def _batched(
         self,

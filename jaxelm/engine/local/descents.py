@@ -89,10 +89,12 @@ class Lanes:
         if by_moves and program.hooks.incremental:  # A look copies all that is kept.
             elements *= _KEEPING
             self._look = _LOOK
-        ticks = elements / (lanes * program.hooks.cost)
-        if by_moves:  # A call is refused if it could exceed the limit on the evaluations.
-            tick = devices * lanes * program.look[0]
-            ticks = min(ticks, program.budget.most_evaluations / (_LEAST_CALLS * tick))
+        # Under a limit on the evaluations, little is lost with a call that is refused or cut short.
+        tick = devices * lanes * (program.look[0] if by_moves else 1)
+        ticks = min(
+            elements / (lanes * program.hooks.cost),
+            program.budget.most_evaluations / (_LEAST_CALLS * tick),
+        )
         self.affordable = max(1, int(ticks))
         """The ticks that make one call."""
 
@@ -157,11 +159,9 @@ class Descender:
         )
         self._others: dict[int, Lanes] = {}
 
-    def prepare(self, rule: Rule, wait: bool = False) -> None:
-        """Begin to compile."""
-        ready = self._lanes_for(0).prepare(rule)
-        if wait:
-            ready()
+    def prepare(self, rule: Rule, count: int) -> None:
+        """Begin to compile, for so many descents."""
+        self._lanes_for(count).prepare(rule)
 
     def descend(self, rule: Rule, x: np.ndarray, hasty: bool = False) -> Ends:
         """Descend from every point. If `hasty`, the slowest may be left running."""

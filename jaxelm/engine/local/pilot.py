@@ -75,11 +75,15 @@ OnEnds = Callable[[Local, Ends], object]
 
 
 def survey(
-    program: Program, starts: np.ndarray | None = None, on_ends: OnEnds = lambda *_: None
+    program: Program,
+    starts: np.ndarray | None = None,
+    on_ends: OnEnds = lambda *_: None,
+    meanwhile: Callable[[Local], object] = lambda _: None,
 ) -> Pilot:
     """Sample the space, descend from a few points, and derive the descent's tolerances.
 
-    `starts` of finite energy take the place of the sample.
+    `starts` of finite energy take the place of the sample. `meanwhile` is called after the first
+    descents, while Newton's method compiles.
     """
     starts, sampled = _starts(program) if starts is None else (starts, np.zeros(0))
     energies = program.evaluate(starts)
@@ -106,12 +110,14 @@ def survey(
     size = abs(energies.min()) or _spread(energies)
     count = int(np.clip(program.lanes // _LANES_PER_WELL, 1, _MEASURED))
     metric = NO_METRIC
-    for _ in range(_PASSES):
+    for number in range(_PASSES):
         rule = make_rule(_EXACT * size, size, program.epsilon)._replace(metric=metric)
         local = local_for(program, rule)
-        descender.prepare(rule)
+        descender.prepare(rule, len(starts))
         local.prepare()
         ends = descend(rule, ends, _GLANCE)
+        if number == 0:
+            meanwhile(local)
         low = lowest_distinct(ends.energy, count)
         unfinished = np.isin(ends.status[low], (RUNNING, CAPPED))
         low = low[unfinished[0] | ~unfinished]

@@ -5,7 +5,7 @@ import time
 import numpy as np
 
 from jaxelm.engine.database import Database
-from jaxelm.engine.local import hooks, local_for
+from jaxelm.engine.local import Local, hooks, local_for
 from jaxelm.engine.local.gradients import nan_gradient
 from jaxelm.engine.local.pilot import OnEnds, Pilot, affordable, survey
 from jaxelm.engine.run import regions
@@ -14,7 +14,9 @@ from jaxelm.engine.run.settings import Settings
 from jaxelm.engine.runtime import limits
 from jaxelm.engine.runtime.program import Program
 from jaxelm.engine.runtime.rows import chunks, take
+from jaxelm.engine.sampling import WangLandau
 from jaxelm.engine.sampling.tables import most_listed
+from jaxelm.engine.search import Wishes
 from jaxelm.landscape import Landscape
 from jaxelm.landscape.internal import view
 
@@ -29,6 +31,8 @@ _ONE_DESCENT = 50
 _LOOKS = 3
 """Verifying a first minimum may take so many times the work of the pilot's descents."""
 _DISCRETE_ENDS = 16
+_EARLY = 1 / 2
+"""Once this share of the budget is spent, no code is compiled before it is needed."""
 
 
 def require_memory(program: Program, settings: Settings) -> None:
@@ -60,8 +64,11 @@ def require_time(program: Program) -> None:
 
 def open_database(program: Program, settings: Settings, pilot: Pilot) -> Database:
     """A run's database."""
-    listed = most_listed(settings.max_minima, program.geometry.size)
-    local = local_for(program, pilot.rule)
+    return _database(local_for(program, pilot.rule), settings, pilot)
+
+
+def _database(local: Local, settings: Settings, pilot: Pilot | None = None) -> Database:
+    listed = most_listed(settings.max_minima, local.geometry.size)
     return Database(local, 2 * listed + _UNLISTED, listed, settings.max_energy, pilot)
 
 
@@ -87,7 +94,13 @@ def enter_region(
 
 def first_look(program: Program, settings: Settings, on_ends: OnEnds) -> Database:
     """A database with the pilot, in which the lowest of its minima are verified if any can be."""
-    pilot = survey(program, on_ends=on_ends)
+
+    def compile_chains(local: Local) -> None:
+        if not program.familiar and program.budget.spent < _EARLY:
+            chains = WangLandau(_database(local, settings), Wishes(), np.random.default_rng(0))
+            chains.compile()
+
+    pilot = survey(program, on_ends=on_ends, meanwhile=compile_chains)
     database = open_database(program, settings, pilot)
     hooks.check(database.local, pilot)
     if (fault := nan_gradient(database.local, pilot)) and fault.lowest:

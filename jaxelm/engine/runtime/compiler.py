@@ -100,6 +100,8 @@ class Compiler:
         data = data if inspection.domain_reads_data else None
         self._of_domain = library_for(inspection.domain_digest, described((self.geometry, data)))
         self._of_closures = Library(None)
+        self.familiar = len(self._of_domain if not self.geometry.discrete else self._of_energy) > 0
+        """Whether its steps are likely to be in memory already."""
 
     def move_to(self, geometry: Geometry) -> None:
         """Search another region of the space. No code is compiled again, but whatever holds the
@@ -185,7 +187,9 @@ class Compiler:
         with self.on_device():
             placed = jax.device_put(large, sharding) if large else {}
             for k, a in arrays.items():
-                leaves[k] = placed[k] if k in large else _placed(a.tobytes(), a.dtype, a.shape, sharding)
+                leaves[k] = (
+                    placed[k] if k in large else _placed(a.tobytes(), a.dtype, a.shape, sharding)
+                )
         return jax.tree.unflatten(structure, leaves)
 
     def fetch(self, tree: Any) -> Any:

@@ -46,6 +46,9 @@ class Library:
         self._kernels: collections.OrderedDict[Hashable, _Code] = collections.OrderedDict()
         self._lock = threading.RLock()
 
+    def __len__(self) -> int:
+        return len(self._kernels)
+
     def get(
         self, signature: Hashable, devices: Sequence[Any], lower: Callable[[], Lowering]
     ) -> _Code:

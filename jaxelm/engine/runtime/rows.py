@@ -11,9 +11,10 @@ Batch = TypeVar("Batch")
 
 def take(batch: Batch, rows: Any) -> Batch:
     """Some rows of every array."""
+    leaves, structure = jax.tree.flatten(batch)
     if isinstance(rows, np.ndarray) and rows.dtype.kind == "i":  # Several times faster.
-        return jax.tree.map(lambda leaf: leaf.take(rows, axis=0), batch)
-    return jax.tree.map(lambda leaf: leaf[rows], batch)
+        return structure.unflatten([leaf.take(rows, axis=0) for leaf in leaves])
+    return structure.unflatten([leaf[rows] for leaf in leaves])
 
 
 def put(batch: Any, rows: Any, new: Any) -> None:

@@ -85,8 +85,8 @@ class WangLandau(Search):
             return np.zeros((1, LEVELS)), np.zeros((1, LEVELS))
         return self._state.learner.visits, self._state.learner.target
 
-    def prepare(self) -> None:
-        """See `Search`."""
+    def compile(self) -> None:
+        """Begin to. That takes longest of all, and so can be done before any minimum is known."""
         state = self._blank(np.random.default_rng(0), make_ladder(0, 1, 1))
         ladder = state.learner.ladder
         tables = make_tables(self.database, self._habits, self._inverter, ladder, self._float32)

@@ -12,6 +12,8 @@ _WIDEST = 3.0
 """No axis from curvature is longer, in the free chart. That is about a uniform law's deviation."""
 _SECANTS, _MOST_CHANGE = 9, 10.0
 """How often curvature is measured, and the factor by which an axis may change each time."""
+_STEADY = 0.1
+"""In the logarithm: a change so small that the axes stand."""
 _PRIOR_SAMPLES = 10
 """What the frame so far is worth beside new samples."""
 _LEAST_VARIANCE = 1e-6
@@ -74,4 +76,6 @@ def by_curvature(
         change = np.clip(np.abs(values), _MOST_CHANGE**-2, _MOST_CHANGE**2) ** -0.5
         _, lengths, directions = np.linalg.svd(change[..., None] * vectors.mT @ axes)
         axes = np.minimum(lengths, _WIDEST)[..., None] * directions
+        if np.abs(np.log(change)).max() < _STEADY:
+            break
     return axes

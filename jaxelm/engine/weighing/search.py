@@ -8,6 +8,7 @@ from jaxelm.engine.runtime.rows import padded
 from jaxelm.engine.search import Coverage, Demand, Goal, Search, Wishes
 from jaxelm.engine.weighing import partition
 from jaxelm.engine.weighing.importance import Importance
+from jaxelm.engine.weighing.ladders import branches
 from jaxelm.engine.weighing.weigher import Weigher
 from jaxelm.landscape.internal import Thermal
 
@@ -21,6 +22,8 @@ _ATTEMPTS = 2
 """At importance sampling from the same heavy minima."""
 _HIGHEST = 80
 """Above the lowest minimum, in units of the temperature; and five more for each dimension."""
+_HIGHEST_WHEN_HOT = 10
+"""In units of the hottest temperature that the samples cover."""
 _CONSIDERED = 4
 """The heaviest minima are sought among so many times as many of the lowest."""
 _MATTERS, _TIE = np.log(1e-3), 0.1
@@ -149,9 +152,10 @@ class Weighing(Search):
         """The distinct minima, but for those that are far too high to hold any mass."""
         minima, count = self.database.minima, partition.seed_count(self.program)
         energy = minima.nodes.energy[minima.ranked]
-        ranked = minima.ranked[
-            energy - energy[0] <= self._temperature * (_HIGHEST + 5 * self.local.geometry.dim)
-        ]
+        dim, temperature = self.local.geometry.dim, self._temperature
+        hottest = 1 / branches(1 / temperature, dim)[0].min()
+        highest = max(temperature * (_HIGHEST + 5 * dim), _HIGHEST_WHEN_HOT * hottest)
+        ranked = minima.ranked[energy - energy[0] <= highest]
         if len(ranked) <= count:
             return ranked
         low, rest = np.split(ranked, [_CONSIDERED * count])

@@ -14,7 +14,7 @@ from jaxelm.engine.search import Demand, Goal
 class Spender:
     def __init__(self, program, goal, share, batch, least=0.0):
         self.program, self.goal, self.share, self.batch = program, goal, share, batch
-        self.least, self.spent = least, 0.0
+        self.least, self.spent, self.mends = least, 0.0, None
 
     def step(self, demand):
         assert demand.work > self.least

@@ -31,6 +31,7 @@ _FIRST_STEPS, _FIRST_SWEEPS = 0.6 * LEAST_DESCENTS, 4
 """The chains make no more in it than the greater of these."""
 _GROWTH = 0.42
 """A round adds this share to the run. Until there are descents enough for a verdict, it doubles."""
+_LOWEST = 10
 _LAST_ROUND = {Goal.MASSES: 4.0, Goal.BARRIERS: 20.0}
 """Once the steps are used up, weighing and the search for all saddles get so many times the work
 so far."""
@@ -137,7 +138,7 @@ class Run:
         steps = max(_FIRST_STEPS, _FIRST_SWEEPS * layout.sweep * layout.turn)
         steps = max(steps, (1 + growth) * self._steps) + layout.turn - 1
         progress.demand = goals.demand()._replace(steps=steps)
-        progress.scheduler.begin(self._searches, urgency, length)
+        progress.scheduler.begin(self._searches, urgency, length, progress.demand.obstacle)
         return None
 
     def _step(self) -> bool:
@@ -175,12 +176,15 @@ class Run:
         return verdict
 
     def _wider_region(self) -> Region | None:
-        """The region for another run, if this one's map meets the edge."""
+        """The region for another run, if the edge is met by the lowest minima, or would limit what
+        is vouched for."""
         region, geometry, database = self._known.region, self._program.geometry, self._database
         if region is None or not self._steps:
             return None
         network = database.edges.network()
         wanted = network.energies < min(region.beyond, database.cutoff())
+        vouched = self._known.verdict.vouched if self._known.verdict else 0
+        wanted[max(vouched, _LOWEST) :] = False
         sides = np.any(regions.doubted(geometry, network)[wanted], axis=0)
         corners = regions.widened(geometry, sides).corners()
         return region._replace(corners=corners) if (corners != region.corners).any() else None

@@ -7,7 +7,10 @@ round in advance. What it overspends is a debt, and what it has no use for lapse
 import collections
 import dataclasses
 
-from jaxelm.engine.search import Demand, Goal, Search
+from jaxelm.engine.search import Demand, Goal, Obstacle, Search
+
+_MENDING = 4
+"""The factor on the share of a search that the verdict waits for."""
 
 
 @dataclasses.dataclass
@@ -25,14 +28,23 @@ class Scheduler:
     """Turns in a row in which nothing was done."""
     busy: list[str] = dataclasses.field(default_factory=list)
 
-    def begin(self, searches: dict[str, Search], urgency: dict[Goal, float], length: float) -> None:
+    def begin(
+        self,
+        searches: dict[str, Search],
+        urgency: dict[Goal, float],
+        length: float,
+        obstacle: Obstacle = Obstacle.NONE,
+    ) -> None:
         """A round, in which a goal of urgency 1 gets up to `length`."""
         self.turns = [name for name, search in searches.items() if search.goal in urgency]
+        shares = {
+            n: s.share * (_MENDING if s.mends is obstacle else 1) for n, s in searches.items()
+        }
         claims: dict[Goal, float] = collections.defaultdict(float)
         for name in self.turns:
-            claims[searches[name].goal] += searches[name].share * (name not in self.unwanted)
+            claims[searches[name].goal] += shares[name] * (name not in self.unwanted)
         for name in self.turns:
-            goal, share = searches[name].goal, searches[name].share
+            goal, share = searches[name].goal, shares[name]
             pay = length * urgency[goal] * share / max(claims[goal], share, 1)
             self.credit[name] = self.credit.get(name, 0.0) + pay
         self.total += length

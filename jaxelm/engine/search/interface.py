@@ -105,6 +105,8 @@ class Search(abc.ABC):
     goal: Goal
     share: float = 1.0
     """Of its goal's work, beside the other searches for that."""
+    mends: Obstacle | None = None
+    """While this holds up the verdict, its share is several times as large."""
     least: float = 0.0
     """The work that it saves up before a step."""
 

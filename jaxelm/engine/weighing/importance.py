@@ -18,17 +18,22 @@ from jaxelm.engine.weighing.hamiltonian import Hamiltonian
 from jaxelm.engine.weighing.ladders import branches
 from jaxelm.engine.weighing.mixture import Mixture, log_sum
 from jaxelm.engine.weighing.weigher import label
+from jaxelm.kernels.cells import Frame
 from jaxelm.landscape.internal import Census, Thermal
 
 _TRIAL, _FITS = 4096, 4
 """Draws for each fit, and the most fits."""
+_MOST_ADDED, _MOST_FITS, _CLEAN = 8, 14, 2**14
+"""After a fit, so many draws that weigh far too much get laws of their own. There are then up to so
+many fits, until so many draws in a row have needed none."""
 _GOOD, _USABLE = 0.3, 0.04
 """Effective draws at the map's temperature, as a share of all: enough, and the least in the end.
 Each fit is expected to double it."""
 _FIRST_ROUND, _ROUND_GROWTH, _ROUND_ENTRIES = 2**14, 1.0, 2**24
 """A later round adds that share of the draws so far, and holds at most so many numbers."""
-_FIRST_LABELS, _MOST_LABELLED = 48, 0.25
-"""Draws that descend: in each group of the first round, and at most as a share of a round."""
+_FIRST_LABELS, _FEWEST_LABELS, _MOST_LABELLED = 48, 16, 0.25
+"""Draws that descend in each group: in the first round; however dear descents are; and at most, as
+a share of a round."""
 _SELECTION = (0.55, 0.35, 0.1)
 """They are chosen by their weights at the map's temperature, by those at the others, and evenly
 among the minima. Another temperature gets the more, the more wells share its mass."""
@@ -96,6 +101,9 @@ class Importance:
         count = min(_ROUND_GROWTH * self._draws, work, _ROUND_ENTRIES / geometry.size)
         count = int(max(count, _FIRST_ROUND)) // groups
         labelled = _FIRST_LABELS * 2 ** len(self._rounds) * count * groups // _FIRST_ROUND
+        effort = self._database.samples.effort
+        affordable = work * effort.descents / (groups * effort.evaluations + 1)
+        labelled = min(labelled, max(affordable, _FEWEST_LABELS)) if effort.descents else labelled
         with np.errstate(all="ignore"):
             u, law, behind = self._mixture.draw(groups, count, self._rng)
             points = self._weighed(u, behind)
@@ -151,7 +159,7 @@ class Importance:
         """Under a symmetry only the images that are nearest to this point count."""
         minima = program.align(minima, self._home)
         seeds = minima[: partition.seed_count(program)]
-        mover.use(partition.frames_at(mover, seeds, float(self._database.local.rule.zoom), beta))
+        mover.use(self._frames_at(seeds))
         centres = np.array([frame.centre for frame in mover.frames])
         heights = mover.points(centres)[1] - self._betas[:, None] * program.evaluate(seeds)
         wide = frame_of(0 * centres[0], _WIDE * mover.unit_axes(), mover.angles)
@@ -165,18 +173,32 @@ class Importance:
         self.witness(np.concatenate(met))
         return True
 
+    def _frames_at(self, x: np.ndarray) -> list[Frame]:
+        zoom = float(self._database.local.rule.zoom)
+        return partition.frames_at(self._mover, x, zoom, self._betas[0])
+
     def _fit(self) -> bool | None:
         """Returns whether the hottest temperature fills the space; or None if no fit serves."""
-        for fit in range(_FITS):
-            u, _, behind = self._mixture.draw(1, _TRIAL, self._rng)
-            logs = self._log_weights(self._weighed(u, behind))
+        count, clean = _TRIAL, np.inf
+        for fit in range(1, _MOST_FITS + 1):
+            u, _, behind = self._mixture.draw(1, count, self._rng)
+            logs = self._log_weights(points := self._weighed(u, behind))
             weights = np.exp(logs - log_sum(logs)[:, None])
-            shares = 1 / np.sum(weights**2, axis=1) / len(u)
-            if not shares[0] >= _USABLE / 2 ** (_FITS - 1 - fit):
+            heavy, others = np.split(np.argsort(-weights[0]), [_MOST_ADDED])
+            heavy = heavy[weights[0, heavy] * count > _HEAVIEST * _TRIAL]
+            clean = 0 if len(heavy) else clean + count
+            if not _effective(weights[0, others]) >= _USABLE / 2 ** max(_FITS - fit, 0):
+                label(self._database, points.x[heavy])  # They may lie in a basin that is not known.
                 return None
-            if shares[0] >= _GOOD and shares.min() >= _USABLE:
+            shares = _effective(weights)
+            good = fit >= _FITS or (shares[0] >= _GOOD and shares.min() >= _USABLE)
+            if good and clean >= _CLEAN:
                 break
             self._mixture = self._mixture.fitted(u, self._mixture.log_densities(u), weights)
+            if len(heavy):
+                frames = self._frames_at(points.x[heavy])
+                self._mixture = self._mixture.extended(frames, weights[0, heavy])
+            count = _FIRST_ROUND if fit >= _FITS else count
         by_law = self._mixture.log_densities(u)
         overlap = np.minimum(np.exp(by_law[-1] - self._mixture.log_density(by_law)), 1)
         return bool(weights[np.argmin(self._betas)] @ overlap >= _OVERLAP)
@@ -222,3 +244,8 @@ class Importance:
             energy=points.energy[rows],
             log_volume=points.log_volume[rows] - np.log(chances[rows]),
         )
+
+
+def _effective(weights: np.ndarray) -> np.ndarray:
+    """As a share of the draws."""
+    return weights.sum(axis=-1) ** 2 / np.sum(weights**2, axis=-1) / weights.shape[-1]

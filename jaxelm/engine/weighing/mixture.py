@@ -16,12 +16,16 @@ _EVEN = 0.1
 """The share of the first that is spread evenly over the minima, so that light ones are weighed."""
 _MATTERS = 2e-3
 """A law with less of its temperature's mass is not fitted, and at another temperature not kept."""
+_NEGLIGIBLE = 1e-3
+"""A point's weight in a fit, as a share of the mean."""
+_MOST_NEW = 0.05
+"""The share of the mass that a law begins with, if it stands on one draw."""
 _PRIOR_SAMPLES = 10
 """What a law so far is worth beside new samples; and one more for each of its covariances."""
 
 
 class Mixture(NamedTuple):
-    """Each law stands for one minimum at one temperature. The last is the wide one."""
+    """Each law stands for a minimum, or a part of its basin, at one temperature. The last is the wide one."""
 
     frames: list[Frame]
     temperature: np.ndarray
@@ -103,8 +107,18 @@ class Mixture(NamedTuple):
                 trust * shares.sum(axis=1) + (1 - trust) * np.exp(log_mass[laws])
             )
             for law, share in zip(laws, shares, strict=True):
-                frames[law] = _moved(frames[law], u, share / (share.sum() + 1e-300))
+                rows = np.flatnonzero(share > _NEGLIGIBLE * share.mean())
+                frames[law] = _moved(frames[law], u[rows], share[rows] / share.sum())
         return self._replace(frames=frames, log_mass=log_mass)
+
+    def extended(self, new: list[Frame], weights: np.ndarray) -> "Mixture":
+        """With laws at some draws that weigh too much at the map's temperature (Raftery and Bao,
+        2010). So a curved basin gets several."""
+        return Mixture(
+            [*self.frames[:-1], *new, self.frames[-1]],
+            np.append(self.temperature, np.zeros(len(new), int)),
+            np.append(self.log_mass, np.log(np.minimum(weights, _MOST_NEW))),
+        )
 
 
 def log_sum(logs: np.ndarray, axis: int = -1) -> np.ndarray:

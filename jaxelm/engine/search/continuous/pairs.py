@@ -17,7 +17,7 @@ from jaxelm.engine.local.stationary import newton_lanes
 from jaxelm.engine.runtime.rows import concatenate, padded, take
 from jaxelm.engine.search.continuous import saddles
 from jaxelm.engine.search.continuous.neighbours import neighbours
-from jaxelm.engine.search.interface import Coverage, Demand, Goal, Search, Wishes
+from jaxelm.engine.search.interface import Coverage, Demand, Goal, Obstacle, Search, Wishes
 
 _OPTIMISM = 0.15
 """The share of a straight segment's rise that its saddle is expected to keep."""
@@ -28,6 +28,7 @@ _ALIGNED, _SMALL = 100, 40
 many coordinates fewer do, since images get dearer and lines less useful."""
 _REPAIRING = 1.5
 """All minima look for neighbours again once there are this many times as many."""
+_FIRST_COST = 5e3
 _MOST_BATCHES = 8
 """Between two updates of the tree."""
 
@@ -36,10 +37,13 @@ class Pairs(Search):
     """Its guesses are the lines between near minima, and the crossings that other searches make."""
 
     goal = Goal.BARRIERS
+    mends = Obstacle.UNREFINED
 
     def __init__(self, database: Database, wishes: Wishes, rng: np.random.Generator) -> None:
         super().__init__(database, wishes, rng)
         self.share = 0.15 if self.program.hooks.loose else 1.0  # There, lines are poor guides.
+        self._cost = _FIRST_COST
+        """The work of following one guess, in the last chunk."""
         self._queue = no_guesses(self.local.geometry)
         self._queued = self._tried = self._crossed = np.zeros(0, np.int64)
         """Keys of the neighbours that have been queued, and ascending of the guesses that have been
@@ -67,10 +71,13 @@ class Pairs(Search):
         self._queue_neighbours()
         chunk = min(len(database.minima.ranked) // 4, _MOST_BATCHES * program.lanes)
         chunk = max(chunk, 4 * newton_lanes(program))
+        chunk = int(min(chunk, max(demand.work / self._cost, newton_lanes(program) / 4, 1)))
         queue = take(self._queue, np.argsort(self._expected(self._queue), kind="stable"))
         first = take(queue, slice(chunk))
         if len(first.top):
+            before = program.budget.work
             saddles.follow(database, first)
+            self._cost = max(program.budget.work - before, 1) / len(first.top)
             self._tried = np.sort(np.append(self._tried, guess_keys(first)), kind="stable")
             self._queue = take(queue, slice(chunk, None))
         database.frontier = self._frontier()

@@ -51,6 +51,8 @@ class Visits(Search):
     """To the listed minima whose guesses have been followed, the lowest first, until each is
     closed. While the map is in doubt they go on, to the least visited."""
 
+    mends = Obstacle.OPEN
+
     def __init__(self, database: Database, wishes: Wishes, rng: np.random.Generator) -> None:
         super().__init__(database, wishes, rng)
         self.goal = Goal.BARRIERS if wishes.barriers else Goal.MINIMA

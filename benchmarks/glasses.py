@@ -14,7 +14,7 @@ import jaxelm
 from benchmarks import agreement
 from benchmarks.timing import isolated, side_by_side, watched
 from jaxelm import models
-from jaxelm.engine.search.discrete import proofs
+from jaxelm.engine.search.discrete import proofs, scan
 from reference import oracles
 from reference.cases import bit_errors
 

@@ -13,8 +13,8 @@ def take(batch: Batch, rows: Any) -> Batch:
     """Some rows of every array."""
     leaves, structure = jax.tree.flatten(batch)
     if isinstance(rows, np.ndarray) and rows.dtype.kind == "i":  # Several times faster.
-        return structure.unflatten([leaf.take(rows, axis=0) for leaf in leaves])
-    return structure.unflatten([leaf[rows] for leaf in leaves])
+        return jax.tree.unflatten(structure, [leaf.take(rows, axis=0) for leaf in leaves])
+    return jax.tree.unflatten(structure, [leaf[rows] for leaf in leaves])
 
 
 def put(batch: Any, rows: Any, new: Any) -> None:

@@ -39,6 +39,8 @@ _SELECTION = (0.55, 0.35, 0.1)
 among the minima. Another temperature gets the more, the more wells share its mass."""
 _HEAVIEST, _HEAVIEST_ELSEWHERE = 0.01, 0.3
 """The most that one point may weigh, as a share of Z: at the map's temperature, and at another."""
+_NEEDED = 2
+"""Of the hotter temperatures, and of the colder. Those beyond only decide the range."""
 _MOST_DRAWS = 2**20
 """A point's share falls as draws are added. If so many would not do, ladders are cheaper."""
 _OVERLAP = 0.05
@@ -90,6 +92,7 @@ class Importance:
         self._log_sums = np.full((len(self._betas), self._mover.width), -np.inf)
         """Of the weights, by temperature and group."""
         self._log_heaviest = np.full(len(self._betas), -np.inf)
+        self._covered = self._betas
         self._excess = np.inf
         """How many times too much the heaviest point weighs."""
         with np.errstate(all="ignore"):  # Draws from far in the tails overflow.
@@ -139,8 +142,8 @@ class Importance:
         return Thermal(
             cells=cells._replace(log_volume=cells.log_volume + scale[cells.group]),
             groups=np.full(groups, 1 / groups),
-            coldest=float(1 / self._betas.max()),
-            hottest=float(1 / self._betas.min()),
+            coldest=float(1 / self._covered.max()),
+            hottest=float(1 / self._covered.min()),
             log_size=self._program.geometry.log_size(),
             mixed=bool(self._excess <= 1),
         )
@@ -148,7 +151,9 @@ class Importance:
     def _judge(self) -> None:
         with np.errstate(all="ignore"):
             shares = np.exp(self._log_heaviest - log_sum(self._log_sums))
-        self._excess = np.maximum(shares[0] / _HEAVIEST, shares.max() / _HEAVIEST_ELSEWHERE)
+        outwards = np.maximum.accumulate(shares[1:].reshape(2, -1), axis=1) / _HEAVIEST_ELSEWHERE
+        self._excess = np.maximum(shares[0] / _HEAVIEST, outwards[:, :_NEEDED].max())
+        self._covered = self._betas[np.append(True, outwards <= 1)]
         self.failed = not self._excess <= max(1, _MOST_DRAWS / self._draws)
 
     def _prepare(self, minima: np.ndarray) -> bool:

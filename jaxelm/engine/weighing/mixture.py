@@ -25,7 +25,7 @@ _PRIOR_SAMPLES = 10
 
 
 class Mixture(NamedTuple):
-    """Each law stands for a minimum, or a part of its basin, at one temperature. The last is the wide one."""
+    """Each law stands for a basin, or a part of one, at one temperature. The last is wide."""
 
     frames: list[Frame]
     temperature: np.ndarray

@@ -63,8 +63,10 @@ def _problem(name, **changes):
 def our_evidence(name):
     changed = name == "gaussian_process"
     if changed:
-        watched(_problem(name, spread=1.0))
-    return _ours(lambda: _problem(name), lambda found: _settled(found, jobs.LOG_Z[name]))
+        watched(_problem(name, spread=1.0), barriers=False)
+    return _ours(
+        lambda: _problem(name), lambda found: _settled(found, jobs.LOG_Z[name]), barriers=False
+    )
 
 
 def their_evidence(name):

@@ -106,8 +106,9 @@ def test_a_checkpoint_of_version_1_gives_its_map_and_goes_on(name, tmp_path):
     real = round(released.report.evaluations * released.report.useful)  # It counted idle rows too.
     for _ in ("from version 1", "from the newest version"):
         same = explore(problem, checkpoint=path, **options)
-        stored = vars(released.report) | {"evaluations": real}
-        for name in stored.keys() - {"notes", "seconds", "unseen_share"}:
+        stored = vars(released.report)
+        assert 0 < same.report.evaluations - real < 1000  # Each call checks that it is its problem.
+        for name in stored.keys() - {"notes", "seconds", "unseen_share", "evaluations"}:
             np.testing.assert_equal(getattr(same.report, name), stored[name])
         np.testing.assert_array_equal(same.barriers(), released.barriers())
         for figure in ("mass", "mass_error", "volume", "volume_error"):

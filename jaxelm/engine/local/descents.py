@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxelm.engine.runtime import sizes
 from jaxelm.engine.runtime.program import Program
-from jaxelm.engine.runtime.rows import chunks, padded
+from jaxelm.engine.runtime.rows import chunks, padded, put
 from jaxelm.kernels import lanes as kernel
 from jaxelm.kernels import slides
 from jaxelm.kernels.descent import RUNNING, SKIPPED, Descents, Rule
@@ -49,6 +49,10 @@ class Ends(NamedTuple):
     x: np.ndarray
     energy: np.ndarray
     status: np.ndarray
+
+
+def _unbegun(x: np.ndarray) -> Ends:
+    return Ends(x.copy(), np.full(len(x), np.inf), np.full(len(x), RUNNING))
 
 
 def metric_size(program: Program) -> int:
@@ -167,7 +171,7 @@ class Descender:
         """Descend from every point. If `hasty`, the slowest may be left running."""
 
         def descended(x: np.ndarray) -> Ends:
-            ends = Ends(x.copy(), np.full(len(x), np.inf), np.full(len(x), RUNNING))
+            ends = _unbegun(x)
             for _ in self.working(rule, ends, hasty):
                 pass
             return ends
@@ -190,8 +194,7 @@ class Descender:
             patience = 1
             while queue.pending and patience:
                 owners, reached = queue.call(pace(queue.lanes, last))
-                for column, part in zip(ends, reached, strict=True):
-                    column[owners] = part
+                put(ends, owners, reached)
                 yield
                 running, draining = reached.status == RUNNING, last and queue.emptied
                 few = draining and running.sum() <= STRAGGLERS * len(starts)
@@ -200,10 +203,10 @@ class Descender:
                 if draining and queue.pending:
                     queue = queue.moved_to(self._lanes_for(int(running.sum())))
 
-    def trajectories(self, rule: Rule, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The points that each descent passes through, from its start, and whose each is."""
+    def trajectories(self, rule: Rule, x: np.ndarray) -> tuple[np.ndarray, np.ndarray, Ends]:
+        """The points of each descent from its start, whose each point is, and the ends."""
         geometry = self._program.geometry
-        owners, points, last = [np.arange(len(x))], [x], x.copy()
+        owners, points, ends = [np.arange(len(x))], [x], _unbegun(x)
         lanes = self._lanes_for(len(x))
 
         @functools.cache
@@ -217,8 +220,8 @@ class Descender:
             ticks = 1
             while queue.pending:
                 numbers, reached = queue.call(one_look(ticks), min(ticks, lanes.affordable))
-                strides = geometry.length(reached.x - last[numbers])
-                last[numbers] = reached.x
+                strides = geometry.length(reached.x - ends.x[numbers])
+                put(ends, numbers, reached)
                 owners.append(numbers[strides > 0])
                 points.append(reached.x[strides > 0])
                 if not geometry.discrete:
@@ -226,7 +229,7 @@ class Descender:
                     ticks = int(min(max(wanted, 1), 2 * ticks, _MOST_TICKS))
         owner = np.concatenate(owners)
         order = np.argsort(owner, kind="stable")
-        return np.concatenate(points)[order], owner[order]
+        return np.concatenate(points)[order], owner[order], ends
 
     def _lanes_for(self, count: int) -> Lanes:
         """Few lanes for few descents, once idle lanes have wasted what compiling them costs; and on

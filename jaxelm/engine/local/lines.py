@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from jaxelm.engine.local.descents import Ends
 from jaxelm.engine.local.interface import Local
 from jaxelm.engine.runtime.program import Program
 from jaxelm.engine.runtime.rows import chunks, take
@@ -75,15 +76,11 @@ def polyline_tops(local: Local, lines: np.ndarray) -> tuple[np.ndarray, np.ndarr
     return tops[best], np.stack([a + shares[best, None] * (b - a), b, a])
 
 
-def hopped(local: Local, routes: np.ndarray, heights: np.ndarray) -> np.ndarray:
-    """Whether the descent from either end of each route steps over something higher than it."""
-    hidden = hidden_tops(local, routes[:, [0, -1]].reshape(-1, routes.shape[-1]))
-    return hidden.reshape(-1, 2).max(axis=1) > heights + local.window_at(heights)
-
-
-def hidden_tops(local: Local, x: np.ndarray) -> np.ndarray:
-    """The highest energy that a scan meets between the points of the descent from each point."""
-    points, owner = local.descender.trajectories(local.rule, x)
+def retraced(local: Local, routes: np.ndarray, heights: np.ndarray) -> tuple[np.ndarray, Ends]:
+    """Whether the descent from either end of each route steps over something higher than it; and
+    where those descents end."""
+    x = routes[:, [0, -1]].reshape(-1, routes.shape[-1])
+    points, owner, ends = local.descender.trajectories(local.rule, x)
     span = np.diff(points, axis=0)
     needed = local.geometry.length(span) / (2 * _SPACING * local.rule.zoom)
     counts = np.minimum(needed, _HIDDEN_SCAN).astype(int)
@@ -93,7 +90,7 @@ def hidden_tops(local: Local, x: np.ndarray) -> np.ndarray:
     share = (rank + 1) / (counts[segment] + 1)
     tops = np.full(len(x), -np.inf)
     np.maximum.at(tops, owner[segment], _along(local.program, points, span, segment, share))
-    return tops
+    return tops.reshape(-1, 2).max(axis=1) > heights + local.window_at(heights), ends
 
 
 def prepare(local: Local) -> None:

@@ -81,7 +81,7 @@ def _expanded(database: Database, table: Paths, features: np.ndarray) -> Saddles
     saddles = Saddles(table.ends, table.heights, x, features, *harmonic.expand(local, x, 1))
     sound = np.isfinite(saddles.log_product) | (saddles.order == 0)
     if len(rows := np.flatnonzero(sound & ~table.verified)):
-        sound[rows] = ~lines.hopped(local, routes[rows], table.heights[rows])
+        sound[rows] = ~lines.retraced(local, routes[rows], table.heights[rows])[0]
     return saddles.take(sound)
 
 

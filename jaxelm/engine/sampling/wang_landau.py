@@ -35,7 +35,7 @@ _LONGEST_ROUND, _MINIMA_PER_SWEEP = (64, 512), 32
 _UNIFORM_STARTS = 0.25
 """The share of the chains that begin at a uniform point."""
 _VISITED, _VISITED_ROUNDS = 192, 4
-"""Points that are kept from each of the last few rounds."""
+"""Points that are kept from each of the last few rounds. One that is cut short counts in part."""
 _DRAINED = 2
 """A stretch of the ladder is drained when it lacks chains by this factor."""
 _UNDECIDED = 0.1
@@ -356,9 +356,11 @@ class WangLandau(Search):
         mobility = state.learner.mobility()
         mobile = mobility >= min(1, np.median(mobility))
         rows = np.flatnonzero(mobile[state.learner.ladder.level(found.sample_energies)])
-        rows = state.rng.permutation(rows)[:_VISITED]
+        sweeps = found.flux.sum() / (self._layout.sweep * self._layout.turn)
+        share = min(2 * sweeps / _SHORTEST_ROUND, 1)
+        rows = state.rng.permutation(rows)[: int(share * _VISITED)]
         samples = self.database.samples
-        old = samples.visited._replace(age=samples.visited.age + 1)
+        old = samples.visited._replace(age=samples.visited.age + share)
         new = Visited(found.samples[rows], found.sample_groups[rows], 0 * rows)
         samples.visited = concatenate([take(old, old.age < _VISITED_ROUNDS), new])
 

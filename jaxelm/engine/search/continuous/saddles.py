@@ -134,17 +134,24 @@ def _add(
     status, sides = np.full(len(heights), UNTRACED), routes[:, [0, -1]]
     if not len(heights):
         return np.zeros((0, 2), int), status
-    pairs = database.label(sides.reshape(-1, routes.shape[-1])).reshape(-1, 2)
-    new = Paths.of(pairs, np.where(pairs.min(axis=1) >= 0, heights, np.inf), verified, routes)
-    # A descent that hopped a ridge would make a barrier too low, so retrace those that count.
+    # A descent that hopped a ridge would make a barrier too low, so those that count are retraced.
+    local, edges = database.local, database.edges
+    if len(heights) <= _FEW and np.isinf(edges.escapes()[database.listed()[1:]]).any():
+        hopped, ends = lines.retraced(local, sides, heights)  # Some are sure to count.
+        status = np.where(hopped, HOPPED, TRACED)
+    else:
+        ends = local.descend(sides.reshape(-1, routes.shape[-1]))
+    pairs = database.identify(ends).reshape(-1, 2)
+    sound = (pairs.min(axis=1) >= 0) & (status != HOPPED)
+    new = Paths.of(pairs, np.where(sound, heights, np.inf), verified, routes)
     while True:
         rows = np.flatnonzero(np.isfinite(new.heights))
-        rows = rows[database.edges.improving(pairs[rows], new.heights[rows], new.verified[rows])]
+        rows = rows[edges.improving(pairs[rows], new.heights[rows], new.verified[rows])]
         if not len(rows := rows[status[rows] == UNTRACED]):
             break
         if len(heights) <= _FEW:  # They take no longer together, and the table needs them all.
             rows = np.flatnonzero(np.isfinite(new.heights))
-        hopped = lines.hopped(database.local, sides[rows], heights[rows])
+        hopped = lines.retraced(local, sides[rows], heights[rows])[0]
         status[rows] = np.where(hopped, HOPPED, TRACED)
         if not hopped.any():
             break

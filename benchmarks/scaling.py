@@ -1,8 +1,11 @@
 """Speed and memory against chains, devices, dimension, data and minima; budgets; being killed."""
 
+import contextlib
 import os
+import signal
 import subprocess
 import tempfile
+import threading
 import time
 
 import jax.numpy as jnp
@@ -151,24 +154,35 @@ def timed(kind, size, seconds):
     }
 
 
+def interrupted(kind, size, seconds):
+    """How long the call goes on after Ctrl-C."""
+    problem = KINDS[kind](size)
+    threading.Timer(seconds, signal.raise_signal, [signal.SIGINT]).start()
+    began = time.perf_counter()
+    with contextlib.suppress(KeyboardInterrupt):
+        jaxelm.explore(problem, max_time=10 * seconds, progress=False)
+    return time.perf_counter() - began - seconds
+
+
 def budgets():
-    for kind, size, seconds in (
-        ("mixture", 100_000, 60),
-        ("mixture", 1_000_000, 60),
-        ("ring", 24, 40),
-    ):
-        yield {"case": f"{kind} {size}", "max_time": seconds} | isolated(timed, kind, size, seconds)
+    for kind, size in (("mixture", 200_000), ("mixture", 1_000_000), ("atoms", 380), ("ring", 24)):
+        late = isolated(interrupted, kind, size, 15) if kind in KINDS else ""
+        for seconds in (20, 60):
+            row = {"case": f"{kind} {size}", "max_time": seconds, "seconds after Ctrl-C": late}
+            yield row | isolated(timed, kind, size, seconds)
 
 
 def resumable(folder, name):
     path = f"{folder}/{name}.run" if name == "killed" else None
-    options = {"max_steps": 1_500_000, "stop_early": False, "checkpoint": path}
-    found = watched(models.schwefel(3), lambda _: print(flush=True), **options)[0]
+    options = {"max_steps": 500_000, "stop_early": False, "checkpoint": path}
+    found = watched(models.schwefel(3), lambda s: s.effort.steps and print(flush=True), **options)[
+        0
+    ]
     found.save(f"{folder}/{name}")
 
 
 def kills():
-    """SIGKILL at a random moment of the second after the first round of each call."""
+    """SIGKILL at a random moment of the second after each call's chains have begun."""
     with tempfile.TemporaryDirectory() as folder:
         isolated(resumable, folder, "whole", JAXELM_CACHE=folder)
         job = command(resumable, folder, "killed")

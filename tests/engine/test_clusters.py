@@ -31,9 +31,9 @@ def local():
         yield Session(models.lennard_jones(9)).local()
 
 
-def searched(local, work, **limits):
+def searched(local, work, starts=None, **limits):
     database, rng = Database(local, **limits), np.random.default_rng(0)
-    database.minima.label(local.program.draw(rng, 1)[1])
+    database.minima.label(local.program.draw(rng, 1)[1] if starts is None else starts)
     kinds, scheduler = (BasinHopping, Verification, Flooding, Promotion), Scheduler()
     searches = {kind.__name__: kind(database, Wishes(), rng) for kind in kinds}
     for _ in range(10):
@@ -80,7 +80,8 @@ def test_a_full_database_and_few_candidates_still_give_the_lowest_barriers(
 ):
     """The ways between the lowest minima lead through others, for which neither has room."""
     monkeypatch.setattr(candidates, "_MOST", 12)
-    small = searched(local, 1.5e6, capacity=3, max_minima=3)
+    lowest = database.minima.nodes.x[database.listed()[:3]]  # In a run, the chains meet them.
+    small = searched(local, 1.5e6, lowest, capacity=3, max_minima=3)
     assert len(small.minima.nodes.x) < len(database.minima.nodes.x)
     ours, true = (
         (each.minima.nodes.energy[each.listed()[:3]], each.edges.escapes()[each.listed()[:3]])

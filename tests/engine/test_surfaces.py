@@ -127,7 +127,7 @@ def test_a_starved_run_never_vouches_for_a_wrong_map(steps):
             assert wrong == 0
             assert error.max() < 1e-6
         else:
-            assert "max_steps" in str(landscape.report)
+            assert "a larger budget" in str(landscape.report)
 
 
 @pytest.mark.slow(ci=True)

@@ -64,14 +64,14 @@ class Database:
     def cutoff(self) -> float:
         """The energy above which known minima are not listed."""
         energies = self.minima.nodes.energy[self.minima.ranked]
-        full = energies[self.max_minima - 1] if len(energies) > self.max_minima else np.inf
-        return float(min(full, self.max_energy))
+        full = len(energies) > min(self.max_minima, self.minima.capacity - 1)
+        return float(min(energies[: self.max_minima][-1] if full else np.inf, self.max_energy))
 
     def identify(self, ends: Ends, counts: np.ndarray | int = 1) -> np.ndarray:
         """The node for each end, or POOL.
 
         A strict minimum is soon verified. Any other end may take a thousand times as long, so those
-        get only a share of a run's work, and the rest become candidates.
+        get only a share of a run's work. The rest become candidates, unless a wall stopped them.
         """
         minima, program = self.minima, self.local.program
         if self.pilot is None or program.geometry.discrete:
@@ -90,6 +90,9 @@ class Database:
         if len(rows):
             labels[rows] = minima.recognise(take(ends, rows))
             rows = rows[(labels[rows] == POOL) & (ends.energy[rows] <= self.cutoff())]
+            walled = self.local.walled(take(ends, rows)) if len(rows) else np.zeros(0, bool)
+            lost, rows = rows[walled], rows[~walled]
+            minima.note_lost(ends.energy[lost], (counts + 0 * labels)[lost], walled[walled])
             self.candidates.add(ends.x[rows], ends.energy[rows])
         return minima.roots(labels)
 

@@ -122,11 +122,15 @@ class Minima:
             rows, features = take((rows, features), unsure)
 
         if (lost := labels == _LOST).any() and not hasty:
-            counts = (counts * lost)[lost]
-            self.blocked += int(counts @ self.local.walled(take(ends, lost)))
-            self.lost += int(counts.sum())
-            self.lowest_lost = float(ends.energy[lost].min(initial=self.lowest_lost))
+            walled = self.local.walled(take(ends, lost))
+            self.note_lost(ends.energy[lost], (counts * lost)[lost], walled)
         return self.roots(np.maximum(labels, POOL))
+
+    def note_lost(self, energies: np.ndarray, counts: np.ndarray, walled: np.ndarray) -> None:
+        """Count some ends that are no minima."""
+        self.blocked += int(counts @ walled)
+        self.lost += int(counts.sum())
+        self.lowest_lost = float(energies.min(initial=self.lowest_lost))
 
     def adopt(self, minima: Polished) -> np.ndarray:
         """Admit verified minima, unless they are known already. Returns their nodes."""

@@ -85,8 +85,6 @@ class Lanes:
         self._blanks = jax.tree.map(
             lambda leaf: np.concatenate([leaf] * devices), (idle, kernel.no_progress(rows, idle))
         )
-        self.idle, self.begun = program.place(self._blanks, devices, split=True)
-        """Lanes with nothing to do, and the progress through a new queue."""
         self._no_metric = np.zeros((metric_size(program),) * 2)
         elements = _CALL if sizes.on_cpu() else _ACCELERATOR_CALL
         self._look = min(_LOOK, _LOOK_ELEMENTS / (lanes * program.hooks.cost))
@@ -101,6 +99,16 @@ class Lanes:
         )
         self.affordable = max(1, int(ticks))
         """The ticks that make one call."""
+
+    @functools.cached_property
+    def idle(self) -> Descents:
+        """Lanes with nothing to do."""
+        return self.program.place(self._blanks[0], self.devices, split=True)
+
+    @functools.cached_property
+    def begun(self) -> kernel.Progress:
+        """The progress through a new queue."""
+        return self.program.place(self._blanks[1], self.devices, split=True)
 
     def best_ticks(self, length: float) -> float:
         """Between looks, for descents of this many evaluations. It balances the cost of looking

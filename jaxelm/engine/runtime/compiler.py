@@ -251,7 +251,10 @@ def abstract(tree: Any) -> Any:
 
 def with_rows(tree: Any, count: int) -> Any:
     """The shapes and types of a batch, if it had so many rows."""
-    return jax.tree.map(lambda a: jax.ShapeDtypeStruct((count, *a.shape[1:]), a.dtype), tree)
+    return jax.tree.map(lambda a: _struct((count, *a.shape[1:]), a.dtype), tree)
+
+
+_struct = functools.lru_cache(_MOST_SMALL)(jax.ShapeDtypeStruct)
 
 
 @functools.lru_cache(_MOST_SMALL)

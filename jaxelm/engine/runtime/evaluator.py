@@ -54,6 +54,7 @@ class Evaluator:
             compiler.hooks.counted and batches.width * compiler.hooks.cost < 2 * _TWO_CALLS
         )
         """Whether a whole batch costs too little for it to matter which rows are wanted."""
+        self._shares: dict[tuple[int, int], list[Array]] = {}
         self._side_by_side = functools.cache(lapack.runs_side_by_side)
 
     def capacity(self, query: Query) -> int:
@@ -90,8 +91,10 @@ class Evaluator:
 
     def shares(self, threads: int, devices: int) -> list[Array]:
         """For each thread, the first of the blocks that it evaluates, and the step to its next."""
-        shares = [np.array([first, threads], np.int32) for first in range(threads)]
-        return self._compiler.place(shares, devices)
+        if (threads, devices) not in self._shares:
+            shares = [np.array([first, threads], np.int32) for first in range(threads)]
+            self._shares[threads, devices] = self._compiler.place(shares, devices)
+        return self._shares[threads, devices]
 
     def answering(self, query: Query, like: Parcel, devices: int) -> Answering:
         """Waits for the code. The wanted rows of a parcel are picked out, unless evaluating those
@@ -100,22 +103,27 @@ class Evaluator:
         answer, rows, hooks = evaluate.ready(), len(like.wanted), compiler.hooks
         (every_block,) = self.shares(1, devices)
         shares = self.shares(min(self.threads(evaluate, rows), -(-rows // self.block)), devices)
-        nothing = compiler.place(blank(query, compiler.geometry, rows, np.zeros), devices, True)
+
+        @functools.cache
+        def nothing() -> Any:
+            return compiler.place(blank(query, compiler.geometry, rows, np.zeros), devices, True)
 
         @functools.cache
         def movers() -> list[Callable[..., Any]]:
             order = jax.ShapeDtypeStruct((rows,), "i4")
             packing = compiler.compile(_packed, (), (like.wanted, like.columns), devices)
-            unpacking = compiler.compile(_unpacked, (), (order, [nothing] * len(shares)), devices)
+            unpacking = compiler.compile(_unpacked, (), (order, [nothing()] * len(shares)), devices)
             return [packing.ready(), unpacking.ready()]
 
         def answering(parcel: Parcel, count: float, extent: float) -> Any:
             if not count:
-                return nothing
+                return nothing()
+            if self.slight:
+                return answer(every_block, parcel.extent, *parcel.columns)
             alone = len(shares) == 1 or count * hooks.cost < 2 * _TWO_CALLS
             idle = self.block * (math.ceil(extent / self.block) - math.ceil(count / self.block))
             few_idle = idle * hooks.cost < _TWO_CALLS if hooks.counted else extent == count
-            if alone and (self.slight or few_idle):
+            if alone and few_idle:
                 return answer(every_block, parcel.extent, *parcel.columns)
             pack, unpack = movers()
             places, *packed = pack(parcel.wanted, parcel.columns)

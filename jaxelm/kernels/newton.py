@@ -278,7 +278,6 @@ class RoughNewton(Newton):
     """With products from central differences of the gradient, which spares compiling exact ones."""
 
     queries = (SLOPES, VALUES)
-    light = False
 
     def ask(self, state: _State) -> tuple[Question, Question]:
         """See `Step`."""

@@ -45,7 +45,8 @@ def test_a_path_joins_its_minima_and_tops_out_at_the_barrier(name):
     for i, j in itertools.permutations([0, 1, len(landscape) - 1], 2):
         points = jaxelm.path(problem, landscape, i, j)
         np.testing.assert_allclose(points[[0, -1]], landscape.minima[[i, j]], atol=1e-9)
-        assert dense_top(problem, points) == pytest.approx(landscape.barrier(i, j), abs=1e-6)
+        top = dense_top(problem, points, 20_000)  # A saddle may lie between two of the points.
+        assert top == pytest.approx(landscape.barrier(i, j), abs=1e-6)
     assert len(jaxelm.path(problem, landscape, 1, 1)) == 1
 
 

@@ -96,9 +96,10 @@ class Census(NamedTuple):
         chains = self._estimate(size, np.where(self.energy <= ceiling, self.log_volume, -np.inf))
         hits = np.exp(uniform.log_volume) * (uniform.energy <= ceiling)
         hits = np.bincount(uniform.node % (size + 1), hits, size + 1)
-        if not hits.sum() or np.isnan(chains.share).any():
+        if not (draws := hits.sum()):
             return chains
-        draws = hits.sum()
+        if np.isnan(chains.share).any():
+            return Estimate(hits / draws, np.sqrt(hits * (1 - hits / draws)) / draws, draws)
         expected = (hits + draws * chains.share) / 2
         trust = expected / (expected + 10) * draws / (draws + 300)
         # In many dimensions the chains can be far off. A count cannot.

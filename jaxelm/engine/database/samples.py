@@ -48,6 +48,11 @@ class Samples:
         none = np.zeros(0, int)
         return cls(Effort(), Visited(like[:0], none, none), Census.join([]), Census.join([]))
 
+    def note_uniform(self, cells: Census, max_energy: float) -> None:
+        """Count more uniform points. Of their energies, only the side of `max_energy` matters."""
+        uniform = Census.join([self.uniform, cells])
+        self.uniform = uniform.compact((uniform.energy > max_energy).astype(int))
+
     @property
     def blind(self) -> int:
         """Descents from uniform points. Those without a finite energy count, or some spaces would

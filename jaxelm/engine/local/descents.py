@@ -21,7 +21,7 @@ _CALL = 2e7
 _ACCELERATOR_CALL = 1e10
 _KEEPING = 8
 """Calls are so many times longer if each must begin anew what an incremental problem keeps."""
-_COMPILATION = 1e9
+COMPILATION = 1e9
 """Array elements that can be computed in the time that a kernel takes to compile."""
 _NARROW = 6
 """How many times fewer lanes finish the last few descents."""
@@ -244,7 +244,9 @@ class Descender:
         an accelerator, many for many."""
         program, usual = self._program, self._usual
         few = usual.lanes // _NARROW
-        repaid = program.meter.wasted >= _COMPILATION or usual.lanes > program.width
+        repaid = program.meter.wasted >= COMPILATION or (
+            usual.lanes > program.width and program.evaluator.slight
+        )
         narrow = 0 < count <= 2 * few and repaid and sizes.on_cpu()
         size = few if narrow else program.batches.suiting(usual.lanes, count // usual.devices)
         if size != usual.lanes and size not in self._others:

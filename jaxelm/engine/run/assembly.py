@@ -9,12 +9,12 @@ import numpy as np
 from jaxelm.engine.database import identity
 from jaxelm.engine.local.gradients import nan_gradient
 from jaxelm.engine.run import regions, wording
-from jaxelm.engine.run.goals import supports_masses
 from jaxelm.engine.run.judge import Verdict
 from jaxelm.engine.run.state import Knowledge
 from jaxelm.engine.run.status import Stop
 from jaxelm.engine.runtime.budget import Spent
 from jaxelm.engine.search import Obstacle, Wishes
+from jaxelm.engine.search.continuous.multistart import supports_masses
 from jaxelm.landscape import Landscape, Report
 from jaxelm.landscape.internal import Network, Record, Stationary, Trace, judged, unseen_share
 

@@ -203,7 +203,7 @@ def _opened(
         if file is not None and region is None and (known := file.read(program, settings)):
             return known
     region = preparation.enter_region(program, settings, region, earlier, first.note)
-    database = preparation.first_look(program, settings, first.note)
+    database = preparation.first_look(program, settings, wishes, first.note)
     if earlier is not None:
         sequel.take_over(database, earlier)
     return Knowledge(settings, database, region, evaluations=budget.evaluations)

@@ -3,26 +3,25 @@
 import numpy as np
 
 from jaxelm.engine.database import Database
-from jaxelm.engine.run.judge import LEAST_DESCENTS, Verdict
+from jaxelm.engine.run.judge import Verdict
 from jaxelm.engine.run.status import Stop
 from jaxelm.engine.sampling import WangLandau
 from jaxelm.engine.search import Coverage, Demand, Goal, Obstacle, Wishes
-from jaxelm.engine.search.interface import WITNESSES
+from jaxelm.engine.search.continuous.multistart import Multistart, supports_masses
 from jaxelm.engine.weighing import measured, variation
 from jaxelm.landscape.internal import POOL
 
 _UNDOUBTED = (Obstacle.NONE, Obstacle.SHORT)
 _BEHIND = (Obstacle.UNREFINED, Obstacle.OPEN)
 _WAITING = 1 / 4
-"""The urgency of the minima, while the barriers alone hold up the verdict."""
+"""The urgency of the minima, while the barriers alone hold up the verdict. Where only the
+masses are wanted, it is the square of that."""
 _LONG_TAIL = 0.05
 """Unseen minima, as a share of those listed, at which the whole tree is out of reach."""
 _VOLUME_ERROR = 0.045
 """Sampling goes on until the likely total variation of the volumes is below this."""
 _BLIND_PER_DIMENSION = 500
 """Short of a proof, a run does not stop by itself before so many descents from uniform points."""
-_BLIND_FOR_MASSES, _HEAVY = 300, 0.02
-"""Masses are not settled before so many, nor while a basin with this share is new or seldom met."""
 _BRIEF = 1e9
 """Array elements. Without barriers, settled masses wait no longer for a verdict on the minima."""
 
@@ -43,6 +42,7 @@ class Goals:
         self._database, self._wishes, self._verdict = database, wishes, verdict
         self._coverage, self._chains, self._volumes = coverage, chains, volumes
         self._program = database.local.program
+        self._alone = Multistart.suits(database.local, wishes)
         self._obstacle = Obstacle.SHORT if verdict is None else verdict.obstacle
 
     def demand(self) -> Demand:
@@ -57,7 +57,9 @@ class Goals:
         wishes, coverage = self._wishes, self._coverage
         stop = self._mapped() if wishes.stop_early and not coverage.completing else None
         urgency = {Goal.MASSES: 1.0} if coverage.weighing or not wishes.stop_early else {}
-        if stop is None:
+        if stop is None and self._alone:
+            urgency = {Goal.MASSES: 1.0, Goal.MINIMA: _WAITING**2}
+        elif stop is None:
             behind = wishes.barriers and self._obstacle in _BEHIND
             urgency |= {Goal.MINIMA: _WAITING if behind else 1.0, Goal.BARRIERS: 1.0}
         return urgency, stop or Stop.BUDGET
@@ -78,7 +80,8 @@ class Goals:
         weighed = wishes.weigh and not self._coverage.weighing
         if weighed and not supports_masses(database, wishes.temperature):
             return None
-        if weighed and not wishes.barriers and program.budget.work * program.hooks.cost > _BRIEF:
+        long = self._alone or program.budget.work * program.hooks.cost > _BRIEF
+        if weighed and long and not wishes.barriers:
             return Stop.WEIGHED
         tail = verdict.vouched and verdict.unseen > _LONG_TAIL * len(database.listed())
         if program.budget.elapsed > wishes.patience and (tail or (verdict.whole and searched)):
@@ -110,18 +113,3 @@ class Goals:
         cells, uniform = samples.census.relabel(labels), samples.uniform.relabel(labels)
         volume = cells.volume(labels.max() + 1, database.max_energy, uniform)
         return variation(volume.error[volume.share > 0]) <= _VOLUME_ERROR
-
-
-def supports_masses(database: Database, temperature: float) -> bool:
-    """Whether the search has gone far enough for a weighing that begins from its minima."""
-    samples, minima, local = database.samples, database.minima, database.local
-    if local.geometry.discrete or local.program.hooks.loose:  # Those ladders begin anywhere.
-        return True
-    enough = samples.blind >= _BLIND_FOR_MASSES or samples.effort.descents >= LEAST_DESCENTS
-    if samples.thermal is None or not (enough and samples.thermal.covers(temperature)):
-        return enough
-    cells = samples.thermal.cells.relabel(minima.nodes.root)
-    share = cells.mass(len(minima.nodes.x), temperature).share[:-1]
-    heavy = np.intersect1d(np.flatnonzero(share >= _HEAVY), database.listed())
-    old = minima.nodes.found_at[heavy] <= samples.effort.steps / 2
-    return bool(np.all(old & (minima.witnesses(heavy) >= WITNESSES)))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxelm.engine.run import mixing
-from jaxelm.engine.search.interface import WITNESSES, Coverage, Obstacle
+from jaxelm.engine.search.interface import LEAST_DESCENTS, WITNESSES, Coverage, Obstacle
 from jaxelm.landscape.internal import map_distance
 
 FLAT_ENOUGH = 0.6
@@ -14,7 +14,6 @@ MIXED_ENOUGH = 1.2
 """The greatest Gelman-Rubin statistic."""
 CLOSE_ENOUGH = 0.01
 """The greatest distance DE between the halves' maps."""
-LEAST_DESCENTS = 5000
 LEAST_PART = 10
 """A low part of fewer minima than this is not called converged."""
 _QUIET = 1 / 8

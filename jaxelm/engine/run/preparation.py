@@ -92,13 +92,14 @@ def enter_region(
     return region
 
 
-def first_look(program: Program, settings: Settings, on_ends: OnEnds) -> Database:
+def first_look(program: Program, settings: Settings, wishes: Wishes, on_ends: OnEnds) -> Database:
     """A database with the pilot, in which the lowest of its minima are verified if any can be."""
 
     def compile_chains(local: Local) -> None:
         if not program.familiar and program.budget.spent < _EARLY:
-            chains = WangLandau(_database(local, settings), Wishes(), np.random.default_rng(0))
-            chains.compile()
+            chains = WangLandau(_database(local, settings), wishes, np.random.default_rng(0))
+            if not chains.least:
+                chains.compile()
 
     pilot = survey(program, on_ends=on_ends, meanwhile=compile_chains)
     database = open_database(program, settings, pilot)

@@ -12,7 +12,7 @@ from jaxelm.engine.run import assembly, regions, stationary
 from jaxelm.engine.run.checkpoint import Checkpoint
 from jaxelm.engine.run.evidence import History, gather
 from jaxelm.engine.run.goals import Goals
-from jaxelm.engine.run.judge import LEAST_DESCENTS, Verdict, judge
+from jaxelm.engine.run.judge import Verdict, judge
 from jaxelm.engine.run.regions import Region
 from jaxelm.engine.run.scheduler import Scheduler
 from jaxelm.engine.run.searches import SEARCHES
@@ -22,6 +22,7 @@ from jaxelm.engine.runtime import processes
 from jaxelm.engine.runtime.budget import Spent
 from jaxelm.engine.sampling import WangLandau
 from jaxelm.engine.search import Coverage, Demand, Goal, Wishes
+from jaxelm.engine.search.interface import LEAST_DESCENTS
 from jaxelm.landscape import Landscape
 from jaxelm.landscape.internal import is_infinite
 

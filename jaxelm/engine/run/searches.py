@@ -6,6 +6,7 @@ from jaxelm.engine.search.continuous.climbs import Climbs
 from jaxelm.engine.search.continuous.completion import Completion
 from jaxelm.engine.search.continuous.flooding import Flooding
 from jaxelm.engine.search.continuous.hopping import BasinHopping
+from jaxelm.engine.search.continuous.multistart import Multistart
 from jaxelm.engine.search.continuous.pairs import Pairs
 from jaxelm.engine.search.continuous.promotion import Promotion
 from jaxelm.engine.search.continuous.visits import Visits
@@ -21,5 +22,5 @@ SEARCHES: list[type[Search]] = [
     *(WangLandau, Scan, Kicks, BasinHopping, Verification),
     *(Pairs, Flooding, Promotion, Climbs, Visits, Completion),
     *(Ridges, Proofs, LowPaths),
-    Weighing,
+    *(Multistart, Weighing),
 ]

@@ -9,6 +9,7 @@ from jaxelm.engine.database import Database
 from jaxelm.engine.database.nodes import Nodes
 from jaxelm.engine.database.samples import Visited
 from jaxelm.engine.local import Local
+from jaxelm.engine.local.descents import COMPILATION
 from jaxelm.engine.runtime.budget import Spent
 from jaxelm.engine.runtime.rows import concatenate, padded, take
 from jaxelm.engine.runtime.sizes import power_of_two
@@ -23,6 +24,7 @@ from jaxelm.engine.sampling.tables import Inverter, Tables, make_tables
 from jaxelm.engine.sampling.tuning import Tuning
 from jaxelm.engine.sampling.weights import Learner, make_ladder, middles
 from jaxelm.engine.search import Demand, Goal, Search, Wishes
+from jaxelm.engine.search.continuous.multistart import Multistart
 from jaxelm.kernels.bins import LEVELS, POOL, Ladder
 from jaxelm.kernels.chains import FIRST_STRAY, GROUPS, JUMP, OWN, START, Place
 from jaxelm.kernels.tallies import floor_of, tag_of
@@ -65,6 +67,12 @@ class WangLandau(Search):
     def suits(cls, local: Local, wishes: Wishes) -> bool:
         """Every run has them."""
         return True
+
+    @property
+    def least(self) -> float:  # type: ignore[override]
+        """Where `Multistart` stands in for them, they save up for their compiling."""
+        waiting = self._state is None and Multistart.suits(self.local, self.wishes)
+        return waiting * COMPILATION / self.program.hooks.cost
 
     @property
     def burnt_in(self) -> bool:
@@ -308,10 +316,8 @@ class WangLandau(Search):
         if count and (sound or not state.census.samples):
             state.census.add(count, cells, learner.ladder, learner.trend)
         if sound:
-            uniform = Census.join(
-                [samples.uniform, self._uniform(learner.ladder, found.finds, node_of)]
-            )
-            samples.uniform = uniform.compact((uniform.energy > database.max_energy).astype(int))
+            uniform = self._uniform(learner.ladder, found.finds, node_of)
+            samples.note_uniform(uniform, database.max_energy)
 
         effort = samples.effort
         state.steps += count

@@ -12,6 +12,8 @@ from jaxelm.engine.local import Local
 
 WITNESSES = 3
 """Groups that must have come upon a minimum, before the map vouches for it."""
+LEAST_DESCENTS = 5000
+"""Before any verdict."""
 
 
 class Goal(enum.Enum):

@@ -1,0 +1,74 @@
+"""Descents from random points, until the minima that hold the mass have each been met often."""
+
+import math
+
+import numpy as np
+
+from jaxelm.engine.database import Database
+from jaxelm.engine.local import Local
+from jaxelm.engine.search.interface import LEAST_DESCENTS, WITNESSES, Demand, Goal, Search, Wishes
+from jaxelm.kernels.chains import GROUPS
+from jaxelm.kernels.descent import RUNNING
+from jaxelm.landscape.internal import Census
+
+_BLIND, _HEAVY = 300, 0.02
+"""Masses are not settled before so many descents from uniform points, nor while a basin with this
+share is new or seldom met."""
+_COSTLY = 1000
+"""Array elements in an evaluation. A verdict on the minima then takes longer than weighing does."""
+
+
+class Multistart(Search):
+    """Takes the place of the chains where only masses are wanted. It needs no code of its own."""
+
+    goal = Goal.MASSES
+
+    @classmethod
+    def suits(cls, local: Local, wishes: Wishes) -> bool:
+        """See `Search`."""
+        hooks = local.program.hooks
+        alone = wishes.weigh and wishes.stop_early and not wishes.barriers
+        plain = not (local.geometry.discrete or hooks.loose)
+        return alone and plain and math.isinf(wishes.steps) and hooks.cost > _COSTLY
+
+    def step(self, demand: Demand) -> bool:
+        """One batch of uniform points, and a third as many of the problem's own starts."""
+        database, program = self.database, self.program
+        if supports_masses(database, self.wishes.temperature):
+            return False
+        samples, count = database.samples, min(_BLIND, 8 * program.lanes)
+        uniform, own = program.draw(self.rng, count)
+        x = np.concatenate([uniform, own[: count // 3 * (program.hooks.starts is not None)]])
+        energy, before = program.evaluate(x), program.budget.work
+        rows = np.flatnonzero(np.isfinite(energy))
+        volumes = not program.geometry.unbounded or database.max_energy < np.inf
+        ends = self.local.descend(x[rows], hasty=not volumes)  # Those count the slowest too.
+        work, database.minima.steps = program.budget.work - before, samples.effort.steps + len(x)
+        nodes = database.identify(ends).astype(np.int32)
+
+        database.minima.sight(nodes, 1 << self.rng.integers(GROUPS, size=len(nodes)))
+        blind = rows < count
+        cells = Census(0 * nodes[blind], nodes[blind], energy[rows[blind]], np.zeros(blind.sum()))
+        samples.note_uniform(cells, database.max_energy)
+        effort = samples.effort
+        effort.steps += len(x)
+        effort.descents += int(np.sum(ends.status != RUNNING))
+        effort.evaluations += int(work)
+        effort.capacity += int(work)
+        effort.nonfinite += len(x) - len(rows)
+        return True
+
+
+def supports_masses(database: Database, temperature: float) -> bool:
+    """Whether the search has gone far enough for a weighing that begins from its minima."""
+    samples, minima, local = database.samples, database.minima, database.local
+    if local.geometry.discrete or local.program.hooks.loose:  # Those ladders begin anywhere.
+        return True
+    enough = samples.blind >= _BLIND or samples.effort.descents >= LEAST_DESCENTS
+    if samples.thermal is None or not (enough and samples.thermal.covers(temperature)):
+        return enough
+    cells = samples.thermal.cells.relabel(minima.nodes.root)
+    share = cells.mass(len(minima.nodes.x), temperature).share[:-1]
+    heavy = np.intersect1d(np.flatnonzero(share >= _HEAVY), database.listed())
+    old = minima.nodes.found_at[heavy] <= samples.effort.steps / 2
+    return bool(np.all(old & (minima.witnesses(heavy) >= WITNESSES)))

@@ -211,8 +211,11 @@ class Descender:
                 if draining and queue.pending:
                     queue = queue.moved_to(self._lanes_for(int(running.sum())))
 
-    def trajectories(self, rule: Rule, x: np.ndarray) -> tuple[np.ndarray, np.ndarray, Ends]:
-        """The points of each descent from its start, whose each point is, and the ends."""
+    def trajectories(
+        self, rule: Rule, x: np.ndarray, stride: int = 1
+    ) -> tuple[np.ndarray, np.ndarray, Ends]:
+        """The points of each descent from its start, so many steps apart; whose each point is; and
+        the ends."""
         geometry = self._program.geometry
         owners, points, ends = [np.arange(len(x))], [x], _unbegun(x)
         lanes = self._lanes_for(len(x))
@@ -225,7 +228,7 @@ class Descender:
         for rows in chunks(len(x), lanes.devices * lanes.lanes):
             queue = _Queue(lanes, rule)
             queue.feed(x[rows], owners[0][rows])
-            ticks = 1
+            ticks = stride
             while queue.pending:
                 numbers, reached = queue.call(one_look(ticks), min(ticks, lanes.affordable))
                 strides = geometry.length(reached.x - ends.x[numbers])
@@ -234,7 +237,7 @@ class Descender:
                 points.append(reached.x[strides > 0])
                 if not geometry.discrete:
                     wanted = _TINY * rule.zoom * ticks / (strides.max() + 1e-300)
-                    ticks = int(min(max(wanted, 1), 2 * ticks, _MOST_TICKS))
+                    ticks = int(min(max(wanted, stride), 2 * ticks, _MOST_TICKS))
         owner = np.concatenate(owners)
         order = np.argsort(owner, kind="stable")
         return np.concatenate(points)[order], owner[order], ends

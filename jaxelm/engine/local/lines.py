@@ -19,6 +19,8 @@ _SCAN = (4, 256)
 """Limits on the intervals in the scan of one segment."""
 _HIDDEN_SCAN = 64
 """The most points between two of a descent's own."""
+_STRIDE = 4
+"""Steps of a descent that one chord spans."""
 _ZOOMS = 10
 """Each narrows a peak's place threefold."""
 _INSIDE = 1e-3
@@ -76,21 +78,26 @@ def polyline_tops(local: Local, lines: np.ndarray) -> tuple[np.ndarray, np.ndarr
     return tops[best], np.stack([a + shares[best, None] * (b - a), b, a])
 
 
-def retraced(local: Local, routes: np.ndarray, heights: np.ndarray) -> tuple[np.ndarray, Ends]:
+def retraced(
+    local: Local, routes: np.ndarray, heights: np.ndarray, stride: int = _STRIDE
+) -> tuple[np.ndarray, Ends]:
     """Whether the descent from either end of each route steps over something higher than it; and
-    where those descents end."""
+    where those descents end. Any way below that height will do, so chords are tried first."""
     x = routes[:, [0, -1]].reshape(-1, routes.shape[-1])
-    points, owner, ends = local.descender.trajectories(local.rule, x)
+    points, owner, ends = local.descender.trajectories(local.rule, x, stride)
     span = np.diff(points, axis=0)
     needed = local.geometry.length(span) / (2 * _SPACING * local.rule.zoom)
-    counts = np.minimum(needed, _HIDDEN_SCAN).astype(int)
+    counts = np.minimum(needed, stride * _HIDDEN_SCAN).astype(int)
     counts *= owner[1:] == owner[:-1]
     segment = np.repeat(np.arange(len(span)), counts)
     rank = np.arange(len(segment)) - (np.cumsum(counts) - counts)[segment]
     share = (rank + 1) / (counts[segment] + 1)
     tops = np.full(len(x), -np.inf)
     np.maximum.at(tops, owner[segment], _along(local.program, points, span, segment, share))
-    return tops.reshape(-1, 2).max(axis=1) > heights + local.window_at(heights), ends
+    hopped = tops.reshape(-1, 2).max(axis=1) > heights + local.window_at(heights)
+    if stride > 1 and hopped.any():
+        hopped[hopped] = retraced(local, routes[hopped], heights[hopped], 1)[0]
+    return hopped, ends
 
 
 def prepare(local: Local) -> None:

@@ -51,13 +51,16 @@ class Code(NamedTuple):
     compiled: Future[jax.stages.Compiled]
     operands: Any
     budget: Budget
+    kept: int | None = None
+    """How many of its results are wanted, if not all."""
 
     def ready(self) -> Callable[..., Any]:
         """Wait for it. It then takes the kernel's arguments after the first."""
         if not self.compiled.done():
             with self.budget.waiting_for_code():
                 self.compiled.result()
-        return functools.partial(self.compiled.result(), self.operands)
+        call = functools.partial(self.compiled.result(), self.operands)
+        return call if self.kept is None else lambda *arguments: call(*arguments)[: self.kept]
 
 
 class Call(NamedTuple):

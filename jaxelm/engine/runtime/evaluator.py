@@ -42,7 +42,7 @@ class Evaluator:
     """Each query is compiled on first need, for one number of rows. It works through them in narrow
     blocks as far as they are real, so a call costs what its rows do."""
 
-    def __init__(self, compiler: Compiler, batches: sizes.Batches) -> None:
+    def __init__(self, compiler: Compiler, batches: sizes.Batches, descending: bool) -> None:
         self._compiler = compiler
         self._width = batches.width
         self._batches = batches
@@ -54,17 +54,23 @@ class Evaluator:
             compiler.hooks.counted and batches.width * compiler.hooks.cost < 2 * _TWO_CALLS
         )
         """Whether a whole batch costs too little for it to matter which rows are wanted."""
+        by_gradient = not (compiler.hooks.descent or compiler.geometry.discrete)
+        self._by_slopes = self.slight and by_gradient and descending
+        """Whether energies come from the code for gradients, which spares compiling theirs."""
         self._shares: dict[tuple[int, int], list[Array]] = {}
         self._side_by_side = functools.cache(lapack.runs_side_by_side)
 
     def capacity(self, query: Query) -> int:
         """Rows in one call."""
-        return self._width * _WIDE.get(query, 1)
+        shared = self._by_slopes and query == SLOPES
+        return self._width * _WIDE.get(VALUES if shared else query, 1)
 
     def compile(self, query: Query, columns: Any, devices: int = 1, rows: int = 0) -> Code:
         """Begin to. The code takes one of the `shares`, the number of real rows in an array, and
         then the columns."""
         rows = rows or self.capacity(query)
+        if query == VALUES and self._by_slopes:
+            return self.compile(SLOPES, columns, devices, rows)._replace(kept=1)
         # A loop would take longer to compile than to evaluate idle rows, or an accelerator wait.
         whole = (self.slight and query in (VALUES, SLOPES, PRODUCTS)) or not sizes.on_cpu()
         block = 1 if self._singly else 0 if whole else min(self.block, rows)

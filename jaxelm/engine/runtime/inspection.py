@@ -76,13 +76,16 @@ def _inspect(problem: Problem, traces: dict[str, Trace], as_written: bool) -> In
     symmetry = {name: trace for name, trace in traces.items() if name in SYMMETRY}
     reads_data = any(_reads_data(trace, problem) for trace in symmetry.values())
     names = _digests(problem, (traces, symmetry), frozen)
-    twice = True
-    if energy.calls(*derivatives.AWKWARD):
-        for name in [name for name in traces if name.startswith("energy")]:
-            frozen[name], twice = derivatives.made_usable(frozen[name], geometry, problem.data)
-        derivatives.require_wide_callbacks(energy)
+    twice, awkward = True, energy.calls(*derivatives.AWKWARD)
     for name in [name for name in traces if name.startswith("energy")]:
-        frozen[name.replace("energy", "slopes")] = derivatives.slopes_of(frozen[name])
+        plain = traces[name].evaluate
+        if awkward:
+            plain, twice = derivatives.made_usable(frozen[name], geometry, problem.data)
+            frozen[name] = plain
+        frozen[name.replace("energy", "slopes")] = derivatives.slopes_of(plain)
+    if awkward:
+        derivatives.require_wide_callbacks(energy)
+
     cost, move_share = costs.of_a_step({n: t.program.jaxpr for n, t in traces.items()}, problem)
     hooks = dataclasses.replace(
         _hooks(problem),

@@ -48,6 +48,7 @@ class Program(Compiler):
         budget = budget or Budget()
         with budget.waiting_for_code():
             inspection = inspect(problem, float32)
+        self._descending = descending
         super().__init__(problem, inspection, budget)
         self.float32 = float32
         """Whether the chains descend in it."""
@@ -81,7 +82,7 @@ class Program(Compiler):
         self.layout = self.lay_out(None)
         """Of the chains. Other descents use it too where they can, to share their code."""
         # With no cycle the traces go at once, and so does JAX's hold on the user's arrays.
-        self.evaluator = Evaluator(weakref.proxy(self), self.batches)
+        self.evaluator = Evaluator(weakref.proxy(self), self.batches, self._descending)
         self.driver = Driver(weakref.proxy(self), self.evaluator)
 
     def move_to(self, geometry: Geometry) -> None:

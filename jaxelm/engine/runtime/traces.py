@@ -21,13 +21,17 @@ class Trace(NamedTuple):
     """The shapes of what it returns."""
     arguments: tuple[Any, ...]
 
+    def evaluate(self, *args: Any) -> Any:
+        """As a function."""
+        results = jaxpr_as_fun(self.program)(*jax.tree.leaves(args))
+        return jax.tree.unflatten(jax.tree.structure(self.result), results)
+
     def frozen(self) -> Callable[..., Any]:
-        """As a function. All kernels share its batched and differentiated forms."""
-        evaluate, structure = jaxpr_as_fun(self.program), jax.tree.structure(self.result)
+        """The same, for kernels that share its batched forms."""
 
         @partial(jax.jit, inline=True)
         def hook(*args: Any) -> Any:
-            return jax.tree.unflatten(structure, evaluate(*jax.tree.leaves(args)))
+            return self.evaluate(*args)
 
         return hook
 

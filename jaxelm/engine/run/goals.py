@@ -14,8 +14,8 @@ from jaxelm.landscape.internal import POOL
 _UNDOUBTED = (Obstacle.NONE, Obstacle.SHORT)
 _BEHIND = (Obstacle.UNREFINED, Obstacle.OPEN)
 _WAITING = 1 / 4
-"""The urgency of the minima, while the barriers alone hold up the verdict. Where only the
-masses are wanted, it is the square of that."""
+"""The urgency of the minima, while the barriers alone hold up the verdict; and of masses that are
+settled. Where only masses are wanted, the minima have the square of that."""
 _LONG_TAIL = 0.05
 """Unseen minima, as a share of those listed, at which the whole tree is out of reach."""
 _VOLUME_ERROR = 0.045
@@ -60,7 +60,11 @@ class Goals:
         if stop is None and self._alone:
             urgency = {Goal.MASSES: 1.0, Goal.MINIMA: _WAITING**2}
         elif stop is None:
-            behind = wishes.barriers and self._obstacle in _BEHIND
+            all_met = self._verdict is not None and self._verdict.unseen < 1
+            behind = wishes.barriers and all_met and self._obstacle in _BEHIND
+            thermal = self._database.samples.thermal
+            if urgency and thermal is not None and thermal.settled(wishes.temperature):
+                urgency[Goal.MASSES] = _WAITING
             urgency |= {Goal.MINIMA: _WAITING if behind else 1.0, Goal.BARRIERS: 1.0}
         return urgency, stop or Stop.BUDGET
 

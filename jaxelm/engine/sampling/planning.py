@@ -78,7 +78,9 @@ def make_plan(
     chances[ORBIT] *= tables.anchored and habits.smooth
     chances[JUMP] *= tables.anchored
     chances[START] *= database.local.program.hooks.starts is not None
-    chances[KICK] = habits.smooth and state.scouts.chance(witnesses)
+    chances[KICK] = habits.smooth and state.scouts.chance(
+        witnesses, tuning.descent_length / tuning.kick_length
+    )
     # Turns may be few, so they take the moves by the golden ratio and not by chance.
     marks = _GOLDEN * (state.turns + np.arange(turns + 1)) % 1
     kinds = np.searchsorted(np.cumsum(chances), marks * chances.sum(), side="right")

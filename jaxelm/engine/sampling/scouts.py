@@ -62,13 +62,15 @@ class Scouts:
         self.tries = fade * self.tries + np.bincount(ways, counts, len(self.tries))
         self.finds = fade * self.finds + np.bincount(ways, counts * worth, len(self.tries))
 
-    def chance(self, witnesses: np.ndarray) -> float:
+    def chance(self, witnesses: np.ndarray, thrift: float) -> float:
         """Of kicks among the moves: high while some minima have been met so seldom that others may
-        be missing, and the more so the more a good kick finds than another move."""
+        be missing, and the more so the more a good kick finds than another move. `thrift` is how
+        many times shorter its descent is."""
         if not len(witnesses):
             return 0.0
         rates = self._rates()
-        advantage = np.sort(rates[1:])[-2] / rates[0]
+        random, own = np.split(rates[1:], [SIZES])
+        advantage = thrift * own.max(initial=np.sort(random)[-2]) / rates[0]
         return 0.05 if witnesses.min() >= WITNESSED else float(np.clip(advantage**2 / 2, 0.1, 3.0))
 
     def _rates(self) -> np.ndarray:

@@ -8,7 +8,7 @@ from jaxelm.engine.local.rules import spread
 from jaxelm.engine.sampling.harvest import Moves
 from jaxelm.engine.sampling.weights import MEMORY, middles
 from jaxelm.kernels.bins import LEVELS, Ladder
-from jaxelm.kernels.chains import JUMP, ORBIT, WALK
+from jaxelm.kernels.chains import JUMP, KICK, ORBIT, WALK
 from jaxelm.kernels.descent import Rule
 
 _ACCEPTANCE = 0.35
@@ -35,7 +35,8 @@ class Tuning:
     hop_success: float = 0.2
     """The share of a jump's inner steps that are taken."""
     descent_length: float = 24.0
-    """In evaluations."""
+    kick_length: float = 24.0
+    """In evaluations: of a descent after any move, and after a kick."""
 
     @classmethod
     def begin(cls, ladder: Ladder, rule: Rule, dim: int, kinds: int) -> "Tuning":
@@ -73,3 +74,5 @@ class Tuning:
         self.hop_success = float(hops / (moves.steps[JUMP, 1].sum() + _PRIOR_STEPS))
         evaluations = moves.evaluations.sum() + self.descent_length
         self.descent_length = float(evaluations / (moves.descents.sum() + 1))
+        evaluations = moves.evaluations[KICK].sum() + self.kick_length
+        self.kick_length = float(evaluations / (moves.descents[KICK].sum() + 1))

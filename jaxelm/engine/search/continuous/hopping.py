@@ -68,7 +68,7 @@ class BasinHopping(Search):
         self._hops += 1
         if np.any((candidates.points.node[points] == WAITING) & (ends.energy[rows] < low)):
             self._fruitful = self._hops
-        self.share = 4.0 if 2 * self._fruitful >= self._hops else 1.0
+        self.share = 4.0 if 2 * self._fruitful >= self._hops else 0.25
         return True
 
     def _hop(self) -> tuple[Ends, np.ndarray]:

@@ -17,7 +17,6 @@ class Promotion(Search):
     """Brings into the map what `Flooding` has found."""
 
     goal = Goal.BARRIERS
-    share = 0.5
 
     @classmethod
     def suits(cls, local: Local, wishes: Wishes) -> bool:

@@ -59,7 +59,8 @@ def merge(problem: Problem | None, landscapes: Iterable[Landscape]) -> Landscape
 
     It has all their minima and transition states, and pools their samples for mass, volume and
     log Z, at the first map's temperature. It lists every minimum that all the runs would have
-    listed, whatever `lowest` or `simplify` have hidden.
+    listed, whatever `lowest` or `simplify` have hidden. Of maps that share a seed, or a run that
+    they were merged or went on from, only the longest one's samples count.
 
     With None for the problem, minima are matched by what the maps have stored. That serves unless
     some have flat or sharp bottoms.
@@ -81,8 +82,7 @@ def merge(problem: Problem | None, landscapes: Iterable[Landscape]) -> Landscape
     if len({record.max_energy for record in records}) > 1:
         raise ValueError("The maps differ in max_energy, which defines volume. Use one value.")
 
-    # A run that is given twice counts once, or its errors would shrink for nothing.
-    runs = {record.census.energy.tobytes(): k for k, record in enumerate(records)}.values()
+    runs = _independent(records)
     censuses, groups = [], 0
     for k in runs:
         cells = records[k].census.relabel(numbers[k])
@@ -106,25 +106,37 @@ def merge(problem: Problem | None, landscapes: Iterable[Landscape]) -> Landscape
         thermal=Thermal.pooled(weighed, records[0].temperature),
         cutoff=cutoff,
         stationary=united(tables, network, window),
+        runs=tuple(name for k in runs for name in records[k].runs),
     )
     whole = Landscape(merged)
-    reports = [records[k].report for k in runs]
-    standing = [records[k].report for k in runs if stands(maps[k], numbers[k], whole, window)]
-    sought = any(records[k].barriers for k in runs)
-    # A verdict on the minima alone does not stand for a map with barriers.
-    vouching = [
-        r
-        for r in standing
-        if any(records[k].report is r and records[k].barriers == sought for k in runs)
+    standing = [
+        record
+        for run, number, record in zip(maps, numbers, records, strict=True)
+        if stands(run, number, whole, window)
     ]
-    report = _joint_report(reports, vouching, len(reports) - len(standing), cutoff)
+    sought = any(record.barriers for record in records)
+    # A verdict on the minima alone does not stand for a map with barriers.
+    vouching = [record.report for record in standing if record.barriers == sought]
+    refuted = len(records) - len(standing)
+    report = _joint_report([records[k].report for k in runs], vouching, refuted, cutoff)
     merged = merged._replace(barriers=sought, mass_note=None)
     if report.unseen_share != 0:
         share = unseen_share(merged.uniform, np.flatnonzero(listed))
         report = dataclasses.replace(report, unseen_share=share)
-    if merged.thermal is not None and len(standing) < len(reports):
+    if merged.thermal is not None and refuted:
         merged = merged._replace(thermal=merged.thermal._replace(mixed=False))
     return Landscape(judged(merged._replace(report=report)))
+
+
+def _independent(records: list[Record]) -> list[int]:
+    """The maps whose samples count: those with most first, and none that repeats another's."""
+    chosen: list[int] = []
+    counted: set[str] = set()
+    for k in sorted(range(len(records)), key=lambda k: -records[k].report.steps):
+        if counted.isdisjoint(records[k].runs):
+            chosen.append(k)
+            counted.update(records[k].runs)
+    return sorted(chosen)
 
 
 def _with_features_of(database: Database, record: Record) -> Record:

@@ -138,8 +138,8 @@ class Session(Program):
         self, landscapes: list[Landscape], edges: bool = True
     ) -> tuple[Database, list[np.ndarray]]:
         """A database of all that some maps know, and the database's nodes for each map's."""
-        for landscape in landscapes[1:]:
-            self.check(landscape)
+        for landscape in landscapes:
+            sequel.check(self, landscape, whole=edges)
         database = Database(self.local(landscapes[0]))
         networks = [view(landscape).record.network for landscape in landscapes]
         numbers = [sequel.adopt_minima(database, network) for network in networks]

@@ -69,7 +69,7 @@ def sheet_rows(raw: bytes, path: FilePath, sheet: str | None, notes: list[str]) 
                 break
         if any(part.filename == "xl/workbook.xml" for part in parts):
             with warnings.catch_warnings(action="ignore"):  # Of styles that it does not know.
-                _scale_percents(openpyxl.load_workbook(io.BytesIO(raw), read_only=True)[name], rows)
+                _show_percents(openpyxl.load_workbook(io.BytesIO(raw), read_only=True)[name], rows)
     except KeyboardInterrupt:
         raise
     except BaseException as error:  # A panic in the Rust library is no Exception.
@@ -79,8 +79,8 @@ def sheet_rows(raw: bytes, path: FilePath, sheet: str | None, notes: list[str]) 
     return rows
 
 
-def _scale_percents(sheet: Any, rows: list[Row]) -> None:
-    """A cell that shows 12% holds 0.12, and only openpyxl tells what a cell shows."""
+def _show_percents(sheet: Any, rows: list[Row]) -> None:
+    """Percent signs can mark a header, and only openpyxl tells what a cell shows."""
     sheet.reset_dimensions()
     for (_, cells), styled in zip(rows, sheet.iter_rows(), strict=False):
         for k, (cell, style) in enumerate(zip(cells, styled, strict=False)):

@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 
 from jaxelm.formats._cells import Row
-from jaxelm.formats._numbers import is_missing, is_value, readings, text_of
+from jaxelm.formats._numbers import is_missing, is_percent, is_value, readings, text_of
 from jaxelm.formats._text import FilePath
 
 TOTAL = re.compile(r"(?i)(grand |sub-?)?(totals?|sums?|summe|gesamt|mean|average)\W*")
 _UNIT = re.compile(r"[(\[].*[)\]]|[kcm]?[mgsl]|min|%|°[CF]|km/s|-")
 _YEARS = range(1800, 2101)
+_UNLIKELY = 0.005
+"""A first row with less chance of being data may be the header."""
 
 
 def frame(
@@ -117,18 +119,20 @@ def _is_header(rows: list[Row], numeric: list[int], path: FilePath, notes: list[
     steps, corner = np.diff(own), cells[0] == "" and _at(rows[-1], 0) != ""
     doubtful: Any = False
     certain: Any = False
-    if len(own) and len(below) and abs(np.sign(steps).sum()) == len(steps):  # Headings are sorted.
+    if len(own) and len(below) and len(set(own)) == len(own):  # Headings differ.
         gaps = np.maximum(below.min(axis=0) - own, own - below.max(axis=0))
-        percent = ["%" in "".join(map(str, row.cells)) for row in rows[:2]] == [True, False]
+        percent = [any(map(is_percent, row.cells)) for row in rows[:2]] == [True, False]
         rounder = np.all(own % 1 == 0) and np.mean(below % 1 != 0) > 0.8
-        alone = np.mean(np.all(np.diff(below) * steps > 0, axis=1)) < 0.5 or np.all(steps == 1)
         apart = len(own) > 1 and len(below) > 3 and np.all(gaps > np.ptp(below, axis=0))
-        patterned = len(own) > 2 and (np.all(gaps > 0) or np.allclose(steps, steps[0]))
         years = np.isin(own, _YEARS).all() and np.mean(np.isin(below, _YEARS)) < 0.5
         counted = bool(own[0] in (0, 1) and np.all(steps == 1))
         series = len(below) > 2 and np.all(np.diff(grid[:, known][:, 0]) > 0)  # A column of times.
         doubtful = percent or apart or corner or (rounder and counted) or (years and len(own) > 1)
-        doubtful |= alone and (patterned or len(own) > 4 or (rounder and len(own) > 2))
+        if abs(np.sign(steps).sum()) == len(steps):
+            alone = np.mean(np.all(np.diff(below) * steps > 0, axis=1)) < 0.5 or np.all(steps == 1)
+            patterned = len(own) > 2 and (np.all(gaps > 0) or np.allclose(steps, steps[0]))
+            doubtful |= alone and (patterned or len(own) > 4 or (rounder and len(own) > 2))
+        doubtful |= not series and _chance(own, below) < _UNLIKELY
         counted &= bool((rounder and not series) or (len(own) > 3 and np.any(gaps > 0)))
         certain = doubtful and (corner or (len(own) > 1 and (percent or years or counted)))
     if certain:
@@ -140,6 +144,18 @@ def _is_header(rows: list[Row], numeric: list[int], path: FilePath, notes: list[
             f"or else {'correct the cell' if words else 'header=False'}."
         )
     return bool(certain)
+
+
+def _chance(own: np.ndarray, below: np.ndarray) -> float:
+    """That a row like those below is whole where this one is, and lies as far out as it does.
+
+    Cantelli's inequality gives the second, for any law. The most usual column stands for all, since
+    columns may go together.
+    """
+    whole = (np.sum(below % 1 == 0, axis=0) + 1) / (len(below) + 1)
+    out = below.var(axis=0) / (below.var(axis=0) + (own - below.mean(axis=0)) ** 2 + 1e-300)
+    whole_chance = np.prod(whole) if np.all(own % 1 == 0) else 1.0
+    return float(whole_chance * max(out.max(), 1 / (len(below) + 1)))
 
 
 def _names(top: Row, body: list[Row], width: int, path: FilePath) -> list[str]:

@@ -45,8 +45,13 @@ def is_value(cell: Any) -> bool:
     return is_number(cell) or str(cell).lower() in TRUTH
 
 
+def is_percent(cell: Any) -> bool:
+    """Whether a cell has a percent sign."""
+    return isinstance(cell, str) and ("%" in cell or "\uff05" in cell)
+
+
 def readings(cell: Any) -> tuple[float | None, float | None]:
-    """A cell's value if the decimal mark is a point, and if it is a comma."""
+    """A cell's value if the decimal mark is a point, and if it is a comma. 12% is 0.12."""
     if not isinstance(cell, str):
         return (None, None) if math.isnan(cell) else (cell, cell)
     if plain := _PLAIN.fullmatch(cell):
@@ -62,6 +67,7 @@ def _readings(text: str) -> tuple[float | None, float | None]:
         text = text[2:-1]
     if text.startswith("(") and text.endswith(")"):
         text = f"-{text[1:-1]}"
+    power = -2 * ("%" in text)
     text = _UNITS.sub("", text)
     if text.startswith(("-", "+")):
         text, sign = _UNITS.sub("", text[1:].lstrip()), -1 if text[0] == "-" else 1
@@ -75,6 +81,6 @@ def _readings(text: str) -> tuple[float | None, float | None]:
         if not match or not (match[1] or match[2]):
             return None
         whole = re.sub(r"\D", "", match[1] or "0")
-        return sign * float(f"{whole}.{match[2] or 0}e{match[3] or 0}")
+        return sign * float(f"{whole}.{match[2] or 0}e{int(match[3] or 0) + power}")
 
     return value("."), value(",")

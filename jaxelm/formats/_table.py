@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxelm.formats import _cells
 from jaxelm.formats._frame import TOTAL, frame, lines_of
-from jaxelm.formats._numbers import TRUTH, is_missing, readings, text_of
+from jaxelm.formats._numbers import TRUTH, is_missing, is_percent, readings, text_of
 from jaxelm.formats._text import FilePath, decode, read_bytes
 
 _ID = re.compile(r"(?i)#|unnamed: 0|\.\.\.1|row\W?(names?|num(ber)?)|idx|(.*[\W_])?id")
@@ -241,6 +241,13 @@ def _numbers(
                 f"{where}, line {lines[k]}: {cells[k]!r:.40} is no finite number with the "
                 f"decimal mark {mark!r}. Correct it, write NA, or choose other columns."
             )
+    if any(map(is_percent, cells)):  # A workbook's own numbers are in no doubt.
+        for cell, value, line in zip(cells, values, lines, strict=True):
+            if isinstance(cell, str) and abs(value) > 0 and not is_percent(cell):
+                raise ValueError(
+                    f"{where}, line {line}: {cell!r} stands among percentages, so it may be "
+                    f"{value:g} or {value / 100:g}. Give every cell a percent sign, or none."
+                )
     return values
 
 

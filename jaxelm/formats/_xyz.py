@@ -1,5 +1,7 @@
 """Atoms' positions as XYZ files: a count, a comment and a line for each atom, frame after frame."""
 
+import itertools
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,9 +15,8 @@ from jaxelm.formats._text import FilePath, number, read_lines
 from jaxelm.landscape import Landscape
 from jaxelm.landscape.internal import replacing
 
-_PROPERTIES = re.compile(r'\bProperties\s*=\s*"?([^\s"]+)', re.IGNORECASE)
-_PLAIN = "species:s:1:pos:r:3"
-"""How extended XYZ declares the columns of the plain format."""
+_SETTING = re.compile(r"""(\w+)\s*=\s*(?:"([^"]*)"|'([^']*)'|\[(.*?\]*)\]|(\S+))""")
+"""In the comment of extended XYZ."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -26,34 +27,41 @@ class Structures:
         species: a name for each atom, as `models.cluster` takes them.
         points: [frame, atom, 3], which is a batch of such a problem's points.
         comments: each frame's second line.
+        cells: [frame, vector, 3], from `Lattice`; or None if the file has none. The atoms are then
+            no cluster in free space.
+        periodic: for each of the three vectors, whether the cell repeats along it.
     """
 
     species: tuple[str, ...]
     points: np.ndarray
     comments: tuple[str, ...]
+    cells: np.ndarray | None = None
+    periodic: tuple[bool, ...] = (False, False, False)
 
     def __repr__(self) -> str:
-        return f"<Structures: {len(self.points):,} of {len(self.species):,} atoms>"
+        cell = " in a periodic cell" * any(self.periodic)
+        return f"<Structures: {len(self.points):,} of {len(self.species):,} atoms{cell}>"
 
 
 def read_xyz(path: FilePath) -> Structures:
-    """Every frame of an XYZ file. All must have the same atoms; further columns are ignored.
+    """Every frame of an XYZ file. All must have the same atoms; other columns are ignored.
 
     A frame that lists the species in another order is put into the first frame's.
     """
     lines = read_lines(path)
     names: list[str] = []
-    frames, comments, at = [], [], 0
+    frames, comments, cells, at = [], [], [], 0
     while at < len(lines):
         if not lines[at].strip():
             at += 1
             continue
         own, points = _frame(path, lines, at)
         names = names or own
-        if sorted(own) != sorted(names):
+        cells.append(_cell(path, lines, at + 1))
+        if sorted(own) != sorted(names) or cells[-1][1] != cells[0][1]:
             raise ValueError(
-                f"{path}, line {at + 1}: this frame has other atoms than the first. Give each "
-                "kind of cluster a file of its own."
+                f"{path}, line {at + 1}: this frame has other atoms than the first, or is "
+                "periodic along other axes. Give each kind of structure a file of its own."
             )
         frames.append(points[np.argsort(own, kind="stable")])
         comments.append(lines[at + 1].strip())
@@ -61,7 +69,14 @@ def read_xyz(path: FilePath) -> Structures:
     if not frames:
         raise ValueError(f"{path} is empty. Give an XYZ file with at least one frame.")
     places = np.argsort(np.argsort(names, kind="stable"))
-    return Structures(tuple(names), np.array(frames)[:, places], tuple(comments))
+    vectors = np.array([cell for cell, _ in cells])
+    return Structures(
+        tuple(names),
+        np.array(frames)[:, places],
+        tuple(comments),
+        vectors if vectors.any() else None,
+        cells[0][1],
+    )
 
 
 def write_xyz(
@@ -104,6 +119,10 @@ def write_xyz(
     comments = [""] * count
     if energies is not None:
         comments = [f"energy={float(energy)!r}" for energy in np.ravel(energies)]
+    if isinstance(structures, Structures) and structures.cells is not None:
+        flags = " ".join("FT"[repeats] for repeats in structures.periodic)
+        for k, cell in enumerate(structures.cells.reshape(count, 9).tolist()):
+            comments[k] = f'Lattice="{" ".join(map(repr, cell))}" pbc="{flags}" {comments[k]}'
     with replacing(path) as file:
         for comment, frame in zip(comments, points.tolist(), strict=True):
             rows = (f"{n} {x!r} {y!r} {z!r}\n" for n, (x, y, z) in zip(names, frame, strict=True))
@@ -125,18 +144,58 @@ def _frame(path: FilePath, lines: list[str], at: int) -> tuple[list[str], np.nda
             f"{path}, line {at + 1}: this frame ends before its {int(count):,} atoms do. The file "
             "is cut short, or lacks the line of comment after the count."
         )
-    declared = _PROPERTIES.search(lines[at + 1])
-    if declared and not declared[1].lower().startswith(_PLAIN):
-        raise ValueError(
-            f"{path}, line {at + 2}: the columns do not begin with the species and the position. "
-            "Save it as plain XYZ."
-        )
+    name, first, declared = _columns(path, lines, at + 1)
     points = np.full((len(rows), 3), np.nan)
     for k, row in enumerate(rows):
-        points[k] = list(map(number, row[1:4])) if len(row) >= 4 else np.nan
+        if len(row) >= max(first + 3, name + 1):
+            points[k] = list(map(number, row[first : first + 3]))
         if not np.isfinite(points[k]).all():
             raise ValueError(
                 f"{path}, line {at + 3 + k}: expected a name and three numbers between spaces, got "
                 f"{' '.join(row)!r:.60}. Correct the line, or the count of atoms above it."
             )
-    return [row[0] for row in rows], points
+        numbers = len(list(itertools.takewhile(math.isfinite, map(number, row[1:]))))
+        if numbers % 3 and not declared:  # Whole vectors, such as forces, follow the position.
+            raise ValueError(
+                f"{path}, line {at + 3 + k}: {numbers} numbers follow the name, and nothing says "
+                "which three are the position. Delete the others, or name the columns in the "
+                "comment, as in Properties=species:S:1:charge:R:1:pos:R:3."
+            )
+    return [row[name] for row in rows], points
+
+
+def _settings(comment: str) -> dict[str, str]:
+    return {key.lower(): "".join(value) for key, *value in _SETTING.findall(comment)}
+
+
+def _columns(path: FilePath, lines: list[str], at: int) -> tuple[int, int, bool]:
+    """By the comment at this index: where the species and the position are, and whether it says."""
+    if (text := _settings(lines[at]).get("properties")) is None:
+        return 0, 1, False
+    fields = re.findall(r"(\w+):[a-z]:(\d{1,6})", text.lower())
+    ends = itertools.accumulate(int(width) for _, width in fields)
+    starts = {(name, int(n)): end - int(n) for (name, n), end in zip(fields, ends, strict=True)}
+    species = starts.get(("species", 1), starts.get(("z", 1)))
+    if species is None or ("pos", 3) not in starts:
+        raise ValueError(
+            f"{path}, line {at + 1}: Properties lacks species:S:1 or pos:R:3. Name those columns, "
+            "or save it as plain XYZ."
+        )
+    return species, starts["pos", 3], True
+
+
+def _cell(path: FilePath, lines: list[str], at: int) -> tuple[np.ndarray, tuple[bool, ...]]:
+    """By the comment at this index: its vectors, or zeros; and along which it repeats."""
+    settings = _settings(lines[at])
+    if "lattice" not in settings:
+        return np.zeros((3, 3)), (False,) * 3
+    entries, flags = (
+        re.findall(r"[^\s,\[\]]+", settings.get(key, "T")) for key in ("lattice", "pbc")
+    )
+    vectors = np.array(list(map(number, entries)))
+    if len(vectors) != 9 or not np.isfinite(vectors).all() or len(flags) not in (1, 3):
+        raise ValueError(
+            f"{path}, line {at + 1}: Lattice needs nine numbers, and pbc three of T and F, each "
+            "between quotation marks. Correct the line."
+        )
+    return vectors.reshape(3, 3), tuple(flag[0] in "Tt1" for flag in (3 * flags)[:3])

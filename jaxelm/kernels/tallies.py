@@ -147,7 +147,8 @@ def _identify(
     x, energy, status = (column[: len(serial)] for column in ends[:3])
     features = jax.vmap(domain.fingerprint)(x)
     node, slot = look_up(index, features, energy, len(scheme.weights.table) - 1)
-    stray = (status != SKIPPED) & (node == POOL) & (energy <= scheme.ceiling) & (energy < jnp.inf)
+    # In float32 an energy may overflow where the proposal's did not. The host descends again.
+    stray = (status != SKIPPED) & (node == POOL) & ((energy <= scheme.ceiling) | jnp.isinf(energy))
 
     # The bits of rounded floats tell cells apart at any magnitude. Adding 0.5 avoids a -0.
     shadow = [features @ index.sketch / scheme.grain, energy / index.window, status == BLOCKED]

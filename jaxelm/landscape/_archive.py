@@ -28,7 +28,7 @@ _REMEDIES = {
 }
 _TABLES: dict[str, Any] = {"network": Network, "census": Census, "uniform": Census, "trace": Trace}
 _SETTINGS = ("layout", "descent", "temperature", "max_energy", "cutoff")
-_LATER = ("critical", "finite_volume", "barriers", "mass_note")
+_LATER = ("critical", "finite_volume", "barriers", "mass_note", "runs")
 """Settings that a file may lack."""
 _THERMAL = ("coldest", "hottest", "log_size", "mixed", "exact")
 _DAMAGE = (
@@ -164,12 +164,20 @@ def _record(header: dict[str, Any], archive: Any) -> Record:
     if header["version"] < 3:
         about_masses = (k for k, note in enumerate(notes) if note.startswith("Masses"))
         settings["mass_note"] = next(about_masses, None)
+        settings["runs"] = _runs_in(tables["census"])
     settings |= {name: header[name] for name in _LATER if name in header}
+    settings["runs"] = tuple(settings.get("runs", ()))
     record = Record(owner=archive["owner"], report=report, **tables, **settings)
     if not _consistent(record):
         raise ValueError("its tables contradict each other")
     unflatten(record.layout, record.network.points[:1])
     return record
+
+
+def _runs_in(census: Census) -> list[str]:
+    """For a map that does not name them. Merging leaves each group's energies as they are."""
+    groups = (census.energy[census.group == group] for group in np.unique(census.group))
+    return [f"{zlib.crc32(energies.tobytes()):08x}" for energies in groups]
 
 
 def _consistent(record: Record) -> bool:
@@ -212,6 +220,8 @@ def _consistent(record: Record) -> bool:
             and indices(census.group, 0, 2**16)
             for census in (record.census, record.uniform, *(thermal or ())[:1])
         )
+        and len(record.trace.probes) == len(record.trace.probe_energies)
+        and (not len(record.trace.probes) or record.trace.probes.shape[1:] == (width,))
         and (thermal is None or indices(thermal.cells.group, 0, len(thermal.groups)))
         and (record.stationary is None or fitting(*record.stationary[:2]))
         and np.any(record.owner == np.arange(nodes))

@@ -16,7 +16,6 @@ from jaxelm.landscape._record import Record, as_points
 from jaxelm.landscape._report import Report
 from jaxelm.landscape._saddle import saddle_of
 from jaxelm.landscape._transitions import Transitions
-from jaxelm.landscape._tree import Forest
 from jaxelm.landscape._view import View
 from jaxelm.landscape._weighed import judged
 
@@ -266,14 +265,8 @@ class Landscape:
         """
         if not min_depth >= 0:
             raise ValueError(f"min_depth must be an energy of at least 0, got {min_depth}.")
-        network, owner = self._record.network, self._record.owner
-        heir, forest = np.arange(len(owner)), Forest(len(owner))
-        listed = owner == heir
-        for (a, b), height in zip(network.ends.tolist(), network.heights, strict=True):
-            across = b if forest.root(a) > forest.root(b) else a
-            elder, younger = forest.join(a, b)
-            if listed[younger] and height - network.energies[younger] < min_depth:
-                heir[younger] = owner[across] if owner[across] >= 0 else elder
+        owner, (across, depth) = self._record.owner, self._view.spills
+        heir = np.where(depth < min_depth, across, np.arange(len(owner)))
         while (heir[heir] != heir).any():
             heir = heir[heir]
         note = f"Basins shallower than {min_depth:g} are counted with their neighbours here."

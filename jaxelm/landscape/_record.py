@@ -26,6 +26,9 @@ class Trace(NamedTuple):
     """Points that the chains visited."""
     halves: np.ndarray
     """Which half of the chains visited each."""
+    probes: np.ndarray = np.zeros((0, 0))
+    probe_energies: np.ndarray = np.zeros(0)
+    """With `probes`, some points far from the minima, by which a map knows its energy."""
 
     @classmethod
     def empty(cls, points: np.ndarray) -> "Trace":
@@ -65,6 +68,8 @@ class Record(NamedTuple):
     """Whether they were sought. If not, the verdict is on the minima alone."""
     mass_note: int | None = None
     """Which of the report's notes is about the masses."""
+    runs: tuple[str, ...] = ()
+    """Names for the streams of samples in it. Maps that share one are not independent."""
 
     @property
     def region(self) -> np.ndarray | None:

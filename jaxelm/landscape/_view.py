@@ -13,7 +13,7 @@ from jaxelm.landscape._record import Record, frozen, unflatten
 from jaxelm.landscape._stationary import Wells, by_node
 from jaxelm.landscape._thermal import UNKNOWN, Figure, Thermal, Totals
 from jaxelm.landscape._transitions import Passes, Transitions, every_pass, with_shortcuts
-from jaxelm.landscape._tree import Tree
+from jaxelm.landscape._tree import Forest, Tree
 from jaxelm.landscape._weighed import is_infinite, out_of_range
 
 _CONSISTENT = 3
@@ -88,6 +88,20 @@ class View:
     def tree(self) -> Tree:
         """The barrier tree of the listed minima."""
         return self.record.network.tree().restrict(self.nodes)
+
+    @cached_property
+    def spills(self) -> tuple[np.ndarray, np.ndarray]:
+        """For each listed node, the basin across its lowest pass to a lower one, and that climb."""
+        network, owner = self.record.network, self.record.owner
+        heir, forest = np.arange(len(owner)), Forest(len(owner))
+        listed, depth = owner == heir, np.full(len(owner), np.inf)
+        for (a, b), height in zip(network.ends.tolist(), network.heights, strict=True):
+            across = b if forest.root(a) > forest.root(b) else a
+            elder, younger = forest.join(a, b)
+            if listed[younger]:
+                heir[younger] = owner[across] if owner[across] >= 0 else elder
+                depth[younger] = height - network.energies[younger]
+        return heir, depth
 
     @cached_property
     def verified(self) -> np.ndarray:

@@ -61,6 +61,7 @@ def interactive(
             for k in range(described)
         ],
         "order": np.argsort(leaf_places(joins)).tolist(),
+        "heir": inside.labels[inside.spills[0][inside.nodes]].tolist(),
         "top": ceiling(joins, landscape.energies),
         "caveat": inside.mass_caveat,
         "weighed": f"Masses are {caveat}at temperature {landscape.temperature:g}.",

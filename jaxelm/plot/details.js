@@ -10,14 +10,16 @@ function verdict() {
 }
 
 function describe(i, number) {
-  const error = (value) => value === null ? "" : ` ± ${brief(value, 2)}`;
+  const error = (value) => Number.isNaN(value) ? "" : ` ± ${brief(value, 2)}`;
   const share = (name) => map[name][i] === null ? `${name} unknown`
-    : `${name} ${number(map[name][i])}${error(map[`${name}_error`][i])}`;
+    : `${name} ${number(shares[name].get(i).share)}${error(shares[name].get(i).error)}`;
+  const hidden = shares.mass.get(i).count - 1;
   const join = map.joins[i] === null ? (i ? "no known path to a lower one" : "the lowest")
     : `joins ${map.joins[i]} at ${map.verified[i] ? "" : "≤ "}${number(map.barrier[i])}`;
   const mass = share("mass") + (map.caveat && map.mass[i] !== null ? ` (${map.caveat})` : "");
   const lines = [`minimum ${i}`, map.label?.[i], `energy ${number(map.energy[i])}`, join];
-  return [...lines, mass, share("volume")].filter(Boolean).join("\n");
+  const included = hidden && `with ${hidden} hidden basin${hidden > 1 ? "s" : ""}`;
+  return [...lines, mass, share("volume"), included].filter(Boolean).join("\n");
 }
 
 // Each minimum joins a lower one, so the ways from two of them meet unless no path is known.

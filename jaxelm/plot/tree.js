@@ -8,7 +8,7 @@ const depth = map.energy.map((energy, i) => (map.barrier[i] ?? Infinity) - energ
 // The slider moves evenly through the depths that occur, whatever their scale.
 const depths = depth.filter(Number.isFinite).sort((a, b) => a - b);
 // `current` is the minimum whose details are shown, and `kept` the one that it is compared with.
-let shown, place, view, whole, width = 1, height = 1, current = null, kept = null, due = false;
+let shown, place, shares, view, whole, width = 1, height = 1, current = null, kept = null, due = false;
 
 const brief = (value, digits = 7) => String(Number(value.toPrecision(digits)));
 const shortened = (text, most) =>
@@ -18,11 +18,36 @@ const toY = (energy) => MARGIN + (1 - (energy - view.y) / view.height) * height;
 const spot = (i) => [toX(place.get(i)), toY(map.energy[i])];
 const inView = ([x, y]) => x >= LEFT && x <= LEFT + width && y >= 0 && y <= MARGIN + height;
 
+// Each shown minimum's share and its error, with those of the hidden basins that spill into it.
+function gathered(name) {
+  const heirs = new Map(shown.map((i) => [i, i]));
+  const sums = new Map(shown.map((i) => [i, { share: 0, variance: 0, count: 0 }]));
+  let whole = 0;
+  for (const [i, share] of map[name].entries()) {
+    const way = [i];
+    while (way.at(-1) >= 0 && !heirs.has(way.at(-1))) way.push(map.heir[way.at(-1)]);
+    const heir = heirs.get(way.at(-1)) ?? -1, variance = (map[`${name}_error`][i] ?? NaN) ** 2;
+    for (const k of way) heirs.set(k, heir);
+    whole += variance;
+    if (heir < 0) continue;
+    const sum = sums.get(heir);
+    [sum.share, sum.variance] = [sum.share + (share ?? NaN), sum.variance + variance];
+    sum.count++;
+  }
+  // Shares sum to 1, so a sum of many is as well known as all the others are.
+  for (const sum of sums.values()) {
+    const others = sum.count > 1 ? Math.max(whole - sum.variance, 0) : Infinity;
+    sum.error = Math.sqrt(Math.min(sum.variance, others));
+  }
+  return sums;
+}
+
 function prune() {
   const rank = Math.ceil((slider.value / slider.max) * depths.length);
   const least = rank === 0 ? 0 : depths[rank] ?? Infinity;
   shown = map.order.filter((i) => depth[i] >= least);
   place = new Map(shown.map((i, k) => [i, k]));
+  shares = { mass: gathered("mass"), volume: gathered("volume") };
   const reach = (i) => (map.barrier[i] ?? Infinity) <= map.top ? map.barrier[i] : map.energy[i];
   const span = shown.reduce((high, i) => Math.max(high, reach(i)), -Infinity) - map.energy[0] || 1;
   whole = { x: -0.7, width: shown.length + 0.4, y: map.energy[0] - 0.04 * span, height: 1.1 * span };

@@ -9,6 +9,7 @@ import pytest
 
 import jaxelm
 from jaxelm import Problem, models, spaces
+from jaxelm.landscape.internal import view
 from reference import cases, jobs, oracles
 from reference.cases import contents, explore
 
@@ -134,3 +135,13 @@ def test_a_sweep_keeps_its_other_maps_and_names_the_point_that_failed():
     assert "nan" in repr(result)
     with pytest.raises(ValueError, match="NaN"):
         jaxelm.sweep(build, {"depth": [-1.0]})
+
+
+def test_a_costly_energy_is_weighed_without_the_chains():
+    found = jaxelm.explore(
+        jobs.gaussian_process(), barriers=False, max_evaluations=10**6, progress=False
+    )
+    assert found.report.mass_converged
+    assert abs(found.log_z - jobs.LOG_Z["gaussian_process"]) < 0.03
+    assert not len(view(found).record.census.node)
+    assert found.report.unseen_share < 0.03

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import jaxelm
-from jaxelm import models
+from jaxelm import models, spaces
 from jaxelm.engine.run.mixing import gelman_rubin
 from jaxelm.engine.runtime.budget import Spent
 from jaxelm.engine.sampling import WangLandau, benches
@@ -157,4 +157,17 @@ def test_gelman_rubin_notices_groups_that_differ():
     # Means one deviation apart have variance 1/2, which counts (m + 1) / m times.
     assert gelman_rubin(samples + np.outer(group, [0, 1, 0]), group) == pytest.approx(
         1.75**0.5, abs=0.05
+    )
+
+
+def test_float32_gives_the_volume_of_a_basin_in_which_it_underflows():
+    def energy(x):
+        near, far = 70 + 2 * jnp.sum((x - 1) ** 2), 90 + 8 * jnp.sum((x + 1.5) ** 2)
+        return -jnp.log(jnp.exp(-near) + jnp.exp(-far))
+
+    problem = jaxelm.Problem(energy, spaces.Box([-3, -3], 3))
+    narrow, wide = (explore(problem, precision=name) for name in ("float32", "float64"))
+    assert wide.volume[1] > 0.01
+    assert abs(narrow.volume[1] - wide.volume[1]) < 4 * np.hypot(
+        narrow.volume_error[1], wide.volume_error[1]
     )

@@ -147,7 +147,7 @@ def test_hidden_sheets_and_percent_cells(read):
         book["shown"].cell(row, 2).number_format = "0.0%"
         book["shown"].cell(row, 3).number_format = '0.0"%"'
     book.save(file)
-    assert read(file.getvalue()).values.tolist() == [[12, 0.12], [7, 0.07], [12.345, 0.12345]]
+    assert read(file.getvalue()).values.tolist() == [[x, x] for x in (0.12, 0.07, 0.12345)]
     assert read(file.getvalue(), sheet="Sheet").values[0, 0] == 120
 
 
@@ -236,3 +236,24 @@ def test_data_frames_serve_as_arrays():
     frame.loc[1, "n"] = pd.NA
     with pytest.raises(ValueError, match=r"counts\[1, 1\]"):
         models.bicluster(frame, alpha=1)
+
+
+def test_a_percent_is_a_hundredth_unless_only_some_cells_have_the_sign(read):
+    assert read(b"rate\n12%\n0\n-7.5 %\n").values.ravel().tolist() == [0.12, 0, -0.075]
+    with pytest.raises(ValueError, match=r"line 3: '0.5' stands among percentages"):
+        read(b"x,rate\n1.5,12%\n2.5,0.5\n3.5,7%\n")
+    book, file = openpyxl.Workbook(), io.BytesIO()
+    for value in ("rate", 0.12, 0.5, 0.07):
+        book.active.append([value])
+    book.active["A2"].number_format = book.active["A4"].number_format = "0%"
+    book.save(file)
+    assert read(file.getvalue()).values.ravel().tolist() == [0.12, 0.5, 0.07]
+
+
+@pytest.mark.parametrize("header", ["3,1,2", "101,57,230", "450.5,320.5,610.5"])
+def test_numbers_in_no_order_may_be_a_header(read, header):
+    values = np.random.default_rng(0).normal(2, 1, (12, 3)).round(4)
+    raw = "\n".join([header, *(",".join(map(str, row)) for row in values)]).encode()
+    with pytest.raises(ValueError, match="may be the header"):
+        read(raw)
+    np.testing.assert_array_equal(read(raw, header=True).values, values)

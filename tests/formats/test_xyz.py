@@ -48,9 +48,22 @@ def test_files_as_people_save_them(raw, tmp_path):
         (WATER.replace("0.1", "0,1"), "line 3: expected a name and three numbers"),
         (WATER + WATER.replace("O", "S"), "line 6: .*other atoms"),
         (WATER.replace("water", "Properties=species:S:1:forces:R:3"), "plain XYZ"),
+        (WATER.replace("O 0", "O 8.0 0"), "line 3: 4 numbers follow the name"),
+        (WATER.replace("water", 'Lattice="5 0 0"'), "line 2: Lattice needs nine"),
     ],
 )
 def test_a_bad_file_is_refused_at_its_line(text, message, tmp_path):
     (tmp_path / "a.xyz").write_text(text, "utf-8")
     with pytest.raises(ValueError, match=message):
         formats.read_xyz(tmp_path / "a.xyz")
+
+
+def test_columns_are_found_by_their_properties_and_the_cell_is_kept(tmp_path):
+    comment = 'Lattice="5 0 0 1 6 0 0 0 7" Properties=id:I:1:species:S:1:q:R:1:pos:R:3 pbc="T T F"'
+    (tmp_path / "a.xyz").write_text(f"2\n{comment}\n1 Ar 18 0 0 0.1\n2 Xe 54 0 0 3.9\n")
+    read = formats.read_xyz(tmp_path / "a.xyz")
+    formats.write_xyz(read, tmp_path / "b.xyz", species=read.species)
+    for one in (read, formats.read_xyz(tmp_path / "b.xyz")):
+        assert (one.species, one.periodic) == (("Ar", "Xe"), (True, True, False))
+        assert one.points.tolist() == [[[0, 0, 0.1], [0, 0, 3.9]]]
+        assert one.cells.tolist() == [[[5, 0, 0], [1, 6, 0], [0, 0, 7]]]

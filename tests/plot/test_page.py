@@ -230,3 +230,18 @@ def test_the_verdict_is_of_the_minima_that_are_drawn(browser, tmp_path):
     assert page["verdict"].text.startswith("Converged for the 1 minimum drawn.")
     notes = browser.find_element("tag name", "ul").get_attribute("textContent")
     assert all(note in notes for note in landscape.report.notes)
+
+
+def test_hidden_basins_give_their_mass_to_those_that_they_spill_into(browser, tmp_path):
+    landscape = graphs.random_graph(3, 30, density=2)[0]
+    page = Visit(browser, tmp_path, plot.interactive(landscape))
+    page["depth"].send_keys(Keys.PAGE_UP * 6)
+    page.until(lambda: "30 of 30" not in page["status"].text)
+    simple = landscape.simplify(float(page["status"].text.split(":")[0]))
+    texts = browser.execute_script(
+        "return shown.toSorted((a, b) => a - b).map((i) => describe(i, String))"
+    )
+    assert 1 < len(simple) < 30
+    for name in ("mass", "volume"):
+        shown = [float(re.search(f"{name} (\\S+)", text)[1]) for text in texts]
+        np.testing.assert_allclose(shown, getattr(simple, name))

@@ -20,6 +20,7 @@ from jaxelm.landscape.internal import Network, Record, Stationary, Trace, judged
 
 _SAMPLE_ENTRIES = 2**16
 """Coordinates of the visited points that a map keeps."""
+_PROBES = 8
 
 
 class Extras(NamedTuple):
@@ -108,13 +109,15 @@ def _record(
     )
     geometry, visited = database.local.geometry, samples.visited
     kept = slice(_SAMPLE_ENTRIES // geometry.size)
+    assert database.pilot is not None
+    probes = (database.pilot.starts[kept][-_PROBES:], database.pilot.energies[kept][-_PROBES:])
     checks = (history.steps, history.minima, history.distance, history.halves)
     return Record(
         network=network,
         owner=owner,
         census=samples.census.relabel(number),
         uniform=uniform,
-        trace=Trace(*checks, visited.x[kept], visited.group[kept] % 2),
+        trace=Trace(*checks, visited.x[kept], visited.group[kept] % 2, *probes),
         report=report,
         layout=geometry.layout(),
         descent=identity.signature(database.local),
@@ -126,6 +129,7 @@ def _record(
         finite_volume=region is None or region.encloses,
         stationary=stationary and stationary.relabel(number),
         barriers=known.barriers,
+        runs=(f"seed {known.settings.seed}", *map(str, known.earlier_runs)),
     )
 
 

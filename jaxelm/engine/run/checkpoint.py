@@ -15,7 +15,7 @@ import numpy as np
 
 from jaxelm.engine.database import identity
 from jaxelm.engine.local.pilot import Pilot
-from jaxelm.engine.run import fields, preparation, snapshot, version_1, version_3
+from jaxelm.engine.run import fields, preparation, sequel, snapshot, version_1, version_3
 from jaxelm.engine.run.settings import Settings
 from jaxelm.engine.run.state import Knowledge
 from jaxelm.engine.runtime import library, processes
@@ -89,6 +89,9 @@ class Checkpoint:
         if header["version"] < VERSION:
             stored = version_3.migrated(stored, lambda x: identity.sketch(program.fingerprint(x)))
         fields.restore(known, stored)
+        network = known.database.local.with_tops(known.database.edges.network())
+        if fault := sequel.contradiction(program, pilot.rule, sequel.claims_of(network)):
+            raise self._foreign(fault)
         if header.get("code") == library.source():
             arrays = {int(k): stored[f"tuning.{k}"] for k in fields.section(stored, "tuning")}
             self._tuning = (header["tuning"], arrays)
@@ -124,6 +127,12 @@ class Checkpoint:
             (now - began) / _WRITING, min(program.budget.elapsed / 10, _LONGEST_WAIT)
         )
 
+    def _foreign(self, fault: str) -> ValueError:
+        return ValueError(
+            f"{self.path} is the checkpoint of another problem: {fault}. Give a new path, or "
+            "delete that file to start afresh."
+        )
+
     def _verify(
         self,
         program: Program,
@@ -142,10 +151,7 @@ class Checkpoint:
             )
         )
         if not same:
-            raise ValueError(
-                f"{self.path} is the checkpoint of another problem: the energy, data, space or "
-                "hooks differ. Give a new path, or delete that file to start afresh."
-            )
+            raise self._foreign("the energy, data, space or hooks differ")
         for name, value in dataclasses.asdict(ours).items():
             if (stored := getattr(theirs, name)) != value:
                 raise ValueError(

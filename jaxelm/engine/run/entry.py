@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
+import numpy as np
 
 from jaxelm.arguments import check_max_time, checked_temperature, whole_number
 from jaxelm.engine.run import preparation, sequel, wording
@@ -198,15 +199,17 @@ def _opened(
         program.layout = program.lay_out(settings.chains, wishes.steps)
         preparation.require_memory(program, settings)
         if earlier is not None:
-            sequel.check(program, earlier)
+            sequel.check(program, earlier, whole=True)
         preparation.require_time(program)
         if file is not None and region is None and (known := file.read(program, settings)):
             return known
     region = preparation.enter_region(program, settings, region, earlier, first.note)
     database = preparation.first_look(program, settings, wishes, first.note)
+    known = Knowledge(settings, database, region, evaluations=budget.evaluations)
     if earlier is not None:
         sequel.take_over(database, earlier)
-    return Knowledge(settings, database, region, evaluations=budget.evaluations)
+        known.earlier_runs = np.array(view(earlier).record.runs, str)
+    return known
 
 
 def _stop(budget: Budget, first: FirstDescents) -> Stop:

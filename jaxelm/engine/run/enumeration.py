@@ -94,6 +94,7 @@ def exact(problem: Problem, *, temperature: float = 1.0) -> Landscape:
         max_energy=np.inf,
         cutoff=np.inf,
         thermal=Thermal.enumerated(census, geometry.log_size()),
+        runs=("every state",),
     )
     return Landscape(record)
 

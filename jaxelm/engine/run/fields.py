@@ -64,7 +64,7 @@ _CONTENTS = {
     **_group("history", "history.", "barrier changed_at steps minima distance halves"),
     **_group("verdict", "verdict.", "vouched whole proof obstacle stuck unseen"),
     **_group("verdict", "verdict.", "flatness gelman_rubin distance"),
-    **_group("run", "", "barriers evaluations seconds"),
+    **_group("run", "", "barriers evaluations seconds earlier_runs"),
 }
 
 

@@ -10,29 +10,52 @@ from jaxelm.engine.local import rules
 from jaxelm.engine.local.interface import Polished
 from jaxelm.engine.runtime.program import Program
 from jaxelm.engine.runtime.rows import concatenate, take
+from jaxelm.kernels.descent import Rule
 from jaxelm.landscape import Landscape
 from jaxelm.landscape.internal import POOL, Network, view
 
+Claims = dict[str, tuple[np.ndarray, np.ndarray]]
+"""By their kind, some points and their energies."""
 _COMPARED = 64
-"""Stored minima whose energies are computed again, to see that a map is of this problem."""
+"""The lowest minima and edges, which are held to the energy before a map is so much as read."""
 
 
-def check(program: Program, landscape: Landscape) -> None:
-    """Refuse a map of another problem."""
+def check(program: Program, landscape: Landscape, whole: bool = False) -> None:
+    """Refuse a map of another problem. One that is to be built on is checked `whole`."""
     if not isinstance(landscape, Landscape):
         raise TypeError(f"Expected a Landscape from explore or load, got {landscape!r:.80}.")
     record = view(landscape).record
     remedy = "Pass the problem that it was explored with."
     if record.layout != program.geometry.layout() or not record.descent:
         raise ValueError(f"The landscape's points do not fit {program.problem.space!r}. {remedy}")
-    found = program.evaluate(record.network.points[:_COMPARED])
-    stored = record.network.energies[:_COMPARED]
-    window = record.descent["window"] * rules.rule_from(record.descent).stretch(stored)
-    if (wrong := np.flatnonzero(~(np.abs(found - stored) <= window))).size:
-        raise ValueError(
-            f"The landscape is of another problem: a minimum stored with energy "
-            f"{stored[wrong[0]]:.9g} has energy {found[wrong[0]]:.9g} here. {remedy}"
-        )
+    claims = claims_of(record.network, None if whole else _COMPARED)
+    if len(record.trace.probes):
+        claims["point"] = (record.trace.probes, record.trace.probe_energies)
+    if fault := contradiction(program, rules.rule_from(record.descent), claims):
+        raise ValueError(f"The landscape is of another problem: {fault}. {remedy}")
+
+
+def claims_of(network: Network, count: int | None = None) -> Claims:
+    """The points whose energies a network states, for so many of its minima and of its edges."""
+    claims = {"minimum": (network.points[:count], network.energies[:count])}
+    if len(network.tops):
+        claims["pass"] = (network.tops[:count], network.heights[:count])
+    elif network.points.dtype.kind == "f":
+        edges = np.flatnonzero(network.verified & (np.diff(network.offsets) == 3))[:count]
+        claims["saddle"] = (network.waypoints[network.offsets[edges] + 1], network.heights[edges])
+    return claims
+
+
+def contradiction(program: Program, rule: Rule, claims: Claims) -> str:
+    """In words, the first that the energy does not bear out."""
+    for name, (x, stored) in claims.items():
+        found, window = program.evaluate(x), 2 * rules.window(rule) * rule.stretch(stored)
+        if (wrong := np.flatnonzero(~(np.abs(found - stored) <= window))).size:
+            return (
+                f"a {name} stored with energy {stored[wrong[0]]:.9g} has energy "
+                f"{found[wrong[0]]:.9g} here"
+            )
+    return ""
 
 
 def fresh_seed(seed: int, earlier: Landscape) -> int:

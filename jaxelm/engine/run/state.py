@@ -2,6 +2,8 @@
 
 import dataclasses
 
+import numpy as np
+
 from jaxelm.engine.database import Database
 from jaxelm.engine.run.evidence import History
 from jaxelm.engine.run.judge import Verdict
@@ -25,3 +27,5 @@ class Knowledge:
     evaluations: int = 0
     seconds: float = 0.0
     """With `evaluations`, over all calls."""
+    earlier_runs: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(0, str))
+    """Those of the map that it went on from; see `Record.runs`."""

@@ -6,15 +6,20 @@ from collections.abc import Iterator
 
 import jax
 
+from jaxelm.engine.runtime.threads import serial_blas
+
 _OUTSIDE: contextvars.ContextVar[bool] = contextvars.ContextVar("jax_enable_x64 outside")
 
 
 @contextlib.contextmanager
 def in_64_bits() -> Iterator[None]:
-    """Turn on JAX's 64-bit mode in this thread, and remember the caller's own."""
+    """Turn on JAX's 64-bit mode in this thread, and remember the caller's own.
+
+    All the engine's work is in such a block, so it also keeps BLAS serial.
+    """
     token = _OUTSIDE.set(user_has_64_bits())
     try:
-        with jax.enable_x64(True):
+        with jax.enable_x64(True), serial_blas():
             yield
     finally:
         _OUTSIDE.reset(token)

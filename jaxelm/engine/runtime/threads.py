@@ -1,12 +1,15 @@
 """Calls of compiled code side by side. JAX runs those from different threads at once, even on one
 device."""
 
+import contextlib
 import functools
+import importlib
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
+import threadpoolctl
 
 from jaxelm.engine.runtime import limits
 
@@ -16,6 +19,18 @@ def cores_per_device() -> int:
     """JAX makes one CPU device by default, which would leave the other cores idle."""
     alone = jax.default_backend() == "cpu" and jax.device_count() == 1
     return limits.usable_cores() if alone else 1
+
+
+def serial_blas() -> contextlib.AbstractContextManager[Any]:
+    """A block in which BLAS starts no threads. Those wait by spinning, which holds up the kernels,
+    and on a busy machine makes small products many times slower."""
+    return _blas().limit(limits=1)
+
+
+@functools.cache
+def _blas() -> threadpoolctl.ThreadpoolController:
+    importlib.import_module("scipy.linalg")  # It has a BLAS of its own, which jaxlib calls too.
+    return threadpoolctl.ThreadpoolController().select(user_api="blas")
 
 
 def side_by_side(

@@ -96,10 +96,17 @@ class Importance:
         self._excess = np.inf
         """How many times too much the heaviest point weighs."""
         with np.errstate(all="ignore"):  # Draws from far in the tails overflow.
-            self.failed = not self._prepare(database.minima.nodes.x[nodes])
+            self._begin(database.minima.nodes.x[nodes])
+        self.failed = self._fitted = False
+        self._fits, self._clean = 0, np.inf
+        """The second counts the draws in a row of which none weighed too much."""
 
     def step(self, work: float = np.inf) -> None:
-        """One round. It may show that the mixture has `failed`."""
+        """One fit, or else one round. Either may show that the mixture has `failed`."""
+        if not self._fitted:
+            with np.errstate(all="ignore"):
+                self._fit()
+            return
         groups, geometry = self._mover.width, self._program.geometry
         count = min(_ROUND_GROWTH * self._draws, work, _ROUND_ENTRIES / geometry.size)
         count = int(max(count, _FIRST_ROUND)) // groups
@@ -121,9 +128,8 @@ class Importance:
 
     def witness(self, x: np.ndarray) -> None:
         """Hold the draws to some points that chains have visited."""
-        with np.errstate(all="ignore"):
-            logs = self._log_weights(self._weighed(self._mover.coordinates(x, self._home), False))
-        self._log_heaviest[0] = logs[0].max(initial=self._log_heaviest[0])
+        if self._fitted:
+            self._note_heaviest(x)
         if self._draws:
             self._judge()
 
@@ -156,59 +162,70 @@ class Importance:
         self._covered = self._betas[np.append(True, outwards <= 1)]
         self.failed = not self._excess <= max(1, _MOST_DRAWS / self._draws)
 
-    def _prepare(self, minima: np.ndarray) -> bool:
-        """Fit the mixture, and let the chains fall. Returns whether it promises to serve."""
-        program, mover, beta, rng = self._program, self._mover, self._betas[0], self._rng
+    def _note_heaviest(self, x: np.ndarray) -> None:
+        with np.errstate(all="ignore"):
+            logs = self._log_weights(self._weighed(self._mover.coordinates(x, self._home), False))
+        self._log_heaviest[0] = logs[0].max(initial=self._log_heaviest[0])
+
+    def _begin(self, minima: np.ndarray) -> None:
+        program, mover, beta = self._program, self._mover, self._betas[0]
         minima = mover.inside(minima, beta)
         self._home = minima[0] + _OFF_CENTRE * (program.reference - minima[0])
         """Under a symmetry only the images that are nearest to this point count."""
-        minima = program.align(minima, self._home)
+        self._minima = minima = program.align(minima, self._home)
         seeds = minima[: partition.seed_count(program)]
         mover.use(self._frames_at(seeds))
         centres = np.array([frame.centre for frame in mover.frames])
         heights = mover.points(centres)[1] - self._betas[:, None] * program.evaluate(seeds)
         wide = frame_of(0 * centres[0], _WIDE * mover.unit_axes(), mover.angles)
         self._mixture = Mixture.harmonic(mover.frames, heights, self._betas, wide)
-        if (filling := self._fit()) is None:
-            return False
-        met = [minima, self._database.samples.visited.x]
-        if not filling:
-            high = partition.high_points(mover, minima, beta, _CHAINS, rng)
-            met += list(partition.quenched(mover, high, beta, rng))
-        self.witness(np.concatenate(met))
-        return True
 
     def _frames_at(self, x: np.ndarray) -> list[Frame]:
         zoom = float(self._database.local.rule.zoom)
         return partition.frames_at(self._mover, x, zoom, self._betas[0])
 
-    def _fit(self) -> bool | None:
-        """Returns whether the hottest temperature fills the space; or None if no fit serves."""
-        count, clean = _TRIAL, np.inf
-        for fit in range(1, _MOST_FITS + 1):
-            u, _, behind = self._mixture.draw(1, count, self._rng)
-            logs = self._log_weights(points := self._weighed(u, behind))
-            weights = np.exp(logs - log_sum(logs)[:, None])
-            heavy, others = np.split(np.argsort(-weights[0]), [_MOST_ADDED])
-            heavy = heavy[weights[0, heavy] * count > _HEAVIEST * _TRIAL]
-            clean = 0 if len(heavy) else clean + count
-            if not _effective(weights[0, others]) >= _USABLE / 2 ** max(_FITS - fit, 0):
-                label(self._database, points.x[heavy])  # They may lie in a basin that is not known.
-                return None
-            shares = _effective(weights)
-            good = fit >= _FITS or (shares[0] >= _GOOD and shares.min() >= _USABLE)
-            if good and clean >= _CLEAN:
-                break
-            self._mixture = self._mixture.fitted(u, self._mixture.log_densities(u), weights)
-            if len(heavy):
-                frames = self._frames_at(points.x[heavy])
-                self._mixture = self._mixture.extended(frames, weights[0, heavy])
-            count = _FIRST_ROUND if fit >= _FITS else count
-        by_law = self._mixture.log_densities(u)
-        overlap = np.minimum(np.exp(by_law[-1] - self._mixture.log_density(by_law)), 1)
-        return bool(weights[np.argmin(self._betas)] @ overlap >= _OVERLAP)
+    def _fit(self) -> None:
+        """Try the mixture on some draws, and unless it serves, fit it to them."""
+        fit, mixture = self._fits + 1, self._mixture
+        count = _FIRST_ROUND if fit > _FITS else _TRIAL
+        u, _, behind = mixture.draw(1, count, self._rng)
+        by_law = mixture.log_densities(u)
+        logs = self._log_weights(points := self._weighed(u, behind, by_law))
+        weights = np.exp(logs - log_sum(logs)[:, None])
+        heavy, others = np.split(np.argsort(-weights[0]), [_MOST_ADDED])
+        heavy = heavy[weights[0, heavy] * count > _HEAVIEST * _TRIAL]
+        clean = 0 if len(heavy) else self._clean + count
+        shares = _effective(weights)
+        good = fit >= _FITS or (shares[0] >= _GOOD and shares.min() >= _USABLE)
+        if not _effective(weights[0, others]) >= _USABLE / 2 ** max(_FITS - fit, 0):
+            label(self._database, points.x[heavy])  # They may lie in a basin that is not known.
+            self.failed = True
+        elif (good and clean >= _CLEAN) or fit > _MOST_FITS:
+            overlap = np.minimum(np.exp(by_law[-1] - mixture.log_density(by_law)), 1)
+            self._let_chains_fall(weights[np.argmin(self._betas)] @ overlap < _OVERLAP)
+            self._fitted = True
+        else:
+            frames = self._frames_at(points.x[heavy]) if len(heavy) else []
+            self._mixture = mixture.fitted(u, by_law, weights).extended(frames, weights[0, heavy])
+            self._charge(count)
+        self._fits, self._clean = fit, clean
 
-    def _weighed(self, u: np.ndarray, behind: np.ndarray | bool) -> _Points:
+    def _let_chains_fall(self, from_above: bool) -> None:
+        """They need not, if the hottest temperature fills the space."""
+        met, beta = [self._minima, self._database.samples.visited.x], self._betas[0]
+        if from_above:
+            high = partition.high_points(self._mover, self._minima, beta, _CHAINS, self._rng)
+            met += list(partition.quenched(self._mover, high, beta, self._rng))
+        self._note_heaviest(np.concatenate(met))
+
+    def _charge(self, count: int) -> None:
+        """With many laws, the host's work on so many draws can far exceed the energy's."""
+        program, laws = self._program, len(self._mixture.frames)
+        program.budget.add(0, count * laws * program.geometry.dim / program.hooks.cost)
+
+    def _weighed(
+        self, u: np.ndarray, behind: np.ndarray | bool, by_law: np.ndarray | None = None
+    ) -> _Points:
         program, mixture = self._program, self._mixture
         x, log_jacobian = self._mover.points(u)
         inside = np.isfinite(x).all(axis=1) & np.isfinite(log_jacobian) & ~np.asarray(behind)
@@ -218,9 +235,10 @@ class Importance:
         energy = np.full(len(u), np.inf)
         energy[inside] = program.evaluate(x[inside])
         parts = chunks(len(u), max(_ENTRIES // len(mixture.frames), _TRIAL))
-        by_law = (mixture.log_densities(u[part]) for part in parts)
+        logs = (mixture.log_densities(u[part]) for part in parts) if by_law is None else [by_law]
+        self._charge(len(u))
         density, well = concatenate(
-            [(mixture.log_density(b), mixture.likeliest_well(b)) for b in by_law]
+            [(mixture.log_density(b), mixture.likeliest_well(b)) for b in logs]
         )
         log_volume = np.where(np.isfinite(energy), log_jacobian - density, -np.inf)
         return _Points(x, energy, log_volume, well)

@@ -52,6 +52,9 @@ class Plan(NamedTuple):
     anchors: Anchors
     gait: Gait
     kicks: Kicks
+    home: Array
+    """An offset and a factor, which take the region of an unbounded space onto the one that its
+    user gave. Unless the problem has starts of its own, they are drawn there."""
     turns: Array
     """For each turn: the kind of move, the number of the problem's proposal that makes it or -1,
     and the way of a kick by that proposal."""
@@ -156,7 +159,7 @@ class Walk(_Propose):
 
 
 class Leap(_Propose):
-    """To a uniform point, or by a random kick. It takes one tick."""
+    """To a uniform point, to one of the plan's `home`, or by a random kick. It takes one tick."""
 
     queries: ClassVar[tuple[Query, ...]] = (VALUES,)
     length = 1
@@ -205,10 +208,11 @@ class Leap(_Propose):
         if self.domain.geometry.discrete:
             return turn.uniform(self.domain)
         kick = jax.vmap(partial(_kicked, self.domain, Fence(turn.kind)))
+        offset, factor = jnp.where(turn.kind == START, self.plan.home, jnp.array([[0.0], [1.0]]))
         return jax.lax.cond(
             turn.kind == KICK,
             lambda: kick(make_key(turn.point_seeds), turn.kicks.coords, turn.kicks.lengths),
-            lambda: turn.uniform(self.domain),
+            lambda: offset + factor * turn.uniform(self.domain),
         )
 
 

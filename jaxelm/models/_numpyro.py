@@ -21,6 +21,8 @@ _WIDEST_LINK = 3.0
 """In a link's coordinates. A vague prior spans more decades than a search should start with."""
 _QUARTILES = 1.35
 """Those of a normal law lie so many deviations apart."""
+_TAIL = 0.05
+"""The share of the prior, on each side, that may lie beyond the three scales of a first search."""
 
 Sites = dict[str, Any]
 
@@ -153,8 +155,9 @@ def _space(name: str, support: Any, draws: np.ndarray) -> tuple[Space, links.Lin
     link = _link(name, kind, shape, low, high)
     u = draws if link is None else _coordinates(link, draws)
     u = np.nan_to_num(u, posinf=1e3, neginf=-1e3) if link else u
-    lower, center, upper = np.quantile(u, [0.25, 0.5, 0.75], axis=0)
-    scale = np.where(upper > lower, (upper - lower) / _QUARTILES, 1.0)
+    least, lower, center, upper, most = np.quantile(u, [_TAIL, 0.25, 0.5, 0.75, 1 - _TAIL], axis=0)
+    scale = np.maximum((upper - lower) / _QUARTILES, np.maximum(most - center, center - least) / 3)
+    scale = np.where(scale > 0, scale, 1.0)
     if link is None:
         return Real(shape, center, scale), None
     return Linked(link, shape, center, np.minimum(scale, _WIDEST_LINK)), link

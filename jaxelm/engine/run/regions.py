@@ -65,6 +65,7 @@ def fit(
         for factor in factors:
             probe = scaled(region, factor)
             starts = np.concatenate([kept, _starts(program, region, probe, factor, rng)])
+            probe = holding(probe, starts)
             program.move_to(probe)
             ends, minima = _descents(program, starts, on_ends)
             lowest = take(ends, np.argsort(ends.energy)[:1])
@@ -73,8 +74,9 @@ def fit(
         factors = factors[factors.index(factor) :]
         if lowest.energy[0] < _PLUNGE:
             raise far_field.falling(program, lowest.x[0], lowest.energy[0])
-        if escaped := on_edge(probe, lowest.x).any():
-            region, kept = probe, lowest.x
+        far = far_field.further_down(program, probe, lowest.x[0], lowest.x[0] - _anchor(probe))
+        if escaped := len(far) or on_edge(probe, lowest.x).any():
+            region, kept = (around(given, far), far) if len(far) else (probe, lowest.x)
             continue
         kept = np.concatenate([lowest.x, minima.x[:_HELD]])
         former, region = region, around(given, kept)
@@ -164,8 +166,8 @@ def _starts(
         factors = factor ** (np.where(np.arange(count) % 8 == 7, -1, 1) * rng.random(count))
         factors[::2] = 1
         x = np.where(free, anchor + factors[:, None] * (uniform - anchor), uniform)
-        x[::4] = own[::4]
         x = np.where(free, np.clip(x, *probe.corners()), x)
+        x[::4] = own[::4]
         found.append(x[np.isfinite(program.evaluate(x))])
         if sum(map(len, found[1:])) >= count:
             break

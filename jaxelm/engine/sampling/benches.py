@@ -318,7 +318,8 @@ def proposer(
             return code.ready()(*arguments)
 
         return propose
-    leap = proposals.Own if own >= 0 else proposals.Start if kind == START else proposals.Leap
+    given = kind == START and program.hooks.starts
+    leap = proposals.Own if own >= 0 else proposals.Start if given else proposals.Leap
     step = proposals.Walk if kind <= JUMP else leap
     ticks = int(plan.gait.lengths[kind]) if kind <= JUMP else leap.length
     fused = program.driver.fusing and kind <= JUMP

@@ -21,6 +21,7 @@ from jaxelm.kernels.chains import JUMP, KICK, ORBIT, OWN, START, UNIFORM, WALK
 from jaxelm.kernels.proposals import Kicks, Plan
 from jaxelm.kernels.tallies import Scheme
 from jaxelm.kernels.walks import Gait
+from jaxelm.spaces.geometry import Geometry
 
 _CHANCES = {WALK: 0.3, JUMP: 0.25, UNIFORM: 0.15, START: 0.15}
 _GOLDEN = (np.sqrt(5) - 1) / 2
@@ -77,7 +78,9 @@ def make_plan(
     chances[UNIFORM] *= _BLIND if blind else 1
     chances[ORBIT] *= tables.anchored and habits.smooth
     chances[JUMP] *= tables.anchored
-    chances[START] *= database.local.program.hooks.starts is not None
+    home = _home(database)
+    if database.local.program.hooks.starts is None:
+        chances[START] = chances[UNIFORM] * (1 - home[1].prod()) / 2
     chances[KICK] = habits.smooth and state.scouts.chance(
         witnesses, tuning.descent_length / tuning.kick_length
     )
@@ -94,6 +97,7 @@ def make_plan(
             tables.anchors,
             Gait._make([lengths, tuning.log_strides]),
             _kicks(state, database, habits, witnesses),
+            home,
             np.column_stack([kinds, own, 1 + SIZES + own]).astype(np.int32),
             rng.integers(2**32, size=2, dtype=np.uint32),
         ]
@@ -123,6 +127,14 @@ def make_scheme(
             padded(sampled.astype(np.int32), SAMPLES, -1),
         ]
     )
+
+
+def _home(database: Database) -> np.ndarray:
+    """See `Plan`. In many dimensions, a region that has grown would seldom be sampled there."""
+    region, given = database.local.geometry, Geometry(database.local.program.problem.space)
+    free, now, wanted = region.open_sides().any(axis=0), region.corners(), given.corners()
+    factor = np.divide(np.ptp(wanted, axis=0), np.ptp(now, axis=0), np.ones(len(free)), where=free)
+    return np.stack([np.where(free, wanted[0] - factor * now[0], 0), factor])
 
 
 def _kicks(

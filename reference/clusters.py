@@ -97,3 +97,41 @@ def steepest_descents(saddle, push=1e-3):
         )
         ends.append(optimize.minimize(lennard_jones, flow.y[:, -1], jac=True, tol=1e-8).fun)
     return np.sort(ends)
+
+
+BOLTZMANN = 0.0019872
+"""In kcal/mol per kelvin."""
+
+
+def torsion(cosine):
+    """TraPPE's for alkanes (Martin and Siepmann, 1998), in kcal/mol."""
+    terms = (1 + cosine, 2 * (1 - cosine**2), 1 + 4 * cosine**3 - 3 * cosine)
+    return BOLTZMANN * (355.03 * terms[0] - 68.19 * terms[1] + 791.32 * terms[2])
+
+
+def chain(x, stretch=lambda r: 268 * (r - 1.54) ** 2):
+    """United atoms with harmonic bonds and angles, and torsions. Nothing else couples them, so the
+    torsions are independent."""
+    bonds = x[1:] - x[:-1]
+    lengths = jnp.linalg.norm(bonds, axis=1)
+    units = bonds / lengths[:, None]
+    angles = jnp.arccos(jnp.clip(-jnp.sum(units[:-1] * units[1:], 1), -1 + 1e-12, 1 - 1e-12))
+    normals = jnp.cross(units[:-1], units[1:])
+    normals /= jnp.linalg.norm(normals, axis=1, keepdims=True)
+    bends = BOLTZMANN * 31250 * (angles - np.radians(114)) ** 2
+    twists = torsion(jnp.sum(normals[:-1] * normals[1:], 1))
+    return stretch(lengths).sum() + bends.sum() + twists.sum()
+
+
+def trans_share(temperature):
+    """Of one torsion, by quadrature."""
+    angles = np.linspace(0, np.pi, 20_001)
+    energies = torsion(np.cos(angles))
+    ridge = 5000 + np.argmax(energies[5000:])
+    weights = np.exp(-energies / temperature)
+    return weights[ridge:].sum() / weights.sum()
+
+
+def breakable_chain(x):
+    """With Morse bonds."""
+    return chain(x, lambda r: 80 * (1 - jnp.exp(1.83 * (1.54 - r))) ** 2)

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import jax
 import numpy as np
@@ -28,7 +29,7 @@ from jaxelm.kernels.descent import Rule
 from jaxelm.kernels.newton import Search
 from jaxelm.landscape import Landscape
 from jaxelm.landscape.internal import view
-from jaxelm.spaces.geometry import Chart
+from jaxelm.spaces.geometry import Chart, Geometry
 
 __all__ = [
     "Budget",
@@ -57,6 +58,11 @@ class Session(Program):
     Create and use it `in_64_bits`.
     """
 
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        if self.geometry.masses:
+            regions.fit(self)
+
     def pilot(self) -> Pilot:
         """The problem's scales, in the region that a run would search."""
         if self.geometry.unbounded:
@@ -65,8 +71,8 @@ class Session(Program):
 
     def cover(self, landscape: Landscape) -> None:
         """Move to the region that a map was made in."""
-        if (region := view(landscape).record.region) is not None:
-            self.move_to(self.geometry.within(region))
+        given, region = Geometry(self.problem.space), view(landscape).record.region
+        self.move_to(given if region is None else given.within(region))
 
     def include(self, x: np.ndarray) -> None:
         """Widen the region, if there is one, so that some points lie well inside."""

@@ -10,7 +10,7 @@ import numpy as np
 
 from jaxelm.formats._text import FilePath, number, read_lines
 from jaxelm.landscape import Landscape
-from jaxelm.landscape.internal import from_graph, replacing, view
+from jaxelm.landscape.internal import Record, from_graph, moments_of_inertia, replacing, view
 
 MOST_LINES = 5_000_000
 DATABASE_STEMS = ("min.data", "ts.data", "min.coords")
@@ -144,8 +144,8 @@ def write_pathsample(landscape: Landscape, folder: FilePath, *, overwrite: bool 
         raise FileExistsError(f"{there[0]} exists. Choose another folder, or ask to overwrite it.")
     inside = view(landscape)
     passes, layout = inside.exported(), inside.record.layout
-    minima = _harmonic_columns(layout, inside.points, *inside.wells[1:])
-    states = _harmonic_columns(layout, passes.points, passes.log_product, passes.order)
+    minima = _harmonic_columns(inside.record, inside.points, *inside.wells[1:])
+    states = _harmonic_columns(inside.record, passes.points, passes.log_product, passes.order)
     if bounds := int(np.sum(~passes.verified)):
         warnings.warn(
             f"{bounds:,} of the transition states written are only upper bounds.", stacklevel=2
@@ -167,17 +167,15 @@ def write_pathsample(landscape: Landscape, folder: FilePath, *, overwrite: bool 
 
 
 def _harmonic_columns(
-    layout: dict[str, Any], points: np.ndarray, log_product: np.ndarray, order: np.ndarray
+    record: Record, points: np.ndarray, log_product: np.ndarray, order: np.ndarray
 ) -> np.ndarray:
-    """The log product, the order and three moments of inertia, or NaN. Atoms have unit mass."""
+    """The log product, the order and three moments of inertia, or NaN."""
+    layout = record.layout
     if layout.get("names") == list(_PARTS):
         return points[:, [1, 5, 2, 3, 4]]
     moments = np.full((len(points), 3), np.nan)
     if layout.get("shape", [])[1:] == [3] and points.dtype.kind == "f":
-        known = np.isfinite(points).all(axis=1)
-        x = points[known].reshape(-1, *layout["shape"])
-        squares = np.linalg.eigvalsh((x - x.mean(axis=1, keepdims=True)).mT @ x)
-        moments[known] = squares.sum(axis=1, keepdims=True) - squares[:, ::-1]
+        moments = moments_of_inertia(np.array(record.masses or [1] * layout["shape"][0]), points)
     return np.column_stack([log_product, np.maximum(order, 1), moments])
 
 

@@ -28,7 +28,7 @@ _REMEDIES = {
 }
 _TABLES: dict[str, Any] = {"network": Network, "census": Census, "uniform": Census, "trace": Trace}
 _SETTINGS = ("layout", "descent", "temperature", "max_energy", "cutoff")
-_LATER = ("critical", "finite_volume", "barriers", "mass_note", "runs")
+_LATER = ("critical", "finite_volume", "barriers", "mass_note", "runs", "masses")
 """Settings that a file may lack."""
 _THERMAL = ("coldest", "hottest", "log_size", "mixed", "exact")
 _DAMAGE = (
@@ -166,7 +166,7 @@ def _record(header: dict[str, Any], archive: Any) -> Record:
         settings["mass_note"] = next(about_masses, None)
         settings["runs"] = _runs_in(tables["census"])
     settings |= {name: header[name] for name in _LATER if name in header}
-    settings["runs"] = tuple(settings.get("runs", ()))
+    settings |= {name: tuple(settings.get(name, ())) for name in ("runs", "masses")}
     record = Record(owner=archive["owner"], report=report, **tables, **settings)
     if not _consistent(record):
         raise ValueError("its tables contradict each other")
@@ -220,6 +220,7 @@ def _consistent(record: Record) -> bool:
             and indices(census.group, 0, 2**16)
             for census in (record.census, record.uniform, *(thermal or ())[:1])
         )
+        and 3 * len(record.masses) in (0, width)
         and len(record.trace.probes) == len(record.trace.probe_energies)
         and (not len(record.trace.probes) or record.trace.probes.shape[1:] == (width,))
         and (thermal is None or indices(thermal.cells.group, 0, len(thermal.groups)))

@@ -8,6 +8,9 @@ from jaxelm.landscape._stationary import Extent, by_node
 from jaxelm.landscape._thermal import UNKNOWN, Figure, Totals
 from jaxelm.landscape._transitions import Passes
 
+_STRAIGHT = 1e-10
+"""A moment of inertia below this share of the greatest is rounding."""
+
 
 def is_harmonic(record: Record) -> bool:
     """Whether a map's masses are, as those of a database that gives curvatures."""
@@ -23,13 +26,17 @@ def log_weights(record: Record, temperature: float) -> np.ndarray:
     """Of each node's occupation, up to a constant; NaN where its curvatures are not known."""
     energies = record.network.energies
     wells = by_node(record.stationary, len(energies))
-    return _log_weight(energies - energies[0], wells.log_product, wells.order, temperature)
+    turning = _log_turning(record.masses, record.network.points, temperature)
+    return (
+        _log_weight(energies - energies[0], wells.log_product, wells.order, temperature) + turning
+    )
 
 
 def log_flows(record: Record, passes: Passes, temperature: float) -> np.ndarray:
     """Over each pass at equilibrium, with the same constant. It is the same both ways."""
     rise = passes.energies - record.network.energies[0]
-    return _log_weight(rise, passes.log_product, passes.order, temperature) - np.log(2 * np.pi)
+    turning = _log_turning(record.masses, passes.points, temperature) - np.log(2 * np.pi)
+    return _log_weight(rise, passes.log_product, passes.order, temperature) + turning
 
 
 def shares(logs: np.ndarray) -> np.ndarray:
@@ -52,6 +59,25 @@ def harmonic_totals(record: Record) -> Totals:
     mean = float(weights @ energies)
     capacity = float(weights @ (energies - mean) ** 2) / record.temperature**2
     return Totals(UNKNOWN.log_z, Figure(mean, np.nan), Figure(capacity, np.nan))
+
+
+def moments_of_inertia(masses: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """The three of each flat point, ascending; or NaN where the point is."""
+    moments, known = np.full((len(points), 3), np.nan), np.isfinite(points).all(axis=1)
+    x = points[known].reshape(-1, len(masses), 3)
+    x = x - np.average(x, axis=1, weights=masses, keepdims=True)
+    squares = np.linalg.eigvalsh(x.mT * masses @ x)
+    moments[known] = squares.sum(axis=1, keepdims=True) - squares[:, ::-1]
+    return moments
+
+
+def _log_turning(masses: tuple[float, ...], points: np.ndarray, temperature: float) -> np.ndarray:
+    """The weight of a cluster's free rotation. A straight one vibrates in place of one turn."""
+    if not masses:
+        return np.zeros(len(points))
+    moments = moments_of_inertia(np.array(masses), points)
+    straight = moments < _STRAIGHT * moments[:, -1:]
+    return np.log(np.where(straight, temperature / (2 * np.pi), moments)).sum(axis=1) / 2
 
 
 def _log_weight(

@@ -70,6 +70,8 @@ class Record(NamedTuple):
     """Which of the report's notes is about the masses."""
     runs: tuple[str, ...] = ()
     """Names for the streams of samples in it. Maps that share one are not independent."""
+    masses: tuple[float, ...] = ()
+    """Of the atoms, if the points are clusters in free space."""
 
     @property
     def region(self) -> np.ndarray | None:

@@ -5,6 +5,7 @@ from jaxelm.landscape._census import POOL, Census
 from jaxelm.landscape._compare import map_distance
 from jaxelm.landscape._describe import checked_labels, columns, named_parts, plain
 from jaxelm.landscape._free_energy import free_energies
+from jaxelm.landscape._harmonic import moments_of_inertia
 from jaxelm.landscape._imported import from_graph
 from jaxelm.landscape._landscape import only, view
 from jaxelm.landscape._network import FLAT, KINK, SOFT, STRICT, UNVERIFIED, Network, lowest_forest
@@ -47,6 +48,7 @@ __all__ = [
     "layout_size",
     "lowest_forest",
     "map_distance",
+    "moments_of_inertia",
     "named_parts",
     "only",
     "open_archive",

@@ -9,12 +9,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from numpy.typing import ArrayLike
 
 from jaxelm.arguments import whole_number
 from jaxelm.models._cluster_moves import BOND, exchange, grow, relocate
 from jaxelm.models._cluster_symmetry import align, invariants, rotations, turn, zero_modes
 from jaxelm.problem import Problem
-from jaxelm.spaces import Ball, Sphere
+from jaxelm.spaces import Sphere
+from jaxelm.spaces.geometry import Container
 
 Data = dict[str, Any]
 
@@ -32,12 +34,14 @@ def cluster(
     *,
     bond: float | None = None,
     on_sphere: bool = False,
+    masses: ArrayLike | None = None,
 ) -> Problem:
     """Any energy of some atoms in free space, or on the unit sphere.
 
     Clusters that differ by a translation, rotation, reflection or renumbering of like atoms are
-    one minimum, so the energy must not depend on those. In free space, atoms stay within
-    `1.1 atoms^(1/3)` bonds of the origin.
+    one minimum, so the energy must not depend on those. In free space, a ball of
+    `1.1 atoms^(1/3)` bonds keeps atoms from evaporating. It widens if they are bound for good, as
+    in a molecule, or if a low minimum needs the room.
 
     Args:
         energy: takes an array of shape (atoms, 3).
@@ -46,6 +50,7 @@ def cluster(
             cluster has its lowest energy; on the sphere, that at which the atoms cover it.
         on_sphere: whether each atom is a unit vector, as in Thomson's problem of charges. There
             are then no translations.
+        masses: one for each atom, for rates and curvatures; by default 1.
     """
     if isinstance(species, str) or np.ndim(species) != 1 or len(species) < 2:
         raise ValueError(
@@ -58,6 +63,8 @@ def cluster(
         raise ValueError(f"bond must be a positive distance, got {bond}.")
     kinds = np.unique([str(name) for name in species], return_inverse=True)[1]
     atoms, exchanges = len(kinds), [partial(exchange, kinds)] * bool(kinds.any())
+    if on_sphere and masses is not None:
+        raise ValueError("masses is for clusters in free space. On the sphere, leave it out.")
     if on_sphere:
         sigma = (bond or np.sqrt(4 * np.pi / atoms)) / BOND
         return Problem(
@@ -76,7 +83,7 @@ def cluster(
 
     return Problem(
         energy,
-        _space(atoms, sigma),
+        _space(_masses(masses, kinds), sigma),
         symmetry=partial(align, kinds, sigma),
         invariants=partial(invariants, kinds, sigma),
         zero_modes=zero_modes,
@@ -96,7 +103,7 @@ def lennard_jones(atoms: int) -> Problem:
     atoms = whole_number(atoms, "atoms", 2)
     return Problem(
         _energy,
-        _space(atoms, 1.0),
+        _space((1.0,) * atoms, 1.0),
         {"epsilon": 1.0, "sigma": 1.0, "numbers": np.arange(atoms)},
         symmetry=lambda x, reference, data: align(np.zeros(len(x), int), 1.0, x, reference),
         invariants=lambda x, data: invariants(np.zeros(len(x), int), 1.0, x),
@@ -106,8 +113,17 @@ def lennard_jones(atoms: int) -> Problem:
     )
 
 
-def _space(atoms: int, sigma: float) -> Ball:
-    return Ball(np.zeros((atoms, 3)), _ROOM * atoms ** (1 / 3) * sigma)
+def _space(masses: tuple[float, ...], sigma: float) -> Container:
+    return Container(masses, _ROOM * len(masses) ** (1 / 3) * sigma)
+
+
+def _masses(given: ArrayLike | None, kinds: np.ndarray) -> tuple[float, ...]:
+    masses = np.ones(len(kinds)) if given is None else np.array(given, float)
+    if masses.shape != kinds.shape or not np.all((masses > 0) & (masses < np.inf)):
+        raise ValueError(f"masses needs a positive number for each of the {len(kinds)} atoms.")
+    if any(np.ptp(masses[kinds == kind]) for kind in kinds):
+        raise ValueError("Atoms of one species must have one mass. Give isotopes their own names.")
+    return tuple(masses.tolist())
 
 
 def _bond(energy: Callable[[Array], Any], atoms: int) -> float:

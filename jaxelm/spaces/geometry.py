@@ -14,10 +14,11 @@ from jax import Array
 
 from jaxelm.spaces._base import Chart, Charts, PyTree, Space
 from jaxelm.spaces._box import Box, Torus
+from jaxelm.spaces._container import Container
 from jaxelm.spaces._lattice import Lattice
 from jaxelm.spaces._unbounded import Linked
 
-__all__ = ["Chart", "Charts", "Geometry", "Lattice", "Linked"]
+__all__ = ["Chart", "Charts", "Container", "Geometry", "Lattice", "Linked"]
 
 _ARC = 0.05
 """In the space's units: the most by which a coordinate changes along one piece of an arc."""
@@ -183,8 +184,25 @@ class Geometry:
 
     def within(self, corners: np.ndarray) -> "Geometry":
         """With a region that reaches to these corners on its open sides, as far as it may."""
-        wanted = np.where(self.open_sides(), corners, self.corners())
+        wanted = np.where(self.open_sides() | bool(self.masses), corners, self.corners())
         return Geometry(self.space._within(np.clip(wanted, *self.space._limits())))
+
+    # The container of a cluster. It is a region too, though no side of it is open.
+
+    @property
+    def masses(self) -> tuple[float, ...]:
+        """Of the atoms. Any other space has none."""
+        return self.space._masses if isinstance(self.space, Container) else ()
+
+    def cramps(self, x: np.ndarray) -> np.ndarray:
+        """Whether each cluster so nearly fills the container that the wall may shape it."""
+        return (
+            self.space._cramps(x) if isinstance(self.space, Container) else np.zeros(len(x), bool)
+        )
+
+    def log_play(self, x: np.ndarray) -> np.ndarray:
+        """The log volume of each cluster's translations, and 0 in any other space."""
+        return self.space._log_play(x) if isinstance(self.space, Container) else np.zeros(len(x))
 
     # A discrete space.
 

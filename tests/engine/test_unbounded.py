@@ -133,3 +133,22 @@ def test_max_energy_gives_volumes():
     found = cases.explore(Problem(energy, spaces.Real(2, scale=0.1)), max_energy=100)
     wide = int(np.argmax(found.minima[:, 0]))
     assert abs(found.volume[wide] - 2 / 3) < 4 * found.volume_error[wide] < 0.1
+
+
+@pytest.mark.parametrize("far", [9e15, -4e30])
+def test_the_region_grows_as_far_as_the_energy_falls(far):
+    found = cases.explore(
+        jaxelm.Problem(lambda x: (5 * (x[0] / far - 1)) ** 2 + 3, spaces.Real(1)), max_steps=2000
+    )
+    np.testing.assert_allclose(found.minima, [[far]], rtol=1e-6)
+
+
+@pytest.mark.slow(ci=True)
+def test_a_region_that_has_grown_is_still_searched_where_it_began():
+    def energy(x):
+        narrow = -jnp.sum((x + 2) ** 2) / 0.18 - 10 * np.log(0.3)
+        return -jnp.logaddexp(-jnp.sum((x - 2) ** 2) / 2, narrow)
+
+    found = cases.explore(jaxelm.Problem(energy, spaces.Real(10)), seed=1, weigh=True)
+    np.testing.assert_allclose(found.mass, 0.5, atol=0.02)
+    assert found.log_z == pytest.approx(np.log(2) + 5 * np.log(2 * np.pi), abs=0.04)

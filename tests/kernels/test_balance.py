@@ -138,7 +138,16 @@ def one_step(space, kind):
         )
         turns = np.int32([[kind, max(kind - OWN, -1), 0]])
         gait, seed = Gait(np.int32([4, 4, 2]), strides), np.uint32([1, 2])
-        plan = Plan(weights, TABLE.min(axis=0), space.anchors(), gait, kicks, np.array([[0.0], [1.0]]), turns, seed)
+        plan = Plan(
+            weights,
+            TABLE.min(axis=0),
+            space.anchors(),
+            gait,
+            kicks,
+            np.array([[0.0], [1.0]]),
+            turns,
+            seed,
+        )
         plan, batch = jax.tree.map(np.asarray, plan), (seed * 0, np.zeros(4, "i4"), place)
         proposed = proposer(program, plan, batch, 1, *turns[0, :2])(plan, *batch)
         slot = space.basin(np.asarray(proposed.proposal.x))

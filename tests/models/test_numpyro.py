@@ -135,3 +135,15 @@ def observed():
 def test_what_cannot_be_mapped_is_refused(model, cause):
     with pytest.raises(ValueError, match=cause):
         models.from_numpyro(model)
+
+
+def test_a_search_begins_in_the_slab_as_well_as_the_spike():
+    def model():
+        either = dist.Categorical(np.array([0.6, 0.4]))
+        numpyro.sample("b", dist.MixtureSameFamily(either, dist.Normal(0, np.array([1e-6, 1]))))
+
+    with jax.enable_x64(True):
+        drawn = jax.vmap(models.from_numpyro(model).space.sample)(
+            jax.random.split(jax.random.key(0), 100)
+        )
+    assert np.abs(np.array(drawn["b"])).max() > 1

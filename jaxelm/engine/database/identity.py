@@ -12,6 +12,7 @@ from jaxelm.engine.local import Local, rules
 from jaxelm.engine.runtime.rows import chunks, take
 from jaxelm.kernels.descent import Rule
 from jaxelm.landscape.internal import POOL
+from jaxelm.spaces.geometry import Geometry
 
 _SKETCH = 6
 """Dimensions of the random projection by which maps and rough points are compared."""
@@ -50,7 +51,8 @@ def signature(local: Local) -> dict[str, Any]:
     program = local.program
     marks = [program.reference_energy, *sketch(program.fingerprint(program.reference[None]))[0]]
     kept: dict[str, Any] = {"window": local.window, "marks": [*map(float, marks)]}
-    if local.geometry.unbounded:
+    given = Geometry(program.problem.space)
+    if given.unbounded or np.any(local.geometry.corners() != given.corners()):
         kept["region"] = local.geometry.corners().tolist()
     return rules.as_stored(local.rule) | kept
 

@@ -91,6 +91,8 @@ def _log_products(
     shrinking = np.linalg.qr(jacobian / local.geometry.unit[:, None], mode="r")
     sound = np.abs(np.diagonal(shrinking, axis1=1, axis2=2)).min(axis=1) > _FOLDED
     sound &= np.isfinite(hessians).all(axis=(1, 2))
+    if masses := local.geometry.masses:
+        jacobian *= np.sqrt(np.repeat(masses, 3))[:, None]
     inverse = np.linalg.inv(np.linalg.qr(jacobian[sound], mode="r"))
     curvatures = np.linalg.eigvalsh(inverse.mT @ hessians[sound] @ inverse)
 

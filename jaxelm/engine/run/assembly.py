@@ -16,7 +16,16 @@ from jaxelm.engine.runtime.budget import Spent
 from jaxelm.engine.search import Obstacle, Wishes
 from jaxelm.engine.search.continuous.multistart import supports_masses
 from jaxelm.landscape import Landscape, Report
-from jaxelm.landscape.internal import Network, Record, Stationary, Trace, judged, unseen_share
+from jaxelm.landscape.internal import (
+    STRICT,
+    UNVERIFIED,
+    Network,
+    Record,
+    Stationary,
+    Trace,
+    judged,
+    unseen_share,
+)
 
 _SAMPLE_ENTRIES = 2**16
 """Coordinates of the visited points that a map keeps."""
@@ -55,6 +64,10 @@ def landscape(known: Knowledge, wishes: Wishes, stop: Stop | None, extras: Extra
             f"No minimum was found below max_energy={database.max_energy:g}; the lowest is at "
             f"{network.energies[0]:.7g}. Raise max_energy."
         )
+    if (
+        cramped := database.local.geometry.cramps(network.points) & (network.shapes != STRICT)
+    ).any():
+        network = network._replace(shapes=np.where(cramped, UNVERIFIED, network.shapes))
     verdict = _verdict(known, network)
     record = _record(known, network, verdict, extras.table, wishes.temperature)
     doubts = (extras.creeping, extras.kinked)
@@ -129,6 +142,7 @@ def _record(
         finite_volume=region is None or region.encloses,
         stationary=stationary and stationary.relabel(number),
         barriers=known.barriers,
+        masses=geometry.masses,
         runs=(f"seed {known.settings.seed}", *map(str, known.earlier_runs)),
     )
 

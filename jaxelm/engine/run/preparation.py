@@ -81,7 +81,7 @@ def enter_region(
 ) -> Region | None:
     """Move the program to the region of an unbounded space: a known one, or else one that is fitted
     and holds an earlier map's."""
-    if not program.geometry.unbounded:
+    if not (program.geometry.unbounded or program.geometry.masses):
         return None
     if region is None:
         region = regions.fit(program, settings.max_energy, on_ends)

@@ -39,6 +39,10 @@ _EDGE = 1e-7
 """As a share of the region's width."""
 _PLUNGE = -1e100
 """Energies below this are on their way to overflow."""
+_PARTED = np.array([1, 1e2, 1e4])
+"""In widths of a container. An energy that goes on rising so far out binds its atoms for good."""
+_CHAIN = 0.6
+"""A chain of n atoms fits well into a ball that is this times n^(2/3) wider than their lump's."""
 
 
 class Region(NamedTuple):
@@ -58,6 +62,8 @@ def fit(
 ) -> Region:
     """Find a region and move the program there."""
     given = region = program.geometry
+    if given.masses:
+        return _fit_container(program)
     rng = np.random.default_rng(0)
     kept = program.reference[None][:0]
     factors = _PROBES
@@ -98,6 +104,17 @@ def fit(
     return Region(region.corners(), minima.energy[outside].min(initial=np.inf), critical, encloses)
 
 
+def _fit_container(program: Program) -> Region:
+    """Atoms that cannot part need no wall, so theirs leaves room for a straight chain."""
+    given = Geometry(program.problem.space)
+    x = np.random.default_rng(0).normal(size=given.size) * given.unit
+    near, far, farther = program.evaluate(_PARTED[:, None] * x)
+    bound = np.isinf(farther) or farther - far > abs(far - near)
+    factor = max(_CHAIN * len(given.masses) ** (2 / 3), 1) if bound else 1
+    program.move_to(given.within(factor * given.corners()))
+    return Region(program.geometry.corners(), np.inf, np.inf, True)
+
+
 def holding(region: Geometry, x: np.ndarray) -> Geometry:
     """The least region that holds another and some points."""
     every = np.concatenate([region.corners(), x])
@@ -111,6 +128,8 @@ def on_edge(region: Geometry, x: np.ndarray) -> np.ndarray:
 
 def _sides_met(region: Geometry, x: np.ndarray) -> np.ndarray:
     """By point, side and coordinate."""
+    if region.masses:
+        return np.tile(region.cramps(x)[:, None, None], (1, 2, region.size))
     low, high = region.corners()
     slack = _EDGE * (high - low)
     return np.stack([x <= low + slack, x >= high - slack], axis=1) & region.open_sides()
@@ -127,9 +146,11 @@ def doubted(region: Geometry, network: Network) -> np.ndarray:
 
 
 def widened(region: Geometry, sides: np.ndarray) -> Geometry:
-    """Moved out by twice its width on some sides."""
-    corners = region.corners()
-    return region.within(corners + sides * np.array([[-2], [2]]) * np.ptp(corners, axis=0))
+    """Moved out by twice its width on some sides. A container doubles."""
+    corners, widths = region.corners(), 0.5 if region.masses else 2
+    return region.within(
+        corners + sides * np.array([[-widths], [widths]]) * np.ptp(corners, axis=0)
+    )
 
 
 def around(region: Geometry, x: np.ndarray) -> Geometry:

@@ -22,6 +22,8 @@ _LONGEST_ROUND = 400
 _COMMON = 0.05
 """A basin with this share of a cell is drawn by leaving out the cell's other samples."""
 _MOSTLY = 0.99
+_TIGHTEST = 0.002
+"""Clusters are drawn in inverse proportion to their play, down to this quantile of it."""
 _CONFINED_CHAINS = 256
 _CONFINED_BURN_IN, _CONFINED_THINNING = 60, 10
 _CONFINED_STEPS = 3
@@ -67,7 +69,7 @@ def draw_points(
     common = odds * (inside >= _COMMON)
     if nodes is not None and common.sum() <= _MOSTLY * odds.sum():
         # Where a basin is in several pieces, its samples say how many chains each should get.
-        met = [_from_cell(weigher, k, 1, wanted) for k in np.flatnonzero(odds).tolist()]
+        met = [_from_cell(weigher, k, 1, wanted, rng) for k in np.flatnonzero(odds).tolist()]
         chances = [np.full(len(x), p / len(x)) for x, p in zip(met, odds[odds > 0], strict=True)]
         starts = database.minima.nodes.x[nodes[:1]]
         if met:
@@ -75,23 +77,27 @@ def draw_points(
         with np.errstate(all="ignore"):
             return _confined(database, starts, 1 / temperature, count, wanted, rng), settled
     counts = rng.multinomial(count, common / common.sum())
-    parts = [_from_cell(weigher, k, n, wanted)[:n] for k, n in enumerate(counts) if n]
+    parts = [_from_cell(weigher, k, n, wanted, rng)[:n] for k, n in enumerate(counts) if n]
     x = rng.permutation(np.vstack(parts))
     if nodes is None and weigher.partition.copies > 1:
         x = program.align(x, program.uniform(rng, count))
     return x, settled
 
 
-def _from_cell(weigher: Weigher, cell: int, count: int, wanted: Wanted) -> np.ndarray:
+def _from_cell(
+    weigher: Weigher, cell: int, count: int, wanted: Wanted, rng: np.random.Generator
+) -> np.ndarray:
     """At least so many of a cell's states at the target, some sweeps apart."""
     ledger, width = weigher.ledgers[cell], weigher.partition.mover.width
     thinning = int(min(np.ceil(2 * ledger.sweeps / max(ledger.trips.mean(), 1)), _MOST_THINNING))
     share = wanted(ledger.nodes_at_target()).mean()
-    parts: list[np.ndarray] = []
+    geometry, parts = weigher.partition.mover.program.geometry, []
+    least = np.quantile(np.concatenate([r.samples.log_play[::2] for r in ledger.rounds]), _TIGHTEST)
     while (lacking := count - sum(map(len, parts))) > 0:
         sweeps = thinning * int(min(np.ceil(lacking / (share * width)), _LONGEST_ROUND))
         ((x, found),) = weigher.sample([ledger], sweeps, thinning)
-        parts.append(x[wanted(found)])
+        x = x[wanted(found)]
+        parts.append(x[rng.exponential(size=len(x)) >= geometry.log_play(x) - least])
     return np.vstack(parts)
 
 
@@ -120,6 +126,8 @@ def _confined(
     for sweep in range(_CONFINED_BURN_IN + _CONFINED_THINNING * -(-count // _CONFINED_CHAINS)):
         new, _ = mover.move(rungs, chains, rng)
         stayed = np.any(new.x != chains.x, axis=-1)
+        before, after = (program.geometry.log_play(c.x[stayed]) for c in (chains, new))
+        stayed[stayed] = rng.exponential(size=len(after)) >= after - before
         stayed[stayed] = wanted(label(database, new.x[stayed]))
         chains = moves.chosen(stayed, new, chains)
         if sweep < _CONFINED_BURN_IN / 2:

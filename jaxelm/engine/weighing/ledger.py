@@ -23,6 +23,8 @@ class Labelled(NamedTuple):
     rung: np.ndarray
     energy: np.ndarray
     node: np.ndarray
+    log_play: np.ndarray
+    """A cluster is met in proportion to this, and so counts the less; see `Geometry.log_play`."""
 
 
 class Round(NamedTuple):
@@ -106,7 +108,9 @@ class Ledger:
         scale = integrals[target] - np.logaddexp.reduce(weights) - np.log(len(density[0]))
         group = np.nonzero(valid)[1].astype(np.int32)
         node = samples.node[valid].astype(np.int32)
-        return Census(group, node, samples.energy[valid], (scale - density)[valid])
+        return Census(
+            group, node, samples.energy[valid], (scale - density - samples.log_play)[valid]
+        )
 
     def _bounds(self) -> np.ndarray:
         """Each thermal rung's log integral, if all the space were at the lowest energy seen."""

@@ -21,6 +21,7 @@ limits the precision."""
 _BRIDGE_VARIANCE = 10
 """They are, if the variance of log Z is this many times that of a mean of the samples."""
 _FIRST_THINNING = 3
+_UNIFORM = 256
 _SAMPLES = 100_000
 """Beyond so many, samples are taken more and more sparsely."""
 _ROUND_ENTRIES = 2**24
@@ -81,6 +82,9 @@ class Weigher:
             every = tuned(cells.mover, every, rng)
         log_size = program.geometry.log_size()
         self.ledgers = [Ledger(ladders, cells.mover.uniform, log_size) for ladders in every]
+        play = program.geometry.log_play(program.uniform(np.random.default_rng(0), _UNIFORM))
+        self._log_size = log_size + float(np.log(np.mean(np.exp(-play))))
+        """Without a cluster's translations."""
 
     def step(self, work: float = np.inf) -> None:
         """One round of about so many evaluations at most."""
@@ -146,7 +150,7 @@ class Weigher:
             groups=np.full(width, 1 / width),
             coldest=min(1 / high, self._temperature),
             hottest=max(1 / low, self._temperature) if low else np.inf,
-            log_size=self._program.geometry.log_size(),
+            log_size=self._log_size,
             mixed=not self._unmixed().any(),
         )
 
@@ -213,5 +217,7 @@ class Weigher:
         valid = np.isfinite(energy)
         node[valid] = label(self._database, x[valid])
         self._label_work = (self._program.budget.work - spent) / node.size
-        parts = (np.split(column, len(taken)) for column in (rung, energy, node))
+        play = np.zeros(energy.shape)
+        play[valid] = self._program.geometry.log_play(x[valid])
+        parts = (np.split(column, len(taken)) for column in (rung, energy, node, play))
         return list(map(Labelled, *parts))

@@ -87,6 +87,25 @@ class Thermal(NamedTuple):
         """With node `i` renamed `labels[i]`."""
         return self._replace(cells=self.cells.relabel(labels))
 
+    def holding(self, nodes: np.ndarray, energies: np.ndarray, temperature: float) -> "Thermal":
+        """With a Z no less than the sum over some states, one in the basin of each node.
+
+        If it falls short by more than its errors, the samples have missed those states. Each is
+        then counted for what its basin lacks, and nothing is settled.
+        """
+        log_z, logs = self.totals(temperature).log_z, -energies / temperature
+        if (lack := np.logaddexp.reduce(logs) - log_z.value) <= 0:
+            return self
+        if self.mixed and lack <= _AGREEMENT * log_z.error + _SLIGHT:
+            return self._replace(cells=self.cells._replace(log_volume=self.cells.log_volume + lack))
+        shares = np.bincount(self.cells.node + 1, self._weights(temperature)[0], nodes.max() + 2)
+        with np.errstate(divide="ignore", over="ignore"):
+            missing = -np.expm1(np.log(shares[nodes + 1]) + log_z.value - logs)
+        row, group = np.nonzero(np.outer(missing > 0, self.groups > 0))
+        labels = (group.astype(np.int32), nodes[row].astype(np.int32))
+        counted = Census(*labels, energies[row], np.log(missing[row] * self.groups[group]))
+        return self._replace(cells=Census.join([self.cells, counted]), mixed=False)
+
     def covers(self, temperature: float) -> bool:
         """Whether the samples reach it."""
         return self.coldest <= temperature <= self.hottest

@@ -8,7 +8,13 @@ import numpy as np
 
 from jaxelm.landscape._census import POOL, Estimate
 from jaxelm.landscape._density import reach
-from jaxelm.landscape._harmonic import harmonic_mass, harmonic_totals, is_harmonic
+from jaxelm.landscape._harmonic import (
+    harmonic_mass,
+    harmonic_totals,
+    is_harmonic,
+    log_weights,
+    shares,
+)
 from jaxelm.landscape._record import Record, frozen, unflatten
 from jaxelm.landscape._stationary import Wells, by_node
 from jaxelm.landscape._thermal import UNKNOWN, Figure, Thermal, Totals
@@ -18,6 +24,7 @@ from jaxelm.landscape._weighed import is_infinite, out_of_range
 
 _CONSISTENT = 3
 """In standard errors."""
+_FAR_BELOW = 10
 
 
 class View:
@@ -122,9 +129,11 @@ class View:
         if is_harmonic(record):
             return _read_only(harmonic_mass(record, self.labels))
         if record.thermal is not None and self._prefers_tempered(record.thermal):
-            return _read_only(record.thermal.mass(self.labels, record.temperature))
+            mass = record.thermal.mass(self.labels, record.temperature)
+            return _read_only(mass if record.thermal.mixed else _without_errors(mass))
         mass = record.census.relabel(self.labels).mass(len(self.nodes), record.temperature)
-        return _read_only(self._bounded(mass))
+        mass = self._bounded(mass)
+        return _read_only(_without_errors(mass) if self._implausible(mass) else mass)
 
     @cached_property
     def volume(self) -> Estimate:
@@ -155,7 +164,27 @@ class View:
             raise ValueError(
                 f"Nothing is known at temperature {temperature:g}: {out_of_range(self.record)}"
             )
-        return thermal.totals(temperature)
+        totals = thermal.totals(temperature)
+        return totals if thermal.mixed else Totals(*(Figure(f.value, np.nan) for f in totals))
+
+    def _implausible(self, mass: Estimate) -> bool:
+        """Whether the chains' masses contradict the map: much was left unidentified, or a basin has
+        far less than its Gaussian or its lowest state would."""
+        record = self.record
+        if not len(record.trace.steps) or not record.descent:
+            return False
+        unidentified = record.census.mass(len(record.owner), record.temperature).share[-1]
+        if np.isinf(record.cutoff) and unidentified > _CONSISTENT * mass.error.max():
+            return True
+        logs = log_weights(record, record.temperature)
+        if record.network.points.dtype.kind == "i":
+            logs = -record.network.energies / record.temperature
+        if np.isnan(logs).all():
+            return False
+        expected = np.bincount(
+            self.labels % len(mass.share), np.nan_to_num(shares(logs)), len(mass.share)
+        )
+        return bool(np.any(expected > _FAR_BELOW * (mass.share + _CONSISTENT * mass.error)))
 
     def _prefers_tempered(self, thermal: Thermal) -> bool:
         """Whether masses come from the tempered samples, and not from the search's chains.
@@ -183,6 +212,11 @@ class View:
     def _bounded(self, estimate: Estimate) -> Estimate:
         """An enumeration has no checks in its trace, and no error."""
         return estimate.bounded() if len(self.record.trace.steps) else estimate
+
+
+def _without_errors(estimate: Estimate) -> Estimate:
+    """Samples that have not forgotten their starts can agree with each other, and all be wrong."""
+    return estimate._replace(error=np.full_like(estimate.error, np.nan))
 
 
 def _read_only(estimate: Estimate) -> Estimate:

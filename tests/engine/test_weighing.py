@@ -1,6 +1,7 @@
 """Masses, log Z and draws, against algebra, quadrature and exact samples."""
 
 import functools
+import itertools
 
 import jax
 import jax.numpy as jnp
@@ -313,3 +314,20 @@ def test_leaps_keep_a_rungs_density(pull):
     assert moved.mean() > 0.5
     places = (end.x.ravel() + np.pi) % (2 * np.pi) - np.pi
     assert stats.kstest(places, lambda x: np.interp(x, grid, np.cumsum(chances))).pvalue > 0.001
+
+
+@pytest.mark.slow(ci=True)
+def test_tours_under_large_penalties_have_the_z_of_their_enumeration():
+    towns = 400 * np.random.default_rng(0).random((5, 2))
+    distances = np.rint(np.linalg.norm(towns[:, None] - towns, axis=-1))
+
+    def energy(bits):
+        faults = jnp.sum((bits.sum(0) - 1) ** 2) + jnp.sum((bits.sum(1) - 1) ** 2)
+        return 3700.0 * faults + jnp.sum((bits @ distances) * jnp.roll(bits, 1, 0))
+
+    tours = np.array(list(itertools.permutations(range(5))))
+    log_z = np.logaddexp.reduce(-distances[tours, np.roll(tours, 1, axis=1)].sum(axis=1))
+    problem = jaxelm.Problem(energy, spaces.Bits((5, 5)))
+    found = jaxelm.explore(problem, max_evaluations=2 * 10**7, barriers=False, progress=False)
+    assert log_z - 1e-6 <= found.log_z < log_z + 0.1
+    assert not np.any(np.abs(found.mass[:10] - 0.1) > 4 * found.mass_error[:10] + 0.01)

@@ -115,3 +115,14 @@ def test_the_plot_against_temperature_shows_the_figures():
     np.testing.assert_allclose(mass.lines[2].get_ydata(), truth(temperatures)[3], atol=0.03)
     with pytest.raises(ValueError, match="not weighed"):
         plot.thermodynamics(from_graph([0], [], []))
+
+
+def test_states_that_the_samples_missed_are_counted_and_nothing_is_settled():
+    zeros = np.zeros(4, np.int32)
+    cells = Census(np.arange(4, dtype=np.int32), zeros + 2, zeros + 50.0, np.zeros(4))
+    thermal = Thermal(cells, np.full(4, 0.25), 0.5, np.inf, 10.0, mixed=True)
+    held = thermal.holding(np.arange(3), np.array([0.0, 1.0, 50.0]), 1.0)
+    assert held.totals(1.0).log_z.value == pytest.approx(np.log(1 + np.exp(-1)))
+    assert held.mass(np.arange(3), 1.0).share[1] == pytest.approx(1 / (1 + np.e))
+    assert not held.mixed
+    assert thermal.holding(np.array([2]), np.array([50.0]), 1.0) is thermal

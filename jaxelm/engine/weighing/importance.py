@@ -103,6 +103,8 @@ class Importance:
 
     def step(self, work: float = np.inf) -> None:
         """One fit, or else one round. Either may show that the mixture has `failed`."""
+        if self.failed:
+            return
         if not self._fitted:
             with np.errstate(all="ignore"):
                 self._fit()

@@ -66,14 +66,13 @@ class Weighing(Search):
         return _IMPORTANCE_WORK if self._failures < _ATTEMPTS else _LADDERS_WORK
 
     def step(self, demand: Demand) -> bool:
-        """Begin, or else sample for one round."""
+        """One round. The first comes with the setting up, which is of no use without it."""
         self.close()
         if (self._precise and not demand.in_doubt) or demand.work < self.least:
             return False
         if self._weigher is None:
-            self._begin()
-        else:
-            self._weigher.step(demand.work)
+            self._weigher = self._begun()
+        self._weigher.step(demand.work)
         self._judge()
         return True
 
@@ -109,11 +108,12 @@ class Weighing(Search):
         if tuning["_temperature"] == self._temperature:
             super().resume(tuning)
 
-    def _begin(self) -> None:
+    def _begun(self) -> Importance | Weigher:
         order = self._heaviest_first()
         arguments = (self.database, self._temperature, self.rng, order)
-        self._weigher = (Importance if self._failures < _ATTEMPTS else Weigher)(*arguments)
+        weigher = (Importance if self._failures < _ATTEMPTS else Weigher)(*arguments)
         self._seeds = order[: partition.seed_count(self.program)]
+        return weigher
 
     def _judge(self) -> None:
         weigher, temperature = self._weigher, self._temperature

@@ -145,7 +145,7 @@ class Weigher:
         covered = betas[(betas > above) & (betas < below)]
         low, high = float(covered.min()), float(covered.max())
         width = self.partition.mover.width
-        return Thermal(
+        thermal = Thermal(
             cells=cells,
             groups=np.full(width, 1 / width),
             coldest=min(1 / high, self._temperature),
@@ -153,6 +153,11 @@ class Weigher:
             log_size=self._log_size,
             mixed=not self._unmixed().any(),
         )
+        if not self._program.geometry.discrete:
+            return thermal
+        minima = self._database.minima
+        thermal, energies = thermal.relabel(minima.nodes.root), minima.nodes.energy[minima.ranked]
+        return thermal.holding(minima.ranked, energies, self._temperature)
 
     def _unmixed(self) -> np.ndarray:
         """For each cell, whether it is in doubt at the map's temperature."""

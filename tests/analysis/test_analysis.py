@@ -84,7 +84,9 @@ def test_merge_shrinks_errors_but_not_for_a_repeated_run():
 def test_merge_withdraws_a_verdict_that_another_run_refutes():
     problem, good = case("muller_brown").problem, mapped("muller_brown")
     other = explore(problem, seed=5, max_steps=30_000)._record
-    too_high = other.network._replace(heights=other.network.heights + 1)
+    too_high = other.network._replace(
+        heights=other.network.heights + 1, verified=~other.network.verified
+    )
     merged = jaxelm.merge(problem, [jaxelm.Landscape(other._replace(network=too_high)), good])
     np.testing.assert_allclose(merged.barriers(), good.barriers())
     assert other.report.converged

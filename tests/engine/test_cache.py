@@ -213,7 +213,7 @@ def test_a_new_energy_compiles_nothing_but_its_evaluator():
         finally:
             jax.monitoring.unregister_event_duration_listener(listen)
     assert (len(found), found.converged, found.report.mass_converged) == (4, True, True)
-    assert sorted(names) == ["jit(slopes)", "jit(values)"]
+    assert names == ["jit(slopes)"]
 
 
 def test_the_code_of_many_live_energies_is_bounded(folder):

@@ -99,7 +99,7 @@ def test_samples_outlive_a_fresh_start_that_runs_out_of_time(monkeypatch):
     monkeypatch.setattr(Weighing, "step", outdated)
     case = weighed.case("far wells")
     found = cases.explore(case.problem, max_steps=400_000, weigh=True)
-    assert near(found.log_z, found.log_z_error, case.log_z)
+    assert found.log_z == pytest.approx(case.log_z, abs=0.03)
     assert not found.report.mass_converged
 
 

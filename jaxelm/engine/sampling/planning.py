@@ -133,7 +133,9 @@ def _home(database: Database) -> np.ndarray:
     """See `Plan`. In many dimensions, a region that has grown would seldom be sampled there."""
     region, given = database.local.geometry, Geometry(database.local.program.problem.space)
     free, now, wanted = region.open_sides().any(axis=0), region.corners(), given.corners()
-    factor = np.divide(np.ptp(wanted, axis=0), np.ptp(now, axis=0), np.ones(len(free)), where=free)
+    factor = np.divide(
+        np.ptp(wanted, axis=0), np.ptp(now, axis=0), np.ones(region.size), where=free
+    )
     return np.stack([np.where(free, wanted[0] - factor * now[0], 0), factor])
 
 

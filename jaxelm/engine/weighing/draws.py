@@ -91,7 +91,8 @@ def _from_cell(
     ledger, width = weigher.ledgers[cell], weigher.partition.mover.width
     thinning = int(min(np.ceil(2 * ledger.sweeps / max(ledger.trips.mean(), 1)), _MOST_THINNING))
     share = wanted(ledger.nodes_at_target()).mean()
-    geometry, parts = weigher.partition.mover.program.geometry, []
+    geometry = weigher.partition.mover.program.geometry
+    parts: list[np.ndarray] = []
     least = np.quantile(np.concatenate([r.samples.log_play[::2] for r in ledger.rounds]), _TIGHTEST)
     while (lacking := count - sum(map(len, parts))) > 0:
         sweeps = thinning * int(min(np.ceil(lacking / (share * width)), _LONGEST_ROUND))

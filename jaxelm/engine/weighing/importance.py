@@ -34,6 +34,8 @@ _FIRST_ROUND, _ROUND_GROWTH, _ROUND_ENTRIES = 2**14, 1.0, 2**24
 _FIRST_LABELS, _FEWEST_LABELS, _MOST_LABELLED = 48, 16, 0.25
 """Draws that descend in each group: in the first round; however dear descents are; and at most, as
 a share of a round."""
+_SAMPLES = 50_000
+"""The most in a round. Once so many are stored, ever fewer are taken, to bound memory."""
 _SELECTION = (0.55, 0.35, 0.1)
 """They are chosen by their weights at the map's temperature, by those at the others, and evenly
 among the minima. Another temperature gets the more, the more wells share its mass."""
@@ -116,6 +118,8 @@ class Importance:
         effort = self._database.samples.effort
         affordable = work * effort.descents / (groups * effort.evaluations + 1)
         labelled = min(labelled, max(affordable, _FEWEST_LABELS)) if effort.descents else labelled
+        stored = sum(len(cells.node) for cells in self._rounds)
+        labelled = min(labelled, _SAMPLES**2 / (groups * max(stored, _SAMPLES)))
         with np.errstate(all="ignore"):
             u, law, behind = self._mixture.draw(groups, count, self._rng)
             points = self._weighed(u, behind)

@@ -82,7 +82,7 @@ def merge(problem: Problem | None, landscapes: Iterable[Landscape]) -> Landscape
     if len({record.max_energy for record in records}) > 1:
         raise ValueError("The maps differ in max_energy, which defines volume. Use one value.")
 
-    runs = _independent(records)
+    runs = _independent(dict(enumerate(records)))
     censuses, groups = [], 0
     for k in runs:
         cells = records[k].census.relabel(numbers[k])
@@ -95,7 +95,8 @@ def merge(problem: Problem | None, landscapes: Iterable[Landscape]) -> Landscape
     cutoff = min(record.cutoff for record in records)
     listed = network.energies <= cutoff + window
     relabelled = [records[k].relabel(numbers[k]) for k in runs]
-    weighed = [record.thermal for record in relabelled if record.thermal is not None]
+    thermals = {k: r.thermal.relabel(numbers[k]) for k, r in enumerate(records) if r.thermal}
+    weighed = [thermals[k] for k in _independent({k: records[k] for k in thermals})]
     renamed = (record.relabel(number) for record, number in zip(records, numbers, strict=True))
     tables = [record.stationary for record in renamed if record.stationary is not None]
     merged = records[0]._replace(
@@ -106,7 +107,7 @@ def merge(problem: Problem | None, landscapes: Iterable[Landscape]) -> Landscape
         thermal=Thermal.pooled(weighed, records[0].temperature),
         cutoff=cutoff,
         stationary=united(tables, network, window),
-        runs=tuple(name for k in runs for name in records[k].runs),
+        runs=tuple(sorted({name for record in records for name in record.runs})),
     )
     whole = Landscape(merged)
     standing = [
@@ -128,11 +129,11 @@ def merge(problem: Problem | None, landscapes: Iterable[Landscape]) -> Landscape
     return Landscape(judged(merged._replace(report=report)))
 
 
-def _independent(records: list[Record]) -> list[int]:
+def _independent(records: dict[int, Record]) -> list[int]:
     """The maps whose samples count: those with most first, and none that repeats another's."""
     chosen: list[int] = []
     counted: set[str] = set()
-    for k in sorted(range(len(records)), key=lambda k: -records[k].report.steps):
+    for k in sorted(records, key=lambda k: -records[k].report.steps):
         if counted.isdisjoint(records[k].runs):
             chosen.append(k)
             counted.update(records[k].runs)

@@ -24,7 +24,8 @@ from jaxelm.landscape._weighed import is_infinite, out_of_range
 
 _CONSISTENT = 3
 """In standard errors."""
-_FAR_BELOW = 10
+_FAR_BELOW, _DEEP = 10, 5
+"""A factor on a mass, and a depth in temperatures."""
 
 
 class View:
@@ -133,7 +134,7 @@ class View:
             return _read_only(mass if record.thermal.mixed else _without_errors(mass))
         mass = record.census.relabel(self.labels).mass(len(self.nodes), record.temperature)
         mass = self._bounded(mass)
-        return _read_only(_without_errors(mass) if self._implausible(mass) else mass)
+        return _read_only(self._checked(mass))
 
     @cached_property
     def volume(self) -> Estimate:
@@ -167,24 +168,27 @@ class View:
         totals = thermal.totals(temperature)
         return totals if thermal.mixed else Totals(*(Figure(f.value, np.nan) for f in totals))
 
-    def _implausible(self, mass: Estimate) -> bool:
-        """Whether the chains' masses contradict the map: much was left unidentified, or a basin has
-        far less than its Gaussian or its lowest state would."""
+    def _checked(self, mass: Estimate) -> Estimate:
+        """The chains' masses, without the errors that the map contradicts.
+
+        A deep basin cannot have far less than its Gaussian or its lowest state. If what is missing
+        there, or was left unidentified, is more than the errors allow, none of them holds.
+        """
         record = self.record
         if not len(record.trace.steps) or not record.descent:
-            return False
-        unidentified = record.census.mass(len(record.owner), record.temperature).share[-1]
-        if np.isinf(record.cutoff) and unidentified > _CONSISTENT * mass.error.max():
-            return True
+            return mass
         logs = log_weights(record, record.temperature)
         if record.network.points.dtype.kind == "i":
             logs = -record.network.energies / record.temperature
-        if np.isnan(logs).all():
-            return False
-        expected = np.bincount(
-            self.labels % len(mass.share), np.nan_to_num(shares(logs)), len(mass.share)
-        )
-        return bool(np.any(expected > _FAR_BELOW * (mass.share + _CONSISTENT * mass.error)))
+        own = np.zeros(len(logs)) if np.isnan(logs).all() else np.nan_to_num(shares(logs))
+        expected = np.bincount(self.labels % len(mass.share), own, len(mass.share))
+        deep = self.tree.heights[self.tree.escapes()] - self.energies > _DEEP * record.temperature
+        light = expected > _FAR_BELOW * (mass.share + _CONSISTENT * mass.error)
+        light &= np.append(deep, False)
+        missing = expected[light].sum()
+        if np.isinf(record.cutoff):
+            missing += record.census.mass(len(record.owner), record.temperature).share[-1]
+        return _without_errors(mass, light | (missing > _CONSISTENT * mass.error.max()))
 
     def _prefers_tempered(self, thermal: Thermal) -> bool:
         """Whether masses come from the tempered samples, and not from the search's chains.
@@ -214,9 +218,9 @@ class View:
         return estimate.bounded() if len(self.record.trace.steps) else estimate
 
 
-def _without_errors(estimate: Estimate) -> Estimate:
+def _without_errors(estimate: Estimate, where: np.ndarray | bool = True) -> Estimate:
     """Samples that have not forgotten their starts can agree with each other, and all be wrong."""
-    return estimate._replace(error=np.full_like(estimate.error, np.nan))
+    return estimate._replace(error=np.where(where, np.nan, estimate.error))
 
 
 def _read_only(estimate: Estimate) -> Estimate:

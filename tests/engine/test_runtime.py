@@ -6,6 +6,7 @@ import os
 import jax
 import numpy as np
 import pytest
+import threadpoolctl
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -13,6 +14,7 @@ import jaxelm
 from jaxelm import engine, models
 from jaxelm.engine.runtime import limits, sizes
 from jaxelm.engine.runtime.budget import Budget, Spent
+from jaxelm.engine.runtime.threads import serial_blas
 from jaxelm.engine.sampling import benches
 from jaxelm.engine.session import Session
 from reference import cases, oracles
@@ -133,3 +135,19 @@ def test_time_may_run_out_at_any_call_and_the_run_goes_on_to_the_right_map(
     found = cases.explore(problem, max_steps=100_000, checkpoint=tmp_path / "run")
     assert found.converged
     assert jaxelm.distance(problem, found, cases.explore(problem, max_steps=60_000)) < 1e-6
+
+
+def test_blas_gets_its_threads_back_though_two_calls_overlap():
+    def counts():
+        return {
+            one["num_threads"]
+            for one in threadpoolctl.threadpool_info()
+            if one["user_api"] == "blas"
+        }
+
+    with serial_blas(), threadpoolctl.threadpool_limits(2, "blas"):
+        first, second = serial_blas(), serial_blas()
+        first.__enter__(), second.__enter__(), first.__exit__(None, None, None)
+        assert counts() == {1}
+        second.__exit__(None, None, None)
+        assert counts() == {2}

@@ -11,6 +11,8 @@ from scipy import special
 import jaxelm
 from jaxelm import Problem, formats, plot, spaces
 from jaxelm.engine.run import regions
+from jaxelm.engine.runtime.precision import in_64_bits
+from jaxelm.engine.runtime.program import Program
 from reference import cases
 
 slow = pytest.mark.slow
@@ -152,3 +154,9 @@ def test_a_region_that_has_grown_is_still_searched_where_it_began():
     found = cases.explore(jaxelm.Problem(energy, spaces.Real(10)), seed=1, weigh=True)
     np.testing.assert_allclose(found.mass, 0.5, atol=0.02)
     assert found.log_z == pytest.approx(np.log(2) + 5 * np.log(2 * np.pi), abs=0.04)
+
+
+def test_rounding_along_an_endless_valley_does_not_lead_the_region_out():
+    problem = Problem(lambda x: (x[0] - x[1]) ** 2, spaces.Real(2, center=[3, 3]))
+    with in_64_bits():
+        assert np.abs(regions.fit(Program(problem)).corners).max() < 1e4

@@ -89,8 +89,8 @@ class Checkpoint:
         if header["version"] < VERSION:
             stored = version_3.migrated(stored, lambda x: identity.sketch(program.fingerprint(x)))
         fields.restore(known, stored)
-        network = known.database.local.with_tops(known.database.edges.network())
-        if fault := sequel.contradiction(program, pilot.rule, sequel.claims_of(network)):
+        claims = sequel.claims_of(known.database.edges.network())
+        if fault := sequel.contradiction(program, pilot.rule, claims):
             raise self._foreign(fault)
         if header.get("code") == library.source():
             arrays = {int(k): stored[f"tuning.{k}"] for k in fields.section(stored, "tuning")}

@@ -21,8 +21,6 @@ _WALKERS, _WALKS = 128, 12
 """For tracing a sublevel set."""
 _DECADES, _AT_ONCE = np.arange(0, 150, 0.5), 20
 """How far a falling ray is followed, in widths of the region; and its points in one batch."""
-_LEVEL = 1e-12
-"""A smaller relative change of the energy along it may be rounding."""
 _JITTER, _JITTERS, _STEADY = 1e-12, 4, 1e-5
 """A relative change of a point, how many are tried, and by what share its energy may change."""
 
@@ -47,13 +45,17 @@ def reliable(program: Program, x: np.ndarray) -> np.ndarray:
     return np.isfinite(energy) & (changes.max(axis=0) <= _STEADY * np.maximum(np.abs(energy), 1))
 
 
-def further_down(program: Program, region: Geometry, x: np.ndarray, way: np.ndarray) -> np.ndarray:
+def further_down(
+    program: Program, region: Geometry, x: np.ndarray, way: np.ndarray, slack: float
+) -> np.ndarray:
     """The bottom of the lowest ray that leads from a point out of the region without a climb, and
-    then rises again; as a batch of one, or of none. Rays run along the axes, and one more `way`."""
+    then rises again; as a batch of one, or of none.
+
+    Rays run along the axes, and one more `way`. Energies within the `slack` count as equal.
+    """
     ways = np.vstack([_axes(region, program.lanes), way / (region.length(way) + 1e-300)])
     best, bottom = program.evaluate(x[None])[0], x[None][:0]
-    lowest, slack = np.full(len(ways), best), _LEVEL * abs(best)
-    points = np.tile(x, (len(ways), 1))
+    points, lowest = np.tile(x, (len(ways), 1)), np.full(len(ways), best)
     for decades in np.split(_DECADES, np.arange(1, len(_DECADES), _AT_ONCE)):
         with np.errstate(all="ignore"):
             line = _floored(region, x + 10.0 ** decades[:, None, None] * ways)

@@ -12,7 +12,7 @@ from jaxelm.engine.local import local_for, pilot
 from jaxelm.engine.local.descents import Ends
 from jaxelm.engine.run import far_field
 from jaxelm.engine.runtime.program import Program
-from jaxelm.engine.runtime.rows import take
+from jaxelm.engine.runtime.rows import concatenate, take
 from jaxelm.kernels.descent import CONVERGED
 from jaxelm.landscape.internal import FLAT, POOL, Network
 from jaxelm.spaces.geometry import Geometry
@@ -73,14 +73,16 @@ def fit(
             starts = np.concatenate([kept, _starts(program, region, probe, factor, rng)])
             probe = holding(probe, starts)
             program.move_to(probe)
-            ends, minima = _descents(program, starts, on_ends)
+            ends, minima, window = _descents(program, starts, on_ends)
             lowest = take(ends, np.argsort(ends.energy)[:1])
             if far_field.reliable(program, lowest.x)[0]:
                 break
         factors = factors[factors.index(factor) :]
         if lowest.energy[0] < _PLUNGE:
             raise far_field.falling(program, lowest.x[0], lowest.energy[0])
-        far = far_field.further_down(program, probe, lowest.x[0], lowest.x[0] - _anchor(probe))
+        far = far_field.further_down(
+            program, probe, lowest.x[0], lowest.x[0] - _anchor(probe), window
+        )
         if escaped := len(far) or on_edge(probe, lowest.x).any():
             region, kept = (around(given, far), far) if len(far) else (probe, lowest.x)
             continue
@@ -202,8 +204,11 @@ def _starts(
     return starts
 
 
-def _descents(program: Program, starts: np.ndarray, on_ends: pilot.OnEnds) -> tuple[Ends, Ends]:
-    """Where they end; and their verified minima, lowest first and among equals the nearest."""
+def _descents(
+    program: Program, starts: np.ndarray, on_ends: pilot.OnEnds
+) -> tuple[Ends, Ends, float]:
+    """Where they end; their verified minima, lowest first and among equals the nearest; and the
+    window."""
     before = program.budget.work
     found = pilot.survey(program, starts, on_ends)
     work = (program.budget.work - before) / 2 + _POLISHING / program.hooks.cost
@@ -232,4 +237,4 @@ def _descents(program: Program, starts: np.ndarray, on_ends: pilot.OnEnds) -> tu
     # On level ground, an end at the edge is no lower than the minimum that stands for it.
     near = ends.energy + database.local.window_at(ends.energy) >= minima.energy.min(initial=np.inf)
     raised = ends._replace(energy=np.where(near, ends.energy + database.local.window, ends.energy))
-    return Ends(*map(np.concatenate, zip(minima, raised, strict=True))), minima
+    return concatenate([minima, raised]), minima, database.local.window

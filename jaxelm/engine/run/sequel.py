@@ -38,19 +38,25 @@ def check(program: Program, landscape: Landscape, whole: bool = False) -> None:
 def claims_of(network: Network, count: int | None = None) -> Claims:
     """The points whose energies a network states, for so many of its minima and of its edges."""
     claims = {"minimum": (network.points[:count], network.energies[:count])}
-    if len(network.tops):
-        claims["pass"] = (network.tops[:count], network.heights[:count])
-    elif network.points.dtype.kind == "f":
+    if network.points.dtype.kind != "f":
+        heights = np.repeat(network.heights[:count], np.diff(network.offsets)[:count])
+        claims["pass"] = (network.waypoints[: len(heights)], heights)
+    else:
         edges = np.flatnonzero(network.verified & (np.diff(network.offsets) == 3))[:count]
         claims["saddle"] = (network.waypoints[network.offsets[edges] + 1], network.heights[edges])
     return claims
 
 
 def contradiction(program: Program, rule: Rule, claims: Claims) -> str:
-    """In words, the first that the energy does not bear out."""
+    """In words, the first that the energy does not bear out.
+
+    A discrete pass is a bound on its waypoints. Far from the minima, rounding can spoil an energy,
+    so half of the other points may differ.
+    """
     for name, (x, stored) in claims.items():
         found, window = program.evaluate(x), 2 * rules.window(rule) * rule.stretch(stored)
-        if (wrong := np.flatnonzero(~(np.abs(found - stored) <= window))).size:
+        gaps = found - stored if name == "pass" else np.abs(found - stored)
+        if len(wrong := np.flatnonzero(~(gaps <= window))) > (name == "point") * len(x) / 2:
             return (
                 f"a {name} stored with energy {stored[wrong[0]]:.9g} has energy "
                 f"{found[wrong[0]]:.9g} here"

@@ -4,7 +4,8 @@ device."""
 import contextlib
 import functools
 import importlib
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -12,6 +13,9 @@ import jax
 import threadpoolctl
 
 from jaxelm.engine.runtime import limits
+
+_LIMITS: list[Any] = []
+_LOCK = threading.Lock()
 
 
 @functools.cache
@@ -21,10 +25,20 @@ def cores_per_device() -> int:
     return limits.usable_cores() if alone else 1
 
 
-def serial_blas() -> contextlib.AbstractContextManager[Any]:
+@contextlib.contextmanager
+def serial_blas() -> Iterator[None]:
     """A block in which BLAS starts no threads. Those wait by spinning, which holds up the kernels,
-    and on a busy machine makes small products many times slower."""
-    return _blas().limit(limits=1)
+    and on a busy machine makes small products many times slower.
+
+    The setting is the whole process's, so whoever leaves last restores the first that was found.
+    """
+    with _LOCK:
+        _LIMITS.append(_blas().limit(limits=1))
+    try:
+        yield
+    finally:
+        with _LOCK:
+            _LIMITS.pop().restore_original_limits()
 
 
 @functools.cache

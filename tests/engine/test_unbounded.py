@@ -10,7 +10,8 @@ from scipy import special
 
 import jaxelm
 from jaxelm import Problem, formats, plot, spaces
-from jaxelm.engine.run import regions
+from jaxelm.engine import observe
+from jaxelm.engine.run import regions, run
 from jaxelm.engine.runtime.precision import in_64_bits
 from jaxelm.engine.runtime.program import Program
 from reference import cases
@@ -71,6 +72,33 @@ def test_a_region_that_is_too_small_is_widened(monkeypatch, tmp_path):
         found = cases.explore(unbounded("camel", 0.01), checkpoint=tmp_path / "run")
         np.testing.assert_allclose(found.energies, camel().energies, atol=1e-8)
         assert found.report.up_to == np.inf
+
+
+@pytest.mark.parametrize("height", [40, 0])
+def test_a_wider_region_keeps_settled_masses_unless_it_reveals_more(height, monkeypatch):
+    def cramped(program, *_):
+        program.move_to(program.geometry.within(np.array([[-5.0, -5], [55, 5]])))
+        return regions.Region(program.geometry.corners(), np.inf, np.inf, False)
+
+    def energy(x):
+        return -jnp.logaddexp(-(x @ x) / 2, -height - ((x[0] - 70) ** 2 + x[1] ** 2) / 2)
+
+    maps, original = [], run.Run._wider_region
+
+    def once_settled(self):
+        return original(self) if any(m.report.mass_converged for m in maps) else None
+
+    def watch(status):
+        maps.append(status.landscape())
+        return len(maps) > 1 and maps[-1].report.steps < maps[-2].report.steps
+
+    monkeypatch.setattr(regions, "fit", cramped)
+    monkeypatch.setattr(run.Run, "_wider_region", once_settled)
+    found = observe(Problem(energy, spaces.Real(2)), watch, stop_early=False, max_steps=10**6)[0]
+    assert found.energies[1] == pytest.approx(height, abs=1e-6)
+    assert found.report.mass_converged == (height == 40)
+    if found.report.mass_converged:
+        assert found.log_z == pytest.approx(np.log(2 * np.pi), abs=0.03)
 
 
 def test_an_energy_that_falls_without_limit_is_refused():

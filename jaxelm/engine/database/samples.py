@@ -41,6 +41,8 @@ class Samples:
     """Weighted cells of the whole space, from the chains."""
     thermal: Thermal | None = None
     """From weighing."""
+    supported: bool = False
+    """Whether that was settled in a narrower region, and nothing has upset it since."""
 
     @classmethod
     def empty(cls, like: np.ndarray) -> "Samples":

@@ -203,11 +203,14 @@ def _opened(
         preparation.require_time(program)
         if file is not None and region is None and (known := file.read(program, settings)):
             return known
+    widened = region is not None
     region = preparation.enter_region(program, settings, region, earlier, first.note)
     database = preparation.first_look(program, settings, wishes, first.note)
     known = Knowledge(settings, database, region, evaluations=budget.evaluations)
     if earlier is not None:
-        sequel.take_over(database, earlier)
+        nodes = sequel.take_over(database, earlier)
+        if widened:
+            sequel.keep_weighing(database, earlier, nodes)
         known.earlier_runs = np.array(view(earlier).record.runs, str)
     return known
 

@@ -83,8 +83,8 @@ def adopt_edges(database: Database, network: Network, nodes: np.ndarray) -> None
     database.edges.add(Paths(database.minima.roots(nodes)[network.ends], *columns))
 
 
-def take_over(database: Database, earlier: Landscape) -> None:
-    """Give a new run an earlier map's minima, edges and blind descents.
+def take_over(database: Database, earlier: Landscape) -> np.ndarray:
+    """Give a new run an earlier map's minima, edges and blind descents. Returns their nodes.
 
     The minima are verified again. If the map was made with another descent or in other bounds, its
     edges are only guesses, and its blind descents do not count.
@@ -102,9 +102,26 @@ def take_over(database: Database, earlier: Landscape) -> None:
             database.saddles = concatenate([database.saddles, take(new, new.ends.min(axis=1) >= 0)])
         if record.max_energy == database.max_energy:
             database.samples.uniform = record.uniform.relabel(nodes)
-        return
+        return nodes
     pairs = nodes[network.ends]
     ends = network.waypoints[np.column_stack([network.offsets[:-1], network.offsets[1:] - 1])]
     ends = program.confine(ends.reshape(-1, ends.shape[-1]))[1].reshape(ends.shape)
     guesses = Guesses(pairs, ends, network.heights, np.full(len(pairs), BOTH))
     database.note_crossings(take(guesses, pairs.min(axis=1) != POOL))
+    return nodes
+
+
+def keep_weighing(database: Database, earlier: Landscape, nodes: np.ndarray) -> None:
+    """Keep a settled weighing in a wider region, unless a minimum that holds mass has moved.
+
+    Its samples were free to leave the region, but not a container.
+    """
+    record, local = view(earlier).record, database.local
+    thermal, before = record.thermal, record.network.energies
+    if thermal is None or local.geometry.masses or not thermal.settled(record.temperature):
+        return
+    change = np.abs(database.minima.nodes.energy[nodes] - before)
+    moved = np.append((nodes == POOL) | (change > local.window_at(before)), True)
+    mass = thermal.mass(np.arange(len(nodes)), record.temperature)
+    if mass.share[moved].sum() <= mass.error.max():
+        database.samples.thermal, database.samples.supported = thermal.relabel(nodes), True

@@ -10,7 +10,7 @@ from jaxelm.engine.weighing import partition
 from jaxelm.engine.weighing.importance import Importance
 from jaxelm.engine.weighing.ladders import branches
 from jaxelm.engine.weighing.weigher import Weigher
-from jaxelm.landscape.internal import Thermal
+from jaxelm.landscape.internal import POOL, Thermal
 
 _MASS_VARIATION, _LOG_Z_ERROR = 0.016, 0.012
 """Sampling goes on until the likely total variation of the masses, and that error, are below."""
@@ -44,8 +44,9 @@ class Weighing(Search):
         self._weigher: Importance | Weigher | None = None
         self._earlier = database.samples.thermal
         """From before this weigher."""
-        self._seeds = np.zeros(0, int)
-        """The nodes that it began from."""
+        met = self._earlier.cells.node if self._earlier else np.zeros(0, int)
+        self._seeds = np.unique(met[met != POOL]).astype(int)
+        """The nodes that it began from, or else those that the earlier samples met."""
         self._log_masses = np.zeros(0)
         """By node: that of its Gaussian, or NaN until it is needed."""
         self._reviewed = (0, 0)
@@ -137,6 +138,7 @@ class Weighing(Search):
         latest = (self._weigher and self._weigher.result()) or self._earlier
         self._earlier = latest and latest._replace(mixed=False)
         self._weigher, self._precise, self._failures = None, False, failures
+        self.database.samples.supported = False
 
     def _overlooked(self) -> bool:
         """Whether a minimum that may hold mass would now be among the seeds."""

@@ -64,6 +64,8 @@ def supports_masses(database: Database, temperature: float) -> bool:
     samples, minima, local = database.samples, database.minima, database.local
     if local.geometry.discrete or local.program.hooks.loose:  # Those ladders begin anywhere.
         return True
+    if samples.supported:
+        return True
     enough = samples.blind >= _BLIND or samples.effort.descents >= LEAST_DESCENTS
     if samples.thermal is None or not (enough and samples.thermal.covers(temperature)):
         return enough

@@ -129,7 +129,7 @@ class Run:
         first = min(_FIRST_WORK, _FIRST_ELEMENTS / self._program.hooks.cost)
         length = max(first, growth * progress.scheduler.total)
         if not self._has_steps():
-            wanted = {Goal.MASSES: Goal.MASSES in urgency, Goal.BARRIERS: coverage.completing}
+            wanted = {Goal.MASSES: coverage.weighing, Goal.BARRIERS: coverage.completing}
             urgency = {goal: _LAST_ROUND[goal] for goal in wanted if wanted[goal]}
             urgency = {} if progress.last_at == self._steps else urgency
             length, progress.last_at = self._budget.work, self._steps

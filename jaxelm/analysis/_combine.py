@@ -94,10 +94,10 @@ def merge(problem: Problem | None, landscapes: Iterable[Landscape]) -> Landscape
 
     cutoff = min(record.cutoff for record in records)
     listed = network.energies <= cutoff + window
-    relabelled = [records[k].relabel(numbers[k]) for k in runs]
-    thermals = {k: r.thermal.relabel(numbers[k]) for k, r in enumerate(records) if r.thermal}
+    renamed = [record.relabel(number) for record, number in zip(records, numbers, strict=True)]
+    relabelled = [renamed[k] for k in runs]
+    thermals = {k: record.thermal for k, record in enumerate(renamed) if record.thermal}
     weighed = [thermals[k] for k in _independent({k: records[k] for k in thermals})]
-    renamed = (record.relabel(number) for record, number in zip(records, numbers, strict=True))
     tables = [record.stationary for record in renamed if record.stationary is not None]
     merged = records[0]._replace(
         network=network,

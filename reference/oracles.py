@@ -23,7 +23,7 @@ def minimax(weights):
     return weights
 
 
-def _extrema(f, low, high):
+def extrema(f, low, high):
     """Places of the minima of a function of one variable, and of the ridges around them."""
     grid = np.linspace(low, high, 20000)
     values = f(grid)
@@ -45,7 +45,7 @@ def _extrema(f, low, high):
 
 def separable(functions, low, high, temperature=1.0):
     """The exact map of a sum of functions of one coordinate each."""
-    axes = [_extrema(f, low, high) for f in functions]
+    axes = [extrema(f, low, high) for f in functions]
     cells = np.array(list(itertools.product(*(range(len(minima)) for minima, _ in axes))))
     points = np.column_stack(
         [minima[cell] for (minima, _), cell in zip(axes, cells.T, strict=True)]

@@ -175,7 +175,8 @@ def _harmonic_columns(
         return points[:, [1, 5, 2, 3, 4]]
     moments = np.full((len(points), 3), np.nan)
     if layout.get("shape", [])[1:] == [3] and points.dtype.kind == "f":
-        moments = moments_of_inertia(np.array(record.masses or [1] * layout["shape"][0]), points)
+        masses = np.array(record.masses or [1] * layout["shape"][0])
+        moments = moments_of_inertia(masses, points, record.pinned)
     return np.column_stack([log_product, np.maximum(order, 1), moments])
 
 

@@ -75,7 +75,7 @@ class _State(NamedTuple):
 
 def flat_below(curvatures: Any, tolerance: Any) -> Any:
     """Curvatures smaller than this cannot be told from zero. Serves NumPy and JAX arrays."""
-    return 1e-10 * abs(curvatures).max(axis=-1, keepdims=True) + 1e3 * tolerance
+    return 1e-13 * abs(curvatures).max(axis=-1, keepdims=True) + 1e3 * tolerance
 
 
 def noise_near(rule: Rule, energy: Any, curvatures: Any) -> Any:

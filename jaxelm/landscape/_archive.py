@@ -28,7 +28,7 @@ _REMEDIES = {
 }
 _TABLES: dict[str, Any] = {"network": Network, "census": Census, "uniform": Census, "trace": Trace}
 _SETTINGS = ("layout", "descent", "temperature", "max_energy", "cutoff")
-_LATER = ("critical", "finite_volume", "barriers", "mass_note", "runs", "masses")
+_LATER = ("critical", "finite_volume", "barriers", "mass_note", "runs", "masses", "pinned")
 """Settings that a file may lack."""
 _THERMAL = ("coldest", "hottest", "log_size", "mixed", "exact")
 _DAMAGE = (

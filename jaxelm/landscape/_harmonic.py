@@ -26,7 +26,7 @@ def log_weights(record: Record, temperature: float) -> np.ndarray:
     """Of each node's occupation, up to a constant; NaN where its curvatures are not known."""
     energies = record.network.energies
     wells = by_node(record.stationary, len(energies))
-    turning = _log_turning(record.masses, record.network.points, temperature)
+    turning = _log_turning(record, record.network.points, temperature)
     return (
         _log_weight(energies - energies[0], wells.log_product, wells.order, temperature) + turning
     )
@@ -35,7 +35,7 @@ def log_weights(record: Record, temperature: float) -> np.ndarray:
 def log_flows(record: Record, passes: Passes, temperature: float) -> np.ndarray:
     """Over each pass at equilibrium, with the same constant. It is the same both ways."""
     rise = passes.energies - record.network.energies[0]
-    turning = _log_turning(record.masses, passes.points, temperature) - np.log(2 * np.pi)
+    turning = _log_turning(record, passes.points, temperature) - np.log(2 * np.pi)
     return _log_weight(rise, passes.log_product, passes.order, temperature) + turning
 
 
@@ -61,21 +61,21 @@ def harmonic_totals(record: Record) -> Totals:
     return Totals(UNKNOWN.log_z, Figure(mean, np.nan), Figure(capacity, np.nan))
 
 
-def moments_of_inertia(masses: np.ndarray, points: np.ndarray) -> np.ndarray:
+def moments_of_inertia(masses: np.ndarray, points: np.ndarray, pinned: bool) -> np.ndarray:
     """The three of each flat point, ascending; or NaN where the point is."""
     moments, known = np.full((len(points), 3), np.nan), np.isfinite(points).all(axis=1)
     x = points[known].reshape(-1, len(masses), 3)
-    x = x - np.average(x, axis=1, weights=masses, keepdims=True)
+    x = x if pinned else x - np.average(x, axis=1, weights=masses, keepdims=True)
     squares = np.linalg.eigvalsh(x.mT * masses @ x)
     moments[known] = squares.sum(axis=1, keepdims=True) - squares[:, ::-1]
     return moments
 
 
-def _log_turning(masses: tuple[float, ...], points: np.ndarray, temperature: float) -> np.ndarray:
+def _log_turning(record: Record, points: np.ndarray, temperature: float) -> np.ndarray:
     """The weight of a cluster's free rotation. A straight one vibrates in place of one turn."""
-    if not masses:
+    if not record.masses:
         return np.zeros(len(points))
-    moments = moments_of_inertia(np.array(masses), points)
+    moments = moments_of_inertia(np.array(record.masses), points, record.pinned)
     straight = moments < _STRAIGHT * moments[:, -1:]
     return np.log(np.where(straight, temperature / (2 * np.pi), moments)).sum(axis=1) / 2
 

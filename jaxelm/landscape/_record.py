@@ -71,7 +71,9 @@ class Record(NamedTuple):
     runs: tuple[str, ...] = ()
     """Names for the streams of samples in it. Maps that share one are not independent."""
     masses: tuple[float, ...] = ()
-    """Of the atoms, if the points are clusters in free space."""
+    """Of the atoms, if the points are clusters."""
+    pinned: bool = False
+    """Whether those turn about the origin, as on a sphere, and not about their centres."""
 
     @property
     def region(self) -> np.ndarray | None:

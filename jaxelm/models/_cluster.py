@@ -15,8 +15,7 @@ from jaxelm.arguments import whole_number
 from jaxelm.models._cluster_moves import BOND, exchange, grow, relocate
 from jaxelm.models._cluster_symmetry import align, invariants, rotations, turn, zero_modes
 from jaxelm.problem import Problem
-from jaxelm.spaces import Sphere
-from jaxelm.spaces.geometry import Container
+from jaxelm.spaces.geometry import Container, Shell
 
 Data = dict[str, Any]
 
@@ -69,7 +68,7 @@ def cluster(
         sigma = (bond or np.sqrt(4 * np.pi / atoms)) / BOND
         return Problem(
             energy,
-            Sphere(3, atoms),
+            Shell(3, atoms),
             symmetry=partial(turn, kinds, sigma),
             invariants=partial(invariants, kinds, sigma),
             zero_modes=rotations,

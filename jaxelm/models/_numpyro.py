@@ -19,6 +19,8 @@ _DRAWS, _ENTRIES = (32, 1024), 2**15
 """Limits on the draws from the prior that serve as starts, and on all their coordinates."""
 _WIDEST_LINK = 3.0
 """In a link's coordinates. A vague prior spans more decades than a search should start with."""
+_SANE = 70.0
+"""The logarithm of the largest draw of a prior that is not vague, and minus that of the least."""
 _QUARTILES = 1.35
 """Those of a normal law lie so many deviations apart."""
 _TAIL = 0.05
@@ -80,14 +82,22 @@ def _copied(leaf: Any) -> Any:
     return np.array(leaf, np.float64 if leaf.dtype.kind == "f" else None)
 
 
-def _from_prior(model: Callable[[], Any]) -> tuple[Sites, Sites]:
-    """For each latent site: draws, and its support with the bounds that each draw had."""
+def _from_prior(model: Callable[[], Any], vague: tuple[str, ...] = ()) -> tuple[Sites, Sites]:
+    """For each latent site: draws, and its support with the bounds that each draw had.
+
+    A positive site whose prior is `vague` is drawn around 1, or else what depends on it overflows.
+    """
     from numpyro import handlers
     from numpyro.infer import init_to_sample
 
+    def draw(site: Sites) -> Any:
+        if site["name"] not in vague:
+            return init_to_sample(site)  # This starts a site with an improper prior near zero.
+        shape = site["fn"].shape(site["kwargs"]["sample_shape"])
+        return jnp.exp(_WIDEST_LINK * jax.random.normal(site["kwargs"]["rng_key"], shape))
+
     def latent(key: Array) -> tuple[Sites, Sites]:
-        # A site with an improper prior cannot be drawn, and this starts it near zero.
-        drawn = handlers.substitute(handlers.seed(model, key), substitute_fn=init_to_sample)
+        drawn = handlers.substitute(handlers.seed(model, key), substitute_fn=draw)
         sites = _checked(handlers.trace(drawn).get_trace())
         values = {name: site["value"] for name, site in sites.items()}
         return values, {name: _plain(site["fn"].support) for name, site in sites.items()}
@@ -102,7 +112,15 @@ def _from_prior(model: Callable[[], Any]) -> tuple[Sites, Sites]:
     keys = jax.random.split(jax.random.key(0), int(np.clip(_ENTRIES // size, *_DRAWS)))
     draws, bounds = jax.tree.map(np.asarray, jax.jit(jax.vmap(bounded))(keys))
     draws = {name: values.astype(float) for name, values in draws.items()}
+    positive = (n for n, (low, high) in bounds.items() if not low.any() and np.isinf(high).all())
+    if not vague and (vague := tuple(name for name in positive if _is_vague(draws[name]))):
+        return _from_prior(model, vague)
     return draws, {name: (kinds[name], bounds[name]) for name in draws}
+
+
+def _is_vague(draws: np.ndarray) -> bool:
+    with np.errstate(divide="ignore"):
+        return bool(np.mean(np.abs(np.log(draws)) < _SANE) < 1 - 2 * _TAIL)
 
 
 def _checked(trace: Sites) -> Sites:

@@ -1,14 +1,19 @@
-"""The ball that holds a cluster of atoms."""
+"""What holds a cluster of atoms: a ball, or the unit sphere."""
 
 import numpy as np
 
 from jaxelm.spaces._ball import Ball
+from jaxelm.spaces._sphere import Sphere
 
 _CRAMPED = 0.9
 """A cluster that reaches so far from its centre, in radii, may be shaped by the wall."""
 _LEAST_PLAY = 0.2
 """In radii. A vapour that fills the ball counts as free to move by so much."""
 _RAYS, _AT_ONCE = 32, 1024
+
+
+class Shell(Sphere):
+    """A `Sphere` for each atom, on which they all turn together freely."""
 
 
 class Container(Ball):

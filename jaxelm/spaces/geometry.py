@@ -14,11 +14,11 @@ from jax import Array
 
 from jaxelm.spaces._base import Chart, Charts, PyTree, Space
 from jaxelm.spaces._box import Box, Torus
-from jaxelm.spaces._container import Container
+from jaxelm.spaces._container import Container, Shell
 from jaxelm.spaces._lattice import Lattice
 from jaxelm.spaces._unbounded import Linked
 
-__all__ = ["Chart", "Charts", "Container", "Geometry", "Lattice", "Linked"]
+__all__ = ["Chart", "Charts", "Container", "Geometry", "Lattice", "Linked", "Shell"]
 
 _ARC = 0.05
 """In the space's units: the most by which a coordinate changes along one piece of an arc."""
@@ -134,6 +134,11 @@ class Geometry:
     def charts(self) -> Charts:
         """The coordinates that suit each job."""
         return self.space._charts()
+
+    @property
+    def pinned(self) -> bool:
+        """Whether a point is a cluster that turns about the origin."""
+        return isinstance(self.space, Shell)
 
     @property
     def curved(self) -> bool:

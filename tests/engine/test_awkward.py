@@ -6,6 +6,10 @@ import numpy as np
 import pytest
 
 import jaxelm
+from jaxelm.engine.local import gradients, local_for, pilot, rules
+from jaxelm.engine.local.interface import FAILED
+from jaxelm.engine.runtime.precision import in_64_bits
+from jaxelm.engine.runtime.program import Program
 from jaxelm.engine.sampling import planning
 from jaxelm.engine.sampling.scouts import Scouts
 from jaxelm.engine.sampling.wang_landau import WangLandau
@@ -184,3 +188,46 @@ def test_saddles_in_many_dimensions_need_only_hessian_products():
     landscape = explore(jaxelm.Problem(energy, Box(np.full(120, -2), 2)), max_steps=2000, chains=32)
     np.testing.assert_allclose(landscape.barriers(), [[0, 1], [1, 0]], atol=1e-7)
     assert landscape.verified(0, 1)
+
+
+def curved_valleys(x, tilt):
+    across = x[1] - 0.3 * x[0] ** 2
+    return tilt * x[0] + (across**2 - 1) ** 2 + 0.3 * across
+
+
+@pytest.mark.parametrize("tilt", [1e-6, -1e-9, 1e-13])
+def test_a_floor_that_falls_however_gently_is_followed_to_its_end(tilt):
+    problem = jaxelm.Problem(curved_valleys, Box([-2, -2], [2, 3]), tilt)
+    with in_64_bits():
+        program = Program(problem, descending=True)
+        local = local_for(program, pilot.survey(program).rule)
+        minima = local.polish(local.descend(program.uniform(np.random.default_rng(0), 16)).x)[0]
+    assert np.all(minima.shape != FAILED)
+    np.testing.assert_allclose(minima.x[:, 0], -2 * np.sign(tilt), atol=0.002)
+
+
+def test_kinks_are_told_from_steep_smooth_walls():
+    def energy(x, rounding):
+        return jnp.sum(jnp.sqrt((x - 0.3) ** 2 + rounding**2))
+
+    for rounding in (0.0, 1e-4):
+        with in_64_bits():
+            program = Program(jaxelm.Problem(energy, Box([-2, -2], [2, 2]), rounding))
+            local = local_for(program, rules.make_rule(1, 1, 1e-16))
+            found = gradients.beside_kinks(local, np.array([[0.3001, 0.3001], [1, 1]]))
+        assert found.tolist() == [rounding == 0, False]
+
+
+def test_a_fit_is_vouched_for_though_most_descents_end_on_a_plateau():
+    """A narrow peak, fitted from anywhere in a wide range."""
+    places = np.linspace(400, 500, 35)
+
+    def peak(xp, b):
+        return b[0] * xp.exp(-(((places - b[2]) / b[1]) ** 2) / 2)
+
+    def energy(b):
+        return jnp.sum((peak(jnp, b) - peak(np, [0.4, 4, 451])) ** 2)
+
+    found = explore(jaxelm.Problem(energy, Box([0.1, 0.5, 50], [3, 20, 1000])), max_steps=20_000)
+    assert found.converged
+    np.testing.assert_allclose(found.minimum(0), [0.4, 4, 451], rtol=1e-6)

@@ -1,5 +1,6 @@
 """The ball round a cluster shapes no answer."""
 
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
@@ -60,3 +61,18 @@ def test_the_wall_gives_way_to_a_chain_that_could_break():
     assert found.energies[0] == pytest.approx(0, abs=1e-8)
     assert np.isfinite(found.log_product[0])
     assert jaxelm.locate(problem, found, found.minima[:3]).tolist() == [0, 1, 2]
+
+
+def test_on_a_sphere_occupations_have_the_rotation_about_its_centre():
+    """The cosines between three unit vectors have the density 1 / sqrt(det), of their matrix."""
+
+    def energy(x):
+        cosine = x[0] @ x[1]
+        return 40 * (cosine - 0.9) ** 2 * (cosine - 0.1) ** 2 + jnp.sum((x[:2] @ x[2]) ** 2)
+
+    found = explore(models.cluster(energy, list("ABC"), on_sphere=True), max_steps=3000)
+    with pytest.warns(UserWarning, match="only as far as its tree"):
+        occupation = jaxelm.kinetics(found, 0.01).occupation
+    weights = (1 - np.array([x[0] @ x[1] for x in found.minima]) ** 2) ** -0.5
+    np.testing.assert_allclose(occupation, weights / weights.sum(), atol=1e-4)
+    assert len(occupation) == 2

@@ -171,3 +171,10 @@ def test_float32_gives_the_volume_of_a_basin_in_which_it_underflows():
     assert abs(narrow.volume[1] - wide.volume[1]) < 4 * np.hypot(
         narrow.volume_error[1], wide.volume_error[1]
     )
+
+
+def test_a_list_that_ends_among_equal_minima_vouches_for_none_of_those():
+    """Rastrigin's function has one minimum at 0, and four at 3.62."""
+    found = explore(models.rastrigin(2), max_minima=3, max_steps=20_000)
+    assert len(found) == 3
+    assert found.report.up_to == found.energies[0]

@@ -23,6 +23,7 @@ def sound(**changes):
         energy > 0,
         zeros > 0,
         zeros == 0,
+        zeros,
     )
     halves = Halves(1 - np.eye(COUNT), np.stack([barriers] * 2))
     visits = np.ones((COUNT + 1, 24))
@@ -31,7 +32,7 @@ def sound(**changes):
         halves,
         Coverage(frontier=np.inf, proves=False),
         STEPS,
-        STEPS,
+        True,
         visits,
         visits,
         1.0,
@@ -90,7 +91,7 @@ def test_low_paths_need_no_room_for_the_minima_below_a_barrier(settled, obstacle
 @pytest.mark.parametrize(
     ("changes", "obstacle"),
     [
-        ({"descents": 4999}, Obstacle.SHORT),
+        ({"enough": False}, Obstacle.SHORT),
         ({"coverage": Coverage(frontier=np.inf, proves=True, scanning=True)}, Obstacle.UNSCANNED),
         ({"visits": np.eye(COUNT + 1, 24) * (np.arange(24) < 5)}, Obstacle.FLATNESS),
         ({"gelman_rubin": 1.3}, Obstacle.MIXING),
@@ -114,6 +115,18 @@ def test_a_low_part_is_neither_tiny_nor_parts_equal_minima():
     evidence = spoilt(21, verified=False)
     evidence.listed.energy[12:15] = 12
     assert judge(evidence).vouched == 12
+
+
+def test_a_few_minima_are_vouched_for_if_they_are_common_and_far_below_the_rare_ones():
+    def vouched(gap, hits=100, **changes):
+        evidence = spoilt(slice(2, None), sighted=np.arange(16) < 1)._replace(**changes)
+        evidence.listed.energy[2:] += gap
+        evidence.listed.hits[:2] = hits
+        return judge(evidence).vouched
+
+    assert [vouched(0), vouched(2.5), vouched(10)] == [0, 1, 2]
+    assert [vouched(10, hits=[100, 3]), vouched(10, hits=[3, 100])] == [1, 0]
+    assert vouched(10, blocked=True) == 0
 
 
 def test_a_proof_or_a_wall_needs_no_saddle():

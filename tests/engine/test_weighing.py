@@ -14,9 +14,10 @@ import jaxelm
 from jaxelm import formats, models, spaces
 from jaxelm.engine.runtime.budget import Budget
 from jaxelm.engine.runtime.program import Program
-from jaxelm.engine.weighing import Weighing
+from jaxelm.engine.weighing import Weighing, weigher
 from jaxelm.engine.weighing.frames import by_curvature, fitted, frame_of
 from jaxelm.engine.weighing.hamiltonian import Hamiltonian
+from jaxelm.engine.weighing.importance import Importance
 from jaxelm.engine.weighing.weigher import Weigher
 from jaxelm.kernels.tempering import Rungs
 from reference import cases, exact_draws, hard, iris, jobs, weighed
@@ -111,6 +112,28 @@ def test_the_default_call_weighs_a_smooth_energy_without_ladders(monkeypatch):
     assert found.report.mass_converged
     np.testing.assert_allclose(found.energies, minima)
     assert near(found.log_z, found.log_z_error, log_z)
+
+
+@pytest.mark.parametrize("fault", ["undecided", "missed"])
+def test_masses_that_cannot_be_are_not_settled(fault, monkeypatch):
+    """The second well has 0.3 of the mass. Its samples get no basin, or else the first's."""
+    label = weigher.label
+
+    def spoilt(database, x):
+        nodes = label(database, x)
+        lost = nodes == database.minima.ranked[1]
+        if fault == "missed":
+            return np.where(lost, database.minima.ranked[0], nodes)
+        database.samples.pooled += lost.sum()
+        database.samples.undecided += lost.sum()
+        return np.where(lost, -1, nodes)
+
+    monkeypatch.setattr(weigher, "label", spoilt)
+    monkeypatch.setattr(Importance, "suits", lambda _: False)
+    found = cases.explore(weighed.case("far wells").problem, max_steps=8000, weigh=True)
+    assert np.isfinite(found.log_z)
+    assert not found.report.mass_converged
+    assert np.isnan(found.log_z_error)
 
 
 def test_draws_follow_the_masses():

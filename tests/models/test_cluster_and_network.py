@@ -152,6 +152,7 @@ def test_ends_that_are_no_minima_are_listed_as_unverified(monkeypatch, tmp_path)
     assert not found.converged
     assert not found.verified(0, 0)
     assert "unverified" in str(found).splitlines()[0]
+    assert "No kink was found" in " ".join(found.report.notes)
     assert found.energies[0] == pytest.approx(-1.031628, abs=1e-5)
     assert found.plot()
 

@@ -147,3 +147,14 @@ def test_a_search_begins_in_the_slab_as_well_as_the_spike():
             jax.random.split(jax.random.key(0), 100)
         )
     assert np.abs(np.array(drawn["b"])).max() > 1
+
+
+def test_priors_whose_draws_overflow_give_finite_starts():
+    def model(y):
+        tau = numpyro.sample("tau", dist.InverseGamma(1e-4, 1e-4))
+        numpyro.sample("y", dist.Normal(numpyro.sample("theta", dist.Normal(0, tau))), obs=y)
+
+    problem = models.from_numpyro(model, np.array([3.0, 4.0]))
+    starts = jax.vmap(problem.starts)(jax.random.split(jax.random.key(0), 50))
+    assert np.isfinite(jaxelm.evaluate(problem, starts)).all()
+    assert np.median(np.abs(starts["theta"])) < 100

@@ -17,7 +17,7 @@ from jaxelm.landscape.internal import POOL, STRICT
 
 _SLOW_ELEMENTS, _SLOW_SHARES = 1e8, (0.1, 0.9)
 """For the ends that are slow to verify: array elements at first, and then a share of all work;
-the second share once a minimum has proved to be no strict one."""
+the second share if the lowest minimum is no strict one."""
 _CROSSINGS_PER_MINIMUM = 20
 _CROSSING_ENTRIES = 2**22
 """Coordinates of the crossings that are kept."""
@@ -76,12 +76,15 @@ class Database:
         minima, program = self.minima, self.local.program
         if self.pilot is None or program.geometry.discrete:
             return minima.identify(ends, counts)
-        smooth, budget = np.all(minima.nodes.shape == STRICT), program.budget
-        labels = minima.identify(ends, hasty=True) if smooth else minima.recognise(ends)
+        strict, budget = minima.nodes.shape == STRICT, program.budget
+        usual = 2 * strict.sum() >= len(strict)
+        labels = minima.identify(ends, hasty=True) if usual else minima.recognise(ends)
         if not len(rows := np.flatnonzero((labels == POOL) & minima.eligible(ends))):
             return labels
         least, before = _SLOW_ELEMENTS / program.hooks.cost, budget.work
-        allowed = least + _SLOW_SHARES[int(not smooth)] * before - self.slow_work
+        allowed = (
+            least + _SLOW_SHARES[int(not strict[minima.ranked[:1]].all())] * before - self.slow_work
+        )
         if allowed >= least / 2:
             with budget.at_most(allowed):
                 labels[rows] = minima.identify(take(ends, rows), (counts + 0 * labels)[rows])

@@ -7,6 +7,11 @@ import numpy as np
 
 from jaxelm.landscape.internal import Census, Thermal, blind_descents
 
+LEAST_DESCENTS = 5000
+"""Before any verdict."""
+_USUAL_LENGTH, _MOST_WORTH = 100, 5
+"""A descent of more evaluations counts for more in proportion, up to so many."""
+
 
 @dataclasses.dataclass
 class Effort:
@@ -18,6 +23,14 @@ class Effort:
     capacity: int = 0
     """The evaluations that there would have been, had no lane ever been idle."""
     nonfinite: int = 0
+
+    @property
+    def enough(self) -> bool:
+        """Whether there are descents enough to judge by. Long ones may be fewer."""
+        worth = np.clip(
+            self.evaluations / _USUAL_LENGTH, self.descents, _MOST_WORTH * self.descents
+        )
+        return bool(worth >= LEAST_DESCENTS)
 
 
 class Visited(NamedTuple):
@@ -41,6 +54,10 @@ class Samples:
     """Weighted cells of the whole space, from the chains."""
     thermal: Thermal | None = None
     """From weighing."""
+    pooled: int = 0
+    undecided: int = 0
+    """With `pooled`: the present weighing's samples that have no basin, and those of them that may
+    yet belong to a listed one."""
     supported: bool = False
     """Whether that was settled in a narrower region, and nothing has upset it since."""
 

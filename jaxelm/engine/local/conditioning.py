@@ -6,16 +6,18 @@ every descent, and would take thousands.
 
 import numpy as np
 
-from jaxelm.engine.local.descents import metric_size
+from jaxelm.engine.local.descents import takes_metric
 from jaxelm.engine.local.interface import Local
 from jaxelm.engine.local.rules import NO_METRIC
 from jaxelm.engine.local.stationary import expansion, flat_curvature, place
 from jaxelm.engine.runtime.rows import take
 from jaxelm.kernels import batches
+from jaxelm.kernels.lbfgs import PAIRS
 from jaxelm.kernels.newton import Site
 
-_UNEVEN = 300
-"""The least condition number of the Hessian that is worth a metric."""
+_UNEVEN = (300, 1e6)
+"""The least condition number of the Hessian that is worth a metric. The second is for so few
+dimensions that L-BFGS can remember a step in each."""
 _GAIN = 10
 """By so much the metric of the lowest well must lessen it in the others."""
 _STEP = 1e-5
@@ -26,7 +28,7 @@ _ON_A_BOUND = 1e-2
 
 def metric(local: Local, site: Site) -> np.ndarray:
     """From the expansions at some minima, lowest first. It is empty if none would help."""
-    if not metric_size(local.program):
+    if not takes_metric(local.program):
         return NO_METRIC
     site = take(site, (site.curvatures > flat_curvature(local, site)).all(axis=1))
     ends = site.coords[:, None, None] + _STEP * np.stack([site.axes, -site.axes], axis=1)
@@ -42,7 +44,7 @@ def metric(local: Local, site: Site) -> np.ndarray:
         return NO_METRIC
     before = np.linalg.cond(factors) ** 2
     after = np.linalg.cond(np.linalg.solve(factors[0], factors[len(factors) > 1 :])) ** 2
-    if np.median(before) < max(_UNEVEN, _GAIN * np.median(after)):
+    if np.median(before) < max(_UNEVEN[local.geometry.dim < PAIRS], _GAIN * np.median(after)):
         return NO_METRIC
     inverse = factors[0] @ factors[0].T
     return inverse / np.trace(inverse)
@@ -50,7 +52,7 @@ def metric(local: Local, site: Site) -> np.ndarray:
 
 def on_slopes(local: Local, x: np.ndarray) -> np.ndarray:
     """The `metric` for descents that creep along a valley, where curvatures have either sign."""
-    if not metric_size(local.program):
+    if not takes_metric(local.program):
         return NO_METRIC
     site = expansion(local, x)
     sizes = np.abs(site.curvatures) + 2 * flat_curvature(local, site)

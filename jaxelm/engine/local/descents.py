@@ -55,15 +55,11 @@ def _unbegun(x: np.ndarray) -> Ends:
     return Ends(x.copy(), np.full(len(x), np.inf), np.full(len(x), RUNNING))
 
 
-def metric_size(program: Program) -> int:
-    """The dimension of a rule's metric, or 0 if this problem's descent has none.
-
-    In few dimensions L-BFGS remembers enough steps to learn it. In a curved space no one metric
-    serves every well.
-    """
+def takes_metric(program: Program) -> bool:
+    """Whether this problem's descent can. In a curved space no one metric serves every well."""
     geometry = program.geometry
     by_gradient = program.hooks.descent is None and not (geometry.discrete or geometry.curved)
-    return geometry.dim if by_gradient and PAIRS <= geometry.dim <= DENSE else 0
+    return by_gradient and geometry.dim <= DENSE
 
 
 class Lanes:
@@ -85,7 +81,9 @@ class Lanes:
         self._blanks = jax.tree.map(
             lambda leaf: np.concatenate([leaf] * devices), (idle, kernel.no_progress(rows, idle))
         )
-        self._no_metric = np.zeros((metric_size(program),) * 2)
+        often = takes_metric(program) and program.geometry.dim >= PAIRS
+        self._no_metric = np.zeros((often * program.geometry.dim,) * 2)
+        """Where rules often have one, the same code serves those without."""
         elements = _CALL if sizes.on_cpu() else _ACCELERATOR_CALL
         self._look = min(_LOOK, _LOOK_ELEMENTS / (lanes * program.hooks.cost))
         if by_moves and program.hooks.incremental:  # A look copies all that is kept.

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from jaxelm.engine.local import creases, probing
+from jaxelm.engine.local import creases, probing, valleys
 from jaxelm.engine.local.interface import FAILED, Gaussians, Known, Local, Polished
 from jaxelm.engine.local.stationary import fall, flat_curvature, place
 from jaxelm.engine.runtime.rows import chunks, put, take
@@ -11,6 +11,8 @@ from jaxelm.kernels.newton import DENSE, Site, noise_near
 from jaxelm.landscape.internal import KINK, STRICT
 
 _HASTY_STEPS = 8
+_VALLEYS = 3
+"""That are followed from one point, with Newton's method in between."""
 _RETRIES = 4
 """Further descents from a point that turns out to be only a resting place."""
 _RISES = np.array([1e2, 1e4, 1e6])
@@ -79,8 +81,8 @@ def _polish_once(
 ) -> tuple[Polished, Site, np.ndarray]:
     """Also returns, for each failure, a lower point to go on from."""
     starts = x
-    x, site, done = fall(local, x, exact=True)
-    stuck = np.flatnonzero(~done & _resolved(local, site))
+    x, site, done, falling = _settled(local, x)
+    stuck = np.flatnonzero(~done & ~falling & _resolved(local, site))
     if first and len(stuck):  # On an ordinary slope another descent is far cheaper than BFGS.
         gained = local.program.evaluate(starts[stuck]) - site.energy[stuck]
         stuck = stuck[gained < _HEADWAY * site.promise[stuck]]
@@ -98,6 +100,25 @@ def _polish_once(
     for part in chunks(len(rest), _PROBED_AT_ONCE):
         put(found, rest[part], probing.classify(local, *take((x, site, done), rest[part])))
     return Polished(x, site.energy.copy(), found.shape, found.radius), site, found.lower
+
+
+def _settled(local: Local, x: np.ndarray) -> tuple[np.ndarray, Site, np.ndarray, np.ndarray]:
+    """As `fall`, by way of any gentle valleys; and whether those went on falling."""
+    dense = local.geometry.dim <= DENSE
+    x, site, done = fall(local, x, _HASTY_STEPS * dense, exact=True)
+    rows = np.arange(len(x) * dense)
+    for attempt in range(_VALLEYS):
+        if attempt and len(rows):
+            put([x, site, done], rows, list(fall(local, x[rows], exact=True)))
+        own = take(site, rows)
+        rows = rows[~_strict(local, own, done[rows])[0] & _resolved(local, own)]
+        moved, ends = valleys.followed(local, take(site, rows))
+        x[rows[moved]] = ends
+        rows = np.union1d(rows[moved], np.flatnonzero(~done & dense & (attempt == 0)))
+        if not len(rows):
+            break
+    falling = np.isin(np.arange(len(x)), rows)
+    return x, site, done & ~falling, falling
 
 
 def _strict(local: Local, site: Site, done: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

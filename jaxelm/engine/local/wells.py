@@ -65,6 +65,7 @@ def measure(local: Local, x: np.ndarray) -> Wells:
     medians = np.reshape([np.median(size, axis=0) for size in sizes if size], (-1, 3))
     lengths, depths, exponents = medians.T
     rounding = _CLEAR * max(_noise(changes[0]), np.spacing(abs(site.energy[0])))
+    rounding = max(rounding, np.spacing(depths[:1]).sum())  # Near 0, energies show mere offsets.
     return Wells(lengths, depths, exponents, conditioning.metric(local, site), rounding)
 
 

@@ -97,15 +97,16 @@ def _record(
     listed = np.union1d(number[database.listed()], [0])
     owner = np.full(len(network.energies), -1)
     owner[listed] = listed
-    up_to = (
-        database.cutoff()
-        if verdict.whole
-        else np.append(-np.inf, network.energies)[verdict.vouched]
-    )
+    energies = np.append(-np.inf, network.energies)
+    up_to = database.cutoff() if verdict.whole else energies[verdict.vouched]
+    # The list may end among equal minima.
+    unlisted = energies[len(listed) + 1 :].min(initial=np.inf) - database.local.window
+    if unlisted < up_to < database.max_energy:
+        up_to = energies[energies < unlisted].max()
     uniform = samples.uniform.relabel(number)
     complete = verdict.proof and np.isinf(up_to)
     report = Report(
-        converged=verdict.vouched > 0,
+        converged=verdict.vouched > 0 and bool(up_to > -np.inf),
         up_to=float(up_to),
         unseen=float(verdict.unseen),
         flatness=float(verdict.flatness),
@@ -142,7 +143,8 @@ def _record(
         finite_volume=region is None or region.encloses,
         stationary=stationary and stationary.relabel(number),
         barriers=known.barriers,
-        masses=geometry.masses,
+        masses=(1.0,) * (geometry.size // 3) if geometry.pinned else geometry.masses,
+        pinned=geometry.pinned,
         runs=(f"seed {known.settings.seed}", *map(str, known.earlier_runs)),
     )
 

@@ -63,13 +63,14 @@ def gather(
     closed = np.ones(len(nodes.x), bool) if coverage.closed is None else coverage.closed
     columns = (nodes.energy, nodes.found_at, sighted, history.barrier, history.changed_at)
     checks = (edges.verified() | edges.settled(), edges.proven(), closed)
-    listed = Listed(*(column[rows] for column in (*columns, *checks)))
+    hits = np.bincount(nodes.root, padded(coverage.hits, len(nodes.x)), len(nodes.x))
+    listed = Listed(*(column[rows] for column in (*columns, *checks, hits)))
     return Evidence(
         listed=listed,
         halves=_halves(database, rows[:_COMPARED], met_by_half(listed.sighted[:_COMPARED])),
         coverage=coverage,
         steps=effort.steps,
-        descents=effort.descents,
+        enough=effort.enough,
         visits=visits,
         target=target,
         gelman_rubin=_gelman_rubin(database),

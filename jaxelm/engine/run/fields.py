@@ -56,7 +56,7 @@ _CONTENTS = {
     **_group("admission", "database.", "slow_work"),
     **_group("effort", "database.samples.effort.", "steps descents nonfinite"),
     **_group("effort", "database.samples.effort.", "capacity useful=evaluations"),
-    **_group("effort", "database.samples.", "supported"),
+    **_group("effort", "database.samples.", "supported pooled undecided"),
     **_group("visited", "database.samples.visited.", "x group age"),
     **_group("uniform", "database.samples.uniform.", _CENSUS),
     **_group("census", "database.samples.census.", _CENSUS),

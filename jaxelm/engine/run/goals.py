@@ -50,7 +50,11 @@ class Goals:
         quiet, database = self._obstacle in _UNDOUBTED, self._database
         lacking = quiet and not (self._searched() and self._counted())
         blind = lacking and np.isinf(database.max_energy) and not database.local.geometry.discrete
-        return Demand(0.0, self._obstacle, not (quiet and self._wishes.stop_early), blind=blind)
+        unseen = self._verdict.unseen if self._verdict else 0
+        unseen += len(database.candidates.waiting(database.cutoff()))
+        vast = self._program.hooks.loose and unseen > len(database.listed())
+        in_doubt = not (quiet and self._wishes.stop_early)
+        return Demand(0.0, self._obstacle, in_doubt, blind=blind, vast=vast)
 
     def unmet(self) -> tuple[dict[Goal, float], Stop]:
         """Their urgencies; and why the run ends, if there are none."""

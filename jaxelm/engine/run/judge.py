@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxelm.engine.run import mixing
-from jaxelm.engine.search.interface import LEAST_DESCENTS, WITNESSES, Coverage, Obstacle
+from jaxelm.engine.search.interface import WITNESSES, Coverage, Obstacle
 from jaxelm.landscape.internal import map_distance
 
 FLAT_ENOUGH = 0.6
@@ -15,7 +15,10 @@ MIXED_ENOUGH = 1.2
 CLOSE_ENOUGH = 0.01
 """The greatest distance DE between the halves' maps."""
 LEAST_PART = 10
-"""A low part of fewer minima than this is not called converged."""
+"""A low part of fewer minima than this is not called converged, unless it stands out."""
+_OFTEN, _DOUBTFUL = 16, 5
+"""Its minima must then have so many hits, and lie further below the lowest so many doubtful ones
+than those lie apart."""
 _QUIET = 1 / 8
 """A run is stuck if no barrier has changed since this share of it."""
 
@@ -42,6 +45,8 @@ class Listed(NamedTuple):
     proven: np.ndarray
     closed: np.ndarray
     """Whether searches out of it have stopped finding new minima and lower saddles."""
+    hits: np.ndarray
+    """Descents from uniform points that ended at it."""
 
 
 class Halves(NamedTuple):
@@ -60,7 +65,8 @@ class Evidence(NamedTuple):
     halves: Halves
     coverage: Coverage
     steps: int
-    descents: int
+    enough: bool
+    """Whether there are descents enough to judge by."""
     visits: np.ndarray
     target: np.ndarray
     gelman_rubin: float
@@ -105,13 +111,12 @@ def judge(evidence: Evidence) -> Verdict:
     failures = _failures(evidence)
     failing = np.array(list(failures.values()))
     vouched = int(np.argmax(np.append(failing.any(axis=0), True)))
+    clear = min(vouched, _standing_out(evidence, failures))
     obstacle = Obstacle.NONE
     if vouched < count:
         obstacle = list(failures)[np.argmax(failing[:, vouched])]
         vouched = 2 * vouched // 3  # Where the checks begin to fail, the next down are in doubt.
-    energies = np.append(listed.energy, np.inf)
-    while vouched and energies[vouched] - energies[vouched - 1] <= evidence.window:
-        vouched -= 1  # The range is one of energy, so it cannot part equal minima.
+    vouched = _untied(evidence, vouched)
     waiting = evidence.lowest_waiting < evidence.cutoff
     if obstacle is Obstacle.NONE and waiting:
         obstacle = Obstacle.UNVERIFIED
@@ -120,17 +125,21 @@ def judge(evidence: Evidence) -> Verdict:
     whole = obstacle is Obstacle.NONE
     # A descent that a wall stopped may mark a bottom, so the listed minima are then not all.
     if not whole and vouched < LEAST_PART and (vouched < count or evidence.blocked):
-        vouched = 0
+        vouched = _untied(evidence, clear)
 
     scope = vouched if whole or vouched else count
     flatness = mixing.flatness(evidence.visits, evidence.target, scope)
     distance = _distance(evidence.halves, met_by_half(listed.sighted), scope)
+    # Where the minima are searched out of or all states checked, the map does not rest on the
+    # chains' weights.
+    sampled = not evidence.coverage.exhaustive
     general = {
-        Obstacle.SHORT: evidence.descents < LEAST_DESCENTS,
+        Obstacle.SHORT: not evidence.enough,
         Obstacle.UNSCANNED: evidence.coverage.scanning,
-        # Where the minima are searched out of, the map does not rest on the chains' weights.
-        Obstacle.FLATNESS: evidence.coverage.closed is None and not flatness >= FLAT_ENOUGH,
-        Obstacle.MIXING: not evidence.gelman_rubin <= MIXED_ENOUGH,
+        Obstacle.FLATNESS: sampled
+        and evidence.coverage.closed is None
+        and not flatness >= FLAT_ENOUGH,
+        Obstacle.MIXING: sampled and not evidence.gelman_rubin <= MIXED_ENOUGH,
         Obstacle.HALVES: evidence.coverage.barriers and not distance <= CLOSE_ENOUGH,
     }
     failed = [check for check, fails in general.items() if fails]
@@ -153,6 +162,29 @@ def judge(evidence: Evidence) -> Verdict:
 def met_by_half(sighted: np.ndarray) -> np.ndarray:
     """For each half of the chains, the minima that it has met."""
     return np.stack([sighted[:, half::2].any(axis=1) for half in (0, 1)])
+
+
+def _untied(evidence: Evidence, count: int) -> int:
+    """A verdict's range is one of energy, so it cannot part equal minima."""
+    energies = np.append(evidence.listed.energy, np.inf)
+    while count and energies[count] - energies[count - 1] <= evidence.window:
+        count -= 1
+    return count
+
+
+def _standing_out(evidence: Evidence, failures: dict[Obstacle, np.ndarray]) -> int:
+    """Where not all minima are sure: how many are met often, and lie well below all in doubt.
+
+    Unseen minima are like the doubtful ones, and so are not expected much lower than those.
+    """
+    listed, ends = evidence.listed, min(evidence.lowest_lost, evidence.lowest_waiting)
+    unsure = np.any(failures[Obstacle.NEW] | failures[Obstacle.RARE]) or ends < evidence.cutoff
+    if evidence.blocked or not unsure:
+        return 0
+    lowest = listed.energy[np.any(list(failures.values()), axis=0)][:_DOUBTFUL]
+    limit = 2 * lowest[0] - lowest[-1] if len(lowest) else np.inf
+    clear = (listed.hits >= _OFTEN) & (listed.energy < limit)
+    return int(np.argmin(np.append(clear, False)))
 
 
 def _failures(evidence: Evidence) -> dict[Obstacle, np.ndarray]:

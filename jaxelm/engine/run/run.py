@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from jaxelm.engine.database.samples import LEAST_DESCENTS
 from jaxelm.engine.run import assembly, regions, stationary
 from jaxelm.engine.run.checkpoint import Checkpoint
 from jaxelm.engine.run.evidence import History, gather
@@ -22,7 +23,6 @@ from jaxelm.engine.runtime import processes
 from jaxelm.engine.runtime.budget import Spent
 from jaxelm.engine.sampling import WangLandau
 from jaxelm.engine.search import Coverage, Demand, Goal, Wishes
-from jaxelm.engine.search.interface import LEAST_DESCENTS
 from jaxelm.landscape import Landscape
 from jaxelm.landscape.internal import is_infinite
 
@@ -100,7 +100,7 @@ class Run:
     def _rounds(self, widen: bool) -> Stop:
         progress, scheduler = self._progress, self._progress.scheduler
         while True:
-            if not scheduler.turns:
+            if not scheduler.pay:
                 if widen and self._has_steps() and self._wider_region() is not None:
                     return Stop.OUTGROWN
                 if (stop := self._begin_round()) is not None:
@@ -125,13 +125,17 @@ class Run:
         volumes = known.region is None or known.region.encloses
         goals = Goals(self._database, self._wishes, known.verdict, coverage, self._chains, volumes)
         urgency, stop = goals.unmet()
-        growth = _GROWTH if self._database.samples.effort.descents >= LEAST_DESCENTS else 1.0
+        growth = _GROWTH if self._database.samples.effort.enough else 1.0
         first = min(_FIRST_WORK, _FIRST_ELEMENTS / self._program.hooks.cost)
         length = max(first, growth * progress.scheduler.total)
-        if not self._has_steps():
+        # Weighing makes no steps, so once it is all that is left, its work counts in their place.
+        pace = self._database.samples.effort.evaluations / max(self._steps, 1)
+        overdue = self._budget.work > _LAST_ROUND[Goal.MASSES] * max(pace, 1) * self._wishes.steps
+        if not self._has_steps() or (overdue and Goal.MINIMA not in urgency):
             wanted = {Goal.MASSES: coverage.weighing, Goal.BARRIERS: coverage.completing}
             urgency = {goal: _LAST_ROUND[goal] for goal in wanted if wanted[goal]}
-            urgency = {} if progress.last_at == self._steps else urgency
+            if progress.last_at == self._steps:
+                return Stop.BUDGET if urgency else stop
             length, progress.last_at = self._budget.work, self._steps
         if not any(search.goal in urgency for search in self._searches.values()):
             return stop
@@ -139,7 +143,7 @@ class Run:
         steps = max(_FIRST_STEPS, _FIRST_SWEEPS * layout.sweep * layout.turn)
         steps = max(steps, (1 + growth) * self._steps) + layout.turn - 1
         progress.demand = goals.demand()._replace(steps=steps)
-        progress.scheduler.begin(self._searches, urgency, length, progress.demand.obstacle)
+        progress.scheduler.begin(self._searches, urgency, length, progress.demand)
         return None
 
     def _step(self) -> bool:

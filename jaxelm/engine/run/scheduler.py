@@ -7,10 +7,12 @@ round in advance. What it overspends is a debt, and what it has no use for lapse
 import collections
 import dataclasses
 
-from jaxelm.engine.search import Demand, Goal, Obstacle, Search
+from jaxelm.engine.search import Demand, Goal, Search
 
 _MENDING = 4
 """The factor on the share of a search that the verdict waits for."""
+_FUTILE = 1 / 8
+"""And on that of a thorough one, in a vast landscape."""
 
 
 @dataclasses.dataclass
@@ -22,56 +24,44 @@ class Scheduler:
     credit: dict[str, float] = dataclasses.field(default_factory=dict)
     unwanted: list[str] = dataclasses.field(default_factory=list)
     """The searches that had nothing to do in their last round."""
-    turns: list[str] = dataclasses.field(default_factory=list)
-    """Those of this round, with the next first. It is empty between rounds."""
-    passed: int = 0
-    """Turns in a row in which nothing was done."""
+    pay: dict[str, float] = dataclasses.field(default_factory=dict)
+    """Of the searches of this round. It is empty between rounds."""
     busy: list[str] = dataclasses.field(default_factory=list)
 
     def begin(
-        self,
-        searches: dict[str, Search],
-        urgency: dict[Goal, float],
-        length: float,
-        obstacle: Obstacle = Obstacle.NONE,
+        self, searches: dict[str, Search], urgency: dict[Goal, float], length: float, demand: Demand
     ) -> None:
         """A round, in which a goal of urgency 1 gets up to `length`."""
-        self.turns = [name for name, search in searches.items() if search.goal in urgency]
+        names = [name for name, search in searches.items() if search.goal in urgency]
         shares = {
-            n: s.share * (_MENDING if s.mends is obstacle else 1) for n, s in searches.items()
+            n: s.share
+            * (_MENDING if s.mends is demand.obstacle else 1)
+            * (_FUTILE if s.thorough and demand.vast else 1)
+            for n, s in searches.items()
         }
         claims: dict[Goal, float] = collections.defaultdict(float)
-        for name in self.turns:
+        for name in names:
             claims[searches[name].goal] += shares[name] * (name not in self.unwanted)
-        for name in self.turns:
+        for name in names:
             goal, share = searches[name].goal, shares[name]
-            pay = length * urgency[goal] * share / max(claims[goal], share, 1)
-            self.credit[name] = self.credit.get(name, 0.0) + pay
+            self.pay[name] = length * urgency[goal] * share / max(claims[goal], share, 1)
+            self.credit[name] = self.credit.get(name, 0.0) + self.pay[name]
         self.total += length
-        self.passed, self.busy = 0, []
+        self.busy = []
 
     def step(self, searches: dict[str, Search], demand: Demand) -> Search | None:
-        """Let the next search that can, and wants to, make one step. None ends the round."""
-        while self.passed < len(self.turns):
-            name = self.turns[0]
-            self.turns, self.passed = [*self.turns[1:], name], self.passed + 1
-            if (
-                name in searches
-                and self._solvent(name, searches)
-                and self._run(name, searches, demand)
-            ):
-                self.passed = 0
+        """One step of the search that has most of its pay left, and has something to do. So all
+        go on to the end of a round, however long. None ends the round."""
+        idle = [n for n in self.pay if n in searches and self.credit[n] > searches[n].least]
+        for name in sorted(idle, key=lambda n: -min(self.credit[n] / self.pay[n], 1)):
+            if self._run(name, searches, demand):
                 self.busy += [name] * (name not in self.busy)
                 return searches[name]
-        idle = [name for name in self.turns if name in searches and self._solvent(name, searches)]
         self.credit |= dict.fromkeys(idle, 0.0)
-        self.unwanted = [name for name in self.unwanted if name not in self.turns]
+        self.unwanted = [name for name in self.unwanted if name not in self.pay]
         self.unwanted += [name for name in idle if name not in self.busy]
-        self.turns = []
+        self.pay = {}
         return None
-
-    def _solvent(self, name: str, searches: dict[str, Search]) -> bool:
-        return self.credit[name] > searches[name].least
 
     def _run(self, name: str, searches: dict[str, Search], demand: Demand) -> bool:
         program = searches[name].program

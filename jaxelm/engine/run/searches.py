@@ -1,4 +1,4 @@
-"""Every search that a run may have, in the order in which they take turns."""
+"""Every search that a run may have, in the order in which they begin a round."""
 
 from jaxelm.engine.sampling import WangLandau
 from jaxelm.engine.search import Search

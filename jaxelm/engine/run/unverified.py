@@ -8,6 +8,7 @@ from jaxelm.engine.database import identity
 from jaxelm.engine.database.samples import Effort
 from jaxelm.engine.local import Local, lines, local_for
 from jaxelm.engine.local.descents import Ends
+from jaxelm.engine.local.gradients import beside_kinks
 from jaxelm.engine.local.pilot import lowest_distinct
 from jaxelm.engine.run import regions
 from jaxelm.engine.run.settings import Settings
@@ -27,10 +28,13 @@ _ROOM = 10.0
 _WALLED = 0.5
 """With this share of the lowest ends against a wall, the energy is at fault."""
 _UNDER_WAY = "Not converged: these are the lowest ends of the first descents, not yet verified."
-_NONE_VERIFIED = (
-    "That is usual where the energy has many kinks, as a ReLU network's has; jaxelm.connect "
-    "finds lower paths between such ends. Otherwise the valleys were too long to follow: "
-    "rescale the parameters, or raise max_time."
+_KINKED = (
+    "The gradient jumps beside them. That is usual where the energy has many kinks, as a ReLU "
+    "network's has; jaxelm.connect finds lower paths between such ends."
+)
+_SMOOTH = (
+    "No kink was found beside them, so their valleys were too long or too narrow to follow. Take "
+    "parameters in which the energy is about as steep in all directions, or raise max_time."
 )
 
 
@@ -100,6 +104,7 @@ class FirstDescents:
             x, energies = take((x, energies), np.argsort(energies, kind="stable"))
             routes = np.stack(np.broadcast_arrays(x[0], program.align(x, x[0])), axis=1)
             tops = lines.scanned(program, routes[:, 0], routes[:, 1], _SCAN)[0]
+            kinked = program.hooks.descent is None and beside_kinks(local, x).any()
         # An end from which the line to the lowest never rises lies on that one's slope.
         parted = np.append(0, np.flatnonzero(tops > energies + local.window_at(energies)))
         verdict = (
@@ -108,7 +113,7 @@ class FirstDescents:
             "of straight lines."
         )
         columns = take((x, energies, routes, tops), np.unique(parted))
-        return self._map(local, *columns, (verdict, _NONE_VERIFIED))
+        return self._map(local, *columns, (verdict, _KINKED if kinked else _SMOOTH))
 
     def _map(
         self,

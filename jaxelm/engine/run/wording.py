@@ -33,6 +33,7 @@ _WEIGHED = (
     "The run ended once the masses were settled. The minima that hold them were each met many "
     "times, but lighter ones may be missing. With stop_early=False it seeks those too."
 )
+_TIED = "more minima share the lowest energy than are listed. Raise max_minima."
 LONGER = "Give explore a larger budget."
 NOT_WEIGHED = "Explore with weigh=True to settle them."
 DISCONNECTED = (
@@ -132,16 +133,17 @@ def on_a_kink(database: Database) -> bool:
 
 
 def _verdict(verdict: Verdict, obstacle: str, landscape: Landscape) -> list[str]:
-    count, vouched, up_to = len(landscape), verdict.vouched, landscape.report.up_to
+    count, up_to = len(landscape), landscape.report.up_to
+    vouched = min(verdict.vouched, int(np.sum(landscape.energies <= up_to)))
     tree = " and the barriers between them" * view(landscape).record.barriers
     if verdict.proof and np.isinf(up_to):
         whole = "the whole landscape" if tree else "every state was checked"
         return [f"Converged, and proven: {whole}, with {_minima(count)}."]
     if verdict.whole and np.isinf(up_to):
         return [f"Converged: {_minima(count)}{tree * (count > 1)}."]
-    if not vouched:
-        return [f"Not converged: {obstacle}"]
     beyond = "Higher minima are pooled; raise max_minima or max_energy to list them."
+    if not vouched:
+        return [f"Not converged: {_TIED if verdict.whole else obstacle}"]
     return [
         f"Converged up to energy {up_to:.7g}: the lowest "
         + (f"{vouched:,} minima{tree}." if vouched > 1 else "minimum."),

@@ -47,6 +47,8 @@ class WangLandauState:
     tuning: Tuning
     scouts: Scouts
     census: Reweighting
+    hits: np.ndarray
+    """See `Coverage`."""
     steps: int = 0
     turns: int = 0
     ticks: int = 0

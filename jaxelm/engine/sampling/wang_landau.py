@@ -23,7 +23,7 @@ from jaxelm.engine.sampling.scouts import Scouts
 from jaxelm.engine.sampling.tables import Inverter, Tables, make_tables
 from jaxelm.engine.sampling.tuning import Tuning
 from jaxelm.engine.sampling.weights import Learner, make_ladder, middles
-from jaxelm.engine.search import Demand, Goal, Search, Wishes
+from jaxelm.engine.search import Coverage, Demand, Goal, Search, Wishes
 from jaxelm.engine.search.continuous.multistart import Multistart
 from jaxelm.kernels.bins import LEVELS, POOL, Ladder
 from jaxelm.kernels.chains import FIRST_STRAY, GROUPS, JUMP, OWN, START, Place
@@ -48,6 +48,7 @@ class WangLandau(Search):
     """Chains that visit every (basin, level) bin about evenly."""
 
     goal = Goal.MINIMA
+    thorough = True
 
     def __init__(self, database: Database, wishes: Wishes, rng: np.random.Generator) -> None:
         super().__init__(database, wishes, rng)
@@ -130,6 +131,10 @@ class WangLandau(Search):
         self._choose_fusing(state)
         return True
 
+    def cover(self, coverage: Coverage) -> Coverage:
+        """See `Search`."""
+        return coverage._replace(hits=self._state.hits) if self._state else coverage
+
     def publish(self) -> None:
         """Chains that began afresh count beside the earlier ones, by their steps."""
         if (state := self._state) is None:
@@ -199,6 +204,7 @@ class WangLandau(Search):
             tuning=Tuning.begin(ladder, self.local.rule, self.local.geometry.dim, OWN + proposals),
             scouts=Scouts.begin(proposals),
             census=Reweighting(self.database.max_energy, self._habits.bands, ladder),
+            hits=np.zeros(0),
         )
 
     def _seat(
@@ -315,8 +321,10 @@ class WangLandau(Search):
         count = int(found.flux.sum())
         if count and (sound or not state.census.samples):
             state.census.add(count, cells, learner.ladder, learner.trend)
+        uniform = self._uniform(learner.ladder, found.finds, node_of)
+        hits = np.bincount(uniform.node + 1, np.exp(uniform.log_volume), len(minima.nodes.x) + 1)
+        state.hits = padded(state.hits, len(hits) - 1) + hits[1:]
         if sound:
-            uniform = self._uniform(learner.ladder, found.finds, node_of)
             samples.note_uniform(uniform, database.max_energy)
 
         effort = samples.effort

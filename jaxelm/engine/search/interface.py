@@ -12,8 +12,6 @@ from jaxelm.engine.local import Local
 
 WITNESSES = 3
 """Groups that must have come upon a minimum, before the map vouches for it."""
-LEAST_DESCENTS = 5000
-"""Before any verdict."""
 
 
 class Goal(enum.Enum):
@@ -72,6 +70,8 @@ class Demand(NamedTuple):
     """The most for the chains."""
     blind: bool = False
     """Whether the run waits mostly for descents from uniform points."""
+    vast: bool = False
+    """Whether most minima are unseen, and the chains cannot jump between those that are known."""
 
 
 class Coverage(NamedTuple):
@@ -89,6 +89,8 @@ class Coverage(NamedTuple):
     """Whether that check has finished."""
     closed: np.ndarray | None = None
     """For each node, whether searches out of it have stopped finding anything; if there are any."""
+    hits: np.ndarray = np.zeros(0)
+    """For each node, the descents from uniform points that are known to have ended at it."""
     settling: bool = False
     """Whether more searches may yet settle a barrier that cannot be proven."""
     completing: bool = False
@@ -109,6 +111,8 @@ class Search(abc.ABC):
     """Of its goal's work, beside the other searches for that."""
     mends: Obstacle | None = None
     """While this holds up the verdict, its share is several times as large."""
+    thorough: bool = False
+    """Whether it needs to get round the whole landscape. In a vast one it has less of its share."""
     least: float = 0.0
     """The work that it saves up before a step."""
 

@@ -15,6 +15,7 @@ class Verification(Search):
     lowest of those are left until the verdict waits for them."""
 
     goal = Goal.MINIMA
+    thorough = True
 
     @classmethod
     def suits(cls, local: Local, wishes: Wishes) -> bool:

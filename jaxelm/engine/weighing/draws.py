@@ -52,8 +52,10 @@ def draw_points(
     work = min(_MOST_WORK, _MOST_ELEMENTS / program.hooks.cost)
     while True:
         weigher.step()
-        thermal, shares = weigher.result(), weigher.shares()
-        settled = thermal is not None and thermal.settled(temperature)
+        if (thermal := weigher.result()) is None:
+            first = program.budget.work
+            continue
+        settled, shares = thermal.settled(temperature), weigher.shares()
         precise = (shares / shares.sum(axis=0)).std(axis=1).max() <= _SHARE_ERROR * np.sqrt(
             shares.shape[1]
         )

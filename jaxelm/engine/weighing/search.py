@@ -10,10 +10,14 @@ from jaxelm.engine.weighing import partition
 from jaxelm.engine.weighing.importance import Importance
 from jaxelm.engine.weighing.ladders import branches
 from jaxelm.engine.weighing.weigher import Weigher
-from jaxelm.landscape.internal import POOL, Thermal
+from jaxelm.landscape.internal import POOL, STRICT, Thermal
 
 _MASS_VARIATION, _LOG_Z_ERROR = 0.016, 0.012
 """Sampling goes on until the likely total variation of the masses, and that error, are below."""
+_UNDECIDED = 0.005
+"""The share of the mass that may lie in descents whose ends are not verified."""
+_SHORTFALL = 10
+"""The factor by which a basin may weigh less than the Gaussian in its well."""
 _MEASURED = 100
 """Without a budget, so many basins have to be precise, and all the others as one."""
 _IMPORTANCE_WORK, _LADDERS_WORK = 3e4, 5e5
@@ -37,6 +41,7 @@ class Weighing(Search):
     """
 
     goal = Goal.MASSES
+    thorough = True
 
     def __init__(self, database: Database, wishes: Wishes, rng: np.random.Generator) -> None:
         super().__init__(database, wishes, rng)
@@ -67,7 +72,7 @@ class Weighing(Search):
         return _IMPORTANCE_WORK if self._failures < _ATTEMPTS else _LADDERS_WORK
 
     def step(self, demand: Demand) -> bool:
-        """One round. The first comes with the setting up, which is of no use without it."""
+        """One stage of setting up, or one round."""
         self.close()
         if (self._precise and not demand.in_doubt) or demand.work < self.least:
             return False
@@ -94,7 +99,7 @@ class Weighing(Search):
 
     def publish(self) -> None:
         """See `Search`."""
-        minima, own = self.database.minima, self._weigher.result() if self._weigher else None
+        minima, own = self.database.minima, self._result()
         runs = [run for run in (self._earlier, own) if run is not None]
         thermal = (
             Thermal.pooled(runs, self._temperature) if len(runs) > 1 else next(iter(runs), None)
@@ -110,11 +115,47 @@ class Weighing(Search):
             super().resume(tuning)
 
     def _begun(self) -> Importance | Weigher:
-        order = self._heaviest_first()
+        order, samples = self._heaviest_first(), self.database.samples
+        samples.pooled = samples.undecided = 0
         arguments = (self.database, self._temperature, self.rng, order)
         weigher = (Importance if self._failures < _ATTEMPTS else Weigher)(*arguments)
         self._seeds = order[: partition.seed_count(self.program)]
+        if self.local.gaussian_dim and isinstance(weigher, Weigher):
+            self._weights(self._seeds)
         return weigher
+
+    def _result(self) -> Thermal | None:
+        """It is unsettled if the masses could be off by the samples whose basins are undecided, or
+        if one is far below what its own well holds."""
+        thermal, samples = self._weigher.result() if self._weigher else None, self.database.samples
+        if thermal is None or not thermal.mixed:
+            return thermal
+        roots = self.database.minima.nodes.root
+        mass = thermal.mass(roots, self._temperature)
+        doubted = mass.share[-1] * samples.undecided / max(samples.pooled, 1)
+        seeds, log_z = roots[self._seeds], thermal.totals(self._temperature).log_z.value
+        most = np.log(_SHORTFALL * (mass.share + 3 * mass.error)[seeds] + _UNDECIDED) + log_z
+        short = np.any(self._log_wells(seeds) > most)
+        return thermal._replace(mixed=bool(doubted <= _UNDECIDED and not short))
+
+    def _log_wells(self, nodes: np.ndarray) -> np.ndarray:
+        """The mass of each one's Gaussian below its lowest saddle, where both are known."""
+        from scipy.special import gammainc  # Slow to import.
+
+        table, every = self.database.edges.table, self.database.minima.nodes
+        dim = self.local.gaussian_dim
+        if not dim:
+            return np.full(len(nodes), -np.inf)
+        saddles = np.full(len(every.x), np.inf)
+        np.minimum.at(saddles, every.root[table.ends], table.heights[:, None])
+        depths = (saddles - every.energy)[nodes] / self._temperature
+        sure = np.isin(saddles[nodes], table.heights[table.verified]) & (
+            every.shape[nodes] == STRICT
+        )
+        with np.errstate(divide="ignore"):
+            below = np.log(gammainc(dim / 2, np.where(sure, depths, 0).clip(0)))
+        logs = padded(self._log_masses, len(every.x), np.nan)[nodes]
+        return logs + dim / 2 * np.log(2 * np.pi) + below
 
     def _judge(self) -> None:
         weigher, temperature = self._weigher, self._temperature
@@ -122,7 +163,7 @@ class Weighing(Search):
         if isinstance(weigher, Importance) and weigher.failed:
             seeds = self._heaviest_first()[: partition.seed_count(self.program)]
             self._drop(_ATTEMPTS if np.isin(seeds, self._seeds).all() else self._failures + 1)
-        elif (thermal := weigher.result()) is not None:
+        elif (thermal := self._result()) is not None:
             thermal = thermal.relabel(self.database.minima.nodes.root)
             mass = thermal.mass(measured(self.database, self.wishes), temperature)
             self._precise = (
@@ -135,7 +176,7 @@ class Weighing(Search):
 
     def _drop(self, failures: int) -> None:
         """What it has found serves, unsettled, until there is something newer."""
-        latest = (self._weigher and self._weigher.result()) or self._earlier
+        latest = self._result() or self._earlier
         self._earlier = latest and latest._replace(mixed=False)
         self._weigher, self._precise, self._failures = None, False, failures
         self.database.samples.supported = False

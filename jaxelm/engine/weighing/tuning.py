@@ -27,33 +27,66 @@ _LIGHT = 8.0
 """A cell whose log integral is so far below the greatest is not worth it."""
 
 
-def tuned(mover: Mover, every: list[Ladders], rng: np.random.Generator) -> list[Ladders]:
-    """The ladders of all cells, ready for sampling."""
-    _adapt(mover, every, _WARMING, lambda ladders: ladders.renewed, rng)
-    every = _spaced(mover, every, rng)
-    guesses = np.array([ladders.guess[1 : ladders.target + 1].sum() for ladders in every])
-    heavy = np.flatnonzero(guesses > guesses.max() - _LIGHT)
-    long = [k for k in heavy if every[k].target >= _LONG_BRIDGE]
-    if long and isinstance(mover, Hamiltonian) and not mover.whole:
-        for k in long:
-            every[k].leaping = _leaps_succeed(mover, every[k], rng)
-        refitted = _refitted(mover, [every[k] for k in long], rng)
-        for k, ladders in zip(long, refitted, strict=True):
-            every[k] = ladders
-    return every
+class Tuner:
+    """Readies the ladders of all cells in stages, so that other searches can run in between."""
 
+    def __init__(self, mover: Mover, every: list[Ladders]) -> None:
+        self._mover, self.every = mover, every
+        self._cells = list(range(len(every)))
+        """Those that the stages work on."""
+        self.stages = [("_warm", _WARMING), *self._spacing(), ("_choose_long", 0)]
+        """Those that are left: a method, and its sweeps."""
 
-def _spaced(mover: Mover, every: list[Ladders], rng: np.random.Generator) -> list[Ladders]:
-    program = mover.program
-    for sweeps in _WHOLE_SPACING if mover.whole else _SPACING:
-        swaps = _adapt(mover, every, sweeps, lambda one: one.exchange(program, rng).made, rng)
-        rejections = (1 - made.mean(axis=(0, 2)) for made in swaps)
-        every = list(map(Ladders.respaced, every, rejections))
+    def step(self, rng: np.random.Generator) -> None:
+        """One stage."""
+        name, sweeps = self.stages[0]
+        getattr(self, name)([self.every[k] for k in self._cells], sweeps, rng)
+        del self.stages[0]
 
-    compared = _adapt(mover, every, _GUESSING, lambda one: one.exchange(program, rng).ratios, rng)
-    for ladders, ratios in zip(every, compared, strict=True):
-        ladders.guess = _balanced(*np.concatenate(ratios, axis=-1))
-    return every
+    def _spacing(self) -> list[tuple[str, int]]:
+        spacings = _WHOLE_SPACING if self._mover.whole else _SPACING
+        return [*(("_space", sweeps) for sweeps in spacings), ("_guess", _GUESSING)]
+
+    def _warm(self, every: list[Ladders], sweeps: int, rng: np.random.Generator) -> None:
+        _adapt(self._mover, every, sweeps, lambda ladders: ladders.renewed, rng)
+
+    def _space(self, every: list[Ladders], sweeps: int, rng: np.random.Generator) -> None:
+        program = self._mover.program
+        swaps = _adapt(self._mover, every, sweeps, lambda one: one.exchange(program, rng).made, rng)
+        for k, made in zip(self._cells, swaps, strict=True):
+            self.every[k] = self.every[k].respaced(1 - made.mean(axis=(0, 2)))
+
+    def _guess(self, every: list[Ladders], sweeps: int, rng: np.random.Generator) -> None:
+        mover = self._mover
+        seen = _adapt(
+            mover, every, sweeps, lambda one: one.exchange(mover.program, rng).ratios, rng
+        )
+        for ladders, ratios in zip(every, seen, strict=True):
+            ladders.guess = _balanced(*np.concatenate(ratios, axis=-1))
+
+    def _choose_long(self, every: list[Ladders], _: int, rng: np.random.Generator) -> None:
+        guesses = np.array([ladders.guess[1 : ladders.target + 1].sum() for ladders in every])
+        heavy = np.flatnonzero(guesses > guesses.max() - _LIGHT).tolist()
+        long = [k for k in heavy if every[k].target >= _LONG_BRIDGE]
+        if long and isinstance(self._mover, Hamiltonian) and not self._mover.whole:
+            for k in long:
+                every[k].leaping = _leaps_succeed(self._mover, every[k], rng)
+            rungs = min(max(every[k].target for k in long), 3 * _LONG_BRIDGE)
+            self._cells = long
+            self.stages += [("_refit", _REFITTING * rungs), *self._spacing()]
+
+    def _refit(self, every: list[Ladders], sweeps: int, rng: np.random.Generator) -> None:
+        """The first fit was to chains that could not cross the barriers inside their cell."""
+        mover = self._mover
+        assert isinstance(mover, Hamiltonian)
+
+        def position(ladders: Ladders) -> np.ndarray:
+            ladders.exchange(mover.program, rng)
+            return ladders.chains.u[ladders.target - 1 : ladders.target + 1].copy()
+
+        for ladders, u in zip(every, _adapt(mover, every, sweeps, position, rng), strict=True):
+            mover.refit(ladders.rungs.cell[0], u)
+            ladders.chains = mover.at(ladders.rungs.cell, ladders.chains.x)
 
 
 def _leaps_succeed(mover: Hamiltonian, ladders: Ladders, rng: np.random.Generator) -> bool:
@@ -62,20 +95,6 @@ def _leaps_succeed(mover: Hamiltonian, ladders: Ladders, rng: np.random.Generato
         return False
     trials = take((ladders.rungs, ladders.chains), np.full(_LEAP_TRIALS, ladders.target))
     return bool(mover.leap(*trials, rng)[1].mean() >= _LEAST_LEAPS)
-
-
-def _refitted(mover: Hamiltonian, every: list[Ladders], rng: np.random.Generator) -> list[Ladders]:
-    """The first fit was to chains that could not cross the barriers inside their cell."""
-
-    def position(ladders: Ladders) -> np.ndarray:
-        ladders.exchange(mover.program, rng)
-        return ladders.chains.u[ladders.target - 1 : ladders.target + 1].copy()
-
-    sweeps = _REFITTING * min(max(ladders.target for ladders in every), 3 * _LONG_BRIDGE)
-    for ladders, u in zip(every, _adapt(mover, every, sweeps, position, rng), strict=True):
-        mover.refit(ladders.rungs.cell[0], u)
-        ladders.chains = mover.at(ladders.rungs.cell, ladders.chains.x)
-    return _spaced(mover, every, rng)
 
 
 def _adapt(

@@ -10,7 +10,7 @@ from jaxelm.engine.weighing import ladders as tempering
 from jaxelm.engine.weighing.ladders import Edges
 from jaxelm.engine.weighing.ledger import Labelled, Ledger, Round
 from jaxelm.engine.weighing.partition import divide
-from jaxelm.engine.weighing.tuning import tuned
+from jaxelm.engine.weighing.tuning import Tuner
 from jaxelm.landscape.internal import POOL, Census, Thermal
 
 _SHORTEST_ROUND, _ROUND_GROWTH = 18, 0.3
@@ -48,13 +48,16 @@ def label(database: Database, x: np.ndarray) -> np.ndarray:
     new = (nodes == POOL) & (ends.energy <= database.cutoff() + local.window)
     if new.any():
         nodes[new] = database.identify(take(ends, new))
+    if (left := new & (nodes == POOL)).any():
+        database.samples.undecided += int(np.sum(~local.walled(take(ends, left))))
+    database.samples.pooled += int(np.sum(nodes == POOL))
     return nodes
 
 
 class Weigher:
     """Weighs a database's basins at one temperature, and at some around it.
 
-    Making one takes a while. If the time runs out in a `step`, the earlier steps still count.
+    If the time runs out in a `step`, the earlier steps still count.
     """
 
     def __init__(
@@ -79,15 +82,22 @@ class Weigher:
                 tempering.begin(cells.mover, k, starts, beta, cells.steps[k], rng)
                 for k, starts in enumerate(cells.starts)
             ]
-            every = tuned(cells.mover, every, rng)
-        log_size = program.geometry.log_size()
-        self.ledgers = [Ledger(ladders, cells.mover.uniform, log_size) for ladders in every]
+        self._tuner = Tuner(cells.mover, every)
+        self.ledgers: list[Ledger] = []
+        """Once the ladders are tuned."""
         play = program.geometry.log_play(program.uniform(np.random.default_rng(0), _UNIFORM))
-        self._log_size = log_size + float(np.log(np.mean(np.exp(-play))))
+        self._log_size = program.geometry.log_size() + float(np.log(np.mean(np.exp(-play))))
         """Without a cluster's translations."""
 
     def step(self, work: float = np.inf) -> None:
-        """One round of about so many evaluations at most."""
+        """One stage of tuning, or else one round of about so many evaluations at most."""
+        if self._tuner.stages:
+            with np.errstate(all="ignore"):
+                self._tuner.step(self._rng)
+            return
+        if not self.ledgers:
+            facts = (self.partition.mover.uniform, self._program.geometry.log_size())
+            self.ledgers = [Ledger(ladders, *facts) for ladders in self._tuner.every]
         ledgers = self._urgent()
         sweeps = max(_SHORTEST_ROUND, _ROUND_GROWTH * min(ledger.sweeps for ledger in ledgers))
         chains = len(ledgers) * self.partition.mover.width
@@ -131,7 +141,7 @@ class Weigher:
 
     def result(self) -> Thermal | None:
         """The samples so far by the database's nodes, if there has been a round."""
-        if not self.ledgers[0].rounds:
+        if not (self.ledgers and self.ledgers[0].rounds):
             return None
         with np.errstate(all="ignore"):
             cells = Census.join([ledger.census() for ledger in self.ledgers])

@@ -115,6 +115,7 @@ def _chances(depths: np.ndarray, climb: float) -> np.ndarray:
     ranks, apart = 1.0 + np.arange(len(depths)), np.isinf(depths)
     chances = ranks**-_FAVOUR
     chances[~apart] *= np.clip(depths[~apart] / climb, 1, _DEEPEST)
+    chances[apart] *= _DEEPEST
     joining = min(apart.sum() * _JOINING, chances.sum())
     chances[apart] += joining / np.sqrt(ranks[apart]) / np.sum(ranks[apart] ** -0.5)
     return chances

@@ -6,7 +6,7 @@ import numpy as np
 
 from jaxelm.engine.database import Database
 from jaxelm.engine.local import Local
-from jaxelm.engine.search.interface import LEAST_DESCENTS, WITNESSES, Demand, Goal, Search, Wishes
+from jaxelm.engine.search.interface import WITNESSES, Demand, Goal, Search, Wishes
 from jaxelm.kernels.chains import GROUPS
 from jaxelm.kernels.descent import RUNNING
 from jaxelm.landscape.internal import Census
@@ -66,7 +66,7 @@ def supports_masses(database: Database, temperature: float) -> bool:
         return True
     if samples.supported:
         return True
-    enough = samples.blind >= _BLIND or samples.effort.descents >= LEAST_DESCENTS
+    enough = samples.blind >= _BLIND or samples.effort.enough
     if samples.thermal is None or not (enough and samples.thermal.covers(temperature)):
         return enough
     cells = samples.thermal.cells.relabel(minima.nodes.root)

@@ -38,6 +38,7 @@ class Pairs(Search):
 
     goal = Goal.BARRIERS
     mends = Obstacle.UNREFINED
+    thorough = True
 
     def __init__(self, database: Database, wishes: Wishes, rng: np.random.Generator) -> None:
         super().__init__(database, wishes, rng)
@@ -98,7 +99,8 @@ class Pairs(Search):
 
     def _frontier(self) -> float:
         """Minima that have not yet looked for their neighbours count as guesses too."""
-        unpaired = self.database.minima.nodes.energy[self._nodes_seen :]
+        minima = self.database.minima
+        unpaired = minima.nodes.energy[minima.ranked[minima.ranked >= self._nodes_seen]]
         return float(np.append(self._expected(self._queue), unpaired).min(initial=np.inf))
 
     def _expected(self, guesses: Guesses) -> np.ndarray:

@@ -17,6 +17,7 @@ class Promotion(Search):
     """Brings into the map what `Flooding` has found."""
 
     goal = Goal.BARRIERS
+    share = 0.4
 
     @classmethod
     def suits(cls, local: Local, wishes: Wishes) -> bool:

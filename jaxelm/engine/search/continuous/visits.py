@@ -52,6 +52,7 @@ class Visits(Search):
     closed. While the map is in doubt they go on, to the least visited."""
 
     mends = Obstacle.OPEN
+    thorough = True
 
     def __init__(self, database: Database, wishes: Wishes, rng: np.random.Generator) -> None:
         super().__init__(database, wishes, rng)
@@ -89,12 +90,15 @@ class Visits(Search):
 
     def _ready(self, demand: Demand) -> np.ndarray:
         edges, listed = self.database.edges, self.database.listed()
-        if not self.wishes.barriers:  # They serve only the verdict, which is yet far off.
-            return listed[:0] if demand.obstacle is Obstacle.SHORT else listed
         loose = self.program.hooks.loose
+        if (loose or not self.wishes.barriers) and demand.obstacle is Obstacle.SHORT:
+            return listed[:0]  # They then serve only the verdict, which is yet far off.
+        if not self.wishes.barriers:
+            return listed
         ready = edges.verified() if loose else edges.escapes() <= self.database.frontier
-        # The lowest has no barrier of its own, and goes with the next.
-        return listed[np.append(ready[listed[1:2]].all(), ready[listed[1:]])[: len(listed)]]
+        # The lowest has no barrier of its own. It goes with the next, or when a verdict is due.
+        lowest = ready[listed[1:2]].all() or demand.obstacle is not Obstacle.SHORT
+        return listed[np.append(lowest, ready[listed[1:]])[: len(listed)]]
 
 
 def batch_size(local: Local) -> int:

@@ -32,6 +32,7 @@ class Database:
         frontier: every guess that is expected to give an edge below this energy has been followed.
         surprises: how often other searches have lowered a verified barrier below the frontier.
         slow_work: what `identify` has spent on the ends that are slow to verify.
+        solved: whether intervals have proven that it holds every minimum and barrier.
     """
 
     def __init__(
@@ -55,6 +56,7 @@ class Database:
         self.frontier = -np.inf
         self.surprises = 0
         self.slow_work = 0.0
+        self.solved = False
 
     def listed(self) -> np.ndarray:
         """The nodes that the map lists, from the lowest up."""
@@ -82,8 +84,9 @@ class Database:
         if not len(rows := np.flatnonzero((labels == POOL) & minima.eligible(ends))):
             return labels
         least, before = _SLOW_ELEMENTS / program.hooks.cost, budget.work
+        rough = np.any(minima.nodes.shape[minima.ranked[:1]] != STRICT)
         allowed = (
-            least + _SLOW_SHARES[int(not strict[minima.ranked[:1]].all())] * before - self.slow_work
+            least + _SLOW_SHARES[int(rough)] * before - self.slow_work
         )
         if allowed >= least / 2:
             with budget.at_most(allowed):

@@ -16,6 +16,17 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+@pytest.fixture(autouse=True, scope="module")
+def without_proofs(request):
+    """A proof would spare the searches most of these small energies, and so leave them untested."""
+    from jaxelm.engine.search.continuous import proving
+
+    with pytest.MonkeyPatch.context() as patch:
+        if not request.node.get_closest_marker("proofs"):
+            patch.setattr(proving, "MOST_DIMENSIONS", 0)
+        yield
+
+
 @pytest.fixture(autouse=True)
 def close_figures():
     yield

@@ -15,6 +15,7 @@ import pytest
 import jaxelm
 from tests.formats.test_corpus import TREEBANK
 
+pytestmark = pytest.mark.proofs
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 CLAIMS = {
@@ -28,6 +29,10 @@ assert abs(landscape.log_z - 2.02) < 0.05
     "paths": """
 assert (round(route.barrier, 2), route.verified, len(route.minima)) == (-40.66, True, 3)
 assert (np.sign(modes.curvatures) == [-1, 1]).all()
+""",
+    "proofs": """
+assert landscape.report.proven and landscape.report.up_to == np.inf
+assert np.allclose(landscape.minima, [[0.7, 0.7], [0, 0]])
 """,
     "rates": """
 assert abs(chain.first_passage([0], [1]) / 4500 - 1) < 0.02 and not chain.notes

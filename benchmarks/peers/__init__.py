@@ -8,7 +8,11 @@ import tempfile
 from pathlib import Path
 
 HOME = Path(os.environ.get("JAXELM_PEERS", Path(__file__).parents[2] / ".peers"))
-PEERS = {"pele": ("3.12", ["pele==0.1.2"]), "topsearch": ("3.11", ["topsearch==0.0.3", "numpy<2"])}
+PEERS = {
+    "pele": ("3.12", ["pele==0.1.2"]),
+    "topsearch": ("3.11", ["topsearch==0.0.3", "numpy<2"]),
+    "codac": ("3.11", ["codac==2.1.2"]),
+}
 
 
 def interpreter(peer):

@@ -189,6 +189,12 @@ def _joint_report(
         name: sum(getattr(report, name) for report in reports) for name in counts
     }
     note = f"Merged from {len(reports)} distinct runs; the checks are those of the best one."
+    converged = bool(up_to > -np.inf)
     return dataclasses.replace(
-        best, converged=bool(up_to > -np.inf), up_to=up_to, notes=(verdict, note), **totals
+        best,
+        converged=converged,
+        proven=converged and best.proven,
+        up_to=up_to,
+        notes=(verdict, note),
+        **totals,
     )

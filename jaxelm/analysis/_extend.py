@@ -52,7 +52,9 @@ def extend(problem: Problem, landscape: Landscape, points: Any) -> Landscape:
             "Not converged: an added point led to a minimum or a lower barrier in the range that "
             "the run had vouched for. Explore again with such points as starts."
         )
-        report = dataclasses.replace(report, converged=False, up_to=-np.inf, notes=(verdict, note))
+        report = dataclasses.replace(
+            report, converged=False, up_to=-np.inf, proven=False, notes=(verdict, note)
+        )
         record = record._replace(mass_note=None)
         if record.thermal is not None:
             doubted = record.thermal._replace(mixed=False)

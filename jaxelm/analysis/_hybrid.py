@@ -87,6 +87,7 @@ def _assemble(
         walked.report,
         converged=False,
         up_to=-np.inf,
+        proven=False,
         seconds=walked.report.seconds + seconds,
         notes=notes,
     )

@@ -160,6 +160,9 @@ def _record(header: dict[str, Any], archive: Any) -> Record:
     report = Report(**header["report"] | {"notes": notes})
     if header["version"] == 1 and report.converged and not len(tables["trace"].steps):
         report = dataclasses.replace(report, mass_converged=True)  # It was enumerated.
+    if "proven" not in header["report"]:
+        enumerated = header["version"] == 1 and report.mass_converged
+        report = dataclasses.replace(report, proven=enumerated or report.unseen_share == 0)
     settings = {name: header[name] for name in _SETTINGS}
     if header["version"] < 3:
         about_masses = (k for k, note in enumerate(notes) if note.startswith("Masses"))

@@ -28,6 +28,7 @@ class Report:
             share of descents from uniform points. It is 0 after a proof, and NaN if unknown.
         mass_converged: whether `mass` and `log_z` can be trusted within their errors, at the map's
             temperature. It says nothing of a basin that no search or sample has met.
+        proven: whether what the map vouches for is proven, by intervals or by visiting states.
     """
 
     converged: bool
@@ -45,6 +46,7 @@ class Report:
     notes: tuple[str, ...]
     unseen_share: float = field(default=math.nan, compare=False)
     mass_converged: bool = field(default=False, compare=False)
+    proven: bool = field(default=False, compare=False)
 
     def __repr__(self) -> str:
         checks = (

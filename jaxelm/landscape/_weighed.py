@@ -24,6 +24,8 @@ def judged(record: Record, advice: str = "") -> Record:
             "from the minima the energy grows too slowly or not at all. Add a prior or a penalty "
             "that grows with every parameter, or map a spaces.Box."
         )
+    elif thermal is None and not len(record.census.node):
+        note = "are unknown: no samples were drawn."
     elif thermal is None:
         note = "are unsettled: they come from the search's chains alone, and may be far off."
     elif thermal.exact:

@@ -4,6 +4,7 @@ Inside the package a point is one flat vector: of floats in the user's own units
 integers if the space is discrete. The search keeps to a region, which is all of a bounded space.
 """
 
+import copy
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +17,7 @@ from jaxelm.spaces._base import Chart, Charts, PyTree, Space
 from jaxelm.spaces._box import Box, Torus
 from jaxelm.spaces._container import Container, Shell
 from jaxelm.spaces._lattice import Lattice
+from jaxelm.spaces._product import Product
 from jaxelm.spaces._unbounded import Linked
 
 __all__ = ["Chart", "Charts", "Container", "Geometry", "Lattice", "Linked", "Shell"]
@@ -171,6 +173,24 @@ class Geometry:
         if not isinstance(self.space, Box | Torus):
             return None
         return self.space._origin, self.space._high
+
+    def sides(self) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
+        """The low and the high corner, and which coordinates are periodic; if the region is a
+        product of boxes and tori."""
+        if isinstance(self.space, Product):
+            parts = [Geometry(part).sides() for part in self.space._parts]
+            if any(part is None for part in parts):
+                return None
+            low, high, periodic = map(np.concatenate, zip(*parts, strict=True))
+            return low, high, periodic
+        ranges = self.ranges()
+        return ranges and (*ranges, self.space._period > 0)
+
+    def unrolled(self) -> "Geometry":
+        """With which a trace leaves periodic coordinates as they are."""
+        space = copy.copy(self.space)
+        space._period = 0 * space._period
+        return Geometry(space)
 
     # An unbounded space. Arrays have a row for the low side and one for the high side.
 

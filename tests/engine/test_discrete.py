@@ -89,11 +89,9 @@ def test_a_product_of_categories_and_a_grid(tmp_path):
         jaxelm.evaluate(problem, {"colours": [[0, 0]], "shares": [[0.3, 0.7]]})
 
 
-def test_exact_refuses_large_and_continuous_spaces():
+def test_exact_refuses_large_spaces():
     with pytest.raises(ValueError, match=r"2\*\*100\.0 states.*explore"):
         jaxelm.exact(models.ising(np.eye(100)))
-    with pytest.raises(ValueError, match="discrete"):
-        jaxelm.exact(models.camel())
 
 
 def test_changes_of_the_wrong_shape_are_explained():

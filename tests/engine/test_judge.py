@@ -126,7 +126,7 @@ def test_a_few_minima_are_vouched_for_if_they_are_common_and_far_below_the_rare_
 
     assert [vouched(0), vouched(2.5), vouched(10)] == [0, 1, 2]
     assert [vouched(10, hits=[100, 3]), vouched(10, hits=[3, 100])] == [1, 0]
-    assert vouched(10, blocked=True) == 0
+    assert [vouched(10, blocked=2), vouched(10, blocked=500)] == [2, 0]
 
 
 def test_a_proof_or_a_wall_needs_no_saddle():

@@ -85,9 +85,7 @@ class Database:
             return labels
         least, before = _SLOW_ELEMENTS / program.hooks.cost, budget.work
         rough = np.any(minima.nodes.shape[minima.ranked[:1]] != STRICT)
-        allowed = (
-            least + _SLOW_SHARES[int(rough)] * before - self.slow_work
-        )
+        allowed = least + _SLOW_SHARES[int(rough)] * before - self.slow_work
         if allowed >= least / 2:
             with budget.at_most(allowed):
                 labels[rows] = minima.identify(take(ends, rows), (counts + 0 * labels)[rows])

@@ -241,11 +241,13 @@ def _unequal(local: Local, a: np.ndarray, b: np.ndarray, slack: float = 1) -> np
     return ~(np.abs(a - b) <= slack * _SLACK * local.window_at(b))
 
 
-def shown(local: Local, x: np.ndarray) -> str:
+def shown(local: Local, x: np.ndarray, digits: int = 9) -> str:
     """A flat point as its user would write it."""
 
     def text(leaf: np.ndarray) -> str:
-        return " ".join(np.array2string(leaf, precision=9, separator=", ", threshold=60).split())
+        return " ".join(
+            np.array2string(leaf, precision=digits, separator=", ", threshold=60).split()
+        )
 
     return str(jax.tree.map(text, local.geometry.unravel(x))).replace("'[", "[").replace("]'", "]")
 

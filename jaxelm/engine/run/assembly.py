@@ -72,7 +72,7 @@ def landscape(known: Knowledge, wishes: Wishes, stop: Stop | None, extras: Extra
     record = _record(known, network, verdict, extras.table, wishes.temperature)
     doubts = (extras.creeping, extras.kinked)
     notes = wording.describe(verdict, stop, Landscape(record), database, *doubts)
-    if record.stationary is not None:
+    if record.stationary is not None and not verdict.proof:
         notes += wording.on_transitions(record.stationary.extent)
     record = record._replace(report=dataclasses.replace(record.report, notes=notes + extras.notes))
     advice = wording.LONGER * (stop is not None) if wishes.weigh else wording.NOT_WEIGHED
@@ -104,7 +104,7 @@ def _record(
     if unlisted < up_to < database.max_energy:
         up_to = energies[energies < unlisted].max()
     uniform = samples.uniform.relabel(number)
-    complete = verdict.proof and np.isinf(up_to)
+    complete = verdict.proof and np.isposinf(up_to)
     report = Report(
         converged=verdict.vouched > 0 and bool(up_to > -np.inf),
         up_to=float(up_to),
@@ -119,6 +119,7 @@ def _record(
         nonfinite=effort.nonfinite,
         seconds=known.seconds,
         notes=(),
+        proven=verdict.proof and bool(up_to > -np.inf),
         unseen_share=0.0 if complete else unseen_share(uniform, listed),
     )
     geometry, visited = database.local.geometry, samples.visited

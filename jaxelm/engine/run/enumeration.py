@@ -5,7 +5,6 @@ import time
 
 import numpy as np
 
-from jaxelm.arguments import checked_temperature
 from jaxelm.engine.database import Database, identity
 from jaxelm.engine.database.guesses import pair_keys
 from jaxelm.engine.database.paths import Paths
@@ -31,15 +30,9 @@ _LINEAR, _BANDS = 50, 200
 then widen. That gives exact masses at this temperature and any above it."""
 
 
-def exact(problem: Problem, *, temperature: float = 1.0) -> Landscape:
-    """The exact map of a discrete problem, by visiting every state.
-
-    The space may have 2**21 states, and 2**27 states times moves, at most.
-    """
+def enumerated(problem: Problem, temperature: float) -> Landscape:
+    """By visiting every state."""
     began = time.monotonic()
-    temperature = checked_temperature(temperature)
-    if not isinstance(problem, Problem) or not Geometry(problem.space).discrete:
-        raise ValueError("exact needs a Problem on a discrete space. Use explore for the others.")
     geometry = Geometry(problem.space)
     count = geometry.state_count()
     if count > MOST_STATES or count * len(geometry.lattice.sites) > MOST_MOVES:
@@ -79,6 +72,7 @@ def exact(problem: Problem, *, temperature: float = 1.0) -> Landscape:
         notes=tuple(notes),
         unseen_share=0.0,
         mass_converged=True,
+        proven=True,
     )
     census = _census(energy, nodes, temperature).relabel(database.edges.numbering())
     record = Record(

@@ -80,7 +80,7 @@ def gather(
         lowest_lost=minima.lowest_lost,
         lowest_waiting=candidates.points.energy[candidates.waiting(np.inf)].min(initial=np.inf),
         walls=effort.nonfinite > 0,
-        blocked=minima.blocked > 0,
+        blocked=minima.blocked,
     )
 
 

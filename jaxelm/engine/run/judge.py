@@ -82,8 +82,8 @@ class Evidence(NamedTuple):
     """The lowest candidate that is yet to be verified."""
     walls: bool = False
     """Whether non-finite energies were met."""
-    blocked: bool = False
-    """Whether they, or a jump, stopped a descent."""
+    blocked: int = 0
+    """The descents that they, or a jump, stopped."""
 
 
 class Verdict(NamedTuple):
@@ -101,13 +101,19 @@ class Verdict(NamedTuple):
     gelman_rubin: float
     distance: float
     proof: bool
-    """Whether it is whole, every state has been checked and every barrier is proven."""
+    """Whether all that it vouches for is proven."""
 
 
 def judge(evidence: Evidence) -> Verdict:
     """Check each listed minimum from the lowest up, then the chains as a whole."""
     listed = evidence.listed
     count = len(listed.energy)
+    limits = (evidence.coverage, evidence.cutoff, evidence.window)
+    if count and proven_part(listed.energy, listed.barrier, *limits)[1]:
+        flatness = mixing.flatness(evidence.visits, evidence.target, count)
+        return Verdict(
+            count, True, Obstacle.NONE, False, 0, flatness, evidence.gelman_rubin, 0, True
+        )
     failures = _failures(evidence)
     failing = np.array(list(failures.values()))
     vouched = int(np.argmax(np.append(failing.any(axis=0), True)))
@@ -116,7 +122,7 @@ def judge(evidence: Evidence) -> Verdict:
     if vouched < count:
         obstacle = list(failures)[np.argmax(failing[:, vouched])]
         vouched = 2 * vouched // 3  # Where the checks begin to fail, the next down are in doubt.
-    vouched = _untied(evidence, vouched)
+    vouched = _untied(listed.energy, evidence.window, vouched)
     waiting = evidence.lowest_waiting < evidence.cutoff
     if obstacle is Obstacle.NONE and waiting:
         obstacle = Obstacle.UNVERIFIED
@@ -125,7 +131,7 @@ def judge(evidence: Evidence) -> Verdict:
     whole = obstacle is Obstacle.NONE
     # A descent that a wall stopped may mark a bottom, so the listed minima are then not all.
     if not whole and vouched < LEAST_PART and (vouched < count or evidence.blocked):
-        vouched = _untied(evidence, clear)
+        vouched = _untied(listed.energy, evidence.window, clear)
 
     scope = vouched if whole or vouched else count
     flatness = mixing.flatness(evidence.visits, evidence.target, scope)
@@ -164,26 +170,38 @@ def met_by_half(sighted: np.ndarray) -> np.ndarray:
     return np.stack([sighted[:, half::2].any(axis=1) for half in (0, 1)])
 
 
-def _untied(evidence: Evidence, count: int) -> int:
+def proven_part(
+    energies: np.ndarray, barriers: np.ndarray, coverage: Coverage, cutoff: float, window: float
+) -> tuple[int, bool]:
+    """How many of the listed minima intervals have proven, with their barriers to lower ones; and
+    whether that is all that would be listed."""
+    level = coverage.proven_to
+    if np.isposinf(level):
+        return len(energies), True
+    joined = (barriers < level) | (np.arange(len(energies)) == 0) | (not coverage.barriers)
+    count = int(np.argmin(np.append(joined & (energies + window < level), False)))
+    return _untied(energies, window, count), count == len(energies) and cutoff < level
+
+
+def _untied(energies: np.ndarray, window: float, count: int) -> int:
     """A verdict's range is one of energy, so it cannot part equal minima."""
-    energies = np.append(evidence.listed.energy, np.inf)
-    while count and energies[count] - energies[count - 1] <= evidence.window:
+    energies = np.append(energies, np.inf)
+    while count and energies[count] - energies[count - 1] <= window:
         count -= 1
     return count
 
 
 def _standing_out(evidence: Evidence, failures: dict[Obstacle, np.ndarray]) -> int:
-    """Where not all minima are sure: how many are met often, and lie well below all in doubt.
+    """Where not all minima are sure: how many are met often, and lie well below those in doubt.
 
     Unseen minima are like the doubtful ones, and so are not expected much lower than those.
     """
     listed, ends = evidence.listed, min(evidence.lowest_lost, evidence.lowest_waiting)
-    unsure = np.any(failures[Obstacle.NEW] | failures[Obstacle.RARE]) or ends < evidence.cutoff
-    if evidence.blocked or not unsure:
+    doubtful = np.append(listed.energy[failures[Obstacle.NEW] | failures[Obstacle.RARE]], ends)
+    if not len(lowest := np.sort(doubtful[doubtful < evidence.cutoff])[:_DOUBTFUL]):
         return 0
-    lowest = listed.energy[np.any(list(failures.values()), axis=0)][:_DOUBTFUL]
-    limit = 2 * lowest[0] - lowest[-1] if len(lowest) else np.inf
-    clear = (listed.hits >= _OFTEN) & (listed.energy < limit)
+    often = listed.hits >= max(_OFTEN, evidence.blocked)
+    clear = often & (listed.energy < 2 * lowest[0] - lowest[-1])
     return int(np.argmin(np.append(clear, False)))
 
 
@@ -192,9 +210,11 @@ def _failures(evidence: Evidence) -> dict[Obstacle, np.ndarray]:
     listed, coverage = evidence.listed, evidence.coverage
     open_ = ~listed.proven & (np.arange(len(listed.energy)) > 0) & coverage.barriers
     walled_off = np.isinf(listed.barrier) & evidence.walls & (not coverage.proves)
+    tops = np.where(open_, listed.barrier, listed.energy)
     few = listed.sighted.sum(axis=1) < WITNESSES
     bound = Obstacle.UNPROVEN if coverage.proves else Obstacle.BOUND
     return {
+        Obstacle.REFUTED: (tops >= coverage.refuted) & np.isfinite(coverage.refuted),
         Obstacle.NEW: listed.found_at > evidence.steps / 2,
         Obstacle.RARE: few | ~met_by_half(listed.sighted).all(axis=0),
         Obstacle.UNVERIFIED: listed.energy > evidence.lowest_waiting,

@@ -96,7 +96,7 @@ def first_look(program: Program, settings: Settings, wishes: Wishes, on_ends: On
     """A database with the pilot, in which the lowest of its minima are verified if any can be."""
 
     def compile_chains(local: Local) -> None:
-        if not program.familiar and program.budget.spent < _EARLY:
+        if wishes.steps and not program.familiar and program.budget.spent < _EARLY:
             chains = WangLandau(_database(local, settings), wishes, np.random.default_rng(0))
             if not chains.least:
                 chains.compile()

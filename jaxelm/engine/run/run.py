@@ -22,7 +22,7 @@ from jaxelm.engine.run.status import Status, Stop, Watcher
 from jaxelm.engine.runtime import processes
 from jaxelm.engine.runtime.budget import Spent
 from jaxelm.engine.sampling import WangLandau
-from jaxelm.engine.search import Coverage, Demand, Goal, Wishes
+from jaxelm.engine.search import Coverage, Demand, Goal, Search, Wishes
 from jaxelm.landscape import Landscape
 from jaxelm.landscape.internal import is_infinite
 
@@ -137,13 +137,13 @@ class Run:
             if progress.last_at == self._steps:
                 return Stop.BUDGET if urgency else stop
             length, progress.last_at = self._budget.work, self._steps
-        if not any(search.goal in urgency for search in self._searches.values()):
+        if not any(search.goal in urgency for search in self._needed().values()):
             return stop
         layout = self._program.layout
         steps = max(_FIRST_STEPS, _FIRST_SWEEPS * layout.sweep * layout.turn)
         steps = max(steps, (1 + growth) * self._steps) + layout.turn - 1
         progress.demand = goals.demand()._replace(steps=steps)
-        progress.scheduler.begin(self._searches, urgency, length, progress.demand)
+        progress.scheduler.begin(self._needed(), urgency, length, progress.demand)
         return None
 
     def _step(self) -> bool:
@@ -151,7 +151,7 @@ class Run:
         known, demand, nodes = self._known, self._progress.demand, self._database.minima.nodes
         demand = demand._replace(steps=min(demand.steps, self._wishes.steps) - self._steps)
         began, verdict, known.verdict = time.perf_counter(), known.verdict, None
-        search = self._progress.scheduler.step(self._searches, demand)
+        search = self._progress.scheduler.step(self._needed(), demand)
         if nodes is self._database.minima.nodes and (search is None or search.goal is Goal.MASSES):
             known.verdict = verdict
         if search is None:
@@ -161,8 +161,15 @@ class Run:
         self._database.candidates.thin()
         return True
 
+    def _needed(self) -> dict[str, Search]:
+        """After a proof, the chains still measure volumes."""
+        if not self._database.solved:
+            return self._searches
+        searches = self._searches.items()
+        return {n: s for n, s in searches if s is self._chains or s.goal is Goal.MASSES}
+
     def _close(self) -> None:
-        for search in self._searches.values():
+        for search in self._needed().values():
             search.close()
 
     def _coverage(self) -> Coverage:
@@ -269,10 +276,12 @@ class Run:
                 self._judge()
             if stop is not Stop.OUTGROWN:
                 assert known.verdict is not None
-                complete = known.verdict.whole and not self._coverage().completing
+                coverage = self._coverage()
+                complete = known.verdict.whole and not coverage.completing
                 extras = assembly.extras(known, self._chains.creeping)
                 extras = extras._replace(
-                    table=stationary.table(self._database, self._wishes, complete)
+                    table=stationary.table(self._database, self._wishes, complete),
+                    notes=extras.notes + coverage.notes,
                 )
         self._publish()
         with self._budget.overtime():

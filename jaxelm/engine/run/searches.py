@@ -9,6 +9,7 @@ from jaxelm.engine.search.continuous.hopping import BasinHopping
 from jaxelm.engine.search.continuous.multistart import Multistart
 from jaxelm.engine.search.continuous.pairs import Pairs
 from jaxelm.engine.search.continuous.promotion import Promotion
+from jaxelm.engine.search.continuous.proving import Proving
 from jaxelm.engine.search.continuous.visits import Visits
 from jaxelm.engine.search.discrete.kicks import Kicks
 from jaxelm.engine.search.discrete.low_paths import LowPaths
@@ -19,7 +20,7 @@ from jaxelm.engine.search.verification import Verification
 from jaxelm.engine.weighing import Weighing
 
 SEARCHES: list[type[Search]] = [
-    *(WangLandau, Scan, Kicks, BasinHopping, Verification),
+    *(Proving, WangLandau, Scan, Kicks, BasinHopping, Verification),
     *(Pairs, Flooding, Promotion, Climbs, Visits, Completion),
     *(Ridges, Proofs, LowPaths),
     *(Multistart, Weighing),

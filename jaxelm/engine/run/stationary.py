@@ -25,7 +25,8 @@ def table(database: Database, wishes: Wishes, complete: bool) -> Stationary | No
         return None
     wells, saddles, finished = _tabulate(database)
     extent = Extent.COMPLETE if finished and complete else Extent.UNFINISHED
-    return Stationary(wells, saddles, extent if wishes.transitions else Extent.TREE)
+    sought = wishes.transitions or (database.solved and wishes.barriers and finished)
+    return Stationary(wells, saddles, extent if sought else Extent.TREE)
 
 
 def _tabulate(database: Database) -> tuple[Wells, Saddles, bool]:
@@ -74,12 +75,13 @@ def _candidates(database: Database) -> tuple[Paths, np.ndarray]:
 
 def _expanded(database: Database, table: Paths, features: np.ndarray) -> Saddles:
     """Without those from which a descent hopped a ridge, and those that are no smooth saddles of
-    the energy, such as those along a bound. The tree still has its own of that kind."""
+    the energy, such as those along a bound. The tree still has its own of that kind, and a proven
+    map has all."""
     local = database.local
     routes = table.waypoints.reshape(-1, 3, local.geometry.size)
     x = local.geometry.wrap(routes[:, 1])
     saddles = Saddles(table.ends, table.heights, x, features, *harmonic.expand(local, x, 1))
-    sound = np.isfinite(saddles.log_product) | (saddles.order == 0)
+    sound = np.isfinite(saddles.log_product) | (saddles.order == 0) | database.solved
     if len(rows := np.flatnonzero(sound & ~table.verified)):
         sound[rows] = ~lines.retraced(local, routes[rows], table.heights[rows])[0]
     return saddles.take(sound)

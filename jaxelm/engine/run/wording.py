@@ -59,6 +59,8 @@ _OBSTACLES = {
     Obstacle.MIXING: "the groups of chains still differ in where they go.",
     Obstacle.HALVES: "the two halves of the chains found different maps.",
     Obstacle.EDGE: "minima or saddles lie at or beyond the edge of the region that was searched.",
+    Obstacle.REFUTED: "intervals rule out a minimum or a barrier that the search has found.",
+    Obstacle.UNREACHED: "the proof is unfinished.",
 }
 
 
@@ -71,7 +73,8 @@ def describe(
     kinked: bool,
 ) -> tuple[str, ...]:
     """The notes of a report. Only a run that was cut short advises a longer one."""
-    longer = LONGER if stop in (Stop.BUDGET, Stop.INTERRUPTED) else ""
+    longer = "Raise max_time." if verdict.obstacle is Obstacle.UNREACHED else LONGER
+    longer = longer if stop in (Stop.BUDGET, Stop.INTERRUPTED) else ""
     obstacle = _OBSTACLES.get(verdict.obstacle, "")
     obstacle = f"{obstacle} {_remedy(verdict.obstacle, database, kinked) or longer}"
     notes = _verdict(verdict, obstacle, landscape)
@@ -137,7 +140,9 @@ def _verdict(verdict: Verdict, obstacle: str, landscape: Landscape) -> list[str]
     vouched = min(verdict.vouched, int(np.sum(landscape.energies <= up_to)))
     tree = " and the barriers between them" * view(landscape).record.barriers
     if verdict.proof and np.isinf(up_to):
-        whole = "the whole landscape" if tree else "every state was checked"
+        whole = "the whole landscape" if tree else "no other minimum exists"
+        if view(landscape).record.descent.get("region") is not None:
+            whole = "all of the region that was searched"
         return [f"Converged, and proven: {whole}, with {_minima(count)}."]
     if verdict.whole and np.isinf(up_to):
         return [f"Converged: {_minima(count)}{tree * (count > 1)}."]
@@ -145,7 +150,7 @@ def _verdict(verdict: Verdict, obstacle: str, landscape: Landscape) -> list[str]
     if not vouched:
         return [f"Not converged: {_TIED if verdict.whole else obstacle}"]
     return [
-        f"Converged up to energy {up_to:.7g}: the lowest "
+        f"Converged{', and proven,' * verdict.proof} up to energy {up_to:.7g}: the lowest "
         + (f"{vouched:,} minima{tree}." if vouched > 1 else "minimum."),
         beyond if verdict.whole else f"Above that, {obstacle}",
     ]
@@ -155,7 +160,7 @@ def _unseen(verdict: Verdict, landscape: Landscape) -> list[str]:
     notes = []
     if verdict.unseen >= 0.5:
         notes.append(f"An estimated {verdict.unseen:,.0f} or more minima are still unseen.")
-    if share := landscape.report.unseen_share:
+    if (share := landscape.report.unseen_share) and not verdict.proof:
         notes.append(unseen_in_words(share, blind_descents(view(landscape).record.uniform)))
     return notes
 

@@ -94,6 +94,7 @@ class Compiler:
     def adopt(self, inspection: Inspection) -> None:
         """Compile these traces from now on."""
         self.hooks = inspection.hooks
+        self.energy_trace = inspection.energy
         self.epsilon = inspection.epsilon
         self.devices = lapack.usable_devices(inspection.blocking)
         """How many of this process's devices it may use at once."""

@@ -42,6 +42,8 @@ class Obstacle(enum.Enum):
     MIXING = "mixing"
     HALVES = "halves"
     EDGE = "edge"
+    REFUTED = "refuted"
+    UNREACHED = "unreached"
 
 
 class Wishes(NamedTuple):
@@ -97,6 +99,12 @@ class Coverage(NamedTuple):
     """Whether all transition states are wanted, and they have not yet stopped growing."""
     weighing: bool = False
     """Whether masses are wanted, and are not yet precise."""
+    proven_to: float = -math.inf
+    """Below this energy, intervals have proven that the database has every minimum and barrier."""
+    refuted: float = math.inf
+    """The energy of the lowest of its minima and barriers that they rule out."""
+    notes: tuple[str, ...] = ()
+    """For the report."""
 
 
 class Search(abc.ABC):

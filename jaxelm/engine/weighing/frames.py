@@ -1,6 +1,7 @@
 """Fit Gaussians in the free chart: the metrics of the dynamics, and the starts of bridges."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +11,7 @@ MOST_DENSE = 200
 """In more dimensions a frame keeps to the coordinates' own axes."""
 _WIDEST = 3.0
 """No axis from curvature is longer, in the free chart. That is about a uniform law's deviation."""
-_SECANTS, _MOST_CHANGE = 9, 10.0
+_SECANTS, _MOST_CHANGE = 12, 10.0
 """How often curvature is measured, and the factor by which an axis may change each time."""
 _STEADY = 0.1
 """In the logarithm: a change so small that the axes stand."""
@@ -56,16 +57,17 @@ def fitted(frame: Frame, u: np.ndarray, half: np.ndarray) -> Frame:
 
 
 def by_curvature(
-    forces: Callable[[np.ndarray], np.ndarray], centres: np.ndarray, length: float
+    forces: Callable[[np.ndarray], np.ndarray], centres: np.ndarray, length: Any
 ) -> np.ndarray:
-    """Axes at each centre, from axes of a first `length`. `forces` takes points by centre.
+    """Axes at each centre, from axes of its first `length`. `forces` takes points by centre.
 
     The curvature is that of secants as long as the axes, so kinks and flat bottoms have one too.
     """
     count, dim = centres.shape
+    sides = np.reshape(length, (-1, 1)) * np.ones((count, dim))
     if dim > MOST_DENSE:
-        return np.full((count, dim), length)
-    axes = np.tile(length * np.eye(dim), (count, 1, 1))
+        return sides
+    axes = sides[..., None] * np.eye(dim)
     for _ in range(_SECANTS):
         ahead, behind = np.split(forces(centres[:, None] + np.hstack([axes, -axes])), 2, axis=1)
         curvature = (behind - ahead) @ axes.mT / 2

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxelm.engine.local import Local
+from jaxelm.engine.local.probing import generic_directions
 from jaxelm.engine.runtime.program import Program
 from jaxelm.engine.runtime.rows import hashes
 from jaxelm.engine.weighing import moves
@@ -30,6 +31,8 @@ _QUENCH = 24
 """Moves in which chains fall from above."""
 _FIRST_AXIS, _FIRST_STEP = 1e-3, 0.5
 """The axis is zoomed."""
+_NARROWINGS = 0.1 ** np.arange(8)
+"""Shares of it that are tried, until the energy rises by less than the temperature."""
 _LEAKY = 0.05
 """A cell that loses this share of its chains in a move is joined to where they go."""
 _OUTLYING = 1.5
@@ -144,7 +147,13 @@ def log_masses(local: Local, minima: np.ndarray, beta: float) -> np.ndarray:
 def frames_at(mover: Hamiltonian, minima: np.ndarray, zoom: float, beta: float) -> list[Frame]:
     """From the curvature at each minimum."""
     centres = mover.coordinates(minima)
-    axes = by_curvature(lambda u: beta * mover.forces(u), centres, _FIRST_AXIS * zoom)
+    # Secants that began beyond a narrow well would never see it.
+    lengths, program = _FIRST_AXIS * zoom * _NARROWINGS, mover.program
+    way = np.append(lengths, 0)[:, None, None] * generic_directions(centres.shape[1])[0]
+    probes = mover.points((centres + way).reshape(-1, centres.shape[1]))[0]
+    energy = program.evaluate(probes).reshape(len(way), -1)
+    within = beta * (energy[:-1] - energy[-1]) < 1
+    axes = by_curvature(lambda u: beta * mover.forces(u), centres, lengths[within.argmax(axis=0)])
     return [frame_of(*pair, mover.angles) for pair in zip(centres, axes, strict=True)]
 
 

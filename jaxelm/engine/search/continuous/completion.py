@@ -47,6 +47,8 @@ class Completion(Search):
         return len(listed) + int(among.sum())
 
     def _complete(self) -> bool:
+        if self.database.solved:
+            return True
         least = _LEAST_PER_DIMENSION * self.local.geometry.dim * len(self.database.listed())
         enough = self._visits - self._fruitful >= max(self._fruitful, _LEAST_VISITS, least)
         return enough and self._found() <= self._known

@@ -64,7 +64,7 @@ def supports_masses(database: Database, temperature: float) -> bool:
     samples, minima, local = database.samples, database.minima, database.local
     if local.geometry.discrete or local.program.hooks.loose:  # Those ladders begin anywhere.
         return True
-    if samples.supported:
+    if samples.supported or database.solved:
         return True
     enough = samples.blind >= _BLIND or samples.effort.enough
     if samples.thermal is None or not (enough and samples.thermal.covers(temperature)):

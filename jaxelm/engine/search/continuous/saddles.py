@@ -60,7 +60,16 @@ def seek(database: Database, around: np.ndarray, halves: np.ndarray) -> Outcome:
     if not len(halves):
         return Outcome(np.zeros(0), joined)
     found = find_saddles(local, around)
-    heights, routes, halves = take((found.energy, found.routes, halves), found.sided)
+    rows = enter(database, *take((found.energy, found.routes, halves), found.sided))
+    joined[np.flatnonzero(found.sided)[rows >= 0]] = database.saddles.ends[rows[rows >= 0]]
+    return Outcome(found.energy, joined)
+
+
+def enter(
+    database: Database, heights: np.ndarray, routes: np.ndarray, halves: np.ndarray
+) -> np.ndarray:
+    """Add some saddles, unless they are known. Returns their rows in its table, or POOL."""
+    local = database.local
     features = identity.sketch(local.program.fingerprint(routes[:, 1]))
     marks = Marks(features, heights, np.full(len(heights), _SAME * local.rule.zoom))
     fresh = np.flatnonzero(_known(database, marks, _SAME) == POOL)
@@ -71,8 +80,7 @@ def seek(database: Database, around: np.ndarray, halves: np.ndarray) -> Outcome:
         database.saddles = concatenate([database.saddles, take(new, ends.min(axis=1) >= 0)])
     rows = _known(database, marks, _SAME)
     _credit(database, rows, halves)
-    joined[np.flatnonzero(found.sided)[rows >= 0]] = database.saddles.ends[rows[rows >= 0]]
-    return Outcome(found.energy, joined)
+    return rows
 
 
 def unseen(database: Database, x: np.ndarray, energy: np.ndarray, halves: np.ndarray) -> np.ndarray:

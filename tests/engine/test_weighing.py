@@ -136,6 +136,18 @@ def test_masses_that_cannot_be_are_not_settled(fault, monkeypatch):
     assert np.isnan(found.log_z_error)
 
 
+def test_mass_in_more_wells_than_get_a_law_at_first():
+    """49 narrow wells of equal mass."""
+
+    def energy(x):
+        return 3000 * jnp.sum(1 - jnp.cos(7 * x))
+
+    problem = jaxelm.Problem(energy, spaces.Torus([0, 0], 2 * np.pi))
+    found = cases.explore(problem, weigh=True)
+    assert found.report.mass_converged
+    assert near(found.log_z, found.log_z_error, 2 * np.log(2 * np.pi * special.i0e(3000)))
+
+
 def test_draws_follow_the_masses():
     problem, found = weighed.case("far wells").problem, mapped("far wells")
     x = jaxelm.draw(problem, found, 4000)

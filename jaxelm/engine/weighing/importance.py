@@ -77,11 +77,18 @@ class Importance:
         return not (geometry.discrete or geometry.dim > MOST_DENSE or program.hooks.loose)
 
     def __init__(
-        self, database: Database, temperature: float, rng: np.random.Generator, nodes: np.ndarray
+        self,
+        database: Database,
+        temperature: float,
+        rng: np.random.Generator,
+        nodes: np.ndarray,
+        seeds: int,
     ) -> None:
-        """`nodes` are the distinct minima, with those first that may hold most mass."""
+        """`nodes` are the distinct minima, with those first that may hold most mass. So many
+        `seeds` get laws of their own."""
         self._database, self._rng = database, rng
         self._program = program = database.local.program
+        self._minima: np.ndarray
         self._rounds: list[Census] = []
         self._draws = 0
         copies = partition.count_images(program, rng)
@@ -98,7 +105,7 @@ class Importance:
         self._excess = np.inf
         """How many times too much the heaviest point weighs."""
         with np.errstate(all="ignore"):  # Draws from far in the tails overflow.
-            self._begin(database.minima.nodes.x[nodes])
+            self._begin(database.minima.nodes.x[nodes], seeds)
         self.failed = self._fitted = False
         self._fits, self._clean = 0, np.inf
         """The second counts the draws in a row of which none weighed too much."""
@@ -132,10 +139,17 @@ class Importance:
             self._log_heaviest = np.maximum(self._log_heaviest, logs.max(axis=1))
         self._judge()
 
-    def witness(self, x: np.ndarray) -> None:
-        """Hold the draws to some points that chains have visited."""
-        if self._fitted:
-            self._note_heaviest(x)
+    def witness(self, visited: np.ndarray, minima: np.ndarray) -> None:
+        """Hold the draws to some points that chains have visited, and to some new minima."""
+        if self.failed:
+            return
+        if len(minima):
+            with np.errstate(all="ignore"):
+                minima = self._mover.inside(minima, self._betas[0])
+        if not self._fitted:
+            self._minima = np.concatenate([self._minima, minima])
+        elif len(met := np.concatenate([visited, minima])):
+            self._note_heaviest(met)
         if self._draws:
             self._judge()
 
@@ -173,18 +187,18 @@ class Importance:
             logs = self._log_weights(self._weighed(self._mover.coordinates(x, self._home), False))
         self._log_heaviest[0] = logs[0].max(initial=self._log_heaviest[0])
 
-    def _begin(self, minima: np.ndarray) -> None:
+    def _begin(self, minima: np.ndarray, count: int) -> None:
         program, mover, beta = self._program, self._mover, self._betas[0]
         minima = mover.inside(minima, beta)
         self._home = minima[0] + _OFF_CENTRE * (program.reference - minima[0])
         """Under a symmetry only the images that are nearest to this point count."""
         self._minima = minima = program.align(minima, self._home)
-        seeds = minima[: partition.seed_count(program)]
-        mover.use(self._frames_at(seeds))
-        centres = np.array([frame.centre for frame in mover.frames])
+        frames = self._frames_at(seeds := minima[:count])
+        mover.use(frames[:1])
+        centres = np.array([frame.centre for frame in frames])
         heights = mover.points(centres)[1] - self._betas[:, None] * program.evaluate(seeds)
         wide = frame_of(0 * centres[0], _WIDE * mover.unit_axes(), mover.angles)
-        self._mixture = Mixture.harmonic(mover.frames, heights, self._betas, wide)
+        self._mixture = Mixture.harmonic(frames, heights, self._betas, wide)
 
     def _frames_at(self, x: np.ndarray) -> list[Frame]:
         zoom = float(self._database.local.rule.zoom)
@@ -227,7 +241,7 @@ class Importance:
     def _charge(self, count: int) -> None:
         """With many laws, the host's work on so many draws can far exceed the energy's."""
         program, laws = self._program, len(self._mixture.frames)
-        program.budget.add(0, count * laws * program.geometry.dim / program.hooks.cost)
+        program.budget.spend(0, count * laws * program.geometry.dim / program.hooks.cost)
 
     def _weighed(
         self, u: np.ndarray, behind: np.ndarray | bool, by_law: np.ndarray | None = None
@@ -242,10 +256,11 @@ class Importance:
         energy[inside] = program.evaluate(x[inside])
         parts = chunks(len(u), max(_ENTRIES // len(mixture.frames), _TRIAL))
         logs = (mixture.log_densities(u[part]) for part in parts) if by_law is None else [by_law]
-        self._charge(len(u))
-        density, well = concatenate(
-            [(mixture.log_density(b), mixture.likeliest_well(b)) for b in logs]
-        )
+        columns = []
+        for own in logs:
+            self._charge(own.shape[1])
+            columns.append((mixture.log_density(own), mixture.likeliest_well(own)))
+        density, well = concatenate(columns)
         log_volume = np.where(np.isfinite(energy), log_jacobian - density, -np.inf)
         return _Points(x, energy, log_volume, well)
 

@@ -13,12 +13,14 @@ from jaxelm.engine.local.probing import generic_directions
 from jaxelm.engine.runtime.program import Program
 from jaxelm.engine.runtime.rows import hashes
 from jaxelm.engine.weighing import moves
-from jaxelm.engine.weighing.frames import by_curvature, fitted, frame_of
+from jaxelm.engine.weighing.frames import MOST_DENSE, by_curvature, fitted, frame_of
 from jaxelm.engine.weighing.hamiltonian import SEED_ELEMENTS, SEEDS, Hamiltonian
 from jaxelm.engine.weighing.moves import Metropolis, Mover
 from jaxelm.kernels.cells import Frame, squares
 from jaxelm.kernels.tempering import Chains, Rungs
 
+HARMONIC_RISE = 2.0
+"""In units of the temperature: a Gaussian's at two deviations."""
 _LOOSE_CHAINS = 128
 """From above; and as many from the other minima."""
 _CELL_CHAINS = 64
@@ -108,9 +110,10 @@ def divide(
     return Partition(mover, starts, steps, copies)
 
 
-def seed_count(program: Program) -> int:
+def seed_count(program: Program, most: int = max(SEEDS)) -> int:
     """How many of the heaviest minima start with a cell of their own."""
-    return int(np.clip(SEED_ELEMENTS / (program.hooks.cost + program.geometry.dim**2), *SEEDS))
+    affordable = SEED_ELEMENTS / (program.hooks.cost + program.geometry.dim**2)
+    return int(np.clip(affordable, min(SEEDS), most))
 
 
 def count_images(program: Program, rng: np.random.Generator) -> int | None:
@@ -131,17 +134,30 @@ def count_images(program: Program, rng: np.random.Generator) -> int | None:
     return None
 
 
-def log_masses(local: Local, minima: np.ndarray, beta: float) -> np.ndarray:
-    """Up to a constant: those of the Gaussians at some minima or, without any, of the points."""
+def log_masses(local: Local, minima: np.ndarray, beta: float) -> tuple[np.ndarray, np.ndarray]:
+    """Those of the Gaussians at some minima or, without any, of the points. And whether the energy
+    follows each Gaussian along its axes, out to `HARMONIC_RISE`."""
     program = local.program
     if program.geometry.discrete or program.hooks.loose:
-        return -beta * program.evaluate(minima)
-    mover = Hamiltonian(program)
+        return -beta * program.evaluate(minima), np.zeros(len(minima), bool)
+    mover, dim = Hamiltonian(program), program.geometry.dim
+    harmonic = np.zeros(len(minima), bool)
     with np.errstate(all="ignore"):
         minima = mover.inside(minima, beta)
-        frames = frames_at(mover, minima, float(local.rule.zoom), beta)
-    volumes = mover.points(np.array([f.centre for f in frames]))[1] + [f.log_volume for f in frames]
-    return np.nan_to_num(volumes - beta * program.evaluate(minima), nan=-np.inf)
+        frames, energy = (
+            frames_at(mover, minima, float(local.rule.zoom), beta),
+            program.evaluate(minima),
+        )
+        centres, axes = np.array([f.centre for f in frames]), np.array([f.axes for f in frames])
+        if dim <= MOST_DENSE:
+            steps = np.sqrt(2 * HARMONIC_RISE) * np.array([-1, -0.5, 0.5, 1])[:, None, None]
+            probes = mover.points((centres[:, None] + steps[..., None] * axes).reshape(-1, dim))[0]
+            rises = beta * (program.evaluate(probes).reshape(len(steps), -1, dim) - energy[:, None])
+            harmonic = np.all(np.abs(np.log2(2 * rises / steps**2)) < 1, axis=(0, 2))
+    volumes = (
+        mover.points(centres)[1] + [f.log_volume for f in frames] + dim * np.log(2 * np.pi) / 2
+    )
+    return np.nan_to_num(volumes - beta * energy, nan=-np.inf), harmonic
 
 
 def frames_at(mover: Hamiltonian, minima: np.ndarray, zoom: float, beta: float) -> list[Frame]:

@@ -10,14 +10,14 @@ from jaxelm.engine.weighing import partition
 from jaxelm.engine.weighing.importance import Importance
 from jaxelm.engine.weighing.ladders import branches
 from jaxelm.engine.weighing.weigher import Weigher
-from jaxelm.landscape.internal import POOL, STRICT, Thermal
+from jaxelm.landscape.internal import POOL, Thermal
 
 _MASS_VARIATION, _LOG_Z_ERROR = 0.016, 0.012
 """Sampling goes on until the likely total variation of the masses, and that error, are below."""
 _UNDECIDED = 0.005
 """The share of the mass that may lie in descents whose ends are not verified."""
-_SHORTFALL = 10
-"""The factor by which a basin may weigh less than the Gaussian in its well."""
+_SHORTFALL, _MISSED = 10, 0.02
+"""Wells whose Gaussians outweigh their basins by that factor may hold only this share in all."""
 _MEASURED = 100
 """Without a budget, so many basins have to be precise, and all the others as one."""
 _IMPORTANCE_WORK, _LADDERS_WORK = 3e4, 5e5
@@ -28,6 +28,8 @@ _HIGHEST = 80
 """Above the lowest minimum, in units of the temperature; and five more for each dimension."""
 _HIGHEST_WHEN_HOT = 10
 """In units of the hottest temperature that the samples cover."""
+_MANY = 256
+"""The most seeds of importance sampling, on a cheap energy."""
 _CONSIDERED = 4
 """The heaviest minima are sought among so many times as many of the lowest."""
 _MATTERS, _TIE = np.log(1e-3), 0.1
@@ -54,10 +56,14 @@ class Weighing(Search):
         """The nodes that it began from, or else those that the earlier samples met."""
         self._log_masses = np.zeros(0)
         """By node: that of its Gaussian, or NaN until it is needed."""
+        self._harmonic = np.zeros(0, int)
+        """The nodes whose wells follow those Gaussians."""
         self._reviewed = (0, 0)
         """The nodes and the chains' steps at that time."""
         self._failures = 0 if Importance.suits(self.program) else _ATTEMPTS
         self._precise = False
+        self._count = partition.seed_count(self.program)
+        """The most seeds. Importance sampling gets more, if it has failed for want of them."""
 
     @classmethod
     def suits(cls, local: Local, wishes: Wishes) -> bool:
@@ -88,8 +94,8 @@ class Weighing(Search):
         now = (len(nodes.x), samples.effort.steps)
         if len(self._seeds) and now[0] > self._reviewed[0] and self._overlooked():
             self._drop(0 if Importance.suits(self.program) else _ATTEMPTS)
-        if isinstance(self._weigher, Importance) and now[1] > self._reviewed[1]:
-            self._weigher.witness(samples.visited.x)
+        if isinstance(self._weigher, Importance) and now != self._reviewed:
+            self._weigher.witness(samples.visited.x, nodes.x[self._reviewed[0] :])
             self._judge()
         self._reviewed = now
 
@@ -104,7 +110,7 @@ class Weighing(Search):
         thermal = (
             Thermal.pooled(runs, self._temperature) if len(runs) > 1 else next(iter(runs), None)
         )
-        low = minima.ranked[: partition.seed_count(self.program)]
+        low = minima.ranked[: self._count]
         if thermal is not None and own is not None and np.any(low >= self._reviewed[0]):
             thermal = thermal._replace(mixed=False)
         self.database.samples.thermal = thermal
@@ -115,54 +121,56 @@ class Weighing(Search):
             super().resume(tuning)
 
     def _begun(self) -> Importance | Weigher:
+        if self._failures >= _ATTEMPTS:
+            self._count = partition.seed_count(self.program)
         order, samples = self._heaviest_first(), self.database.samples
         samples.pooled = samples.undecided = 0
         arguments = (self.database, self._temperature, self.rng, order)
-        weigher = (Importance if self._failures < _ATTEMPTS else Weigher)(*arguments)
-        self._seeds = order[: partition.seed_count(self.program)]
+        weigher = (
+            Importance(*arguments, self._count)
+            if self._failures < _ATTEMPTS
+            else Weigher(*arguments)
+        )
+        self._seeds = order[: self._count]
         if self.local.gaussian_dim and isinstance(weigher, Weigher):
             self._weights(self._seeds)
         return weigher
 
     def _result(self) -> Thermal | None:
         """It is unsettled if the masses could be off by the samples whose basins are undecided, or
-        if one is far below what its own well holds."""
+        if some are far below what their own wells hold."""
         thermal, samples = self._weigher.result() if self._weigher else None, self.database.samples
         if thermal is None or not thermal.mixed:
             return thermal
         roots = self.database.minima.nodes.root
         mass = thermal.mass(roots, self._temperature)
         doubted = mass.share[-1] * samples.undecided / max(samples.pooled, 1)
-        seeds, log_z = roots[self._seeds], thermal.totals(self._temperature).log_z.value
-        most = np.log(_SHORTFALL * (mass.share + 3 * mass.error)[seeds] + _UNDECIDED) + log_z
-        short = np.any(self._log_wells(seeds) > most)
-        return thermal._replace(mixed=bool(doubted <= _UNDECIDED and not short))
+        nodes, missed = self._harmonic[roots[self._harmonic] == self._harmonic], 0.0
+        if len(nodes):
+            logs = self._log_wells(nodes) - thermal.totals(self._temperature).log_z.value
+            wells = np.exp(logs.clip(max=0))
+            missed = wells[wells > _SHORTFALL * mass.share[nodes]].sum()
+        return thermal._replace(mixed=bool(doubted <= _UNDECIDED and missed <= _MISSED))
 
     def _log_wells(self, nodes: np.ndarray) -> np.ndarray:
-        """The mass of each one's Gaussian below its lowest saddle, where both are known."""
+        """What each one's Gaussian holds below its lowest saddle, or else within two deviations."""
         from scipy.special import gammainc  # Slow to import.
 
         table, every = self.database.edges.table, self.database.minima.nodes
-        dim = self.local.gaussian_dim
-        if not dim:
-            return np.full(len(nodes), -np.inf)
-        saddles = np.full(len(every.x), np.inf)
+        saddles, dim = np.full(len(every.x), np.inf), self.local.geometry.dim
         np.minimum.at(saddles, every.root[table.ends], table.heights[:, None])
         depths = (saddles - every.energy)[nodes] / self._temperature
-        sure = np.isin(saddles[nodes], table.heights[table.verified]) & (
-            every.shape[nodes] == STRICT
-        )
+        sure = np.isin(saddles[nodes], table.heights[table.verified])
+        below = gammainc(dim / 2, np.where(sure, depths, partition.HARMONIC_RISE).clip(0))
         with np.errstate(divide="ignore"):
-            below = np.log(gammainc(dim / 2, np.where(sure, depths, 0).clip(0)))
-        logs = padded(self._log_masses, len(every.x), np.nan)[nodes]
-        return logs + dim / 2 * np.log(2 * np.pi) + below
+            return self._log_masses[nodes] + np.log(below)
 
     def _judge(self) -> None:
         weigher, temperature = self._weigher, self._temperature
         assert weigher is not None
         if isinstance(weigher, Importance) and weigher.failed:
-            seeds = self._heaviest_first()[: partition.seed_count(self.program)]
-            self._drop(_ATTEMPTS if np.isin(seeds, self._seeds).all() else self._failures + 1)
+            same = np.isin(self._heaviest_first()[: self._count], self._seeds).all()
+            self._drop(0 if self._more_seeds() else _ATTEMPTS if same else self._failures + 1)
         elif (thermal := self._result()) is not None:
             thermal = thermal.relabel(self.database.minima.nodes.root)
             mass = thermal.mass(measured(self.database, self.wishes), temperature)
@@ -174,6 +182,15 @@ class Weighing(Search):
             if self._earlier is not None and not self._earlier.mixed:
                 self._earlier = None
 
+    def _more_seeds(self) -> bool:
+        """Allow them, if the mass is spread over too many minima, but not over too many even so."""
+        most = partition.seed_count(self.program, _MANY)
+        logs = self._weights(self._heaviest_first()[: _CONSIDERED * most])
+        rest = np.logaddexp.accumulate(np.sort(logs))[::-1]
+        helps = self._count < np.sum(rest > rest[0] + _MATTERS) <= most
+        self._count = most if helps else self._count
+        return bool(helps)
+
     def _drop(self, failures: int) -> None:
         """What it has found serves, unsettled, until there is something newer."""
         latest = self._result() or self._earlier
@@ -183,7 +200,7 @@ class Weighing(Search):
 
     def _overlooked(self) -> bool:
         """Whether a minimum that may hold mass would now be among the seeds."""
-        count = partition.seed_count(self.program)
+        count = self._count
         seeds, order = self.database.minima.roots(self._seeds), self._heaviest_first()[:count]
         if not len(new := order[~np.isin(order, seeds)]):
             return False
@@ -193,7 +210,7 @@ class Weighing(Search):
 
     def _heaviest_first(self) -> np.ndarray:
         """The distinct minima, but for those that are far too high to hold any mass."""
-        minima, count = self.database.minima, partition.seed_count(self.program)
+        minima, count = self.database.minima, self._count
         energy = minima.nodes.energy[minima.ranked]
         dim, temperature = self.local.geometry.dim, self._temperature
         hottest = 1 / branches(1 / temperature, dim)[0].min()
@@ -208,7 +225,8 @@ class Weighing(Search):
         x = self.database.minima.nodes.x
         logs = self._log_masses = padded(self._log_masses, len(x), np.nan)
         if len(new := nodes[np.isnan(logs[nodes])]):
-            logs[new] = partition.log_masses(self.local, x[new], 1 / self._temperature)
+            logs[new], harmonic = partition.log_masses(self.local, x[new], 1 / self._temperature)
+            self._harmonic = np.append(self._harmonic, new[harmonic])
         return logs[nodes]
 
 

@@ -9,7 +9,7 @@ from jaxelm.proofs import functions, intervals
 from jaxelm.proofs.derivatives import Derivatives
 from jaxelm.proofs.graph import Node
 from jaxelm.proofs.intervals import EPSILON, TINY
-from jaxelm.proofs.translation import Unsupported, translated
+from jaxelm.proofs.translation import MOST_NODES, Unsupported, translated
 
 _ENTRIES, _BOXES = 2**15, (16, 4096)
 """Of the largest node in one pass, so that it stays in the cache; and limits on its boxes."""
@@ -56,8 +56,10 @@ class Energy:
     Raises `Unsupported` if it holds an operation without a rule.
     """
 
-    def __init__(self, program: Any, constants: Sequence[Any] = ()) -> None:
-        graph, value = translated(program, constants)
+    def __init__(
+        self, program: Any, constants: Sequence[Any] = (), most_nodes: int = MOST_NODES
+    ) -> None:
+        graph, value = translated(program, constants, most_nodes)
         self._graph = graph
         self.dim = dim = graph.dim
         self._require_rules([value])

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+_DEEPEST = 12
+
 
 class Node(NamedTuple):
     """Its inputs have smaller numbers than it has."""
@@ -25,6 +27,8 @@ class Graph:
         self.dim = dim
         self.nodes = [Node("point", (), None, dim)]
         self._numbers: dict[Any, int] = {}
+        self._depths: dict[int, int] = {}
+        """Of the nodes that are made of exponentials: the operations since the furthest."""
 
     def make(self, name: str, *inputs: int, option: Any = None, size: int | None = None) -> int:
         """A node as it stands, by default of the size of its first input."""
@@ -34,6 +38,7 @@ class Graph:
             self.nodes.append(
                 Node(name, inputs, option, self.size(inputs[0]) if size is None else size)
             )
+            self._note_depth(number, self.nodes[number])
         return number
 
     def size(self, a: int) -> int:
@@ -232,12 +237,14 @@ class Graph:
         )
 
     def _exponential(self, a: int) -> bool:
-        """Whether it is made of exponentials and positive constants, by sums and products."""
-        node = self.nodes[a]
-        if node.name in ("exp", "constant"):
-            return node.name == "exp"
-        if node.name == "scale" and node.option.min() < 0:
-            return False
-        parts = [k for k in node.inputs if (v := self.values(k)) is None or not np.all(v > 0)]
-        kept = node.name in ("add", "multiply", "scale", "total", "take", "join")
-        return kept and bool(parts) and all(map(self._exponential, parts))
+        """Whether it is made of exponentials and positive constants, by a few sums and products."""
+        return self._depths.get(a, _DEEPEST) < _DEEPEST
+
+    def _note_depth(self, number: int, node: Node) -> None:
+        positive = node.name != "scale" or node.option.min() > 0
+        if node.name == "exp":
+            self._depths[number] = 0
+        elif node.name in ("add", "multiply", "scale", "total", "take", "join") and positive:
+            parts = [k for k in node.inputs if (v := self.values(k)) is None or not np.all(v > 0)]
+            if parts and all(map(self._exponential, parts)):
+                self._depths[number] = 1 + max(self._depths[k] for k in parts)

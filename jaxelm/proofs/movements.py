@@ -24,13 +24,30 @@ _MOVES: dict[str, Callable[..., Any]] = {
     ),
     "select_n": lambda o, which, *cases: np.choose(which.astype(int), cases),
 }
-_EXACT = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "neg": np.negative}
-_EXACT |= {"lt": np.less, "gt": np.greater, "eq": np.equal, "ne": np.not_equal}
-"""These round alike everywhere."""
+_PLAIN: dict[str, Callable[..., Any]] = {
+    **{name: getattr(np, name) for name in ("abs", "exp", "log", "log1p", "sqrt", "square")},
+    **{"add": np.add, "sub": np.subtract, "mul": np.multiply, "neg": np.negative},
+    **{"lt": np.less, "le": np.less_equal, "gt": np.greater, "ge": np.greater_equal},
+    **{"eq": np.equal, "ne": np.not_equal, "max": np.maximum, "min": np.minimum},
+    **{"and": np.bitwise_and, "or": np.bitwise_or, "not": np.invert, "is_finite": np.isfinite},
+}
+_ON_FLOATS: dict[str, Callable[..., Any]] = {
+    "convert_element_type": lambda o, a: a.astype(o["new_dtype"]),
+    "div": lambda o, a, b: a / b,
+    "pow": lambda o, a, b: a**b,
+    "integer_pow": lambda o, a: a ** o["y"],
+    "reduce_sum": lambda o, a: a.sum(tuple(o["axes"])),
+}
+"""For results that are floats."""
 _OPERANDS: dict[str, Any] = dict.fromkeys((*_MOVES, "pad", "stack", "unstack", "tile"), slice(None))
 _OPERANDS |= {"select_n": slice(1, None), "gather": slice(1), "dynamic_slice": slice(1)}
 _OPERANDS |= {"dynamic_update_slice": slice(2), "scatter": slice(0, 3, 2)}
 """For each operation that only moves entries, the inputs whose entries those are."""
+
+
+def is_plain(value: Any) -> bool:
+    """Whether it is an array of real numbers or truths."""
+    return isinstance(value, np.ndarray) and value.dtype.kind in "fiub"
 
 
 def operands(equation: Any) -> range:
@@ -47,14 +64,14 @@ def only_moves(equation: Any, varying: list[bool]) -> bool:
 
 def computed(equation: Any, inputs: list[Any]) -> list[Any]:
     """Its results."""
-    name, plain = equation.primitive.name, all(isinstance(a, np.ndarray) for a in inputs)
+    name, plain = equation.primitive.name, all(map(is_plain, inputs))
     with np.errstate(all="ignore"):
         if plain and name in _MOVES:
             result = _MOVES[name](equation.params, *inputs)
-        elif plain and name in _EXACT:
-            result = _EXACT[name](*inputs)
-        elif plain and name == "convert_element_type" and equation.params["new_dtype"].kind == "f":
-            result = inputs[0].astype(equation.params["new_dtype"])
+        elif plain and name in _PLAIN:
+            result = _PLAIN[name](*inputs)
+        elif plain and name in _ON_FLOATS and equation.outvars[0].aval.dtype.kind == "f":
+            result = _ON_FLOATS[name](equation.params, *inputs)
         else:
             result = equation.primitive.bind(*inputs, **equation.params)
     return list(result) if equation.primitive.multiple_results else [result]

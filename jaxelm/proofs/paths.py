@@ -107,9 +107,8 @@ def _trial(
     slopes = applied(axes, np.nan_to_num(gradient * domain.width * free))
     steepness = np.linalg.norm(slopes, axis=1, keepdims=True)
     sizes = np.abs(slopes) / (np.abs(curvatures) + steepness / radius[:, None] + 1e-300)
-    sizes = np.maximum(
-        sizes, (curvatures < 0) * radius[:, None] / 10
-    )  # So as to rest on no saddle.
+    off_a_saddle = (curvatures < 0) * radius[:, None] / 10
+    sizes = np.maximum(sizes, off_a_saddle)
     return domain.clipped(x - applied(axes.mT, np.copysign(sizes, slopes)) * free * domain.width)
 
 

@@ -39,13 +39,13 @@ class _Array(NamedTuple):
     """Of the node, in the array's shape."""
 
 
-def translated(program: Any, constants: Sequence[Any]) -> tuple[Graph, int]:
+def translated(program: Any, constants: Sequence[Any], most_nodes: int) -> tuple[Graph, int]:
     """The graph of a closed jaxpr, and its output. The point is its last argument."""
-    reader = _Reader(program, constants, set())
+    reader = _Reader(program, constants, set(), most_nodes)
     graph, live = reader.graph, reader.graph.live([reader.output])
     idle = {k for k, node in enumerate(reader.shifts) if shifts.cancels(graph, node, live)}
     if idle:
-        reader = _Reader(program, constants, idle)
+        reader = _Reader(program, constants, idle, most_nodes)
     return reader.graph, reader.output
 
 
@@ -104,10 +104,12 @@ _FOLDS |= {"reduce_and": "and", "reduce_or": "or"}
 
 
 class _Reader:
-    def __init__(self, program: Any, constants: Sequence[Any], idle: set[int]) -> None:
+    def __init__(
+        self, program: Any, constants: Sequence[Any], idle: set[int], most_nodes: int
+    ) -> None:
         """The `idle` shifts, by the order in which they are met, are left out."""
         (dim,) = program.in_avals[-1].shape
-        self.graph, self._idle = Graph(dim), idle
+        self.graph, self._idle, self._most_nodes = Graph(dim), idle, most_nodes
         self.shifts: list[int] = []
         (output,) = self._call(program, [*constants, _Array(0, np.arange(dim))])
         self.output = self._node(output, ())
@@ -128,8 +130,8 @@ class _Reader:
         for equation in jaxpr.eqns:
             results = self._applied(equation, list(map(read, equation.invars)))
             values.update(zip(equation.outvars, results, strict=True))
-            if len(self.graph.nodes) > MOST_NODES:
-                raise Unsupported(f"over {MOST_NODES:,} operations")
+            if len(self.graph.nodes) > self._most_nodes:
+                raise Unsupported(f"over {self._most_nodes:,} operations")
         return list(map(read, jaxpr.outvars))
 
     def _applied(self, equation: Any, inputs: list[Any]) -> list[Any]:
@@ -140,15 +142,19 @@ class _Reader:
             if any(varying) and _is_log_add_exp(options, program):
                 return [self._by_entry(_made("log_add_exp"), inputs, equation)]
             return self._call(program, inputs)
-        if not any(varying) and not equation.effects and "callback" not in name:
+        if not any(varying) and not equation.effects:
             return movements.computed(equation, inputs)
-        if any(math.prod(var.aval.shape) > MOST_ENTRIES for var in equation.outvars):
+        sizes = [math.prod(var.aval.shape) for var in equation.outvars]
+        if not any(sizes):
+            return [np.zeros(var.aval.shape) for var in equation.outvars]
+        if max(sizes) > MOST_ENTRIES:
             raise Unsupported(f"an array of over {MOST_ENTRIES:,} entries")
         if name == "scan":
             return self._scanned(equation, inputs)
         if name == "cond" and not varying[0]:
             return self._call(options["branches"][int(inputs[0])], inputs[1:])
-        if movements.only_moves(equation, varying):
+        plain = all(isinstance(a, _Array) or movements.is_plain(a) for a in inputs)
+        if plain and movements.only_moves(equation, varying):
             return self._moved(equation, inputs)
         if (result := self._computed(equation, inputs)) is not None:
             return result
@@ -158,9 +164,9 @@ class _Reader:
 
     def _computed(self, equation: Any, inputs: list[Any]) -> list[Any] | None:
         g, name, options = self.graph, equation.primitive.name, equation.params
-        kinds = [np.dtype(var.aval.dtype).kind for var in (*equation.invars, *equation.outvars)]
-        whole = any(kind != "f" for kind in kinds)
-        if "c" in kinds or (whole and name in ("div", "pow") and kinds[-1] != "f"):
+        types = (var.aval.dtype for var in (*equation.invars, *equation.outvars))
+        kinds = [getattr(dtype, "kind", "key") for dtype in types]
+        if set(kinds) - set("fiub") or (name in ("div", "pow") and kinds[-1] != "f"):
             return None
         if name in ("and", "or", "not") and kinds[-1] != "b":
             return None

@@ -28,7 +28,7 @@ jax.monitoring.register_event_duration_secs_listener(
 )
 found = cases.explore(jaxelm.models.camel(), max_steps=3000)
 assert jax.config.values == before
-print(sum("stage" not in name for name in names), hash(found.mass.sum() + found.mass[0]))
+print(hash(found.mass.sum() + found.mass[0]), *(name for name in names if "stage" not in name))
 """
 
 
@@ -64,11 +64,11 @@ def scaled(factor):
     return lambda x: jnp.sum(factor * x)
 
 
-def test_a_second_process_compiles_nothing_and_gives_the_same_map():
+def test_a_second_process_compiles_nothing_and_gives_the_same_map(folder):
     first, second = (
         subprocess.check_output([sys.executable, "-c", _SCRIPT]).split() for _ in range(2)
     )
-    assert second == [b"0", first[1]]
+    assert second == first[:1]
 
 
 def test_stored_code_serves_an_equal_energy_and_no_other(folder):

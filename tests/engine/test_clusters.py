@@ -37,7 +37,7 @@ def searched(local, work, starts=None, **limits):
     kinds, scheduler = (BasinHopping, Verification, Flooding, Promotion), Scheduler()
     searches = {kind.__name__: kind(database, Wishes(), rng) for kind in kinds}
     for _ in range(10):
-        scheduler.begin(searches, {Goal.MINIMA: 1, Goal.BARRIERS: 1}, work / 20)
+        scheduler.begin(searches, {Goal.MINIMA: 1, Goal.BARRIERS: 1}, work / 20, Demand(0))
         while scheduler.step(searches, Demand(0)):
             database.candidates.thin()
     return database

@@ -104,7 +104,7 @@ def test_a_barrier_that_only_one_half_has_reached_is_not_settled(no_proofs, monk
     found = explore(models.ising(oracles.glass(16, 3), 0.05), max_steps=12_000)
     assert np.isfinite(found.barriers()).all()
     assert not any(found.settled(0, i) for i in range(len(found)))
-    assert not found.converged
+    assert found.report.up_to < found.energies[1]
 
 
 @pytest.mark.slow

@@ -73,9 +73,8 @@ def test_bytes_to_the_host_do_not_grow_with_a_rounds_length():
     pairs = itertools.pairwise(seen)
     rounds = [(b.effort.steps - a.effort.steps, b.fetched - a.fetched) for a, b in pairs]
     rounds = [one for one in rounds if one[0]]
-    (short, few), (long, many) = min(rounds[:4]), max(rounds)
-    assert long >= 4 * short
-    assert many <= few
+    long, many = max(rounds)
+    assert many <= max(fetched for steps, fetched in rounds if 16 * steps <= long)
 
 
 @pytest.mark.slow

@@ -57,11 +57,21 @@ SMOOTH = {
         + jnp.cumsum(jnp.stack([x, x**2]), axis=0).ravel() @ jnp.tile(x, 2)
     ),
     "scan": steps,
+    "oddities": lambda x: (
+        jnp.sum(x[3:] ** 2)
+        + jnp.prod(x[:0] * 2)
+        + x @ jax.random.normal(jax.random.key(0), (3,))
+        + jnp.abs(np.array([3 + 4j, 1j]))[0] * jnp.concatenate([x[:0], jnp.sin(x)]).sum()
+        + jax.checkpoint(jnp.exp)(x[0])
+    ),
+    "a long sum": lambda x: jnp.log(
+        jax.lax.fori_loop(0, 30, lambda k, y: y + y * jnp.exp(-x[0]), jnp.exp(x[1]))
+    ),
     "densities": lambda x: (
         -jnp.sum(
             stats.norm.logpdf(DATA, x[0], x[1])
-            + stats.t.logpdf(DATA, 3 + x[2])
-            + stats.gamma.logpdf(x[1], 2)
+            + stats.t.logpdf(DATA, 3, x[2])
+            + stats.gamma.logpdf(x[1], 2 + x[2])
         )
     ),
     "untaken": lambda x: jnp.sum(
@@ -141,6 +151,11 @@ def test_a_custom_derivative_is_not_believed():
     ("function", "name"),
     [
         (lambda x: jnp.sort(x)[0], "'sort'"),
+        (lambda x: jnp.abs(jnp.fft.fft(x)).sum(), "operation"),
+        (lambda x: jnp.real(jnp.exp(1j * x) @ np.array([1j, 2, 3])), "operation"),
+        (lambda x: x.astype(jnp.bfloat16).sum().astype(float), "operation"),
+        (lambda x: jax.random.normal(jax.random.key(x[0].astype(int))), "operation"),
+        (lambda x: jax.pure_callback(np.sum, jax.ShapeDtypeStruct((), float), x), "callback"),
         (lambda x: jnp.linalg.cholesky(jnp.diag(x)).sum(), "'cholesky'"),
         (lambda x: jnp.asarray(DATA)[x[0].astype(int)], "operation"),
         (lambda x: jax.lax.while_loop(lambda y: y < 9, jnp.exp, x[0]), "'while'"),

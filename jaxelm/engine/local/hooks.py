@@ -15,6 +15,7 @@ from jaxelm.engine.local.stationary import coordinates, place
 from jaxelm.kernels import batches
 from jaxelm.kernels.descent import BLOCKED, STALLED
 from jaxelm.kernels.queries import IMPROVEMENTS, SLOPES
+from jaxelm.landscape.internal import unflatten
 
 _POINTS = (4, 64)
 """Limits on the points of each height. Costly energies, which have few lanes, get few."""
@@ -249,7 +250,8 @@ def shown(local: Local, x: np.ndarray, digits: int = 9) -> str:
             np.array2string(leaf, precision=digits, separator=", ", threshold=60).split()
         )
 
-    return str(jax.tree.map(text, local.geometry.unravel(x))).replace("'[", "[").replace("]'", "]")
+    arrays = jax.tree.map(lambda leaf: leaf[0], unflatten(local.geometry.layout(), x[None]))
+    return str(jax.tree.map(text, arrays)).replace("'[", "[").replace("]'", "]")
 
 
 def _refuse(local: Local, fault: str, x: np.ndarray, remedy: str) -> NoReturn:

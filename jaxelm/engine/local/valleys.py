@@ -97,7 +97,7 @@ def _soft(local: Local, site: Site) -> np.ndarray:
     """The softest axis, and any along which Newton's step would be long or mere rounding."""
     least = np.maximum(_ROUNDING * site.curvatures[:, -1:], site.curvatures[:, :1])
     least = np.maximum(least, local.window_at(site.energy)[:, None])
-    return ~(site.curvatures > np.maximum(least, np.abs(site.slopes) / CAP))
+    return ~((site.curvatures > least) & (CAP * site.curvatures > np.abs(site.slopes)))
 
 
 def _slope(local: Local, site: Site) -> np.ndarray:

@@ -73,7 +73,7 @@ class Library:
             text = repr((self._name, signature, xla.machine(devices)))
             key = hashlib.sha256(text.encode()).hexdigest()
             if (stored := cache.read(key)) is not None:
-                return _compilers().submit(_load, stored, devices, lower)
+                return _compilers().submit(_load, stored, devices, lower, key)
         return _compilers().submit(_compile, lower(), key)
 
 
@@ -97,10 +97,10 @@ def library_for(digest: str | None, structure: str) -> Library:
 
 
 def _load(
-    stored: bytes, devices: Sequence[Any], lower: Callable[[], Lowering]
+    stored: bytes, devices: Sequence[Any], lower: Callable[[], Lowering], key: str
 ) -> jax.stages.Compiled:
     with jax.enable_x64(True):
-        return cache.load(stored, devices) or _compile(lower(), None)
+        return cache.load(stored, devices) or _compile(lower(), key)
 
 
 def _compile(lowering: Lowering, key: str | None) -> jax.stages.Compiled:

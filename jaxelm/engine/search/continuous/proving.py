@@ -26,8 +26,8 @@ from jaxelm.landscape.internal import FLAT, KINK, POOL, STRICT
 
 MOST_DIMENSIONS, MOST_ASKED = 8, 12
 """For a proof beside the other searches, and for one that is asked for."""
-_MOST_COST = 20_000
-"""Array elements in an evaluation. No proof of a dearer energy would end during a run."""
+_MOST_COST, _MOST_OPERATIONS = 20_000, 300
+"""Array elements and operations in an evaluation. No proof of more would end during a run."""
 _HEAD_START, _FEW = 1e7, 3
 """The cost that a proof gets at once, in so few dimensions. It takes about a fifth of a second."""
 _ENTRY, _TICK = 10, 500
@@ -38,10 +38,10 @@ _BESIDE = 0.05
 """The share of the way to the proof's own points beside a saddle, at which its descents begin."""
 
 
-def energy_of(program: Program) -> proofs.Energy:
+def energy_of(program: Program, **limits: int) -> proofs.Energy:
     """The very trace that the kernels hold. Raises `Unsupported`."""
     constants = jax.tree.leaves((program.geometry.unrolled(), program.problem.data))
-    return proofs.Energy(program.energy_trace.program, constants)
+    return proofs.Energy(program.energy_trace.program, constants, **limits)
 
 
 class Proving(Search):
@@ -71,9 +71,9 @@ class Proving(Search):
 
     @functools.cached_property
     def energy(self) -> proofs.Energy | None:
-        """Unless it has an operation without a rule."""
+        """Unless it has an operation without a rule, or too many."""
         try:
-            return energy_of(self.program)
+            return energy_of(self.program, most_nodes=_MOST_OPERATIONS)
         except proofs.Unsupported:
             return None
 

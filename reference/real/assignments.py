@@ -62,4 +62,17 @@ def knapsack(xp, bits):
     return 50.0 * xp.maximum(bits @ weights - 750, 0) - bits @ worth
 
 
-PROBLEMS = {"tour": tour, "assignment": assignment, "knapsack": lambda: listed(knapsack, 15)}
+def independent_set(xp, bits):
+    """The heaviest one in Petersen's graph."""
+    ring, weights = np.arange(5), np.random.default_rng(3).uniform(1, 3, 10)
+    first = np.concatenate([ring, ring, 5 + ring])
+    second = np.concatenate([(ring + 1) % 5, 5 + ring, 5 + (ring + 2) % 5])
+    return 8.0 * xp.sum(bits[..., first] * bits[..., second], axis=-1) - bits @ weights
+
+
+PROBLEMS = {
+    "tour": tour,
+    "assignment": assignment,
+    "knapsack": lambda: listed(knapsack, 15),
+    "independent_set": lambda: listed(independent_set, 10),
+}

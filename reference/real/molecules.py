@@ -66,6 +66,9 @@ PROBLEMS = {
     "argon_7": lambda: _published(
         models.lennard_jones(7), [-16.505384, -15.935043, -15.593211, -15.533060], 0.1
     ),
+    "argon_8": lambda: _published(
+        models.lennard_jones(8), [-19.821489, -19.765298], 0.1, complete=-19.5
+    ),
     "thomson_16": lambda: _published(
         models.cluster(clusters.coulomb, ["e"] * 16, on_sphere=True), [92.911655, 92.920354], 0.01
     ),

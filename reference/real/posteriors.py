@@ -71,6 +71,59 @@ def pumps():
     return _evidence(models.from_numpyro(model, failures), log_z, 1e-3)
 
 
+def lighthouse():
+    """Gull's flashes along a shore (1988), from which its place and distance are inferred."""
+    flashes = 1.2 + 2 * np.random.default_rng(5).standard_cauchy(12)
+
+    def model(flashes):
+        along, out = sample("along", dist.Normal(0, 10)), sample("out", dist.LogNormal())
+        sample("flashes", dist.Cauchy(along, out), obs=flashes)
+
+    def energy(along, log_out):
+        fit = sum(stats.cauchy.logpdf(x, along, np.exp(log_out)) for x in flashes)
+        return -fit - stats.norm.logpdf(along, 0, 10) - stats.norm.logpdf(log_out)
+
+    problem = models.from_numpyro(model, flashes)
+    return by_grid(problem, energy, [-15, -4], [15, 4], 501, masses=False)
+
+
+def o_rings():
+    """Damage by temperature in 23 shuttle flights (Dalal, Fowlkes and Hoadley, 1989)."""
+    damaged, sound = [53, 57, 58, 63, 70, 70, 75], [66, 67, 67, 67, 68, 69, 70, 70, 72, 73, 75]
+    degrees = np.array([*damaged, *sound, 76, 76, 78, 79, 81])
+    y = 1 * (np.arange(23) < len(damaged))
+
+    def model(y):
+        a, b = sample("a", dist.Normal(0, 100)), sample("b", dist.Normal(0, 10))
+        sample("y", dist.Bernoulli(logits=a + b * degrees), obs=y)
+
+    def energy(middle, b):
+        logits = middle[..., None] + b[..., None] * (degrees - 70)
+        prior = stats.norm.logpdf(middle - 70 * b, 0, 100) + stats.norm.logpdf(b, 0, 10)
+        return np.sum(np.logaddexp(0, logits) - y * logits, axis=-1) - prior
+
+    problem = models.from_numpyro(model, y)
+    return by_grid(problem, energy, [-8, -1.6], [4, 0.4], 401, masses=False)
+
+
+def surgery():
+    """Deaths after heart surgery in twelve hospitals, from the BUGS examples."""
+    cases = np.array([47, 148, 119, 810, 211, 196, 148, 215, 207, 97, 256, 360])
+    deaths = np.array([0, 18, 8, 46, 8, 13, 9, 31, 14, 8, 29, 24])
+
+    def model(deaths):
+        mean, size = sample("mean", dist.Beta(1, 1)), sample("size", dist.LogNormal(3, 1))
+        with plate("hospitals", 12):
+            rate = sample("rate", dist.Beta(mean * size, (1 - mean) * size))
+            sample("deaths", dist.Binomial(cases, rate), obs=deaths)
+
+    mean, log_size = np.meshgrid(np.linspace(0.002, 0.6, 300), np.linspace(-1, 9, 201))
+    a, b = mean * np.exp(log_size), (1 - mean) * np.exp(log_size)
+    logs = sum(stats.betabinom.logpmf(k, n, a, b) for k, n in zip(deaths, cases, strict=True))
+    log_z = special.logsumexp(logs + stats.norm.logpdf(log_size, 3)) + np.log(0.002 * 0.05)
+    return _evidence(models.from_numpyro(model, deaths), log_z, 1e-3)
+
+
 def factors():
     """Two factors of four measurements. Their rotation is a symmetry that is not declared. The
     answer is from importance sampling with that rotation fixed."""
@@ -184,6 +237,6 @@ PROBLEMS = {
     make.__name__: make
     for make in (
         *(cauchy_location, bioassay, pumps, factors, spike_and_slab, narrow_twin, far_baseline),
-        planet,
+        *(planet, lighthouse, o_rings, surgery),
     )
 } | {name: lambda name=name: _job(name) for name in jobs.LOG_Z}

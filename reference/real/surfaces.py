@@ -101,6 +101,31 @@ def goldstein_price(xp, x, y):
     return first * (30 + (2 * x - 3 * y) ** 2 * second)
 
 
+def hartmann(xp, *x):
+    sharpness = np.array([[3, 10, 30], [0.1, 10, 35], [3, 10, 30], [0.1, 10, 35]])
+    centres = [[3689, 1170, 2673], [4699, 4387, 7470], [1091, 8732, 5547], [381, 5743, 8828]]
+    return -sum(
+        depth * xp.exp(-sum(a * (y - c / 1e4) ** 2 for a, y, c in zip(row, x, at, strict=True)))
+        for depth, row, at in zip([1, 1.2, 3, 3.2], sharpness, centres, strict=True)
+    )
+
+
+def mccormick(xp, x, y):
+    return xp.sin(x + y) + (x - y) ** 2 - 1.5 * x + 2.5 * y + 1
+
+
+def three_humps(xp, x, y):
+    return 2 * x**2 - 1.05 * x**4 + x**6 / 6 + x * y + y**2
+
+
+def wolfe_quapp(xp, x, y):
+    return x**4 + y**4 - 2 * x**2 - 4 * y**2 + x * y + 0.3 * x + 0.1 * y
+
+
+def styblinski_tang():
+    return summed([lambda xp, x: (x**4 - 16 * x**2 + 5 * x) / 20] * 5, -5, 5)
+
+
 PROBLEMS = {
     "trap": lambda: gridded(trap, [0], [30], 300_001, True),
     "equal_maxima": lambda: summed([equal_maxima], 0, 1),
@@ -114,4 +139,9 @@ PROBLEMS = {
     "modified_rastrigin": modified_rastrigin,
     "branin": lambda: gridded(branin, [-5, 0], [10, 15]),
     "goldstein_price": lambda: gridded(goldstein_price, [-2, -2], [2, 2], 1201),
+    "hartmann_3": lambda: gridded(hartmann, [0] * 3, [1] * 3, 101),
+    "mccormick": lambda: gridded(mccormick, [-1.5, -3], [4, 4]),
+    "three_humps": lambda: gridded(three_humps, [-5, -5], [5, 5], 1601),
+    "wolfe_quapp": lambda: gridded(wolfe_quapp, [-3, -3], [3, 3]),
+    "styblinski_tang": styblinski_tang,
 }

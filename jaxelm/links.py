@@ -4,6 +4,7 @@ A stored map names its links, so they are part of the archive's format and must 
 function serves NumPy and JAX arrays, with any leading axes.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -176,6 +177,16 @@ _BY_NAME: dict[str, Any] = {
     "shares": Shares,
     "cholesky": Cholesky,
 }
+
+
+class Translated(dict[str, Any]):
+    """The layout of points that only a model can turn into its "sites". A stored map holds a table
+    in the model's place."""
+
+    def __init__(self, layout: dict[str, Any], sites: Callable[[np.ndarray], np.ndarray]) -> None:
+        super().__init__(layout)
+        self.sites = sites
+        """From rows of flat points, those of their sites."""
 
 
 def as_stored(link: Link) -> dict[str, Any]:

@@ -20,9 +20,9 @@ def draw(
 ) -> Any:
     """A batch of equally weighted points from `exp(-E / T)`, at the map's temperature.
 
-    They are sampled afresh from the map's minima, by the chains that weigh basins, and are nearly
-    independent. Any temperature serves, through `at_temperature`. There is a warning if the chains
-    did not settle.
+    They are nearly independent, and come from the map's own weighing if that is settled and can
+    give so many. Otherwise chains are run from its minima, with a warning if they do not settle.
+    Any temperature serves, through `at_temperature`. A model's discrete sites are drawn too.
 
     With `basin`, all lie in that minimum's basin, and under a finite symmetry in the image nearest
     to the minimum. Without, they are spread over all images.
@@ -38,7 +38,8 @@ def draw(
         database, (number,) = session.restore([landscape], edges=False)
         inside = view(landscape)
         database.max_energy = inside.record.network.energies[-1]
-        nodes = None
+        thermal, nodes = inside.record.thermal, None
+        database.samples.thermal = thermal and thermal.relabel(number)
         if basin is not None:
             basin = inside.index(basin)
             nodes = database.minima.roots(number[inside.labels == basin])
@@ -52,4 +53,7 @@ def draw(
                 "may favour some places. Compare them with those of another seed.",
                 stacklevel=2,
             )
-        return session.geometry.unravel(session.geometry.wrap(x))
+        points = session.geometry.unravel(session.geometry.wrap(x))
+        if (model := session.geometry.model) and model.summed:
+            points |= model.each("discrete", (count,), rng.integers(2**31, size=count), points)
+        return points

@@ -14,9 +14,11 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from jaxelm.landscape._census import Census
+from jaxelm.landscape._kept import Laws, Points
 from jaxelm.landscape._network import Network
 from jaxelm.landscape._record import Record, Trace, layout_size, unflatten
 from jaxelm.landscape._report import Report
+from jaxelm.landscape._sites import table_of, with_table
 from jaxelm.landscape._stationary import Extent, Saddles, Stationary, Wells
 from jaxelm.landscape._thermal import Thermal
 
@@ -28,8 +30,18 @@ _REMEDIES = {
 }
 _TABLES: dict[str, Any] = {"network": Network, "census": Census, "uniform": Census, "trace": Trace}
 _SETTINGS = ("layout", "descent", "temperature", "max_energy", "cutoff")
-_LATER = ("critical", "finite_volume", "barriers", "mass_note", "runs", "masses", "pinned")
+_LATER: tuple[str, ...] = (
+    "critical",
+    "finite_volume",
+    "barriers",
+    "mass_note",
+    "runs",
+    "masses",
+    "pinned",
+)
+_LATER += ("sites",)
 """Settings that a file may lack."""
+_KEPT: dict[str, Any] = {"points": Points, "laws": Laws}
 _THERMAL = ("coldest", "hottest", "log_size", "mixed", "exact")
 _DAMAGE = (
     *(ValueError, KeyError, TypeError, IndexError, EOFError, OSError, RuntimeError, MemoryError),
@@ -48,6 +60,10 @@ def write(record: Record, path: str | os.PathLike[str]) -> None:
         header["thermal"] = {name: getattr(thermal, name) for name in _THERMAL}
         arrays |= _columns("thermal", thermal.cells)
         arrays["thermal.groups"] = thermal.groups
+        for name in _KEPT:
+            arrays |= _columns(name, kept) if (kept := getattr(thermal, name)) else {}
+    if "sites" in record.layout:
+        arrays["sites"] = table_of(record)
     if (stationary := record.stationary) is not None:
         header["extent"] = stationary.extent.value
         arrays |= _columns("wells", stationary.wells) | _columns("saddles", stationary.saddles)
@@ -152,7 +168,9 @@ def _record(header: dict[str, Any], archive: Any) -> Record:
     tables = {name: _table(name, kind, archive) for name, kind in _TABLES.items()}
     if "thermal" in header:
         cells = _table("thermal", Census, archive)
-        tables["thermal"] = Thermal(cells, archive["thermal.groups"], **header["thermal"])
+        held = [name for name, kind in _KEPT.items() if f"{name}.{kind._fields[0]}" in archive]
+        kept = {name: _table(name, _KEPT[name], archive) for name in held}
+        tables["thermal"] = Thermal(cells, archive["thermal.groups"], **header["thermal"], **kept)
     if "extent" in header:
         wells, saddles = _table("wells", Wells, archive), _table("saddles", Saddles, archive)
         tables["stationary"] = Stationary(wells, saddles, Extent(header["extent"]))
@@ -169,10 +187,12 @@ def _record(header: dict[str, Any], archive: Any) -> Record:
         settings["mass_note"] = next(about_masses, None)
         settings["runs"] = _runs_in(tables["census"])
     settings |= {name: header[name] for name in _LATER if name in header}
-    settings |= {name: tuple(settings.get(name, ())) for name in ("runs", "masses")}
+    settings |= {name: tuple(settings.get(name, ())) for name in ("runs", "masses", "sites")}
     record = Record(owner=archive["owner"], report=report, **tables, **settings)
     if not _consistent(record):
         raise ValueError("its tables contradict each other")
+    if "sites" in record.layout:
+        record = with_table(record, archive["sites"])
     unflatten(record.layout, record.network.points[:1])
     return record
 
@@ -199,6 +219,10 @@ def _consistent(record: Record) -> bool:
             and indices(saddles.ends, 0, nodes)
             and indices(wells.node, 0, nodes)
         )
+
+    def sampled(points: Points) -> bool:
+        rows = {len(column) for column in points}
+        return len(rows) == 1 and points.x.shape[1:] == (width,) and indices(points.node, -1, nodes)
 
     return bool(
         network.energies.shape
@@ -227,6 +251,7 @@ def _consistent(record: Record) -> bool:
         and len(record.trace.probes) == len(record.trace.probe_energies)
         and (not len(record.trace.probes) or record.trace.probes.shape[1:] == (width,))
         and (thermal is None or indices(thermal.cells.group, 0, len(thermal.groups)))
+        and (not (thermal and thermal.points) or sampled(thermal.points))
         and (record.stationary is None or fitting(*record.stationary[:2]))
         and np.any(record.owner == np.arange(nodes))
         and np.all(np.diff(network.energies) >= 0)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from jaxelm.arguments import checked_temperature
-from jaxelm.landscape import _archive, _summary
+from jaxelm.landscape import _archive, _sites, _summary
 from jaxelm.landscape._density import density_of_states
 from jaxelm.landscape._difficulty import Difficulty
 from jaxelm.landscape._network import UNVERIFIED
@@ -32,6 +32,13 @@ class Landscape:
     def __init__(self, record: Record) -> None:
         self._record = record
         self._view = View(record)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        record = self._record
+        modelled = "sites" in record.layout
+        return Landscape, (
+            _sites.with_table(record, _sites.table_of(record)) if modelled else record,
+        )
 
     def __len__(self) -> int:
         return len(self._view.nodes)

@@ -10,7 +10,7 @@ from jaxelm.landscape._network import Network
 from jaxelm.landscape._report import Report
 from jaxelm.landscape._stationary import Stationary
 from jaxelm.landscape._thermal import Thermal
-from jaxelm.links import link_from
+from jaxelm.links import Translated, link_from
 
 
 class Trace(NamedTuple):
@@ -74,6 +74,8 @@ class Record(NamedTuple):
     """Of the atoms, if the points are clusters."""
     pinned: bool = False
     """Whether those turn about the origin, as on a sphere, and not about their centres."""
+    sites: tuple[str, ...] = ()
+    """Their names in the model's order, if the energy is a model's posterior."""
 
     @property
     def region(self) -> np.ndarray | None:
@@ -114,6 +116,8 @@ def _first(points: Any) -> Any:
 
 def unflatten(layout: dict[str, Any], flat: np.ndarray) -> Any:
     """A matrix of flat points as a read-only pytree with a leading axis."""
+    if isinstance(layout, Translated):
+        return unflatten(layout["sites"], layout.sites(flat))
     if layout.get("dtype", "float64") != "float64":  # Of a transition state, it may be unknown.
         flat = np.nan_to_num(flat)
     if layout.get("dtype") == "text":

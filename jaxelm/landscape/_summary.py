@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from jaxelm.landscape._census import RESOLVED_CELLS
+from jaxelm.landscape._posterior import posterior_table
 
 if TYPE_CHECKING:
     from jaxelm.landscape._landscape import Landscape
@@ -19,21 +20,30 @@ _ROWS = 10
 def as_text(landscape: "Landscape", count: int = _ROWS, reword: Callable[[str], str] = str) -> str:
     """An aligned table of the lowest minima, then the verdict."""
     title, rows, footer = _contents(landscape, landscape._view.count(count))
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ["  ".join(map(str.rjust, row, widths)) for row in rows]
+    posterior = _aligned(posterior_table(landscape._view))
     report = dataclasses.replace(landscape.report, notes=tuple(map(reword, landscape.report.notes)))
-    return "\n".join([title, *lines, *footer, str(report)])
+    return "\n".join([title, *_aligned(rows), *footer, *posterior, str(report)])
 
 
 def as_html(landscape: "Landscape") -> str:
     """The same as a table in HTML."""
     title, rows, footer = _contents(landscape, landscape._view.count(_ROWS))
+    tables = _marked_up(rows) + _marked_up(posterior_table(landscape._view))
+    notes = "<br>".join(map(html.escape, [*footer, *landscape.report.notes]))
+    return f"<div><b>{html.escape(title)}</b>{tables}<p>{notes}</p></div>"
+
+
+def _aligned(rows: list[list[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.rjust, row, widths)) for row in rows]
+
+
+def _marked_up(rows: list[list[str]]) -> str:
     table = "".join(
         "<tr>" + "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in row) + "</tr>"
-        for row, tag in zip(rows, ["th"] + ["td"] * _ROWS, strict=False)
+        for row, tag in zip(rows, ["th"] + ["td"] * len(rows), strict=False)
     )
-    notes = "<br>".join(map(html.escape, [*footer, *landscape.report.notes]))
-    return f"<div><b>{html.escape(title)}</b><table>{table}</table><p>{notes}</p></div>"
+    return table and f"<table>{table}</table>"
 
 
 def _contents(landscape: "Landscape", shown: int) -> tuple[str, list[list[str]], list[str]]:

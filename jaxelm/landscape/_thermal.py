@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxelm.landscape._census import WORST_ERROR, Census, Estimate
+from jaxelm.landscape._kept import Laws, Points
 
 _RESOLVED = 30
 """A basin with fewer samples, in effect, may have far more mass than they show."""
@@ -53,6 +54,8 @@ class Thermal(NamedTuple):
     mixed: bool
     """Whether the chains were seen to forget their starts."""
     exact: bool = False
+    points: Points | None = None
+    laws: Laws | None = None
 
     @classmethod
     def enumerated(cls, census: Census, log_size: float) -> "Thermal":
@@ -85,7 +88,8 @@ class Thermal(NamedTuple):
 
     def relabel(self, labels: np.ndarray) -> "Thermal":
         """With node `i` renamed `labels[i]`."""
-        return self._replace(cells=self.cells.relabel(labels))
+        points = self.points and self.points.relabel(labels)
+        return self._replace(cells=self.cells.relabel(labels), points=points)
 
     def holding(self, nodes: np.ndarray, energies: np.ndarray, temperature: float) -> "Thermal":
         """With a Z no less than the sum over some states, one in the basin of each node.

@@ -7,6 +7,7 @@ from jaxelm.landscape._describe import checked_labels, columns, named_parts, pla
 from jaxelm.landscape._free_energy import free_energies
 from jaxelm.landscape._harmonic import moments_of_inertia
 from jaxelm.landscape._imported import from_graph
+from jaxelm.landscape._kept import Laws, Points
 from jaxelm.landscape._landscape import only, view
 from jaxelm.landscape._network import FLAT, KINK, SOFT, STRICT, UNVERIFIED, Network, lowest_forest
 from jaxelm.landscape._record import Record, Trace, layout_size, unflatten
@@ -27,7 +28,9 @@ __all__ = [
     "UNVERIFIED",
     "Census",
     "Extent",
+    "Laws",
     "Network",
+    "Points",
     "Record",
     "Saddles",
     "Stationary",

@@ -13,8 +13,8 @@ from jaxelm.models._grammar import Grammar, attachment_accuracy
 from jaxelm.models._ising import ising
 from jaxelm.models._ising_fit import IsingFit, fit_ising
 from jaxelm.models._network import network_outputs, neural_network
-from jaxelm.models._numpyro import from_numpyro
 from jaxelm.models._planted import bicluster_kinds, bicluster_regime, sample_biclusters
+from jaxelm.models._posterior import from_numpyro, from_pymc
 from jaxelm.models._surfaces import camel, muller_brown, rastrigin, schwefel, two_means
 
 __all__ = [
@@ -32,6 +32,7 @@ __all__ = [
     "dependency_grammar",
     "fit_ising",
     "from_numpyro",
+    "from_pymc",
     "gabor_bits",
     "gaussian_mixture",
     "iris",

@@ -18,9 +18,20 @@ from jaxelm.spaces._box import Box, Torus
 from jaxelm.spaces._container import Container, Shell
 from jaxelm.spaces._lattice import Lattice
 from jaxelm.spaces._product import Product
+from jaxelm.spaces._sites import Modelled, Sites
 from jaxelm.spaces._unbounded import Linked
 
-__all__ = ["Chart", "Charts", "Container", "Geometry", "Lattice", "Linked", "Shell"]
+__all__ = [
+    "Chart",
+    "Charts",
+    "Container",
+    "Geometry",
+    "Lattice",
+    "Linked",
+    "Modelled",
+    "Shell",
+    "Sites",
+]
 
 _ARC = 0.05
 """In the space's units: the most by which a coordinate changes along one piece of an arc."""
@@ -56,6 +67,11 @@ class Geometry:
     def layout(self) -> dict[str, Any]:
         """The structure of a point, as JSON."""
         return self.space._layout()
+
+    @property
+    def model(self) -> Modelled | None:
+        """If the points are the sites of one."""
+        return self.space._model if isinstance(self.space, Sites) else None
 
     def ravel(self, point: PyTree, batch: tuple[int, ...] = (), xp: Any = jnp) -> Any:
         """A user's point, or a batch of the given shape, as flat floats."""

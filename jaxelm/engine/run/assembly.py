@@ -74,6 +74,8 @@ def landscape(known: Knowledge, wishes: Wishes, stop: Stop | None, extras: Extra
     notes = wording.describe(verdict, stop, Landscape(record), database, *doubts)
     if record.stationary is not None and not verdict.proof:
         notes += wording.on_transitions(record.stationary.extent)
+    if model := database.local.geometry.model:
+        notes += model.notes
     record = record._replace(report=dataclasses.replace(record.report, notes=notes + extras.notes))
     advice = wording.LONGER * (stop is not None) if wishes.weigh else wording.NOT_WEIGHED
     return Landscape(judged(record, advice))
@@ -146,6 +148,7 @@ def _record(
         barriers=known.barriers,
         masses=(1.0,) * (geometry.size // 3) if geometry.pinned else geometry.masses,
         pinned=geometry.pinned,
+        sites=tuple(geometry.model.shapes) if geometry.model else (),
         runs=(f"seed {known.settings.seed}", *map(str, known.earlier_runs)),
     )
 

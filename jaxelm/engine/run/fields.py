@@ -17,7 +17,7 @@ from jaxelm.engine.run.regions import Region
 from jaxelm.engine.run.settings import Settings
 from jaxelm.engine.run.state import Knowledge
 from jaxelm.engine.search import Obstacle
-from jaxelm.landscape.internal import Census, Thermal
+from jaxelm.landscape.internal import Census, Laws, Points, Thermal
 
 Stored = Mapping[str, np.ndarray]
 
@@ -62,6 +62,9 @@ _CONTENTS = {
     **_group("census", "database.samples.census.", _CENSUS),
     **_group("weighed", "database.samples.thermal.cells.", _CENSUS),
     **_group("thermal", "database.samples.thermal.", "groups coldest hottest log_size mixed"),
+    **_group("points", "database.samples.thermal.points.", "x node energy log_volume"),
+    **_group("laws", "database.samples.thermal.laws.", "centres axes temperature log_mass"),
+    **_group("laws", "database.samples.thermal.laws.", "home corners"),
     **_group("history", "history.", "barrier changed_at steps minima distance halves"),
     **_group("verdict", "verdict.", "vouched whole proof obstacle stuck unseen"),
     **_group("verdict", "verdict.", "flatness gelman_rubin distance"),
@@ -99,7 +102,10 @@ def restore(known: Knowledge, stored: Stored) -> None:
         known.verdict = Verdict(**verdict)._replace(obstacle=Obstacle(verdict["obstacle"]))
     if "thermal.groups" in stored:
         cells = Census(**section(stored, "weighed"))
-        known.database.samples.thermal = Thermal(cells, **section(stored, "thermal"))
+        points, laws = section(stored, "points"), section(stored, "laws")
+        known.database.samples.thermal = Thermal(cells, **section(stored, "thermal"))._replace(
+            points=Points(**points) if points else None, laws=Laws(**laws) if laws else None
+        )
     for name, place in _CONTENTS.items():
         if name in stored and not name.startswith("verdict"):
             _put(known, place.split("."), _plain(stored[name]))

@@ -123,7 +123,8 @@ def _digests(
 
 def is_own(function: Any) -> bool:
     """Whether a function was written in the package's models."""
-    return getattr(function, "__globals__", {}).get("__package__") == "jaxelm.models"
+    package = getattr(function, "__globals__", {}).get("__package__")
+    return f"{package}.".startswith("jaxelm.models.")
 
 
 def _own_code(function: Any) -> CodeType | None:
@@ -194,6 +195,8 @@ def _functions(
             return objective.given(function, key, *args)
 
     def energy(function: Any, objective: Objective, x: Array) -> Any:
+        if (model := objective.geometry.model) and function is model.energy:
+            return model.flat_energy(objective.geometry.wrap(x))
         return objective.given(function, objective.point(x))
 
     def descent(function: Any, objective: Objective, x: Array) -> Array:

@@ -9,9 +9,13 @@ from jaxelm.engine.weighing import moves
 from jaxelm.engine.weighing.hamiltonian import Hamiltonian
 from jaxelm.engine.weighing.moves import Metropolis, Mover
 from jaxelm.engine.weighing.partition import frames_at
+from jaxelm.engine.weighing.proposal import Proposal
 from jaxelm.engine.weighing.weigher import Weigher, label
 from jaxelm.kernels.tempering import Rungs
 
+_SURPLUS = 2
+"""Effective samples for each draw."""
+_BATCH, _BATCH_ENTRIES = (2**14, 2**15), 2**22
 _SHARE_ERROR = 0.004
 """Of each cell's mass, before draws are shared out among the cells."""
 _MOST_WORK, _MOST_ELEMENTS = 2e7, 1e11
@@ -43,7 +47,75 @@ def draw_points(
     nodes: np.ndarray | None,
     rng: np.random.Generator,
 ) -> tuple[np.ndarray, bool]:
-    """Points in the basins of some nodes, or anywhere; and whether the sampler had settled."""
+    """Points in the basins of some nodes, or anywhere; and whether the sampler had settled.
+
+    They come from what the database has kept of a weighing, and only otherwise from new ladders.
+    """
+    program, thermal, x = database.local.program, database.samples.thermal, None
+
+    def wanted(found: np.ndarray) -> np.ndarray:
+        everywhere = np.ones(found.shape, bool)
+        return everywhere if nodes is None else np.isin(database.minima.roots(found), nodes)
+
+    if thermal is not None and thermal.points and thermal.settled(temperature):
+        weights = thermal.points.weights(temperature) * wanted(thermal.points.node)
+        fitting = thermal.laws and np.array_equal(thermal.laws.corners, program.geometry.corners())
+        if thermal.laws and fitting and weights.sum() >= _COMMON:
+            proposal = Proposal.of(Hamiltonian(program), thermal.laws)
+            among = None if nodes is None else lambda x: wanted(label(database, x))
+            x = _from_laws(proposal, temperature, count, among, rng)
+        elif _independent(weights) >= count:
+            x = thermal.points.x[_resampled(weights, count, rng)]
+    settled = True
+    if x is None:
+        x, settled = _from_ladders(database, temperature, count, nodes, wanted, rng)
+    if nodes is None and program.hooks.symmetry is not None and not program.hooks.loose:
+        x = program.align(x, program.uniform(rng, count))
+    return x, settled
+
+
+def _independent(weights: np.ndarray) -> int:
+    """How many draws some weighted points can give, with hardly any twice."""
+    return int(weights.sum() ** 2 / (weights @ weights + np.finfo(float).tiny) / _SURPLUS)
+
+
+def _resampled(weights: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Rows in a random order, taken at even steps of their weights."""
+    order = rng.permutation(len(weights))
+    marks = (rng.random() + np.arange(count)) * weights.sum() / max(count, 1)
+    return rng.permutation(order[np.searchsorted(np.cumsum(weights[order]), marks)])
+
+
+def _from_laws(
+    proposal: Proposal,
+    temperature: float,
+    count: int,
+    among: Callable[[np.ndarray], np.ndarray] | None,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    """By importance resampling. `among` says which points are wanted."""
+    parts: list[np.ndarray] = []
+    size = int(np.clip(_BATCH_ENTRIES / len(proposal.home), *_BATCH))
+    while (lacking := count - sum(map(len, parts))) > 0:
+        with np.errstate(all="ignore"):
+            u, _, behind = proposal.mixture.draw(1, size, rng)
+            drawn = proposal.weighed(u, behind)
+            logs = np.nan_to_num(drawn.log_volume - drawn.energy / temperature, nan=-np.inf)
+        weights = np.exp(logs - logs.max())
+        most = lacking if among is None else 2 * lacking + _CONFINED_CHAINS
+        x = drawn.x[_resampled(weights, min(_independent(weights) + 1, most), rng)]
+        parts.append(x if among is None else x[among(x)])
+    return rng.permutation(np.vstack(parts)[:count])
+
+
+def _from_ladders(
+    database: Database,
+    temperature: float,
+    count: int,
+    nodes: np.ndarray | None,
+    wanted: Wanted,
+    rng: np.random.Generator,
+) -> tuple[np.ndarray, bool]:
     program = database.local.program
     weigher, first = (
         Weigher(database, temperature, rng, database.minima.ranked),
@@ -62,10 +134,6 @@ def draw_points(
         if (settled and precise) or program.budget.work - first > work:
             break
 
-    def wanted(found: np.ndarray) -> np.ndarray:
-        everywhere = np.ones(found.shape, bool)
-        return everywhere if nodes is None else np.isin(database.minima.roots(found), nodes)
-
     inside = np.array([wanted(ledger.nodes_at_target()).mean() for ledger in weigher.ledgers])
     odds = shares.mean(axis=1) * inside
     common = odds * (inside >= _COMMON)
@@ -80,10 +148,7 @@ def draw_points(
             return _confined(database, starts, 1 / temperature, count, wanted, rng), settled
     counts = rng.multinomial(count, common / common.sum())
     parts = [_from_cell(weigher, k, n, wanted, rng)[:n] for k, n in enumerate(counts) if n]
-    x = rng.permutation(np.vstack(parts))
-    if nodes is None and weigher.partition.copies > 1:
-        x = program.align(x, program.uniform(rng, count))
-    return x, settled
+    return rng.permutation(np.vstack(parts)), settled
 
 
 def _from_cell(

@@ -5,21 +5,19 @@ point that the search's chains have visited may outweigh the draws, nor any know
 the hottest temperature fills the space, Hamiltonian chains fall from above for the same test.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from jaxelm.engine.database import Database
 from jaxelm.engine.runtime.program import Program
-from jaxelm.engine.runtime.rows import chunks, concatenate
 from jaxelm.engine.weighing import partition
 from jaxelm.engine.weighing.frames import MOST_DENSE, frame_of
 from jaxelm.engine.weighing.hamiltonian import Hamiltonian
 from jaxelm.engine.weighing.ladders import branches
 from jaxelm.engine.weighing.mixture import Mixture, log_sum
-from jaxelm.engine.weighing.weigher import label
+from jaxelm.engine.weighing.proposal import Drawn, Proposal
+from jaxelm.engine.weighing.weigher import beside_minima, label
 from jaxelm.kernels.cells import Frame
-from jaxelm.landscape.internal import Census, Thermal
+from jaxelm.landscape.internal import Census, Points, Thermal
 
 _TRIAL, _FITS = 4096, 4
 """Draws for each fit, and the most fits."""
@@ -52,19 +50,6 @@ _WIDE = 3.0
 """In the free chart: about a uniform law's deviation."""
 _OFF_CENTRE = 1e-3
 """The share of the way from the lowest minimum to a generic point."""
-_SAME_IMAGE = 1e-9
-"""In the space's units."""
-_ENTRIES = 2**16
-"""Densities that are held at once, so that they stay in the cache."""
-
-
-class _Points(NamedTuple):
-    x: np.ndarray
-    energy: np.ndarray
-    log_volume: np.ndarray
-    """That each would stand for, if it were the only draw. It is -inf outside the space."""
-    well: np.ndarray
-    """A guess at its basin."""
 
 
 class Importance:
@@ -90,6 +75,7 @@ class Importance:
         self._program = program = database.local.program
         self._minima: np.ndarray
         self._rounds: list[Census] = []
+        self._kept: Points | None = None
         self._draws = 0
         copies = partition.count_images(program, rng)
         if copies is None:
@@ -129,9 +115,11 @@ class Importance:
         labelled = min(labelled, _SAMPLES**2 / (groups * max(stored, _SAMPLES)))
         with np.errstate(all="ignore"):
             u, law, behind = self._mixture.draw(groups, count, self._rng)
-            points = self._weighed(u, behind)
+            points = self._proposal.weighed(u, behind)
             logs = self._log_weights(points)
-            cells = self._labelled(points, law, logs, min(labelled, _MOST_LABELLED * count))
+            x, cells = self._labelled(points, law, logs, min(labelled, _MOST_LABELLED * count))
+            new = Points(beside_minima(self._database, x, cells.node), *cells[1:])
+            self._kept = Points.thinned([self._kept, new], 1 / self._betas[0])
             self._rounds.append(cells)
             self._draws += len(u)
             sums = np.nan_to_num(log_sum(logs.reshape(len(logs), groups, count)), nan=-np.inf)
@@ -172,7 +160,13 @@ class Importance:
             hottest=float(1 / self._covered.min()),
             log_size=self._program.geometry.log_size(),
             mixed=bool(self._excess <= 1),
+            points=self._kept,
+            laws=self._proposal.laws(),
         )
+
+    @property
+    def _proposal(self) -> Proposal:
+        return Proposal(self._mover, self._mixture, self._home)
 
     def _judge(self) -> None:
         with np.errstate(all="ignore"):
@@ -184,14 +178,15 @@ class Importance:
 
     def _note_heaviest(self, x: np.ndarray) -> None:
         with np.errstate(all="ignore"):
-            logs = self._log_weights(self._weighed(self._mover.coordinates(x, self._home), False))
+            logs = self._log_weights(
+                self._proposal.weighed(self._mover.coordinates(x, self._home), False)
+            )
         self._log_heaviest[0] = logs[0].max(initial=self._log_heaviest[0])
 
     def _begin(self, minima: np.ndarray, count: int) -> None:
         program, mover, beta = self._program, self._mover, self._betas[0]
         minima = mover.inside(minima, beta)
         self._home = minima[0] + _OFF_CENTRE * (program.reference - minima[0])
-        """Under a symmetry only the images that are nearest to this point count."""
         self._minima = minima = program.align(minima, self._home)
         frames = self._frames_at(seeds := minima[:count])
         mover.use(frames[:1])
@@ -210,7 +205,7 @@ class Importance:
         count = _FIRST_ROUND if fit > _FITS else _TRIAL
         u, _, behind = mixture.draw(1, count, self._rng)
         by_law = mixture.log_densities(u)
-        logs = self._log_weights(points := self._weighed(u, behind, by_law))
+        logs = self._log_weights(points := self._proposal.weighed(u, behind, by_law))
         weights = np.exp(logs - log_sum(logs)[:, None])
         heavy, others = np.split(np.argsort(-weights[0]), [_MOST_ADDED])
         heavy = heavy[weights[0, heavy] * count > _HEAVIEST * _TRIAL]
@@ -227,7 +222,7 @@ class Importance:
         else:
             frames = self._frames_at(points.x[heavy]) if len(heavy) else []
             self._mixture = mixture.fitted(u, by_law, weights).extended(frames, weights[0, heavy])
-            self._charge(count)
+            self._proposal.charge(count)
         self._fits, self._clean = fit, clean
 
     def _let_chains_fall(self, from_above: bool) -> None:
@@ -238,37 +233,13 @@ class Importance:
             met += list(partition.quenched(self._mover, high, beta, self._rng))
         self._note_heaviest(np.concatenate(met))
 
-    def _charge(self, count: int) -> None:
-        """With many laws, the host's work on so many draws can far exceed the energy's."""
-        program, laws = self._program, len(self._mixture.frames)
-        program.budget.spend(0, count * laws * program.geometry.dim / program.hooks.cost)
-
-    def _weighed(
-        self, u: np.ndarray, behind: np.ndarray | bool, by_law: np.ndarray | None = None
-    ) -> _Points:
-        program, mixture = self._program, self._mixture
-        x, log_jacobian = self._mover.points(u)
-        inside = np.isfinite(x).all(axis=1) & np.isfinite(log_jacobian) & ~np.asarray(behind)
-        if self._copies > 1:
-            own = program.geometry.shift(x, self._home)
-            inside &= program.geometry.length(program.align(x, self._home) - own) < _SAME_IMAGE
-        energy = np.full(len(u), np.inf)
-        energy[inside] = program.evaluate(x[inside])
-        parts = chunks(len(u), max(_ENTRIES // len(mixture.frames), _TRIAL))
-        logs = (mixture.log_densities(u[part]) for part in parts) if by_law is None else [by_law]
-        columns = []
-        for own in logs:
-            self._charge(own.shape[1])
-            columns.append((mixture.log_density(own), mixture.likeliest_well(own)))
-        density, well = concatenate(columns)
-        log_volume = np.where(np.isfinite(energy), log_jacobian - density, -np.inf)
-        return _Points(x, energy, log_volume, well)
-
-    def _log_weights(self, points: _Points) -> np.ndarray:
+    def _log_weights(self, points: Drawn) -> np.ndarray:
         """By temperature and point."""
         return points.log_volume - self._betas[:, None] * points.energy
 
-    def _labelled(self, points: _Points, law: np.ndarray, logs: np.ndarray, count: float) -> Census:
+    def _labelled(
+        self, points: Drawn, law: np.ndarray, logs: np.ndarray, count: float
+    ) -> tuple[np.ndarray, Census]:
         """About so many draws of each group, at even steps of their chances. As they are in order
         of their wells and energies, that adds little to the error of a mass."""
         weights, groups = np.exp(logs - log_sum(logs)[:, None]), self._mover.width
@@ -282,7 +253,7 @@ class Importance:
         order += order.shape[1] * np.arange(groups)[:, None]
         marks = self._rng.random((groups, 1)) + np.cumsum(chances[order], axis=1)
         rows = order[np.diff(np.floor(marks), axis=1, prepend=0) > 0]
-        return Census(
+        return points.x[rows], Census(
             group=(rows // marks.shape[1]).astype(np.int32),
             node=label(self._database, points.x[rows]).astype(np.int32),
             energy=points.energy[rows],

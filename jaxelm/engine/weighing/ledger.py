@@ -6,7 +6,7 @@ import numpy as np
 
 from jaxelm.engine.runtime.rows import concatenate
 from jaxelm.engine.weighing.ladders import Edges, Ladders
-from jaxelm.landscape.internal import Census
+from jaxelm.landscape.internal import Census, Points
 
 _BURN_IN = 0.3
 """Rounds that end within this share of a cell's sweeps are dropped."""
@@ -55,6 +55,7 @@ class Ledger:
         self._offset = uniform * rungs.pull * log_size
         self._log_size = log_size
         self._lowest = np.inf
+        self._kept: Points | None = None
 
     def add(self, latest: Round) -> None:
         """Take in a round."""
@@ -63,6 +64,20 @@ class Ledger:
         edges = Edges(*np.sum([r.edges for r in self.rounds], axis=0))
         self.joined = self._joined(edges)
         self.log_integrals = self._log_integrals(edges)
+
+    def keep(self, x: np.ndarray, samples: Labelled, temperature: float) -> None:
+        """The latest round's points at the target. Later ones count more, so the starts fade."""
+        logs = np.log(self.ladders.sweeps) + samples.energy / temperature - samples.log_play
+        columns = (samples.node.astype(np.int32), samples.energy, logs)
+        new = Points(x.reshape(-1, x.shape[-1]), *map(np.ravel, columns))
+        self._kept = Points.thinned([self._kept, new], temperature)
+
+    def points(self, census: Census) -> Points:
+        """Those that are kept, scaled to the mass of the cell's census."""
+        kept, beta = self._kept, self.ladders.rungs.beta[self.ladders.target]
+        assert kept is not None
+        total, own = (np.logaddexp.reduce(a.log_volume - beta * a.energy) for a in (census, kept))
+        return kept._replace(log_volume=kept.log_volume + total - own)
 
     @property
     def sweeps(self) -> int:

@@ -11,7 +11,7 @@ from jaxelm.engine.weighing.ladders import Edges
 from jaxelm.engine.weighing.ledger import Labelled, Ledger, Round
 from jaxelm.engine.weighing.partition import divide
 from jaxelm.engine.weighing.tuning import Tuner
-from jaxelm.landscape.internal import POOL, Census, Thermal
+from jaxelm.landscape.internal import POOL, Census, Points, Thermal
 
 _SHORTEST_ROUND, _ROUND_GROWTH = 18, 0.3
 """A round is so many sweeps, or that share of those so far."""
@@ -52,6 +52,14 @@ def label(database: Database, x: np.ndarray) -> np.ndarray:
         database.samples.undecided += int(np.sum(~local.walled(take(ends, left))))
     database.samples.pooled += int(np.sum(nodes == POOL))
     return nodes
+
+
+def beside_minima(database: Database, x: np.ndarray, nodes: np.ndarray) -> np.ndarray:
+    """The image of each point that is nearest to its node, unless the symmetry is continuous."""
+    program = database.local.program
+    if program.hooks.loose or program.geometry.discrete:
+        return x
+    return program.align(x, database.minima.nodes.x[np.maximum(nodes, 0)])
 
 
 class Weigher:
@@ -128,9 +136,11 @@ class Weigher:
                     trips[k] += swaps.arrived
         self._move_work = (self._program.budget.work - spent) / (sweeps * trips.size)
         labelled = self._labelled(taken)
+        points = np.array([[one.x for one in part[::2]] for part in taken])
+        images = beside_minima(self._database, points, np.array([a.node[::2] for a in labelled]))
         for k, ledger in enumerate(ledgers):
             ledger.add(Round(sweeps, every[k].sweeps, Edges(*sums[k]), trips[k], labelled[k]))
-        points = (np.array([one.x for one in part[::2]]) for part in taken)
+            ledger.keep(images[k], take(labelled[k], slice(None, None, 2)), self._temperature)
         return [(x, part.node[::2]) for x, part in zip(points, labelled, strict=True)]
 
     def shares(self) -> np.ndarray:
@@ -144,7 +154,9 @@ class Weigher:
         if not (self.ledgers and self.ledgers[0].rounds):
             return None
         with np.errstate(all="ignore"):
-            cells = Census.join([ledger.census() for ledger in self.ledgers])
+            censuses = [ledger.census() for ledger in self.ledgers]
+            points = list(map(Ledger.points, self.ledgers, censuses))
+        cells = Census.join(censuses)
         cells = cells._replace(log_volume=cells.log_volume + np.log(self.partition.copies))
         betas, doubtful = self._doubts()
         beta, doubtful = 1 / self._temperature, betas[doubtful.any(axis=0)]
@@ -162,6 +174,7 @@ class Weigher:
             hottest=max(1 / low, self._temperature) if low else np.inf,
             log_size=self._log_size,
             mixed=not self._unmixed().any(),
+            points=Points.thinned(points, self._temperature),
         )
         if not self._program.geometry.discrete:
             return thermal

@@ -31,6 +31,9 @@ _USUAL_LENGTH = 24
 """Of a descent, in evaluations."""
 _TINY = 2e-3
 """Zoomed. Along a trajectory, steps are run together up to this length."""
+_METRIC_COST, _METRIC_ENTRIES = 16, 2**17
+"""A large metric has at most so many entries for each element that the energy computes, and in all.
+A product takes them far faster."""
 _MOST_TICKS = 32
 _LEAST_CALLS = 50
 STRAGGLERS = 1 / 8
@@ -59,7 +62,8 @@ def takes_metric(program: Program) -> bool:
     """Whether this problem's descent can. In a curved space no one metric serves every well."""
     geometry = program.geometry
     by_gradient = program.hooks.descent is None and not (geometry.discrete or geometry.curved)
-    return by_gradient and geometry.dim <= DENSE
+    slight = geometry.dim**2 <= min(_METRIC_COST * program.hooks.cost, _METRIC_ENTRIES)
+    return by_gradient and (geometry.dim <= DENSE or (slight and geometry.sides() is not None))
 
 
 class Lanes:

@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxelm.kernels.cells import Frame
 
-MOST_DENSE = 200
+MOST_DENSE = 300
 """In more dimensions a frame keeps to the coordinates' own axes."""
 _WIDEST = 3.0
 """No axis from curvature is longer, in the free chart. That is about a uniform law's deviation."""
@@ -15,6 +15,7 @@ _SECANTS, _MOST_CHANGE = 12, 10.0
 """How often curvature is measured, and the factor by which an axis may change each time."""
 _STEADY = 0.1
 """In the logarithm: a change so small that the axes stand."""
+_MIRRORED, _RECENTRINGS = 256, 4
 _PRIOR_SAMPLES = 10
 """What the frame so far is worth beside new samples."""
 _LEAST_VARIANCE = 1e-6
@@ -54,6 +55,29 @@ def fitted(frame: Frame, u: np.ndarray, half: np.ndarray) -> Frame:
         directions = np.linalg.eigh(one.T @ one)[1]
         covariance += directions * variance(other @ directions) @ directions.T / 2
     return frame_of(moved.centre, np.linalg.cholesky(covariance).T @ frame.axes, frame.angles)
+
+
+def recentred(
+    frame: Frame,
+    energies: Callable[[np.ndarray], np.ndarray],
+    forces: Callable[[np.ndarray], np.ndarray],
+    rng: np.random.Generator,
+) -> Frame:
+    """Moved to where the mean force on its Gaussian vanishes, while that lowers the mean energy.
+
+    In many dimensions the mass lies well away from a minimum, and weighted draws are too few to
+    show where. Mirrored draws leave the mean force almost free of noise.
+    """
+    z = rng.standard_normal((_MIRRORED, len(frame.centre)))
+    z = np.concatenate([z, -z])
+    mean = energies(frame.placed(z)).mean()
+    for _ in range(_RECENTRINGS):
+        step = frame.axes @ forces(frame.placed(z)).mean(axis=0)
+        moved = frame._replace(centre=frame.placed(step))
+        if not (lower := energies(moved.placed(z)).mean()) < mean:
+            break
+        frame, mean = moved, lower
+    return frame
 
 
 def by_curvature(

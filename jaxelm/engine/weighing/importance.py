@@ -2,7 +2,8 @@
 
 Draws cannot show mass that the mixture misses, but Markov chains that come from above can. So no
 point that the search's chains have visited may outweigh the draws, nor any known minimum. Unless
-the hottest temperature fills the space, Hamiltonian chains fall from above for the same test.
+the hottest temperature fills the space, Hamiltonian chains fall from above for the same test. A
+point may be heavy only because it lies far out on a slope, so it counts where it comes to rest.
 """
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from jaxelm.engine.database import Database
 from jaxelm.engine.runtime.program import Program
 from jaxelm.engine.weighing import partition
-from jaxelm.engine.weighing.frames import MOST_DENSE, frame_of
+from jaxelm.engine.weighing.frames import MOST_DENSE, frame_of, recentred
 from jaxelm.engine.weighing.hamiltonian import Hamiltonian
 from jaxelm.engine.weighing.ladders import branches
 from jaxelm.engine.weighing.mixture import Mixture, log_sum
@@ -45,7 +46,9 @@ _MOST_DRAWS = 2**20
 """A point's share falls as draws are added. If so many would not do, ladders are cheaper."""
 _OVERLAP = 0.05
 """A density that shares so much of its mass with the wide law fills the space."""
-_CHAINS = 64
+_FEW_DIMENSIONS = 32
+"""In more, a fit's draws are too few to move a law."""
+_CHAINS, _FALLS = 64, 5
 _WIDE = 3.0
 """In the free chart: about a uniform law's deviation."""
 _OFF_CENTRE = 1e-3
@@ -88,6 +91,8 @@ class Importance:
         """Of the weights, by temperature and group."""
         self._log_heaviest = np.full(len(self._betas), -np.inf)
         self._covered = self._betas
+        self._log_mean = np.inf
+        """Of the last fit's weights."""
         self._excess = np.inf
         """How many times too much the heaviest point weighs."""
         with np.errstate(all="ignore"):  # Draws from far in the tails overflow.
@@ -136,8 +141,8 @@ class Importance:
                 minima = self._mover.inside(minima, self._betas[0])
         if not self._fitted:
             self._minima = np.concatenate([self._minima, minima])
-        elif len(met := np.concatenate([visited, minima])):
-            self._note_heaviest(met)
+        elif len(visited) or len(minima):
+            self._note_heaviest(minima, visited)
         if self._draws:
             self._judge()
 
@@ -176,12 +181,25 @@ class Importance:
         self._covered = self._betas[np.append(True, outwards <= 1)]
         self.failed = not self._excess <= max(1, _MOST_DRAWS / self._draws)
 
-    def _note_heaviest(self, x: np.ndarray) -> None:
+    def _note_heaviest(self, minima: np.ndarray, visited: np.ndarray) -> None:
+        mover, least = self._mover, self._log_mean + np.log(_HEAVIEST * _FIRST_ROUND)
+
+        def weighed(x: np.ndarray) -> np.ndarray:
+            drawn = self._proposal.weighed(mover.coordinates(x, self._home), False)
+            return np.nan_to_num(self._log_weights(drawn)[0], nan=-np.inf)
+
         with np.errstate(all="ignore"):
-            logs = self._log_weights(
-                self._proposal.weighed(self._mover.coordinates(x, self._home), False)
-            )
-        self._log_heaviest[0] = logs[0].max(initial=self._log_heaviest[0])
+            fixed, logs = np.split(weighed(np.concatenate([minima, visited])), [len(minima)])
+            for _ in range(_FALLS):
+                if not len(heavy := np.flatnonzero(logs > least)):
+                    break
+                rows = np.resize(
+                    self._rng.permutation(heavy), (_CHAINS // mover.width, mover.width)
+                )
+                mover.use(self._frames_at(visited[[np.argmax(logs)]]))
+                visited = partition.quenched(mover, visited[rows], self._betas[0], self._rng)
+                logs = weighed(visited := visited.reshape(-1, visited.shape[-1]))
+        self._log_heaviest[0] = np.append(fixed, logs).max(initial=self._log_heaviest[0])
 
     def _begin(self, minima: np.ndarray, count: int) -> None:
         program, mover, beta = self._program, self._mover, self._betas[0]
@@ -192,8 +210,20 @@ class Importance:
         mover.use(frames[:1])
         centres = np.array([frame.centre for frame in frames])
         heights = mover.points(centres)[1] - self._betas[:, None] * program.evaluate(seeds)
+        if program.geometry.dim > _FEW_DIMENSIONS:
+            frames[:_MOST_ADDED] = map(self._recentred, frames[:_MOST_ADDED])
         wide = frame_of(0 * centres[0], _WIDE * mover.unit_axes(), mover.angles)
         self._mixture = Mixture.harmonic(frames, heights, self._betas, wide)
+
+    def _recentred(self, frame: Frame) -> Frame:
+        """With the curvature at its new centre."""
+        mover, beta = self._mover, self._betas[0]
+
+        def energies(u: np.ndarray) -> np.ndarray:
+            return self._program.evaluate(mover.points(u)[0])
+
+        moved = recentred(frame, energies, lambda u: beta * mover.forces(u), self._rng)
+        return frame if moved is frame else self._frames_at(mover.points(moved.centre[None])[0])[0]
 
     def _frames_at(self, x: np.ndarray) -> list[Frame]:
         zoom = float(self._database.local.rule.zoom)
@@ -210,7 +240,7 @@ class Importance:
         heavy, others = np.split(np.argsort(-weights[0]), [_MOST_ADDED])
         heavy = heavy[weights[0, heavy] * count > _HEAVIEST * _TRIAL]
         clean = 0 if len(heavy) else self._clean + count
-        shares = _effective(weights)
+        shares, self._log_mean = _effective(weights), log_sum(logs[0]) - np.log(count)
         good = fit >= _FITS or (shares[0] >= _GOOD and shares.min() >= _USABLE)
         if not _effective(weights[0, others]) >= _USABLE / 2 ** max(_FITS - fit, 0):
             label(self._database, points.x[heavy])  # They may lie in a basin that is not known.
@@ -227,11 +257,11 @@ class Importance:
 
     def _let_chains_fall(self, from_above: bool) -> None:
         """They need not, if the hottest temperature fills the space."""
-        met, beta = [self._minima, self._database.samples.visited.x], self._betas[0]
+        met, beta = [self._database.samples.visited.x], self._betas[0]
         if from_above:
             high = partition.high_points(self._mover, self._minima, beta, _CHAINS, self._rng)
             met += list(partition.quenched(self._mover, high, beta, self._rng))
-        self._note_heaviest(np.concatenate(met))
+        self._note_heaviest(self._minima, np.concatenate(met))
 
     def _log_weights(self, points: Drawn) -> np.ndarray:
         """By temperature and point."""

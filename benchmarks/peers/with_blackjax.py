@@ -22,7 +22,6 @@ _TARGET_ESS, _MOVES, _LEAPFROGS, _ACCEPTANCE = 0.8, 15, 10, 0.7
 
 
 def nested(weighed, count, seed, deadline):
-    """Half of the live points are replaced in a step, by 2 d slices each, as its manual advises."""
     key = jax.random.key(seed)
     low, high = Geometry(weighed.problem.space).ranges()
     start = jax.random.uniform(key, (count, len(low)), minval=low, maxval=high)
@@ -34,7 +33,13 @@ def nested(weighed, count, seed, deadline):
     def likelihood(x):
         return -weighed.problem.energy(x) / weighed.temperature
 
-    sampler = blackjax.nss(prior, likelihood, max(5, 2 * start.shape[1]), count // 2)
+    found = slice_sampled(prior, likelihood, start, key, deadline)
+    return found and (found[0] + log_size, *found[1:])
+
+
+def slice_sampled(prior, likelihood, start, key, deadline):
+    """Half of the live points are replaced in a step, by 2 d slices each, as its manual advises."""
+    sampler = blackjax.nss(prior, likelihood, max(5, 2 * start.shape[1]), len(start) // 2)
     state, step, dead = sampler.init(start), jax.jit(sampler.step), []
     while not dead or state.integrator.logZ_live - state.integrator.logZ > _LEFT_OVER:
         if time.perf_counter() > deadline:
@@ -44,7 +49,7 @@ def nested(weighed, count, seed, deadline):
     every = utils.finalise(state, dead, update_info=False)
     log_z = np.logaddexp(state.integrator.logZ, state.integrator.logZ_live)
     weights = special.softmax(np.asarray(utils.log_weights(key, every, shape=1))[:, 0])
-    return float(log_z + log_size), np.asarray(every.particles.position), weights
+    return float(log_z), np.asarray(every.particles.position), weights
 
 
 def tempered(weighed, count, seed, deadline):

@@ -193,9 +193,8 @@ def far_baseline():
     )
 
 
-def planet():
-    """A Keplerian orbit from 14 velocities. Nightly sampling gives the period an alias. The answer
-    is from a grid, with the linear parameters integrated."""
+def orbit():
+    """A Keplerian orbit from 14 velocities. Nightly sampling gives the period an alias."""
     rng = np.random.default_rng(3)
     days = np.sort(rng.choice(400, 14, replace=False)) + rng.normal(0, 0.02, 14) - 200
 
@@ -214,13 +213,21 @@ def planet():
         a = sample("a", dist.Normal(0, 10).expand([3]))
         sample("y", dist.Normal(velocity(jnp, period, e, phase, a), 3), obs=y)
 
-    def label(landscape):
-        near = np.abs(landscape.minima["period"][:, None] / [7.284, 1.159] - 1) < 0.01
-        return np.where(near.any(axis=1), near.argmax(axis=1), -1)
+    return model, velocity(np, 7.3, 0.2, 1, [8, 6, 2]) + rng.normal(0, 3, 14)
 
-    y = velocity(np, 7.3, 0.2, 1, [8, 6, 2]) + rng.normal(0, 3, 14)
-    real = _evidence(models.from_numpyro(model, y), -46.467, 0.003)
-    return real._replace(mass=np.array([0.853, 0.147]), label=label)
+
+def period_of(sites):
+    near = np.abs(sites["period"][:, None] / [7.284, 1.159] - 1) < 0.01
+    return np.where(near.any(axis=1), near.argmax(axis=1), -1)
+
+
+ORBIT = (-46.467, np.array([0.853, 0.147]))
+"""Log Z and the periods' masses, from a grid with the linear parameters integrated."""
+
+
+def planet():
+    real = _evidence(models.from_numpyro(*orbit()), ORBIT[0], 0.003)
+    return real._replace(mass=ORBIT[1], label=lambda landscape: period_of(landscape.minima))
 
 
 def _evidence(problem, log_z, rough):

@@ -98,15 +98,25 @@ def test_the_masses_of_several_modes(name):
     log_z, mass = posteriors.ANSWERS[name]
     assert found.report.mass_converged
     assert abs(found.log_z - log_z) < 0.1
-    np.testing.assert_allclose(np.bincount(case.mode(found.minima), found.mass), mass, atol=0.02)
+    shares = np.bincount(case.mode(jaxelm.draw(problem, found, 10_000)), minlength=4) / 10_000
+    np.testing.assert_allclose(shares, mass, atol=0.025)
 
 
 def discrete():
     numpyro.sample("label", dist.Bernoulli(0.5))
 
 
-def dependent():
-    numpyro.sample("x", dist.Uniform(0, numpyro.sample("top", dist.Exponential(1))))
+def counted():
+    numpyro.sample("count", dist.Poisson(numpyro.sample("rate", dist.Exponential(1))))
+
+
+def unplated():
+    labels = numpyro.sample("labels", dist.Bernoulli(0.5).expand([3]))
+    numpyro.sample("y", dist.Normal(labels * numpyro.sample("gap", dist.Normal())), obs=COUNTS)
+
+
+def bounded_by_a_label():
+    numpyro.sample("x", dist.Uniform(0, 1 + numpyro.sample("label", dist.Bernoulli(0.5))))
 
 
 def subsampled():
@@ -114,8 +124,8 @@ def subsampled():
         numpyro.sample("x", dist.Normal())
 
 
-def balanced():
-    numpyro.sample("effects", dist.ZeroSumNormal(1.0, (3,)))
+def directed():
+    numpyro.sample("way", dist.ProjectedNormal(np.ones(3)))
 
 
 def observed():
@@ -125,10 +135,12 @@ def observed():
 @pytest.mark.parametrize(
     ("model", "cause"),
     [
-        (discrete, "'label' is discrete.*sum it out"),
-        (dependent, "'x' depend on another"),
+        (discrete, "'label' is discrete, and no latent site is continuous"),
+        (counted, "'count' is discrete.*finite range"),
+        (unplated, "sum out the discrete 'labels'.*numpyro.plate"),
+        (bounded_by_a_label, "'x' depend on a discrete site"),
         (subsampled, "'rows' subsamples"),
-        (balanced, "'effects' has the support ZeroSum"),
+        (directed, "spherical sample site 'way'"),
         (observed, "no latent site"),
     ],
 )

@@ -6,6 +6,7 @@ import numpy as np
 
 from jaxelm.engine.local.interface import FAILED, Local
 from jaxelm.engine.local.stationary import coordinates, newton_search, place
+from jaxelm.engine.runtime.program import Program
 from jaxelm.engine.runtime.rows import take
 from jaxelm.kernels.newton import DENSE, Search, Site
 from jaxelm.landscape.internal import FLAT, KINK, SOFT
@@ -27,6 +28,8 @@ _RETURNED = 0.25
 """A search has come back if it ends within this share of the distance that it was sent out."""
 _FLAT_RADIUS, _KINK_RADIUS = 0.05, 1e-3
 """Zoomed."""
+_JITTER, _JITTERS, _STEADY = 1e-12, 4, 1e-5
+"""A relative change of a point, how many are tried, and by what share its energy may change."""
 
 
 class Bottoms(NamedTuple):
@@ -137,3 +140,14 @@ def _send_out(
     window = local.window_at(site.energy)[:, None]
     stays = np.any(away & (rise < window / CLEAR**2), axis=1)
     return stays, np.any(rise < -window, axis=1), x[rows, np.argmin(rise, axis=1)]
+
+
+def reliable(program: Program, x: np.ndarray) -> np.ndarray:
+    """Whether the energy at each point is more than rounding. Far out, a difference of huge terms
+    can come out at any depth."""
+    jitter = _JITTER * np.random.default_rng(0).normal(size=(_JITTERS, 1, x.shape[1]))
+    energy = program.evaluate(x)
+    with np.errstate(invalid="ignore"):
+        changes = np.abs(program.evaluate(x * (1 + jitter)) - energy)
+    changes = np.where(np.isfinite(changes), changes, 0)
+    return np.isfinite(energy) & (changes.max(axis=0) <= _STEADY * np.maximum(np.abs(energy), 1))

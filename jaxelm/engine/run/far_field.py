@@ -3,6 +3,7 @@
 import numpy as np
 
 from jaxelm.engine.local.descents import Ends
+from jaxelm.engine.local.probing import reliable
 from jaxelm.engine.runtime.program import Program
 from jaxelm.landscape.internal import layout_size
 from jaxelm.spaces.geometry import Geometry
@@ -21,8 +22,6 @@ _WALKERS, _WALKS = 128, 12
 """For tracing a sublevel set."""
 _DECADES, _AT_ONCE = np.arange(0, 150, 0.5), 20
 """How far a falling ray is followed, in widths of the region; and its points in one batch."""
-_JITTER, _JITTERS, _STEADY = 1e-12, 4, 1e-5
-"""A relative change of a point, how many are tried, and by what share its energy may change."""
 
 
 def falling(program: Program, x: np.ndarray, energy: float) -> ValueError:
@@ -32,17 +31,6 @@ def falling(program: Program, x: np.ndarray, energy: float) -> ValueError:
         f"{_where(program.geometry, x)}, and goes on falling beyond. Add a prior or a penalty that "
         "grows with the parameters, or map a spaces.Box."
     )
-
-
-def reliable(program: Program, x: np.ndarray) -> np.ndarray:
-    """Whether the energy at each point is more than rounding. Far out, a difference of huge terms
-    can come out at any depth."""
-    jitter = _JITTER * np.random.default_rng(0).normal(size=(_JITTERS, 1, x.shape[1]))
-    energy = program.evaluate(x)
-    with np.errstate(invalid="ignore"):
-        changes = np.abs(program.evaluate(x * (1 + jitter)) - energy)
-    changes = np.where(np.isfinite(changes), changes, 0)
-    return np.isfinite(energy) & (changes.max(axis=0) <= _STEADY * np.maximum(np.abs(energy), 1))
 
 
 def further_down(

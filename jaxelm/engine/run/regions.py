@@ -10,6 +10,7 @@ import numpy as np
 from jaxelm.engine.database import Database
 from jaxelm.engine.local import local_for, pilot
 from jaxelm.engine.local.descents import Ends
+from jaxelm.engine.local.probing import reliable
 from jaxelm.engine.run import far_field
 from jaxelm.engine.runtime.program import Program
 from jaxelm.engine.runtime.rows import concatenate, take
@@ -75,7 +76,7 @@ def fit(
             program.move_to(probe)
             ends, minima, window = _descents(program, starts, on_ends)
             lowest = take(ends, np.argsort(ends.energy)[:1])
-            if far_field.reliable(program, lowest.x)[0]:
+            if reliable(program, lowest.x)[0]:
                 break
         factors = factors[factors.index(factor) :]
         if lowest.energy[0] < _PLUNGE:
@@ -216,12 +217,11 @@ def _descents(
     # Far out, descents stall on rounding or overflow. Showing that those are no minima is slow.
     hopeful = (ends.status == CONVERGED) & ~program.nan_gradient(ends.x)
     hopeful |= ends.energy <= found.rule.roof
+    hopeful &= (real := reliable(program, ends.x))
     labels = np.full(len(starts), POOL)
     labels[hopeful] = database.minima.identify(take(ends, hopeful), hasty=True)
-    smooth = (
-        database.minima.nodes.energy.min(initial=np.inf)
-        <= ends.energy.min() + database.local.window
-    )
+    lowest = ends.energy[real].min(initial=np.inf) + database.local.window
+    smooth = database.minima.nodes.energy.min(initial=np.inf) <= lowest
     with program.budget.at_most(work if smooth else pilot.affordable(program)):
         labels[hopeful] = database.minima.identify(take(ends, hopeful))
     nodes = take(database.minima.nodes, database.minima.ranked)

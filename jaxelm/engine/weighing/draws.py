@@ -8,7 +8,7 @@ from jaxelm.engine.database import Database
 from jaxelm.engine.weighing import moves
 from jaxelm.engine.weighing.hamiltonian import Hamiltonian
 from jaxelm.engine.weighing.moves import Metropolis, Mover
-from jaxelm.engine.weighing.partition import frames_at
+from jaxelm.engine.weighing.partition import frames_at, generic_images
 from jaxelm.engine.weighing.proposal import Proposal
 from jaxelm.engine.weighing.weigher import Weigher, label
 from jaxelm.kernels.tempering import Rungs
@@ -69,8 +69,8 @@ def draw_points(
     settled = True
     if x is None:
         x, settled = _from_ladders(database, temperature, count, nodes, wanted, rng)
-    if nodes is None and program.hooks.symmetry is not None and not program.hooks.loose:
-        x = program.align(x, program.uniform(rng, count))
+    if nodes is None and (images := generic_images(program, rng)) is not None:
+        x = program.align(x, rng.choice(images, count))
     return x, settled
 
 
@@ -100,7 +100,9 @@ def _from_laws(
         with np.errstate(all="ignore"):
             u, _, behind = proposal.mixture.draw(1, size, rng)
             drawn = proposal.weighed(u, behind)
-            logs = np.nan_to_num(drawn.log_volume - drawn.energy / temperature, nan=-np.inf)
+            logs = np.nan_to_num(
+                proposal.log_weights(drawn, np.array([1 / temperature]))[0], nan=-np.inf
+            )
         weights = np.exp(logs - logs.max())
         most = lacking if among is None else 2 * lacking + _CONFINED_CHAINS
         x = drawn.x[_resampled(weights, min(_independent(weights) + 1, most), rng)]

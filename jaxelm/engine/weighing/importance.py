@@ -1,9 +1,7 @@
 """A ladder with no rungs: importance sampling from a `Mixture`. If it fails, ladders take over.
 
-Draws cannot show mass that the mixture misses, but Markov chains that come from above can. So no
-point that the search's chains have visited may outweigh the draws, nor any known minimum. Unless
-the hottest temperature fills the space, Hamiltonian chains fall from above for the same test. A
-point may be heavy only because it lies far out on a slope, so it counts where it comes to rest.
+Draws cannot show mass that the mixture misses, so they are held to some `witnesses`. Unless the
+hottest temperature fills the space, those include Hamiltonian chains that fall from above.
 """
 
 import numpy as np
@@ -17,6 +15,7 @@ from jaxelm.engine.weighing.ladders import branches
 from jaxelm.engine.weighing.mixture import Mixture, log_sum
 from jaxelm.engine.weighing.proposal import Drawn, Proposal
 from jaxelm.engine.weighing.weigher import beside_minima, label
+from jaxelm.engine.weighing.witnesses import CHAINS, Witnesses
 from jaxelm.kernels.cells import Frame
 from jaxelm.landscape.internal import Census, Points, Thermal
 
@@ -48,7 +47,6 @@ _OVERLAP = 0.05
 """A density that shares so much of its mass with the wide law fills the space."""
 _FEW_DIMENSIONS = 32
 """In more, a fit's draws are too few to move a law."""
-_CHAINS, _FALLS = 64, 5
 _WIDE = 3.0
 """In the free chart: about a uniform law's deviation."""
 _OFF_CENTRE = 1e-3
@@ -91,6 +89,7 @@ class Importance:
         """Of the weights, by temperature and group."""
         self._log_heaviest = np.full(len(self._betas), -np.inf)
         self._covered = self._betas
+        self._witnesses = Witnesses(database, 1 / temperature, rng)
         self._log_mean = np.inf
         """Of the last fit's weights."""
         self._excess = np.inf
@@ -182,24 +181,9 @@ class Importance:
         self.failed = not self._excess <= max(1, _MOST_DRAWS / self._draws)
 
     def _note_heaviest(self, minima: np.ndarray, visited: np.ndarray) -> None:
-        mover, least = self._mover, self._log_mean + np.log(_HEAVIEST * _FIRST_ROUND)
-
-        def weighed(x: np.ndarray) -> np.ndarray:
-            drawn = self._proposal.weighed(mover.coordinates(x, self._home), False)
-            return np.nan_to_num(self._log_weights(drawn)[0], nan=-np.inf)
-
         with np.errstate(all="ignore"):
-            fixed, logs = np.split(weighed(np.concatenate([minima, visited])), [len(minima)])
-            for _ in range(_FALLS):
-                if not len(heavy := np.flatnonzero(logs > least)):
-                    break
-                rows = np.resize(
-                    self._rng.permutation(heavy), (_CHAINS // mover.width, mover.width)
-                )
-                mover.use(self._frames_at(visited[[np.argmax(logs)]]))
-                visited = partition.quenched(mover, visited[rows], self._betas[0], self._rng)
-                logs = weighed(visited := visited.reshape(-1, visited.shape[-1]))
-        self._log_heaviest[0] = np.append(fixed, logs).max(initial=self._log_heaviest[0])
+            heaviest = self._witnesses.heaviest(self._proposal, self._log_mean, minima, visited)
+        self._log_heaviest[0] = max(heaviest, self._log_heaviest[0])
 
     def _begin(self, minima: np.ndarray, count: int) -> None:
         program, mover, beta = self._program, self._mover, self._betas[0]
@@ -259,13 +243,13 @@ class Importance:
         """They need not, if the hottest temperature fills the space."""
         met, beta = [self._database.samples.visited.x], self._betas[0]
         if from_above:
-            high = partition.high_points(self._mover, self._minima, beta, _CHAINS, self._rng)
+            high = partition.high_points(self._mover, self._minima, beta, CHAINS, self._rng)
             met += list(partition.quenched(self._mover, high, beta, self._rng))
         self._note_heaviest(self._minima, np.concatenate(met))
 
     def _log_weights(self, points: Drawn) -> np.ndarray:
         """By temperature and point."""
-        return points.log_volume - self._betas[:, None] * points.energy
+        return self._proposal.log_weights(points, self._betas)
 
     def _labelled(
         self, points: Drawn, law: np.ndarray, logs: np.ndarray, count: float

@@ -118,8 +118,14 @@ def seed_count(program: Program, most: int = max(SEEDS)) -> int:
 
 def count_images(program: Program, rng: np.random.Generator) -> int | None:
     """How many points are equivalent to a generic one, or None if they cannot all be found."""
+    images = generic_images(program, rng)
+    return None if images is None else len(images)
+
+
+def generic_images(program: Program, rng: np.random.Generator) -> np.ndarray | None:
+    """Those points."""
     if program.hooks.symmetry is None:
-        return 1
+        return program.reference[None]
     if program.hooks.loose:
         return None
     geometry = program.geometry
@@ -128,7 +134,7 @@ def count_images(program: Program, rng: np.random.Generator) -> int | None:
         places = np.round(geometry.embed(images), 6) + 0.0
         first = np.unique(hashes(places), return_index=True)[1]
         if len(first) * _IMAGE_MEETINGS <= trials:
-            return len(first) if program.confine(images[first])[0].all() else None
+            return images[first] if program.confine(images[first])[0].all() else None
         if len(first) > trials / 1.5 > _IMAGE_TRIALS[0]:
             break
     return None

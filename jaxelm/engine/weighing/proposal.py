@@ -4,14 +4,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxelm.engine.local.probing import reliable
 from jaxelm.engine.runtime.rows import chunks, concatenate
 from jaxelm.engine.weighing.frames import frame_of
 from jaxelm.engine.weighing.hamiltonian import Hamiltonian
-from jaxelm.engine.weighing.mixture import Mixture
+from jaxelm.engine.weighing.mixture import Mixture, log_sum
 from jaxelm.landscape.internal import Laws
 
 _SAME_IMAGE = 1e-9
 """In the space's units."""
+_SUSPECT = 1e-3
+"""A point's share of the weight of its batch."""
 _ENTRIES, _FEWEST_ROWS = 2**16, 4096
 """Densities that are held at once, so that they stay in the cache."""
 
@@ -74,3 +77,18 @@ class Proposal(NamedTuple):
         density, well = concatenate(columns)
         log_volume = np.where(np.isfinite(energy), log_jacobian - density, -np.inf)
         return Drawn(x, energy, log_volume, well)
+
+    def log_weights(self, drawn: Drawn, betas: np.ndarray) -> np.ndarray:
+        """By temperature and point. A heavy point beyond the region is taken out of the space, if
+        its energy is mere rounding."""
+        program = self.mover.program
+        low, high = program.geometry.corners()
+        sides = np.array([drawn.x < low, drawn.x > high]) & program.geometry.open_sides()[:, None]
+        unchecked = sides.any(axis=(0, 2))
+        while True:
+            logs = drawn.log_volume - betas[:, None] * drawn.energy
+            heavy = np.any(logs >= log_sum(logs)[:, None] + np.log(_SUSPECT), axis=0) & unchecked
+            if not len(rows := np.flatnonzero(heavy)):
+                return logs
+            spoilt, unchecked[rows] = rows[~reliable(program, drawn.x[rows])], False
+            drawn.log_volume[spoilt], drawn.energy[spoilt] = -np.inf, np.inf

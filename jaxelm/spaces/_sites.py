@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxelm.compat import xla
+from jaxelm.compat import captured, xla
 from jaxelm.links import Translated
 from jaxelm.spaces._base import PyTree, Space
 from jaxelm.spaces._box import Torus
@@ -80,7 +80,7 @@ class Modelled:
     def _compiled(self) -> dict[str, Callable[..., Any]]:
         hasty = {"values": True, "parts": True, "derived": True, "discrete": False}
         return {
-            name: jax.jit(jax.vmap(getattr(self, name)), compiler_options=xla.compiler_options(how))
+            name: captured.jitted(jax.vmap(getattr(self, name)), xla.compiler_options(how))
             for name, how in hasty.items()
         }
 

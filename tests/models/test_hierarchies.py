@@ -117,6 +117,27 @@ def test_arviz_gets_deterministic_sites_and_the_likelihood():
     np.testing.assert_allclose(likelihood.values[0], stats.norm.logpdf(y, theta, errors))
 
 
+def test_the_model_still_runs_in_the_users_own_mode():
+    problem = models.from_numpyro(indexed)
+    point = {"z": np.ones((1, 3)), "mu": np.zeros(1), "log_tau": np.zeros(1)}
+    energy = jaxelm.evaluate(problem, point)[0]
+    Geometry(problem.space).model.each("derived", (1,), point)
+    own = jax.jit(problem.energy)(jax.tree.map(lambda rows: rows[0], point))
+    assert own.dtype == np.float32
+    assert own == pytest.approx(energy, rel=1e-4)
+
+
+def test_a_site_that_bounds_the_observations_lies_beyond_them():
+    def model():
+        sample(
+            "y", dist.Uniform(0, sample("top", dist.Pareto(1.0, 1.0))), obs=np.array([2.0, 7, 5])
+        )
+
+    problem = models.from_numpyro(model)
+    assert problem.space.low["top"] == 7
+    assert jaxelm.evaluate(problem, {"top": [9.0]})[0] == pytest.approx(np.log(9**5 / 2))
+
+
 def test_angles_params_and_keys():
     def model():
         with handlers.reparam(config={"angle": CircularReparam()}):

@@ -30,7 +30,7 @@ def posterior(model: Model, name: str, given: Values | None = None) -> Problem:
         enumeration, coordinates = Enumeration(model, sites), Coordinates(model, sites, readable)
         groups, notes = _chosen(coordinates, enumeration) if readable else ([], [])
     if enumeration.sites:
-        notes.append(f"The discrete {in_words(enumeration.sites)} is summed out.")
+        notes.append(f"Discrete sites are summed out: {in_words(enumeration.sites)}.")
 
     def of_parts(parts: Values) -> Array:
         return coordinates.energy(enumeration.log_density, parts)

@@ -15,6 +15,7 @@ import numpy as np
 from jax import Array
 from numpyro.distributions import biject_to, constraints
 
+from jaxelm import links
 from jaxelm.models._posterior import supports
 from jaxelm.models._posterior.formulas import Formula, Formulas, Step, affine
 from jaxelm.models._posterior.model import Masked, Model, Values, in_words
@@ -32,6 +33,8 @@ class Data(NamedTuple):
 
     mean: Any
     precision: Any
+    powers: Any
+    """It is multiplied by the model's positive scalars to these. So a noise has -2."""
 
 
 class Law(NamedTuple):
@@ -42,20 +45,26 @@ class Law(NamedTuple):
     scale: Any
     offset: Any
     factor: Any
+    logs: Any
+    """Of the model's positive scalars."""
+
+    def precision(self, data: Data) -> Any:
+        """Of the data, on its coordinates."""
+        return data.precision * np.e ** (self.logs @ data.powers) * self.factor**2
 
     def given(self, data: Data) -> tuple[Any, Any]:
         """The mean and the deviation of its coordinates."""
-        shrinkage = 1 / (1 + data.precision * (self.factor * self.scale) ** 2)
+        shrinkage = 1 / (1 + self.precision(data) * self.scale**2)
         deviation = self.scale * shrinkage**0.5
         if self.loc is None:
             return data.mean, deviation
-        pull = data.precision * self.factor * (data.mean - self.offset)
+        pull = self.precision(data) / self.factor * (data.mean - self.offset)
         return shrinkage * self.loc + deviation**2 * pull, deviation
 
     def shift(self, data: Data) -> Any:
         """That mean less `loc`, without the rounding of their difference."""
         miss = data.mean - self.offset - self.factor * self.loc
-        return self.given(data)[1] ** 2 * data.precision * self.factor * miss
+        return self.given(data)[1] ** 2 * self.precision(data) / self.factor * miss
 
 
 class Coordinates:
@@ -87,10 +96,12 @@ class Coordinates:
                     f"The bounds of the site {name!r} depend on a discrete site or on its own "
                     "entries. Sample it on fixed bounds, and rescale it in the model."
                 )
+        positive = (n for n, link in self.links.items() if link == links.Interval(0.0))
+        self.scalars = [n for n in positive if n not in self._waiting and not self._free_shape(n)]
         self.data = {
-            name: Data(*np.zeros((2, *self._free_shape(name))))
+            name: Data(*np.zeros((2, *self._free_shape(name))), np.zeros(len(self.scalars)))
             for name in hopeful
-            if self._usable(name, self.formulas.of(name, "scale")) and self._parents(name)
+            if self._usable(name, self.formulas.of(name, "scale")) and self.parents(name)
         }
         """For the sites that are standardised."""
         self.moved = [name for name in self.sites if name in self.data or name in foreign]
@@ -118,7 +129,7 @@ class Coordinates:
 
     def values(self, parts: Values, data: dict[str, Data] | None = None) -> Values:
         """Of one point."""
-        values, data = dict(parts), self.data if data is None else data
+        values, data = dict(parts), data or self._fresh_data()
         for name in self.moved:
             u = parts[name]
             if name in data:
@@ -129,11 +140,11 @@ class Coordinates:
 
     def parts(self, values: Values) -> Values:
         """The inverse of `values`."""
-        parts = dict(values)
+        parts, data = dict(values), self._fresh_data()
         for name in self.moved:
             parts[name] = self._transforms(name, values)[1](values[name])
             if name in self.data:
-                mean, deviation = self.law(name, values).given(self.data[name])
+                mean, deviation = self.law(name, values).given(data[name])
                 parts[name] = (parts[name] - mean) / deviation
         return parts
 
@@ -148,7 +159,7 @@ class Coordinates:
         Deep in a funnel, rounding leaves nothing of an effect's deviation from its centre. Its
         prior is then taken as the Gaussian of its law, at the deviation that the parts still hold.
         """
-        data = self.data if data is None else data
+        data = data or self._fresh_data()
         values, logs, resolved = self.values(parts, data), {}, {}
         for name, link in self.links.items():
             logs[name] = link.log_jacobian(values[name])
@@ -176,20 +187,25 @@ class Coordinates:
         assert scale is not None
         located = loc is not None and self._usable(name, loc)
         line = affine(self._chain(name), values, self._free_shape(name))
-        return Law(loc(values) if loc and located else None, scale(values), *line)
+        logs = jnp.log(jnp.array([values[scalar] for scalar in self.scalars], float))
+        return Law(loc(values) if loc and located else None, scale(values), *line, logs)
 
     def notes(self, centring: dict[str, float]) -> list[str]:
         """What was chosen, given the share of each site's precision that is from the data."""
         notes = []
         for name, share in centring.items():
             form = "not" if share < 0.2 else "partly" if share < 0.8 else "nearly"
-            parents = in_words(self._parents(name))
+            parents = in_words(self.parents(name))
             notes.append(
                 f"The coordinates of {name} are {form} centred: it is standardised given {parents}."
             )
         if tied := [name for name in self._foreign if self.sites[name].tied]:
             notes.append(f"The coordinates of {in_words(tied)} follow their bounds.")
         return notes
+
+    def _fresh_data(self) -> dict[str, Data]:
+        """JAX would keep an array in the mode of the first trace that captured it."""
+        return jax.tree.map(np.copy, self.data)
 
     def _is_effect(self, name: str) -> bool:
         """Whether its prior's scale depends on other sites, or it is multiplied by one."""
@@ -224,7 +240,7 @@ class Coordinates:
             n in self.sites and n not in later for n in formula.needs
         )
 
-    def _parents(self, name: str) -> list[str]:
+    def parents(self, name: str) -> list[str]:
         """The sites that set its spread."""
         scales = [step.operand for step in self._chain(name) if step.name in ("mul", "div")]
         needs = {n for f in (*scales, self.formulas.of(name, "scale")) if f for n in f.needs}

@@ -15,6 +15,8 @@ from jaxelm.spaces.geometry import Geometry
 _STARTS, _ROUNDS, _ITERATIONS = 4, 3, 100
 _STEP = 1e-4
 """Of a standardised coordinate, for its curvature."""
+_WAY = 0.01
+"""Likewise, for how that changes; and by how much a power may miss a whole number."""
 _PROBES = 256
 """In a site with more entries, several are moved at once."""
 _WEAKEST = 0.05
@@ -97,13 +99,43 @@ class Surface:
         own = _finite(np.maximum(total - prior, 0))
         pull = 0 if law.loc is None else prior * (u - law.loc) / np.maximum(own, _WEAKEST * prior)
         grain = 2 ** np.floor(np.log2(np.abs(law.factor) / np.sqrt(own + prior))) / _GRAIN
+        powers = self._powers(name, x, data)
+        unit = law.precision(Data(0, 1, powers))
         fitted = Data(
             _finite(grain * np.round((law.offset + law.factor * (u + pull)) / grain)),
-            _finite(2 ** (np.round(_GRAIN * np.log2(own / law.factor**2)) / _GRAIN))
+            _finite(2 ** (np.round(_GRAIN * np.log2(own / unit)) / _GRAIN))
             * (own > _WEAKEST**2 * prior),
+            powers,
         )
         mean, deviation = law.given(fitted)
         return fitted, _finite((u - mean) / deviation), float(np.mean(_finite(own / (own + prior))))
+
+    def _powers(self, name: str, x: np.ndarray, data: dict[str, Data]) -> np.ndarray:
+        """Those of the scalars that a part of the site's precision follows, if they are whole."""
+        entries, scalars = self._entries[name], self._coordinates.scalars
+        way = np.random.default_rng(0).choice([-_WAY, _WAY], entries.shape)
+        way = way * self._deviation(name, x, data)
+
+        def precision(scalar: str, change: float) -> float:
+            """Along one way in the site's own coordinates."""
+            moved, step = (
+                x + change * (np.arange(len(x)) == self._entries[scalar]),
+                np.zeros(len(x)),
+            )
+            step[entries] = way / self._deviation(name, moved, data)
+            return step @ (self._slope(moved + step, data)[1] - self._slope(moved - step, data)[1])
+
+        powers = np.zeros(len(scalars))
+        for k, scalar in enumerate(scalars):
+            if scalar not in self._coordinates.parents(name):
+                below, above = np.diff([precision(scalar, change) for change in (-1, 0, 1)])
+                power = np.log(above / below)
+                whole = abs(power - np.round(power)) < _WAY and abs(power) < 3
+                powers[k] = np.round(power) if whole else 0
+        return powers
+
+    def _deviation(self, name: str, x: np.ndarray, data: dict[str, Data]) -> np.ndarray:
+        return jax.tree.map(np.asarray, self._slopes(x, data)[0][1][name]).given(data[name])[1]
 
     def _precisions(self, entries: np.ndarray, x: np.ndarray, data: dict[str, Data]) -> np.ndarray:
         """Of each entry, with the site's other entries free, if those are few."""

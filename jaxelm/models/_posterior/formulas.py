@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 import numpyro.distributions as dist
 from jax.extend.core import ClosedJaxpr, Literal, jaxpr_as_fun
 from jax.interpreters.partial_eval import dce_jaxpr
 
+from jaxelm.compat import captured
 from jaxelm.models._posterior.model import Model, Values, log_prob, samples, traced, unwrapped
 
 _LOCATED = (dist.Normal, dist.StudentT, dist.Cauchy, dist.Laplace, dist.Logistic, dist.Gumbel)
@@ -64,8 +64,7 @@ class Formulas:
             return {key: jax.tree.leaves(tree) for key, tree in found.items()}
 
         closed, shapes = jax.make_jaxpr(outputs, return_shape=True)(example)
-        # A live trace of the user's own arrays would hold them in this mode; see compat/captured.
-        self._jaxpr, self._constants = closed.jaxpr, list(map(_copied, closed.consts))
+        self._jaxpr, self._constants = closed.jaxpr, captured.copied(closed.consts)
         self._outputs = jax.tree.unflatten(jax.tree.structure(shapes), self._jaxpr.outvars)
         self._makers = {var: eqn for eqn in self._jaxpr.eqns for var in eqn.outvars}
         self._known: dict[tuple[str, str], Formula | None] = {}
@@ -160,7 +159,3 @@ def _spread(family: Any) -> tuple[Any, Any]:
         a, b = family.concentration1, family.concentration0
         return jnp.log(a / b), jnp.sqrt(1 / a + 1 / b)
     return None, None
-
-
-def _copied(constant: Any) -> Any:
-    return constant if isinstance(constant, jax.Array) else np.array(constant)

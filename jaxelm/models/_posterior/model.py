@@ -9,7 +9,7 @@ from jax import Array
 from numpyro import handlers
 from numpyro.primitives import Messenger
 
-from jaxelm.compat import xla
+from jaxelm.compat import captured, xla
 
 Values = dict[str, Any]
 """By the names of sites."""
@@ -51,7 +51,8 @@ def samples(trace: Values) -> Values:
 
 def log_prob(site: Values) -> Array:
     """Of each of its entries."""
-    return site["fn"].log_prob(site["value"]) * (1 if site["scale"] is None else site["scale"])
+    value = jnp.asarray(site["value"])  # NumPyro would test one of NumPy's against traced bounds.
+    return site["fn"].log_prob(value) * (1 if site["scale"] is None else site["scale"])
 
 
 def log_joint(model: Model, values: Values) -> Array:
@@ -69,7 +70,7 @@ def unwrapped(distribution: Any) -> Any:
 
 def hasty(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compiled for a few calls."""
-    return jax.jit(function, compiler_options=xla.compiler_options(hasty=True))
+    return captured.jitted(function, xla.compiler_options(hasty=True))
 
 
 def in_words(names: Any, most: int = 5) -> str:

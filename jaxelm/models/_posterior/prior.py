@@ -1,5 +1,6 @@
 """Draws from a model's prior. They give the starts, and show what each site's support is."""
 
+import functools
 from typing import Any, NamedTuple
 
 import jax
@@ -48,7 +49,7 @@ def from_prior(model: Model, given: Values, vague: tuple[str, ...] = ()) -> dict
     """
     kinds: Values = {}
 
-    def draw(key: Array, given: Values) -> dict[str, Site]:
+    def draw(key: Array, given: Values) -> tuple[dict[str, Site], list[Array]]:
         def value(site: Values) -> Any:
             if site["name"] not in vague:
                 # That starts a site with an improper prior near zero.
@@ -61,21 +62,45 @@ def from_prior(model: Model, given: Values, vague: tuple[str, ...] = ()) -> dict
         trace = handlers.trace(drawn).get_trace()
         sites = _latent(trace)
         kinds.update({name: supports.kind_of(name, trace) for name in sites})
-        return {name: _site(name, site) for name, site in sites.items()}
+        observed = [site for site in samples(trace).values() if site["is_observed"]]
+        return {name: _site(name, site) for name, site in sites.items()}, list(
+            map(_reach, observed)
+        )
 
     one = {name: values[0] for name, values in given.items()}
-    size = sum(s.values.size for s in jax.eval_shape(draw, jax.random.key(0), one).values())
+    size = sum(s.values.size for s in jax.eval_shape(draw, jax.random.key(0), one)[0].values())
     count = min([draw_count(size), *map(len, given.values())])
 
-    def draws(given: Values) -> dict[str, Site]:
+    def draws(given: Values) -> tuple[dict[str, Site], list[Array]]:
         return jax.vmap(draw)(jax.random.split(jax.random.key(0), count), given)
 
     rows = {name: values[:count] for name, values in given.items()}
-    drawn = jax.tree.map(lambda leaf: np.asarray(leaf, float), hasty(draws)(rows))
+    drawn, reaches = jax.tree.map(lambda leaf: np.asarray(leaf, float), hasty(draws)(rows))
     sites = {name: drawn[name]._replace(support=kind) for name, kind in kinds.items()}
     if not vague and (vague := tuple(name for name in sites if _is_vague(sites[name]))):
         return from_prior(model, {}, vague)
-    return sites
+    return {name: functools.reduce(_narrowed, reaches, site) for name, site in sites.items()}
+
+
+def _reach(site: Values) -> Array:
+    """An observed site's widest bounds, and then its least and its greatest value."""
+    (low, high), value = supports.bounds(site["fn"].support), jnp.asarray(site["value"], float)
+    least, most = value.min(initial=np.inf), value.max(initial=-np.inf)
+    return jnp.stack([low.min(initial=np.inf), high.max(initial=-np.inf), least, most])
+
+
+def _narrowed(site: Site, reach: np.ndarray) -> Site:
+    """A site that is itself a bound of some observations cannot pass them."""
+    low, high, least, most = reach.T
+    if site.support.is_discrete or site.tied:
+        return site
+    if np.array_equal(site.values, high):
+        return site._replace(low=np.maximum(site.low, most))
+    return (
+        site._replace(high=np.minimum(site.high, least))
+        if np.array_equal(site.values, low)
+        else site
+    )
 
 
 def _site(name: str, site: Values) -> Site:

@@ -99,7 +99,8 @@ def tied(groups: list[Group], data: dict[str, Data]) -> dict[str, Data]:
     data = dict(data)
     for site, number in (axis for group in groups for axis in group.axes):
         if site in data:
-            data[site] = Data(*(0 * a + a.mean(axis=number, keepdims=True) for a in data[site]))
+            mean, precision = (0 * a + a.mean(axis=number, keepdims=True) for a in data[site][:2])
+            data[site] = Data(mean, precision, data[site].powers)
     return data
 
 

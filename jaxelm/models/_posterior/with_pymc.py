@@ -1,5 +1,6 @@
 """A PyMC model as one of NumPyro's, with PyMC's own densities compiled by its JAX backend."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -97,6 +98,13 @@ def _law(
             return dist.ZeroSumNormal(scales, shape[split:])
 
         return balanced, True
+    if (
+        family == "RandomWalkRV"
+        and type((step := rv.owner.inputs[1].owner).op).__name__ == "NormalRV"
+    ):
+        scale = formula([step.op.dist_params(step)[1].mean()])
+        walk = functools.partial(dist.GaussianRandomWalk, num_steps=shape[-1])
+        return lambda values: walk(*scale(values)).expand(shape[:-1]).mask(False), False
     if rv.dtype.startswith(("int", "uint", "bool")):
         ends = _discrete_ends(rv, shape, formula)
         return lambda values: dist.DiscreteUniform(*ends(values)).mask(False), False

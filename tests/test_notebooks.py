@@ -1,3 +1,4 @@
+import os
 import re
 from pathlib import Path
 
@@ -18,6 +19,8 @@ def figures(notebook):
 def test_a_notebook_runs_on_a_small_budget_and_draws_its_figures(path, tmp_path, monkeypatch):
     monkeypatch.delenv("MPLBACKEND", raising=False)
     notebook = nbformat.read(path, 4)
+    if path.stem == "galaxies" and "GALAXIES" not in os.environ:
+        pytest.skip("GALAXIES does not name a copy of its data.")
     committed = figures(notebook)
     for cell in notebook.cells:
         cell.source = cell.source.replace("max_time=SECONDS", "max_steps=2000")

@@ -178,7 +178,9 @@ class Flow:
         # Following the flow: a second-order step that lets the gradient change by a set share.
         steepness += TINY
         time = _GRADIENT_CHANGE * jnp.sqrt(move_size / (turn_size + TINY))
-        time = once(jnp.minimum(jnp.where(first, jnp.inf, time), radius / steepness))
+        # An infinite gradient, as of a square root on its bound, says nothing of the way there.
+        time = jnp.where(first | (turn_size > HUGE), jnp.inf, time)
+        time = once(jnp.minimum(time, radius / steepness))
         bend = 0.5 * time * old_steepness / (length + TINY)
         bend = once(jnp.where(good & ~first, jnp.minimum(bend, 1), 0))
         flow = time * (gradient + bend * jnp.where(gradient == 0, 0, turn))

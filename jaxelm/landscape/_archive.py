@@ -42,7 +42,7 @@ _LATER: tuple[str, ...] = (
 _LATER += ("sites",)
 """Settings that a file may lack."""
 _KEPT: dict[str, Any] = {"points": Points, "laws": Laws}
-_THERMAL = ("coldest", "hottest", "log_size", "mixed", "exact")
+_THERMAL = ("coldest", "hottest", "log_size", "mixed", "exact", "undecided")
 _DAMAGE = (
     *(ValueError, KeyError, TypeError, IndexError, EOFError, OSError, RuntimeError, MemoryError),
     *(zipfile.BadZipFile, zlib.error, tokenize.TokenError),

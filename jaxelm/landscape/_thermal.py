@@ -56,6 +56,8 @@ class Thermal(NamedTuple):
     exact: bool = False
     points: Points | None = None
     laws: Laws | None = None
+    undecided: float = 0.0
+    """The share of the mass that is pooled, but may belong to any basin."""
 
     @classmethod
     def enumerated(cls, census: Census, log_size: float) -> "Thermal":

@@ -131,6 +131,7 @@ class View:
             return _read_only(harmonic_mass(record, self.labels))
         if record.thermal is not None and self._prefers_tempered(record.thermal):
             mass = record.thermal.mass(self.labels, record.temperature)
+            mass = mass._replace(error=np.hypot(mass.error, record.thermal.undecided / 2))
             return _read_only(mass if record.thermal.mixed else _without_errors(mass))
         mass = record.census.relabel(self.labels).mass(len(self.nodes), record.temperature)
         mass = self._bounded(mass)

@@ -21,7 +21,9 @@ def assert_right(real, seed=0):
     assert np.abs(np.concatenate(answers.deviations(real, found))).max() < 4
 
 
-@pytest.mark.parametrize("name", ["modified_rastrigin", "branin", "goldstein_price"])
+@pytest.mark.parametrize(
+    "name", ["modified_rastrigin", "branin", "goldstein_price", "uneven_maxima"]
+)
 def test_a_problem_with_a_known_answer(name):
     assert_right(problems()[name]())
 

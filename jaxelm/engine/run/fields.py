@@ -62,6 +62,7 @@ _CONTENTS = {
     **_group("census", "database.samples.census.", _CENSUS),
     **_group("weighed", "database.samples.thermal.cells.", _CENSUS),
     **_group("thermal", "database.samples.thermal.", "groups coldest hottest log_size mixed"),
+    **_group("thermal", "database.samples.thermal.", "undecided"),
     **_group("points", "database.samples.thermal.points.", "x node energy log_volume"),
     **_group("laws", "database.samples.thermal.laws.", "centres axes temperature log_mass"),
     **_group("laws", "database.samples.thermal.laws.", "home corners"),

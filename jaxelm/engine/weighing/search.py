@@ -150,7 +150,8 @@ class Weighing(Search):
             logs = self._log_wells(nodes) - thermal.totals(self._temperature).log_z.value
             wells = np.exp(logs.clip(max=0))
             missed = wells[wells > _SHORTFALL * mass.share[nodes]].sum()
-        return thermal._replace(mixed=bool(doubted <= _UNDECIDED and missed <= _MISSED))
+        mixed = bool(doubted <= _UNDECIDED and missed <= _MISSED)
+        return thermal._replace(mixed=mixed, undecided=float(doubted))
 
     def _log_wells(self, nodes: np.ndarray) -> np.ndarray:
         """What each one's Gaussian holds below its lowest saddle, or else within two deviations."""

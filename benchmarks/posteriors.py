@@ -4,7 +4,8 @@ python -m benchmarks.posteriors evidence [CASE ...]
 python -m benchmarks.posteriors draws
 
 Every run is a new process with an empty cache, and its time includes compiling but not imports. A
-peer has its advised settings and a compiled likelihood. It is stopped at four times jaxelm's time.
+peer has its advised settings and a compiled likelihood. It is stopped at three times jaxelm's time.
+Its time to an error of 0.05 is scaled from its stated error, which falls with the root of the work.
 """
 
 import argparse
@@ -19,7 +20,7 @@ from benchmarks import posteriors
 from benchmarks.timing import isolated
 
 LOG_Z_ERROR = 0.05
-PATIENCE = 4
+PATIENCE = 3
 _LOST, _VISIBLE = 0.1, 0.02
 """A mode of visible mass is lost if it gets less than the first share of that."""
 _LIVE = 1000
@@ -27,7 +28,7 @@ _LIVE = 1000
 _DRAWS = 4000
 
 
-def _scored(case, seconds, evaluations, log_z, sites, weights):
+def _scored(case, seconds, evaluations, log_z, error, sites, weights):
     true, mass = case.answer()
     found = np.bincount(case.mode(sites) + 1, weights, len(mass) + 1)[1:] / np.sum(weights)
     lost = int(np.sum((found < _LOST * np.array(mass)) & (np.array(mass) > _VISIBLE)))
@@ -36,6 +37,8 @@ def _scored(case, seconds, evaluations, log_z, sites, weights):
         "seconds": round(seconds, 1),
         "evaluations": evaluations,
         "log Z off by": round(log_z - true, 3),
+        "its stated error": round(error, 3),
+        "seconds to 0.05": round(seconds * max(1, error / LOG_Z_ERROR) ** 2, 1),
         "masses off by": round(np.abs(found - mass).max(), 3),
         "modes lost": lost,
     }
@@ -49,7 +52,8 @@ def ours(name):
     problem = jaxelm.models.from_numpyro(case.model)
     found = jaxelm.explore(problem, barriers=False, progress=False)
     spent = (time.perf_counter() - began, found.report.evaluations)
-    row = _scored(case, *spent, found.log_z, jaxelm.draw(problem, found, _DRAWS), np.ones(_DRAWS))
+    sites = jaxelm.draw(problem, found, _DRAWS)
+    row = _scored(case, *spent, found.log_z, found.log_z_error, sites, np.ones(_DRAWS))
     return row | {"right": row["right"] and found.report.mass_converged}
 
 
@@ -64,7 +68,7 @@ def _nautilus(dim, fit, deadline):
     if not sampler.run(timeout=deadline - time.perf_counter()):
         return sampler.n_like, None
     points, logs, _ = sampler.posterior()
-    return sampler.n_like, (sampler.log_z, points, np.exp(logs))
+    return sampler.n_like, (sampler.log_z, sampler.n_eff**-0.5, points, np.exp(logs))
 
 
 def _dynesty(dim, fit, deadline):
@@ -86,7 +90,8 @@ def _dynesty(dim, fit, deadline):
     except TimeoutError:
         return calls, None
     results = sampler.results
-    return calls, (results.logz[-1], results.samples, results.importance_weights())
+    weights = results.importance_weights()
+    return calls, (results.logz[-1], results.logzerr[-1], results.samples, weights)
 
 
 def _blackjax(dim, fit, deadline):
@@ -118,8 +123,8 @@ def theirs(peer, name, seconds):
     seconds = time.perf_counter() - began
     if found is None:
         return {"right": False, "seconds": round(seconds, 1), "evaluations": calls, "stopped": True}
-    sites = jax.tree.map(np.asarray, jax.jit(jax.vmap(lambda u: run(u)[0]))(found[1]))
-    return _scored(case, seconds, calls, found[0], sites, found[2])
+    sites = jax.tree.map(np.asarray, jax.jit(jax.vmap(lambda u: run(u)[0]))(found[2]))
+    return _scored(case, seconds, calls, *found[:2], sites, found[3])
 
 
 def evidence(names):

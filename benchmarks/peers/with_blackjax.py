@@ -34,11 +34,12 @@ def nested(weighed, count, seed, deadline):
         return -weighed.problem.energy(x) / weighed.temperature
 
     found = slice_sampled(prior, likelihood, start, key, deadline)
-    return found and (found[0] + log_size, *found[1:])
+    return found and (found[0] + log_size, *found[2:])
 
 
 def slice_sampled(prior, likelihood, start, key, deadline):
-    """Half of the live points are replaced in a step, by 2 d slices each, as its manual advises."""
+    """Half of the live points are replaced in a step, by 2 d slices each, as its manual advises.
+    Log Z is followed by its error."""
     sampler = blackjax.nss(prior, likelihood, max(5, 2 * start.shape[1]), len(start) // 2)
     state, step, dead = sampler.init(start), jax.jit(sampler.step), []
     while not dead or state.integrator.logZ_live - state.integrator.logZ > _LEFT_OVER:
@@ -48,8 +49,9 @@ def slice_sampled(prior, likelihood, start, key, deadline):
         dead.append(info._replace(update_info=None))
     every = utils.finalise(state, dead, update_info=False)
     log_z = np.logaddexp(state.integrator.logZ, state.integrator.logZ_live)
-    weights = special.softmax(np.asarray(utils.log_weights(key, every, shape=1))[:, 0])
-    return float(log_z), np.asarray(every.particles.position), weights
+    logs = np.asarray(utils.log_weights(key, every, shape=50))
+    weights, error = special.softmax(logs[:, 0]), special.logsumexp(logs, axis=0).std()
+    return float(log_z), error, np.asarray(every.particles.position), weights
 
 
 def tempered(weighed, count, seed, deadline):

@@ -47,9 +47,10 @@ class Proposal(NamedTuple):
 
     def laws(self) -> Laws:
         """As a map keeps it."""
-        frames, *rest = self.mixture
+        frames, number, log_mass = self.mixture
         centres, axes = np.array([f.centre for f in frames]), np.array([f.axes for f in frames])
-        return Laws(centres, axes, *rest, self.home, self.mover.program.geometry.corners())
+        corners = self.mover.program.geometry.corners()
+        return Laws(centres, axes, number, log_mass, self.home, corners)
 
     def charge(self, count: int) -> None:
         """With many laws, the host's work on so many draws can far exceed the energy's."""

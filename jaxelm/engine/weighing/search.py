@@ -14,6 +14,8 @@ from jaxelm.landscape.internal import POOL, Thermal
 
 _MASS_VARIATION, _LOG_Z_ERROR = 0.016, 0.012
 """Sampling goes on until the likely total variation of the masses, and that error, are below."""
+_SLIGHT = 1e-4
+"""The error of a smaller mass is only a bound, and does not count for that."""
 _UNDECIDED = 0.005
 """The share of the mass that may lie in descents whose ends are not verified."""
 _SHORTFALL, _MISSED = 10, 0.02
@@ -176,7 +178,7 @@ class Weighing(Search):
             thermal = thermal.relabel(self.database.minima.nodes.root)
             mass = thermal.mass(measured(self.database, self.wishes), temperature)
             self._precise = (
-                variation(mass.error[mass.share > 0]) <= _MASS_VARIATION
+                variation(mass.error[mass.share > _SLIGHT]) <= _MASS_VARIATION
                 and thermal.totals(temperature).log_z.error <= _LOG_Z_ERROR
                 and thermal.settled(temperature)
             )

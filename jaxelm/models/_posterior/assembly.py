@@ -89,7 +89,8 @@ def _chosen(
 
 def _derived(model: Model, values: Values) -> tuple[Values, Values]:
     """The deterministic sites, and the log-likelihood of each observation."""
-    deterministic, likelihood = {}, {}
+    deterministic: Values = {}
+    likelihood: Values = {}
     for name, site in traced(model, values).items():
         if site["type"] == "deterministic":
             deterministic[name] = site["value"]

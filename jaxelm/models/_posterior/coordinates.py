@@ -99,7 +99,7 @@ class Coordinates:
         positive = (n for n, link in self.links.items() if link == links.Interval(0.0))
         self.scalars = [n for n in positive if n not in self._waiting and not self._free_shape(n)]
         self.data = {
-            name: Data(*np.zeros((2, *self._free_shape(name))), np.zeros(len(self.scalars)))
+            name: self._no_data(name)
             for name in hopeful
             if self._usable(name, self.formulas.of(name, "scale")) and self.parents(name)
         }
@@ -109,7 +109,7 @@ class Coordinates:
     @property
     def formulas(self) -> Formulas:
         """For the current mode."""
-        if (mode := jax.config.jax_enable_x64) not in self._formulas:
+        if (mode := _in_64_bits()) not in self._formulas:
             example = {name: example_of(site) for name, site in self._every.items()}
             self._formulas[mode] = Formulas(self._model, example)
         return self._formulas[mode]
@@ -167,7 +167,7 @@ class Coordinates:
             transform = self._foreign_transform(name, values)
             u = transform.inv(values[name]) if name in data else parts[name]
             logs[name] = jnp.sum(transform.log_abs_det_jacobian(u, values[name]))
-        total = 0.0
+        total: Any = 0.0
         for name in data:
             law = self.law(name, values)
             deviation = law.given(data[name])[1]
@@ -203,6 +203,10 @@ class Coordinates:
             notes.append(f"The coordinates of {in_words(tied)} follow their bounds.")
         return notes
 
+    def _no_data(self, name: str) -> Data:
+        shape = self._free_shape(name)
+        return Data(np.zeros(shape), np.zeros(shape), np.zeros(len(self.scalars)))
+
     def _fresh_data(self) -> dict[str, Data]:
         """JAX would keep an array in the mode of the first trace that captured it."""
         return jax.tree.map(np.copy, self.data)
@@ -218,7 +222,7 @@ class Coordinates:
         real = name not in self.links and name not in self._foreign
         if not (real and site.values[0].size > 1 and loc is not None and not loc.needs):
             return []
-        if (key := (jax.config.jax_enable_x64, name)) not in self._chains:
+        if (key := (_in_64_bits(), name)) not in self._chains:
             steps = self.formulas.steps(name)
             factors = [step for step in steps if step.name in ("mul", "div") and step.operand.needs]
             scaled = factors and all(map(self._is_scale, factors))
@@ -262,6 +266,10 @@ class Coordinates:
         support = self.formulas.of(name, "support")
         assert support is not None
         return biject_to(support(values))
+
+
+def _in_64_bits() -> bool:
+    return jax.dtypes.canonicalize_dtype(float) == np.float64
 
 
 def example_of(site: Site) -> jax.ShapeDtypeStruct:

@@ -38,7 +38,8 @@ class Enumeration:
         self._ranges = {name: _range(name, site) for name, site in self.sites.items()}
         scalar = all(site.values.ndim == 1 for site in self.sites.values())
         self._listed = scalar and math.prod(map(len, self._ranges.values())) <= _MOST_LISTED
-        self._depth, self._plates, self._scanned = 0, dict.fromkeys(self.sites, 0), set()
+        self._depth, self._plates = 0, dict.fromkeys(self.sites, 0)
+        self._scanned: set[str] = set()
         if not self._listed:
             if importlib.util.find_spec("funsor") is None:
                 raise ImportError(
@@ -56,7 +57,7 @@ class Enumeration:
 
             def tilted(picks: Values) -> Array:
                 chosen = {name: picks[name] + self._ranges[name].start for name in picks}
-                extra = sum(tilts[name][picks[name]] for name in tilts or ())
+                extra = sum(tilt[picks[name]] for name, tilt in (tilts or {}).items())
                 return log_joint(self._model, values | chosen) + extra
 
             grids = np.indices(tuple(map(len, self._ranges.values()))).reshape(len(self.sites), -1)

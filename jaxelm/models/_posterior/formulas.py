@@ -126,7 +126,8 @@ class Formulas:
 
 def affine(steps: list[Step], values: Values, shape: tuple[int, ...]) -> tuple[Any, Any]:
     """The offset and the factor that some steps come to, for a site of this shape."""
-    offset, factor = 0.0, 1.0
+    offset: Any = 0.0
+    factor: Any = 1.0
     for step in steps:
         operand = step.operand(values)
         if step.shape:

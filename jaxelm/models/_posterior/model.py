@@ -55,7 +55,7 @@ def log_prob(site: Values) -> Array:
     return site["fn"].log_prob(value) * (1 if site["scale"] is None else site["scale"])
 
 
-def log_joint(model: Model, values: Values) -> Array:
+def log_joint(model: Model, values: Values) -> Any:
     """Given the values of all latent sites."""
     return sum(jnp.sum(log_prob(site)) for site in samples(traced(model, values)).values())
 

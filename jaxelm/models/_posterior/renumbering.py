@@ -119,7 +119,7 @@ def symmetry(groups: list[Group], coordinates: Coordinates) -> Callable[[Values,
             u = value if link is None else link.coords(value)
             u = u / units[axis.site]
         u = jnp.moveaxis(u, axis.number, 0)
-        twice = [a.number for a in group.axes if a.site == axis.site and a != axis]
+        twice = [a.number or 0 for a in group.axes if a.site == axis.site and a != axis]
         for number in twice[:1]:  # As in a matrix of transitions.
             u = jnp.diagonal(u, axis1=0, axis2=number + (number < axis.number)).T
         return jnp.nan_to_num(u.reshape(group.size, -1), posinf=1e3, neginf=-1e3)

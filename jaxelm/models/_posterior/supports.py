@@ -4,7 +4,6 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
 from numpyro.distributions import constraints
 
 from jaxelm import links
@@ -36,7 +35,7 @@ def kind_of(name: str, trace: dict[str, Any]) -> Any:
     return plain(trace[name]["fn"].support)
 
 
-def bounds(support: Any) -> tuple[Array, Array]:
+def bounds(support: Any) -> tuple[Any, Any]:
     """Of its entries."""
     support = plain(support)
     if isinstance(support, type(constraints.boolean)):

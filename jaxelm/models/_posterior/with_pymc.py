@@ -48,8 +48,7 @@ def translated(given: Any) -> tuple[Model, Values]:
         raise ValueError("The model has no latent site, so there is nothing to map.")
     inputs = [model.rvs_to_values[rv] for rv in free.values()]
     point = given.initial_point(0)
-    middle = _evaluated(given, [given[name] for name in free], point)
-    middle = dict(zip(free, middle, strict=True))
+    middle = dict(zip(free, _evaluated(given, given.free_RVs, point), strict=True))
 
     def formula(outputs: list[Any]) -> Callable[[Values], Any]:
         """Sites that come later are not needed, and stay where they begin."""
@@ -123,7 +122,7 @@ def _flat(support: Any, shape: tuple[int, ...]) -> Any:
 
 
 def _discrete_ends(rv: Any, shape: tuple[int, ...], formula: Callable[..., Any]) -> Any:
-    ends = {
+    ends: Any = {
         "BernoulliRV": lambda p: (0, 1),
         "CategoricalRV": lambda p: (0, p.shape[-1] - 1),
         "DiscreteUniformRV": lambda low, high: (low, high),

@@ -1,7 +1,9 @@
 import atexit
 import os
 import tempfile
+import warnings
 
+import jax
 import matplotlib
 import pytest
 from hypothesis import settings
@@ -33,3 +35,13 @@ def close_figures():
     import matplotlib.pyplot as plt
 
     plt.close("all")
+
+
+@pytest.fixture
+def with_pymc():
+    """Its JAX backend turns on 64-bit mode for good."""
+    mode = jax.config.jax_enable_x64
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "PyTensor could not link")
+        yield
+    jax.config.update("jax_enable_x64", mode)

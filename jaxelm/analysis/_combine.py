@@ -14,6 +14,7 @@ from jaxelm.landscape.internal import (
     Census,
     Record,
     Thermal,
+    common_layout,
     judged,
     map_distance,
     unite,
@@ -71,13 +72,13 @@ def merge(problem: Problem | None, landscapes: Iterable[Landscape]) -> Landscape
     records = [view(landscape).record for landscape in maps]
     if problem is None:
         window = _common_window(records)
-        network, numbers = unite(records, window)
+        (network, numbers), layout = unite(records, window), common_layout(records)
     else:
         with in_64_bits():
             database, nodes = Session(problem).restore(maps)
             network = database.local.with_tops(database.edges.network())
             records = [_with_features_of(database, record) for record in records]
-        window = database.local.window
+        window, layout = database.local.window, database.local.geometry.layout()
         numbers = [database.edges.numbering()[node] for node in nodes]
     if len({record.max_energy for record in records}) > 1:
         raise ValueError("The maps differ in max_energy, which defines volume. Use one value.")
@@ -101,6 +102,7 @@ def merge(problem: Problem | None, landscapes: Iterable[Landscape]) -> Landscape
     tables = [record.stationary for record in renamed if record.stationary is not None]
     merged = records[0]._replace(
         network=network,
+        layout=layout,
         owner=np.where(listed, np.arange(len(listed)), -1),
         census=Census.join(censuses),
         uniform=Census.join([record.uniform for record in relabelled]),

@@ -1,6 +1,7 @@
 """The sites of a model's points, without the model."""
 
 import functools
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +20,14 @@ def with_table(record: Record, table: np.ndarray) -> Record:
     if len(shown := _shown(record)) != len(table):
         raise ValueError("its sites do not fit its points")
     return record._replace(layout=Translated(record.layout, _Lookup(shown, table)))
+
+
+def common_layout(records: list[Record]) -> dict[str, Any]:
+    """That of some maps of one problem, for the points of them all."""
+    if "sites" not in records[0].layout:
+        return records[0].layout
+    points, table = (np.concatenate(list(map(read, records))) for read in (_shown, table_of))
+    return Translated(records[0].layout, _Lookup(points, table))
 
 
 def _shown(record: Record) -> np.ndarray:

@@ -11,6 +11,7 @@ from jaxelm.landscape._kept import Laws, Points
 from jaxelm.landscape._landscape import only, view
 from jaxelm.landscape._network import FLAT, KINK, SOFT, STRICT, UNVERIFIED, Network, lowest_forest
 from jaxelm.landscape._record import Record, Trace, layout_size, unflatten
+from jaxelm.landscape._sites import common_layout
 from jaxelm.landscape._stationary import Extent, Saddles, Stationary, Wells, distinct, united
 from jaxelm.landscape._summary import as_text
 from jaxelm.landscape._thermal import Thermal
@@ -43,6 +44,7 @@ __all__ = [
     "check_target",
     "checked_labels",
     "columns",
+    "common_layout",
     "distinct",
     "free_energies",
     "from_graph",

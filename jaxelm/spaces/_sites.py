@@ -45,6 +45,11 @@ class Modelled:
     parts: Callable[[Values], Values]
     discrete: Callable[[Any, Values], Values]
     """A draw of those sites, for a seed and the others' values."""
+    symmetry: Callable[[Values, Values], Values] | None
+    copies: int
+    """Of a point, under that."""
+    shuffled: Callable[[Any, Values], Values]
+    """One of them at random, for a seed."""
     derived: Callable[[Values], tuple[Values, Values]]
     """The deterministic sites and the log-likelihoods, from all latent sites."""
 
@@ -78,7 +83,13 @@ class Modelled:
 
     @functools.cached_property
     def _compiled(self) -> dict[str, Callable[..., Any]]:
-        hasty = {"values": True, "parts": True, "derived": True, "discrete": False}
+        hasty = {
+            "values": True,
+            "parts": True,
+            "derived": True,
+            "shuffled": True,
+            "discrete": False,
+        }
         return {
             name: captured.jitted(jax.vmap(getattr(self, name)), xla.compiler_options(how))
             for name, how in hasty.items()

@@ -104,6 +104,7 @@ def test_a_stored_map_has_the_models_own_sites(schools, tmp_path):
         assert jaxelm.evaluate(problem, stored.minima)[0] == pytest.approx(found.energies[0])
         ours, theirs = (jaxelm.draw(problem, one, 5)["theta"] for one in (found, stored))
         np.testing.assert_array_equal(ours, theirs)
+        assert str(jaxelm.merge(None, [stored, found])).count("theta[") == 8
 
 
 def test_arviz_gets_deterministic_sites_and_the_likelihood():
@@ -178,7 +179,7 @@ def test_groups_far_apart_under_vague_priors(centred):
 
 
 @pytest.mark.slow
-@pytest.mark.filterwarnings("ignore:PyTensor could not link")
+@pytest.mark.usefixtures("with_pymc")
 @pytest.mark.parametrize("name", tutorials.PROBLEMS)
 def test_a_tutorials_model_has_the_evidence_of_bridge_sampling(name):
     real = tutorials.PROBLEMS[name]()

@@ -9,7 +9,7 @@ import jaxelm
 from jaxelm import models
 from jaxelm.spaces.geometry import Geometry
 
-pytestmark = pytest.mark.filterwarnings("ignore:PyTensor could not link")
+pytestmark = pytest.mark.usefixtures("with_pymc")
 COUNTS = np.array([4, 5, 3, 1, 0])
 
 
@@ -29,6 +29,14 @@ def test_the_energy_and_what_is_derived():
     np.testing.assert_allclose(derived[0]["rate"][0], rates[2])
     assert list(derived[1]) == ["y"]
     np.testing.assert_allclose(derived[1]["y"][0], fits[2])
+
+
+def test_an_lkj_prior_is_normalised():
+    with pm.Model() as model:
+        spreads = pm.Exponential.dist(1.0, shape=2)
+        pm.LKJCholeskyCov("factor", n=2, eta=2.0, sd_dist=spreads, compute_corr=False)
+    energy = jaxelm.evaluate(models.from_pymc(model), {"factor": np.array([[1.0, 0, 1]])})[0]
+    assert energy == pytest.approx(2 - np.log(stats.beta.pdf(0.5, 2, 2) / 2))
 
 
 def test_what_cannot_be_mapped_is_refused():

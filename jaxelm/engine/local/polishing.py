@@ -51,7 +51,8 @@ def polish(local: Local, x: np.ndarray, known: Known | None) -> tuple[Polished, 
 
 def polish_hastily(local: Local, x: np.ndarray) -> tuple[Polished, Site]:
     """A few of Newton's steps. Whatever is no strict minimum by then has FAILED."""
-    x, site, done = fall(local, x, _HASTY_STEPS)
+    doublings = int(-np.log2(local.rule.zoom))  # Of the first step, which is zoomed.
+    x, site, done = fall(local, x, _HASTY_STEPS + doublings)
     strict, radius = _strict(local, site, done)
     return Polished(x, site.energy.copy(), np.where(strict, STRICT, FAILED), radius), site
 

@@ -240,6 +240,14 @@ class Program(Compiler):
         lanes = self.width // WIDE + 1 if self.hooks.loose else self.wide
         return self.map(batches.align, *flat, lanes=lanes).reshape(x.shape)
 
+    @property
+    def known_copies(self) -> int | None:
+        """Of a generic point, unless they have to be counted."""
+        if (symmetry := self.problem.symmetry) is None:
+            return 1
+        model = self.geometry.model
+        return model.copies if model and symmetry is model.symmetry else None
+
     def fingerprint(self, x: np.ndarray) -> np.ndarray:
         """Features that equivalent points share."""
         if self.hooks.invariants is not None:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from jaxelm.engine.database import Database
+from jaxelm.engine.runtime.program import Program
 from jaxelm.engine.weighing import moves
 from jaxelm.engine.weighing.hamiltonian import Hamiltonian
 from jaxelm.engine.weighing.moves import Metropolis, Mover
@@ -69,9 +70,20 @@ def draw_points(
     settled = True
     if x is None:
         x, settled = _from_ladders(database, temperature, count, nodes, wanted, rng)
-    if nodes is None and (images := generic_images(program, rng)) is not None:
-        x = program.align(x, rng.choice(images, count))
-    return x, settled
+    return _spread(program, x, rng) if nodes is None else x, settled
+
+
+def _spread(program: Program, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Evenly over the images, if they are few. Otherwise the samplers have spread them."""
+    geometry, count = program.geometry, len(x)
+    if program.known_copies == 1:
+        return x
+    if program.known_copies and geometry.model:
+        seeds = rng.integers(2**31, size=count)
+        points = geometry.model.each("shuffled", (count,), seeds, geometry.unravel(x))
+        return geometry.ravel(points, (count,), np)
+    images = generic_images(program, rng)
+    return x if images is None else program.align(x, rng.choice(images, count))
 
 
 def _independent(weights: np.ndarray) -> int:

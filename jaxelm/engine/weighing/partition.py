@@ -118,14 +118,14 @@ def seed_count(program: Program, most: int = max(SEEDS)) -> int:
 
 def count_images(program: Program, rng: np.random.Generator) -> int | None:
     """How many points are equivalent to a generic one, or None if they cannot all be found."""
+    if program.known_copies:
+        return program.known_copies
     images = generic_images(program, rng)
     return None if images is None else len(images)
 
 
 def generic_images(program: Program, rng: np.random.Generator) -> np.ndarray | None:
     """Those points."""
-    if program.hooks.symmetry is None:
-        return program.reference[None]
     if program.hooks.loose:
         return None
     geometry = program.geometry

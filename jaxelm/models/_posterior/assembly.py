@@ -1,5 +1,6 @@
 """Put a model's problem together."""
 
+import functools
 import math
 
 import jax
@@ -59,13 +60,13 @@ def posterior(model: Model, name: str, given: Values | None = None) -> Problem:
         values=coordinates.values,
         parts=coordinates.parts,
         discrete=enumeration.draw,
+        symmetry=renumbering.symmetry(groups, coordinates) if groups else None,
+        copies=math.prod(math.factorial(group.size) for group in groups),
+        shuffled=functools.partial(renumbering.shuffled, groups),
         derived=lambda values: _derived(model, values),
     )
     return Problem(
-        energy,
-        Sites(modelled),
-        symmetry=renumbering.symmetry(groups, coordinates) if groups else None,
-        starts=start if usable.any() else None,
+        energy, Sites(modelled), symmetry=modelled.symmetry, starts=start if usable.any() else None
     )
 
 

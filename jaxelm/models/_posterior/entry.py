@@ -38,14 +38,16 @@ def from_pymc(model: Any) -> Problem:
     """The posterior of a `pymc.Model`, as `from_numpyro` gives one. It needs the `pymc` extra.
 
     The densities are PyMC's own, through its JAX backend. Only scalar discrete variables are summed
-    out; write others as a `pm.Mixture`.
+    out; write others as a `pm.Mixture`. Loading that backend turns on JAX's 64-bit mode, as it does
+    for PyMC's own samplers.
     """
     _require("pymc", "PyMC")
     _require("numpyro", "NumPyro")
     from jaxelm.models._posterior.assembly import posterior
     from jaxelm.models._posterior.with_pymc import translated
 
-    function, draws = translated(model)
+    with jax.enable_x64(True):
+        function, draws = translated(model)
     return posterior(function, model.name or "model", draws)
 
 

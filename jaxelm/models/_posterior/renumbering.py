@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from numpyro.distributions import constraints
@@ -102,6 +103,14 @@ def tied(groups: list[Group], data: dict[str, Data]) -> dict[str, Data]:
             mean, precision = (0 * a + a.mean(axis=number, keepdims=True) for a in data[site][:2])
             data[site] = Data(mean, precision, data[site].powers)
     return data
+
+
+def shuffled(groups: list[Group], seed: Any, values: Values) -> Values:
+    """Renumbered at random."""
+    for number, group in enumerate(groups):
+        key = jax.random.fold_in(jax.random.key(seed), number)
+        values = group.renumbered(values, jax.random.permutation(key, group.size))
+    return values
 
 
 def symmetry(groups: list[Group], coordinates: Coordinates) -> Callable[[Values, Values], Values]:

@@ -13,6 +13,7 @@ import pytensor
 from numpyro.distributions import constraints, transforms
 from pymc.model.transform.conditioning import remove_value_transforms
 from pymc.sampling.jax import get_jaxified_graph
+from scipy import special
 
 from jaxelm.models._posterior.model import Model, Values
 from jaxelm.models._posterior.prior import draw_count
@@ -64,8 +65,11 @@ def translated(given: Any) -> tuple[Model, Values]:
     densities = formula(model.logp(dense, jacobian=False, sum=False)) if dense else lambda _: []
     derived = formula(model.deterministics) if model.deterministics else lambda _: []
 
+    excess = sum(map(_excess, free.values()))
+
     def run() -> None:
         values: Values = {}
+        numpyro.factor("(normalisation)", -excess)
         for name, (law, _) in laws.items():
             values[name] = numpyro.sample(name, law(values))
         for rv, logs in zip(dense, densities(values), strict=True):
@@ -111,6 +115,20 @@ def _law(
     return lambda values: _flat(support(values), shape), False
 
 
+def _excess(rv: Any) -> float:
+    """By how much its log density is too high. PyMC 5 has the sign of LKJ's constant wrong."""
+    if type(rv.owner.op).__name__ != "_LKJCholeskyCovRV":
+        return 0.0
+    n, eta = (value.eval(mode="FAST_COMPILE").item() for value in rv.owner.inputs[1:3])
+    spreads = pymc.Exponential.dist(1.0, shape=n)
+    standard = pymc.LKJCholeskyCov.dist(eta=eta, n=n, sd_dist=spreads, compute_corr=False)
+    stated = pymc.logp(standard, np.eye(n)[np.tril_indices(n)]).eval(mode="FAST_COMPILE")
+    # Lewandowski, Kurowicka and Joe (2009)
+    halves = np.arange(1, n) / 2
+    constant = np.sum(halves * np.log(np.pi) + special.gammaln(eta + (n - 1) / 2 - halves))
+    return float(stated + n + constant - (n - 1) * special.gammaln(eta + (n - 1) / 2))
+
+
 def _is_default(rv: Any, transform: Any) -> bool:
     usual = pymc.distributions.transforms._default_transform(rv.owner.op, rv)
     return type(usual) is type(transform)
@@ -149,7 +167,7 @@ def _support(rv: Any, transform: Any, formula: Callable[..., Any]) -> Callable[[
             constraints.positive_ordered_vector if positive else constraints.ordered_vector
         )
     if kinds == ["CholeskyCovPacked"]:
-        diagonal = transform.diag_idxs.eval()
+        diagonal = transform.diag_idxs.eval(mode="FAST_COMPILE")
         return lambda _: _Packed(tuple(diagonal.tolist()))
     if len(kinds) == 1 and hasattr(transform, "args_fn"):
         low, high = transform.args_fn(*rv.owner.inputs)
@@ -212,7 +230,6 @@ def _draws(model: Any, size: int) -> Values:
         draws = pymc.draw(model.free_RVs, count, random_seed=0, mode="FAST_COMPILE")
     except (NotImplementedError, ValueError):
         return {}
-    draws = draws if len(model.free_RVs) > 1 else [draws]
     return {
         rv.name: np.sort(rows) if "Ordered" in _kinds(model.rvs_to_transforms[rv]) else rows
         for rv, rows in zip(model.free_RVs, draws, strict=True)

@@ -9,7 +9,7 @@ import time
 import numpy as np
 
 import jaxelm
-from benchmarks import peers, race
+from benchmarks import peers, posteriors, race
 from benchmarks.peers import with_scipy
 from benchmarks.timing import isolated, watched
 from jaxelm import models
@@ -144,6 +144,16 @@ def scoreboard():
     ):
         script = "SciPy starts, importance sampling"
         yield _row(job, isolated(our_evidence, name), script, isolated(their_evidence, name))
+
+    for name, peer in (("kernel", "dynesty"), ("sinusoid", "blackjax")):
+        ours, theirs = (
+            (row["right"], row.get("seconds to 0.05", row["seconds"]), row["evaluations"])
+            for row in (
+                isolated(posteriors.ours, name),
+                isolated(posteriors.theirs, peer, name, 60),
+            )
+        )
+        yield _row(f"The posterior '{name}', cold: log Z to 0.05", ours, peer, theirs)
 
     found = peers.run("pele", "surface", "schwefel_3")
     score = race.score("schwefel_3", found["points"], race.barriers_of(found))

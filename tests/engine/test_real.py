@@ -28,6 +28,11 @@ def test_a_problem_with_a_known_answer(name):
     assert_right(problems()[name]())
 
 
+@pytest.mark.slow
+def test_descents_that_stop_short_in_a_spike_are_still_weighed():
+    assert_right(problems()["spike_and_slab"]())
+
+
 def test_the_checks_see_a_wrong_map():
     real = problems()["branin"]()
     found = explore(real.problem)

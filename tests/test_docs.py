@@ -41,6 +41,7 @@ assert np.allclose(chain.committor([0], [1]), [0, 1, 0.96], atol=0.01)
     "your-own-model": """
 assert np.allclose(posterior.minima["root"], [2, -2], atol=0.01)
 assert np.allclose(posterior.mass, [0.62, 0.38], atol=0.02)
+assert abs(hierarchy.log_z + 31.31) < 0.05
 assert abs(fits.minimum(0)(np.ones(1))[0] - 0.95) < 0.02
 """,
 }

@@ -28,6 +28,11 @@ def indexed():
     sample("y", dist.Normal(mu + jnp.exp(sample("log_tau", dist.Normal())) * z[GROUP]), obs=Y)
 
 
+def weighted():
+    z = sample("z", dist.Normal().expand([6])) * GROUP
+    sample("y", dist.Normal(sample("tau", dist.HalfNormal()) * z), obs=Y)
+
+
 def disc():
     x = sample("x", dist.Uniform(-1, 1))
     sample("z", dist.Uniform(-jnp.sqrt(1 - x**2), jnp.sqrt(1 - x**2)))
@@ -43,7 +48,7 @@ def balanced():
     sample("y", dist.Normal(effects[GROUP], 5), obs=Y)
 
 
-@pytest.mark.parametrize("model", [indexed, disc, rates, balanced])
+@pytest.mark.parametrize("model", [indexed, weighted, disc, rates, balanced])
 def test_the_energy_has_the_jacobian_of_its_coordinates(model):
     problem = models.from_numpyro(model)
     geometry = Geometry(problem.space)

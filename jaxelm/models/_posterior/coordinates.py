@@ -48,23 +48,23 @@ class Law(NamedTuple):
     logs: Any
     """Of the model's positive scalars."""
 
-    def precision(self, data: Data) -> Any:
-        """Of the data, on its coordinates."""
-        return data.precision * np.e ** (self.logs @ data.powers) * self.factor**2
+    def pull(self, data: Data) -> Any:
+        """Of the data on its coordinates, for each unit by which they are missed."""
+        return data.precision * np.e ** (self.logs @ data.powers) * self.factor
 
     def given(self, data: Data) -> tuple[Any, Any]:
         """The mean and the deviation of its coordinates."""
-        shrinkage = 1 / (1 + self.precision(data) * self.scale**2)
+        shrinkage = 1 / (1 + self.pull(data) * self.factor * self.scale**2)
         deviation = self.scale * shrinkage**0.5
         if self.loc is None:
             return data.mean, deviation
-        pull = self.precision(data) / self.factor * (data.mean - self.offset)
+        pull = self.pull(data) * (data.mean - self.offset)
         return shrinkage * self.loc + deviation**2 * pull, deviation
 
     def shift(self, data: Data) -> Any:
         """That mean less `loc`, without the rounding of their difference."""
         miss = data.mean - self.offset - self.factor * self.loc
-        return self.given(data)[1] ** 2 * self.precision(data) / self.factor * miss
+        return self.given(data)[1] ** 2 * self.pull(data) * miss
 
 
 class Coordinates:
@@ -174,7 +174,7 @@ class Coordinates:
             total += jnp.sum(jnp.log(deviation))
             if law.loc is not None and name not in self._foreign:
                 least = _LEAST_LINKED if name in self.links else _LEAST_SHARE * jnp.abs(law.loc)
-                resolved[name] = jnp.all(law.scale >= least)
+                resolved[name] = jnp.any(law.scale >= least)
                 gap = law.shift(data[name]) + deviation * parts[name]
                 gaussian = jnp.sum(jax.scipy.stats.norm.logpdf(gap, 0, law.scale))
                 logs[name] = jnp.where(resolved[name], logs.get(name, 0.0), gaussian)

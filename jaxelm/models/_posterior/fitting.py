@@ -100,7 +100,7 @@ class Surface:
         pull = 0 if law.loc is None else prior * (u - law.loc) / np.maximum(own, _WEAKEST * prior)
         grain = 2 ** np.floor(np.log2(np.abs(law.factor) / np.sqrt(own + prior))) / _GRAIN
         powers = self._powers(name, x, data)
-        unit = law.precision(Data(0, 1, powers))
+        unit = law.pull(Data(0, 1, powers)) * law.factor
         fitted = Data(
             _finite(grain * np.round((law.offset + law.factor * (u + pull)) / grain)),
             _finite(2 ** (np.round(_GRAIN * np.log2(own / unit)) / _GRAIN))

@@ -39,7 +39,8 @@ def defined(folder):
 
 @pytest.mark.parametrize("folder", sorted({path.parent for path in SOURCES}), ids=lambda p: p.name)
 def test_no_package_uses_anothers_private_names(folder):
-    package, own = ".".join(folder.relative_to(ROOT).parts), defined(folder)
+    """A private folder is a part of the package that holds it."""
+    package, own = ".".join(folder.relative_to(ROOT).parts).partition("._")[0], defined(folder)
     for path in folder.glob("*.py"):
         for name in imported(path):
             assert name.startswith(f"{package}._") or not any(map(private, name.split("."))), path

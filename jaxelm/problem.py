@@ -156,6 +156,16 @@ def flat_batch(space: Space, points: Any, name: str = "points") -> np.ndarray:
     return flat
 
 
+def flat_point(problem: Problem, point: Any, name: str) -> np.ndarray:
+    """A user's point as a fresh vector."""
+    try:
+        return np.array(Geometry(problem.space).ravel(point, (), np))
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"{name} must be one point of {problem.space!r}, not a batch: {error}."
+        ) from None
+
+
 def _numeric_copy(leaf: Any) -> np.ndarray:
     check_plain_numbers(leaf, "data")
     array = np.array(leaf)

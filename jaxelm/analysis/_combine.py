@@ -115,14 +115,16 @@ def merge(problem: Problem | None, landscapes: Iterable[Landscape]) -> Landscape
     standing = [
         record
         for run, number, record in zip(maps, numbers, records, strict=True)
-        if stands(run, number, whole, window)
+        if record.around or stands(run, number, whole, window)
     ]
     sought = any(record.barriers for record in records)
     # A verdict on the minima alone does not stand for a map with barriers.
-    vouching = [record.report for record in standing if record.barriers == sought]
+    vouching = [
+        record.report for record in standing if record.barriers == sought and not record.around
+    ]
     refuted = len(records) - len(standing)
     report = _joint_report([records[k].report for k in runs], vouching, refuted, cutoff)
-    merged = merged._replace(barriers=sought, mass_note=None)
+    merged = merged._replace(barriers=sought, mass_note=None, around=all(r.around for r in records))
     if report.unseen_share != 0:
         share = unseen_share(merged.uniform, np.flatnonzero(listed))
         report = dataclasses.replace(report, unseen_share=share)

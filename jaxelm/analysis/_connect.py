@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 
 from jaxelm.arguments import check_max_time, whole_number
-from jaxelm.engine.session import Budget, Session, Spent, find_route, in_64_bits
-from jaxelm.problem import Problem
-from jaxelm.spaces.geometry import Geometry
+from jaxelm.engine.session import Budget, Found, Session, Spent, find_route, in_64_bits
+from jaxelm.problem import Problem, flat_point
 
 DEFAULT_TIME = 60.0
 
@@ -28,6 +27,7 @@ class Route:
         saddles: the numbers of those that are saddles.
         note: what is known, in words.
         evaluations: of the energy, in the search for it.
+        atoms: from `from_ase`, their `species`, and any `cell` and `periodic` axes.
     """
 
     points: Any
@@ -38,6 +38,7 @@ class Route:
     saddles: np.ndarray
     note: str
     evaluations: int
+    atoms: dict[str, Any] | None = None
 
     def __repr__(self) -> str:
         return (
@@ -64,14 +65,16 @@ def connect(
     Args:
         problem: on a continuous space.
         a: one point, not a batch, such as `landscape.minimum(0)` or a trained model.
-        b: another. Under the problem's symmetry, its image nearest to `a` is taken.
-        max_time: seconds at most; 60 by default. Compiling, and checking the path, may overrun it.
+        b: another. Under the problem's symmetry, its image nearest to `a` is taken. Atoms from
+            `from_ase` keep their numbers, which say how they are to move.
+        max_time: seconds at most; 60 if there is no other limit. Compiling, and checking the path,
+            may overrun it.
         max_evaluations: a hard limit on the calls of the energy, with or without its gradient.
     """
     check_max_time(max_time)
     most = np.inf if max_evaluations is None else whole_number(max_evaluations, "max_evaluations")
-    budget = Budget(max_time or DEFAULT_TIME, most)
-    with in_64_bits(), budget.catching_interrupts():
+    budget = Budget(max_time or (DEFAULT_TIME if np.isinf(most) else np.inf), most)
+    with in_64_bits(), budget.catching_interrupts(), budget.keeping("route") as kept:
         try:
             session, start, end = _ends(problem, a, b, budget)
             found = find_route(session, start, end)
@@ -83,18 +86,37 @@ def connect(
         energies = np.interp(np.arange(len(x)), rows, found.energy)
         with budget.overtime(), contextlib.suppress(Spent):
             energies = session.evaluate(x) if len(x) > len(rows) else found.energy
+        route = Route(
+            points=session.geometry.unravel(x),
+            energies=energies,
+            barrier=found.barrier,
+            verified=bool(found.verified),
+            minima=rows[found.minima],
+            saddles=rows[found.saddles],
+            note=_note(found, session.thrifty),
+            evaluations=budget.evaluations,
+            atoms=session.geometry.layout().get("atoms"),
+        )
+        kept.append(route)
+    return route
+
+
+def _note(found: Found, thrifty: bool) -> str:
     if found.verified:
         note = "Its top is a verified saddle."
     elif np.isinf(found.barrier):
         note = "No way was found round the places where the energy is not finite."
     elif found.at_an_end:
         note = "Its top is one of its ends, so no path is lower."
+    elif found.verified is None:
+        note = "Its top is a saddle, but the check for a second way down from it was left out."
     else:
         note = "Its top is only an upper bound, and no verified saddle."
     if not found.finished and not found.at_an_end:
         note += " The search was cut short, and a larger budget may lower it."
-    points, kinds = session.geometry.unravel(x), (rows[found.minima], rows[found.saddles])
-    return Route(points, energies, found.barrier, found.verified, *kinds, note, budget.evaluations)
+    if thrifty:
+        note += " To spare evaluations, it was scanned coarsely and no other route was sought."
+    return note
 
 
 def _ends(
@@ -107,22 +129,23 @@ def _ends(
                 "connect needs a continuous space. In a discrete one, use explore and then "
                 "jaxelm.path."
             )
-        start = _end(session, a, "a")
-        return session, start, session.align(_end(session, b, "b"), start)
-
-
-def _end(session: Session, point: Any, name: str) -> np.ndarray:
-    space = session.problem.space
-    try:
-        x = np.array(Geometry(space).ravel(point, (), np))[None]
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"{name} must be one point of {space!r}, not a batch: {error}.") from None
-    inside, projected = session.confine(x)
-    x = session.geometry.shift(projected, x)
-    if not inside[0]:
-        raise ValueError(
-            f"{name} lies outside {space!r}. Widen the space, or move it in with space.project."
+        start, end = (
+            session.placed(flat_point(problem, *end), end[1]) for end in ((a, "a"), (b, "b"))
         )
-    if not np.isfinite(session.evaluate(x)[0]):
-        raise ValueError(f"The energy is NaN or infinite at {name}. Give a point where it is not.")
-    return x[0]
+        geometry = session.geometry
+        if geometry.home is None:
+            return session, start, session.align(end, start)
+        return (
+            session,
+            start,
+            _laid_on(end, start) if geometry.contained else geometry.shift(end, start),
+        )
+
+
+def _laid_on(x: np.ndarray, reference: np.ndarray) -> np.ndarray:
+    """Some atoms, moved and turned as one body."""
+    x, goal = x.reshape(-1, 3), reference.reshape(-1, 3)
+    x, middle = x - x.mean(axis=0), goal.mean(axis=0)
+    left, _, right = np.linalg.svd(x.T @ (goal - middle))
+    left[:, -1] *= np.linalg.det(left @ right)
+    return np.ravel(x @ left @ right + middle)

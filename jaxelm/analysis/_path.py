@@ -14,12 +14,15 @@ from jaxelm.landscape.internal import Network, view
 from jaxelm.problem import Problem
 
 
-def path(problem: Problem, landscape: Landscape, i: int, j: int) -> Any:
+def path(problem: Problem, landscape: Landscape, i: int, j: int, *, steepest: bool = False) -> Any:
     """A batch of points that leads from minimum `i` to minimum `j`, or to an image of it.
 
     The straight segments between them never rise above `landscape.barrier(i, j)`. On a torus
     the points are not wrapped, so that the segments stay short, and on a sphere the segments are
     great arcs. In a discrete space each point is one move from the last.
+
+    With `steepest` it is the steepest-descent path on either side of each saddle, integrated
+    closely. By default it is the map's own descent, which takes fewer evaluations and cuts corners.
     """
     with in_64_bits():
         session = Session(problem)
@@ -36,7 +39,7 @@ def path(problem: Problem, landscape: Landscape, i: int, j: int) -> Any:
         ]
         line = network.points[nodes[:1]]
         for node, route in zip(nodes[1:], routes, strict=True):
-            leg = _leg(local, route, network.points[node])
+            leg = _leg(local, route, network.points[node], steepest)
             line = np.concatenate([line, _carried(session, leg, line[-1])])
         line = line[np.append(True, np.diff(line, axis=0).any(axis=1))]
         line, top = local.lowered(line, barrier)
@@ -49,9 +52,17 @@ def path(problem: Problem, landscape: Landscape, i: int, j: int) -> Any:
     return session.geometry.unravel(session.geometry.arcs(line)[0])
 
 
-def _leg(local: Local, route: np.ndarray, goal: np.ndarray) -> np.ndarray:
+def _leg(local: Local, route: np.ndarray, goal: np.ndarray, steepest: bool) -> np.ndarray:
     """From an image of one minimum, over a pass, to an image of the next."""
-    back, on = map(local.way_down, route[[0, -1]])
+    back, on = (local.way_down(end, steepest) for end in route[[0, -1]])
+    if steepest and not local.geometry.discrete:
+        usual = local.descend(route[[0, -1]]).x
+        gaps = local.program.distance(usual, np.array([back[-1], on[-1]]))
+        if np.any(gaps > local.grains[0]):
+            raise ValueError(
+                "The steepest-descent path from a saddle ends at another place than the map's own "
+                "descent. Leave steepest out, for the path by which the map joins these minima."
+            )
     leg = np.concatenate([back[:0:-1], route, on[1:]])
     return np.concatenate([leg, local.program.align(goal[None], leg[-1])])
 

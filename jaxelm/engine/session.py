@@ -10,8 +10,8 @@ import numpy as np
 from jaxelm.engine.database import Database, identity
 from jaxelm.engine.local import Local, local_for, rules, stationary
 from jaxelm.engine.local.interface import FAILED
-from jaxelm.engine.local.pilot import Pilot, survey
-from jaxelm.engine.routes import find_route
+from jaxelm.engine.local.pilot import Pilot, beside, survey
+from jaxelm.engine.routes import Found, find_route
 from jaxelm.engine.run import regions, sequel
 from jaxelm.engine.run.mixing import gelman_rubin
 from jaxelm.engine.runtime.budget import Allowance, Budget, Spent
@@ -34,6 +34,7 @@ from jaxelm.spaces.geometry import Chart, Geometry
 __all__ = [
     "Budget",
     "Database",
+    "Found",
     "Kernel",
     "Local",
     "Search",
@@ -60,7 +61,7 @@ class Session(Program):
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
-        if self.geometry.masses:
+        if self.geometry.contained:
             regions.fit(self)
 
     def pilot(self) -> Pilot:
@@ -119,7 +120,10 @@ class Session(Program):
 
     def minima_below(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The polished end of the descent from each point, and whether it is a minimum."""
-        local = self.local()
+        near = self.budget.metered and not self.geometry.discrete  # No survey of the whole space.
+        if near:
+            self.include(x)
+        local = local_for(self, survey(self, beside(self, x)).rule) if near else self.local()
         x, beyond = self.entered(x)
         if beyond.any():
             self.include(x)

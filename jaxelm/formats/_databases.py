@@ -1,5 +1,6 @@
 """Other programs' databases of minima and transition states."""
 
+import contextlib
 import itertools
 import re
 import warnings
@@ -138,11 +139,14 @@ def write_pathsample(landscape: Landscape, folder: FilePath, *, overwrite: bool 
 
     A database that was read keeps its order of lines; other minima ascend. A barrier whose path
     leads through minima that are not listed gets a line of its own. Unknown columns are 1.
+    If the points are arrays of shape (atoms, 3), `points.min` and `points.ts` get their
+    coordinates, as raw doubles in the order of the lines.
     """
-    files = [Path(folder, name) for name in ("min.data", "ts.data")]
+    files = [Path(folder, name) for name in ("min.data", "ts.data", "points.min", "points.ts")]
+    inside = view(landscape)
+    files = files if _of_atoms(inside.record.layout) else files[:2]
     if not overwrite and (there := [file for file in files if file.exists()]):
         raise FileExistsError(f"{there[0]} exists. Choose another folder, or ask to overwrite it.")
-    inside = view(landscape)
     passes, layout = inside.exported(), inside.record.layout
     minima = _harmonic_columns(inside.record, inside.points, *inside.wells[1:])
     states = _harmonic_columns(inside.record, passes.points, passes.log_product, passes.order)
@@ -161,9 +165,19 @@ def write_pathsample(landscape: Landscape, folder: FilePath, *, overwrite: bool 
     order = np.argsort(landscape.minima["id"]) if imported else np.arange(len(landscape))
     ends = np.argsort(order)[passes.ends] + 1
     Path(folder).mkdir(parents=True, exist_ok=True)
-    with replacing(files[0]) as first, replacing(files[1]) as second:
-        first.write(_lines(landscape.energies[order], minima[order], np.zeros((len(order), 0))))
-        second.write(_lines(passes.energies, states, ends))
+    contents = [
+        _lines(landscape.energies[order], minima[order], np.zeros((len(order), 0))),
+        _lines(passes.energies, states, ends),
+    ]
+    if _of_atoms(layout):
+        contents += [x.astype("<f8").tobytes() for x in (inside.points[order], passes.points)]
+    with contextlib.ExitStack() as stack:
+        for file, content in zip(files, contents, strict=False):
+            stack.enter_context(replacing(file)).write(content)
+
+
+def _of_atoms(layout: dict[str, Any]) -> bool:
+    return layout.get("shape", [])[1:] == [3] and layout["dtype"] == "float64"
 
 
 def _harmonic_columns(
@@ -174,7 +188,7 @@ def _harmonic_columns(
     if layout.get("names") == list(_PARTS):
         return points[:, [1, 5, 2, 3, 4]]
     moments = np.full((len(points), 3), np.nan)
-    if layout.get("shape", [])[1:] == [3] and points.dtype.kind == "f":
+    if _of_atoms(layout):
         masses = np.array(record.masses or [1] * layout["shape"][0])
         moments = moments_of_inertia(masses, points, record.pinned)
     return np.column_stack([log_product, np.maximum(order, 1), moments])

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from jaxelm.formats._text import FilePath, number, read_lines
 from jaxelm.landscape import Landscape
-from jaxelm.landscape.internal import replacing
+from jaxelm.landscape.internal import replacing, view
 
 _SETTING = re.compile(r"""(\w+)\s*=\s*(?:"([^"]*)"|'([^']*)'|\[(.*?\]*)\]|(\S+))""")
 """In the comment of extended XYZ."""
@@ -83,7 +83,8 @@ def write_xyz(
     structures: Any,
     path: FilePath,
     *,
-    species: Sequence[str] | str = "X",
+    species: Sequence[str] | str | None = None,
+    cell: ArrayLike | None = None,
     energies: ArrayLike | None = None,
     overwrite: bool = False,
 ) -> None:
@@ -93,7 +94,9 @@ def write_xyz(
         structures: a landscape, for its minima; its `transitions`; a route from `connect`; or an
             array of shape (frames, atoms, 3) or (atoms, 3), such as a `path` or a `saddle`.
         path: the file.
-        species: a name for each atom, or one for all. A map does not know them.
+        species: a name for each atom, or one for all. By default they are those that `from_ase` or
+            `read_xyz` was given, or else X.
+        cell: three vectors, as rows; likewise. It repeats along those that are not zero.
         energies: one for each frame of an array.
         overwrite: whether to replace a file that exists.
     """
@@ -104,11 +107,13 @@ def write_xyz(
         raise ValueError(f"An XYZ file needs points of shape (atoms, 3), not {np.shape(points)}.")
     points = np.reshape(points, (-1, *np.shape(points)[-2:])).astype(float)
     count, atoms, _ = points.shape
-    if not (known := np.isfinite(points).all(axis=(1, 2))).all():
+    if not (finite := np.isfinite(points).all(axis=(1, 2))).all():
         raise ValueError(
-            f"Structure {np.argmin(known)} has coordinates that are not known, as an upper bound "
+            f"Structure {np.argmin(finite)} has coordinates that are not known, as an upper bound "
             "has. Pass only the others, such as transitions.points[transitions.verified]."
         )
+    known = _described(structures)
+    species = known.get("species", "X") if species is None else species
     names = [species] * atoms if isinstance(species, str) else list(map(str, species))
     if len(names) != atoms or any(name.split() != [name] for name in names):
         raise ValueError(f"species needs a name without spaces for each of the {atoms:,} atoms.")
@@ -119,14 +124,27 @@ def write_xyz(
     comments = [""] * count
     if energies is not None:
         comments = [f"energy={float(energy)!r}" for energy in np.ravel(energies)]
-    if isinstance(structures, Structures) and structures.cells is not None:
-        flags = " ".join("FT"[repeats] for repeats in structures.periodic)
-        for k, cell in enumerate(structures.cells.reshape(count, 9).tolist()):
-            comments[k] = f'Lattice="{" ".join(map(repr, cell))}" pbc="{flags}" {comments[k]}'
+    if cell is not None and np.shape(cell) != (3, 3):
+        raise ValueError(f"cell needs three vectors of three numbers, got shape {np.shape(cell)}.")
+    known = known if cell is None else {"cell": cell, "periodic": np.any(cell, axis=1).tolist()}
+    if known.get("cell") is not None:
+        flags = " ".join("FT"[repeats] for repeats in known["periodic"])
+        cells = np.broadcast_to(np.asarray(known["cell"], float), (count, 3, 3))
+        for k, entries in enumerate(cells.reshape(count, 9).tolist()):
+            comments[k] = f'Lattice="{" ".join(map(repr, entries))}" pbc="{flags}" {comments[k]}'
     with replacing(path) as file:
         for comment, frame in zip(comments, points.tolist(), strict=True):
             rows = (f"{n} {x!r} {y!r} {z!r}\n" for n, (x, y, z) in zip(names, frame, strict=True))
             file.write(f"{atoms}\n{comment}\n{''.join(rows)}".encode())
+
+
+def _described(structures: Any) -> dict[str, Any]:
+    """What they know of their `species`, their `cell` and its `periodic` axes."""
+    if isinstance(structures, Structures):
+        return {"cell": structures.cells} | vars(structures)
+    if isinstance(structures, Landscape):
+        return view(structures).record.layout.get("atoms", {})
+    return getattr(structures, "atoms", None) or {}
 
 
 def _frame(path: FilePath, lines: list[str], at: int) -> tuple[list[str], np.ndarray]:

@@ -6,6 +6,7 @@ from jax import Array
 from jaxelm.kernels import positions
 from jaxelm.kernels.objective import Domain, Objective
 from jaxelm.kernels.randomness import make_key
+from jaxelm.kernels.steps import pulled
 
 _SLACK = 1e-7
 """How far outside its space, in the space's units, a user's point may lie."""
@@ -47,6 +48,18 @@ def coordinates(domain: Domain, x: Array) -> tuple[Array, ...]:
     """Coordinates in the smooth chart, the sampling chart and the chart of the flow."""
     charts = domain.geometry.charts()
     return tuple(jax.vmap(c.coords)(x) for c in (charts.smooth, charts.sampling, charts.flow))
+
+
+def downhill(domain: Domain, u: Array, gradient: Array) -> Array:
+    """In the chart of the flow: the velocity of steepest descent, from the energy's gradient."""
+    chart = domain.geometry.charts().flow
+    return -jax.vmap(lambda u, g: chart.tangent(u, pulled(chart, u, g)))(u, gradient)
+
+
+def flow_points(domain: Domain, u: Array) -> tuple[Array, Array]:
+    """The nearest coordinates in that chart that lie in the space, and their points."""
+    chart = domain.geometry.charts().flow
+    return (u := jax.vmap(chart.clip)(u)), jax.vmap(chart.point)(u)
 
 
 def free_coordinates(domain: Domain, x: Array, reference: Array) -> Array:

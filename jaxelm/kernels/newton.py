@@ -24,8 +24,6 @@ DENSE = 96
 """Up to this many dimensions the whole Hessian is formed."""
 _KRYLOV = 48
 """Hessian-vector products in a step, above that."""
-_FRACTIONS = np.array([1.0, 0.3, 0.08, 0.01])
-"""Shares of a step that are tried at once. The longest that does as foretold is taken."""
 _LONGEST = 0.1
 """The largest trust radius, in the smooth chart."""
 _LEAST_RADIUS = 1e-11
@@ -94,6 +92,10 @@ class Newton(Step):
     steps: Array
     queries = (PRODUCTS, VALUES)
     light = True
+    fractions = np.array([1.0, 0.3, 0.08, 0.01])
+    """Shares of a step that are tried at once. The longest that does as foretold is taken."""
+    retreat = 1.5
+    """If none does, the trust radius is so many times the shortest."""
 
     @property
     def _dense(self) -> bool:
@@ -125,7 +127,7 @@ class Newton(Step):
         points = self._trials(state).reshape(-1, self.domain.geometry.size)
         return (
             curvature.ask_products(self.domain, state.live & ~trying, u, vectors, short),
-            Question(jnp.repeat(state.live & trying, len(_FRACTIONS)), (points,)),
+            Question(jnp.repeat(state.live & trying, len(self.fractions)), (points,)),
         )
 
     def tell(self, state: _State, products: Any, values: Any) -> _State:
@@ -146,7 +148,7 @@ class Newton(Step):
 
     def _trials(self, state: _State) -> Array:
         way = jnp.sum(state.move[..., None] * state.site.axes, axis=1)
-        u = state.site.coords[:, None] + _FRACTIONS[:, None] * way[:, None]
+        u = state.site.coords[:, None] + self.fractions[:, None] * way[:, None]
         return jax.vmap(jax.vmap(self.domain.geometry.charts().smooth.point))(u)
 
     def _extended(self, u: Array, basis: Array, v: Array, row: Any) -> Array:
@@ -261,7 +263,7 @@ class Newton(Step):
     def _move(
         self, search: Search, site: Site, move: Array, points: Array, energies: Array
     ) -> Search:
-        moves, changes = _FRACTIONS[:, None] * move, energies - site.energy
+        moves, changes = self.fractions[:, None] * move, energies - site.energy
         noise = noise_near(self.rule, site.energy, site.curvatures)
         terms = moves * (site.slopes + site.curvatures * moves / 2)
         foreseen = jnp.abs(changes - terms.sum(axis=1)) <= 0.3 * jnp.abs(terms).sum(axis=1) + noise
@@ -269,9 +271,16 @@ class Newton(Step):
         fine &= jnp.isfinite(energies)
         best = jnp.argmax(fine)
         length = jnp.linalg.norm(moves[jnp.where(fine.any(), best, -1)])
-        radius = jnp.where(fine[0], jnp.maximum(search.radius, 2 * length), 1.5 * length)
+        radius = jnp.where(fine[0], jnp.maximum(search.radius, 2 * length), self.retreat * length)
         x = jnp.where(fine.any(), points[best], search.x)
         return Search(x, search.mode, jnp.minimum(radius, _LONGEST))
+
+
+class ThriftyNewton(Newton):
+    """Tries one step at a time. A foreign energy then has its gradient there for the next."""
+
+    fractions = np.ones(1)
+    retreat = 0.3
 
 
 class RoughNewton(Newton):

@@ -67,11 +67,16 @@ def improvements_in_float32(objective: Objective, x: Array) -> tuple[Array, Arra
     return improvements(objective.in_float32(), x)
 
 
-def proposals(objective: Objective, which: Array, seeds: Array, x: Array) -> tuple[Array, ...]:
-    """Draws from one of the problem's proposals, the same in all rows; log ratios; and energies."""
+def moves(objective: Objective, which: Array, seeds: Array, x: Array) -> tuple[Array, Array]:
+    """Draws from one of the problem's proposals, the same in all rows; and their log ratios."""
     count = len(objective.hooks.proposals)
-    moves: list[Any] = [jax.vmap(partial(objective.propose, k)) for k in range(count)]
-    y, log_ratio = jax.lax.switch(which[0], moves, make_key(seeds), x)
+    each: list[Any] = [jax.vmap(partial(objective.propose, k)) for k in range(count)]
+    return jax.lax.switch(which[0], each, make_key(seeds), x)
+
+
+def proposals(objective: Objective, which: Array, seeds: Array, x: Array) -> tuple[Array, ...]:
+    """With their energies."""
+    y, log_ratio = moves(objective, which, seeds, x)
     return y, log_ratio, *values(objective, y)
 
 
@@ -84,6 +89,7 @@ VALUES = Query(values, (NUMBER,), 0.5)
 SLOPES = Query(slopes, (NUMBER, POINT), 1)
 PRODUCTS = Query(products, (NUMBER, POINT, POINT), 3)
 IMPROVEMENTS = Query(improvements, (NUMBER, POINT), 1)
+MOVES = Query(moves, (POINT, NUMBER), 0)
 PROPOSALS = Query(proposals, (POINT, NUMBER, NUMBER), 1.5)
 STARTS = Query(starts, (POINT,), 0)
 IN_FLOAT32 = {

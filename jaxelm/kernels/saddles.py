@@ -23,12 +23,17 @@ from jaxelm.kernels.objective import finite
 from jaxelm.kernels.queries import SLOPES
 from jaxelm.kernels.steps import Question, Step
 
-_DIFFERENCE = 1e-5
-"""The step of a difference of gradients, as a share of the stride."""
 _SHORTEST = 1e-11
 """A relaxation whose steps shrink to this share of its cap is stuck."""
-_ALIGNED = 0.05
-"""A mode stands once the Hessian turns it aside by less than this share of its curvature."""
+
+
+class Care(NamedTuple):
+    """With which a mode is turned."""
+
+    difference: Any = 1e-5
+    """The step of a difference of gradients, as a share of the stride."""
+    aligned: Any = 0.05
+    """A mode stands once the Hessian turns it aside by less than this share of its curvature."""
 
 
 class Plane(NamedTuple):
@@ -125,6 +130,7 @@ class Turn(Step):
 
     turns: Array
     enough: Array
+    care: Care
     queries = (SLOPES,)
 
     def begin(self, real: Array, *batch: Array) -> _Turning:
@@ -152,20 +158,22 @@ class Turn(Step):
     def tell(self, state: _Turning, answer: Any) -> _Turning:
         """See `Step`."""
         gradient = curvature.told_slopes(self.domain, self.trial(state), answer)[1].T
-        beside = finite(gradient - state.gradient) / (_DIFFERENCE * state.stride)
+        beside = finite(gradient - state.gradient) / (self.care.difference * state.stride)
         mode = _turned(state.ticks == 0, state.mode, state.fixed, beside)
         mode = jax.tree.map(partial(jnp.where, state.live), mode, state.mode)
-        least = jnp.where(self.enough, self.enough, _ALIGNED * jnp.abs(dot(mode.axis, mode.image)))
+        least = jnp.where(
+            self.enough, self.enough, self.care.aligned * jnp.abs(dot(mode.axis, mode.image))
+        )
         live = state.live & (norm(mode.torque) > least)
         return state._replace(mode=mode, live=live, ticks=state.ticks + 1)
 
-    def end(self, state: _Turning) -> tuple[Array, Array]:
-        """The axes and their curvatures."""
-        return state.mode.axis.T, dot(state.mode.axis, state.mode.image)
+    def end(self, state: _Turning) -> tuple[Array, Array, Array]:
+        """The axes, their curvatures, and which of them stand."""
+        return state.mode.axis.T, dot(state.mode.axis, state.mode.image), ~state.live
 
     def trial(self, state: _Turning) -> Array:
         """Where the next gradients are taken, one a row."""
-        return (state.u + _DIFFERENCE * state.stride * unit(state.mode.way)).T
+        return (state.u + self.care.difference * state.stride * unit(state.mode.way)).T
 
 
 def _turned(first: Array, old: _Mode, fixed: Array, beside: Array) -> _Mode:
@@ -229,6 +237,7 @@ class Limits(NamedTuple):
     """With `cap`, in strides: see `Plane`."""
     convex: Any
     """Whether a search goes on over convex ground."""
+    care: Care = Care()
 
 
 class _Climbing(NamedTuple):
@@ -257,7 +266,7 @@ class FollowEigenvector(Step):
 
     @property
     def _turn(self) -> Turn:
-        return Turn(self.domain, self.limits.turns, jnp.zeros(()))
+        return Turn(self.domain, self.limits.turns, jnp.zeros(()), self.limits.care)
 
     def begin(self, real: Array, climb: Climb) -> _Climbing:
         """See `Step`."""

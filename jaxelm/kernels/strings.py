@@ -18,7 +18,6 @@ from jaxelm.kernels.lbfgs import RETREAT, dot
 from jaxelm.kernels.queries import IMPROVEMENTS, SLOPES
 from jaxelm.kernels.steps import Question, Step
 
-_SWEEPS = 6
 _SETTLED = 0.02
 """A string is at rest once a sweep moves no point by this share of their spacing."""
 
@@ -45,6 +44,7 @@ class _Strings(Step):
     """Each string after a few sweeps."""
 
     rule: Rule
+    sweeps: Array
     light = True
     slide_ticks: ClassVar[int]
     """Evaluations for each point in one sweep."""
@@ -53,7 +53,7 @@ class _Strings(Step):
         return _State(strings, real, self._resting(strings), jnp.int32(0))
 
     def pending(self, state: _State) -> Array:
-        return state.live.any() & (state.ticks < _SWEEPS * self.slide_ticks)
+        return state.live.any() & (state.ticks < self.sweeps * self.slide_ticks)
 
     def ask(self, state: _State) -> tuple[Question]:
         wanted = jnp.repeat(state.live, state.strings.shape[1])

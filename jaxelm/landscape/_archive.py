@@ -39,7 +39,7 @@ _LATER: tuple[str, ...] = (
     "masses",
     "pinned",
 )
-_LATER += ("sites",)
+_LATER += ("sites", "around")
 """Settings that a file may lack."""
 _KEPT: dict[str, Any] = {"points": Points, "laws": Laws}
 _THERMAL = ("coldest", "hottest", "log_size", "mixed", "exact", "undecided")

@@ -76,6 +76,8 @@ class Record(NamedTuple):
     """Whether those turn about the origin, as on a sphere, and not about their centres."""
     sites: tuple[str, ...] = ()
     """Their names in the model's order, if the energy is a model's posterior."""
+    around: bool = False
+    """Whether it holds only what one minimum leads to. Its verdict is then on that alone."""
 
     @property
     def region(self) -> np.ndarray | None:

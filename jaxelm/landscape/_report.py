@@ -54,5 +54,7 @@ class Report:
             f"distance between halves {self.distance:.2g}; "
             f"{self.steps:,} steps and {self.descents:,} descents in {self.seconds:.1f} s."
         )
-        lines = (*self.notes, checks) if self.steps else self.notes
+        lines = (
+            (*self.notes, checks) if self.steps and not math.isnan(self.flatness) else self.notes
+        )
         return "\n".join(textwrap.fill(line, 100, break_on_hyphens=False) for line in lines)

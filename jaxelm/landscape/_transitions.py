@@ -23,6 +23,7 @@ class Transitions:
         points: as the point pytree with a leading axis. What is not known is NaN, or else 0.
         log_product: the log of the product of the positive curvatures, or NaN.
         symmetry_order: how many operations of the symmetry leave it in place; 0 if not known.
+        atoms: from `from_ase`, their `species`, and any `cell` and `periodic` axes.
     """
 
     ends: np.ndarray
@@ -31,6 +32,7 @@ class Transitions:
     points: Any
     log_product: np.ndarray
     symmetry_order: np.ndarray
+    atoms: dict[str, Any] | None = None
 
     def __len__(self) -> int:
         return len(self.energies)
@@ -63,7 +65,9 @@ class Passes(NamedTuple):
         """For the user."""
         ends, energies, verified, points, log_product, order = map(frozen, self)
         points = as_points(record.layout, points)
-        return Transitions(ends, energies, verified, points, log_product, order)
+        return Transitions(
+            ends, energies, verified, points, log_product, order, record.layout.get("atoms")
+        )
 
 
 def every_pass(record: Record) -> tuple[Passes, np.ndarray]:

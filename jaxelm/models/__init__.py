@@ -1,5 +1,6 @@
 """Ready-made problems."""
 
+from jaxelm.models._ase import from_ase
 from jaxelm.models._bernoulli import bernoulli_mixture
 from jaxelm.models._bicluster import bicluster
 from jaxelm.models._cluster import cluster, lennard_jones
@@ -7,6 +8,7 @@ from jaxelm.models._corpus import Corpus
 from jaxelm.models._datasets import iris, sample_gaussian_mixture
 from jaxelm.models._dependency import dependency_grammar
 from jaxelm.models._faces import animal_faces, mouse_faces, sample_bernoulli_mixture
+from jaxelm.models._foreign import from_numpy
 from jaxelm.models._gabor import gabor_bits
 from jaxelm.models._gaussian_mixture import gaussian_mixture
 from jaxelm.models._grammar import Grammar, attachment_accuracy
@@ -31,6 +33,8 @@ __all__ = [
     "cluster",
     "dependency_grammar",
     "fit_ising",
+    "from_ase",
+    "from_numpy",
     "from_numpyro",
     "from_pymc",
     "gabor_bits",

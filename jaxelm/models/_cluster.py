@@ -1,5 +1,6 @@
 """Clusters of atoms."""
 
+import dataclasses
 import itertools
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -13,7 +14,9 @@ from numpy.typing import ArrayLike
 
 from jaxelm.arguments import whole_number
 from jaxelm.models._cluster_moves import BOND, exchange, grow, relocate
-from jaxelm.models._cluster_symmetry import align, invariants, rotations, turn, zero_modes
+from jaxelm.models._cluster_orbits import symmetric
+from jaxelm.models._cluster_symmetry import Likeness, rotations, zero_modes
+from jaxelm.models._molecule import assembled, refined, steps_between, torsions, twist
 from jaxelm.problem import Problem
 from jaxelm.spaces.geometry import Container, Shell
 
@@ -34,6 +37,8 @@ def cluster(
     bond: float | None = None,
     on_sphere: bool = False,
     masses: ArrayLike | None = None,
+    bonds: Sequence[tuple[int, int]] | None = None,
+    chiral: bool = False,
 ) -> Problem:
     """Any energy of some atoms in free space, or on the unit sphere.
 
@@ -50,6 +55,9 @@ def cluster(
         on_sphere: whether each atom is a unit vector, as in Thomson's problem of charges. There
             are then no translations.
         masses: one for each atom, for rates and curvatures; by default 1.
+        bonds: for a molecule, the pairs of atoms that its energy holds together, by their numbers.
+            Only renumberings that keep these are symmetries, and searches turn their torsions.
+        chiral: with True, mirror images are different minima.
     """
     if isinstance(species, str) or np.ndim(species) != 1 or len(species) < 2:
         raise ValueError(
@@ -61,34 +69,48 @@ def cluster(
     if bond is not None and not 0 < bond < np.inf:
         raise ValueError(f"bond must be a positive distance, got {bond}.")
     kinds = np.unique([str(name) for name in species], return_inverse=True)[1]
-    atoms, exchanges = len(kinds), [partial(exchange, kinds)] * bool(kinds.any())
-    if on_sphere and masses is not None:
-        raise ValueError("masses is for clusters in free space. On the sphere, leave it out.")
+    atoms = len(kinds)
+    if on_sphere and not (masses is None and bonds is None):
+        raise ValueError("masses and bonds are for free space. On the sphere, leave them out.")
     if on_sphere:
-        sigma = (bond or np.sqrt(4 * np.pi / atoms)) / BOND
+        like = Likeness(kinds, (bond or np.sqrt(4 * np.pi / atoms)) / BOND, None, bool(chiral))
         return Problem(
             energy,
             Shell(3, atoms),
-            symmetry=partial(turn, kinds, sigma),
-            invariants=partial(invariants, kinds, sigma),
+            symmetry=like.turn,
+            invariants=like.invariants,
             zero_modes=rotations,
-            proposals=exchanges,
+            proposals=_exchanges(kinds),
         )
-    sigma = (bond or _bond(energy, atoms)) / BOND
+    weights = _masses(masses, kinds)
+    steps = None if bonds is None else steps_between(bonds, atoms)
+    sigma = (bond or _bond(energy, atoms, steps)) / BOND
+    like = Likeness(kinds if steps is None else refined(kinds, steps), sigma, steps, bool(chiral))
+    return in_free_space(Problem(energy, Container(weights, radius_for(atoms, sigma))), like)
 
-    def start(key: Array) -> Array:
-        growing, shuffling = jax.random.split(key)
-        return sigma * jax.random.permutation(shuffling, grow(atoms, growing))
 
-    return Problem(
-        energy,
-        _space(_masses(masses, kinds), sigma),
-        symmetry=partial(align, kinds, sigma),
-        invariants=partial(invariants, kinds, sigma),
+def in_free_space(problem: Problem, like: Likeness) -> Problem:
+    """With the symmetry, the moves and the starts of a cluster or a molecule."""
+    if like.steps is None:
+        moves: list[Any] = [partial(relocate, like.sigma), *_exchanges(like.kinds)]
+        start = partial(_start, like.kinds)
+    else:
+        pairs, beyond = torsions(like.steps)
+        moves = [partial(twist, pairs, beyond)] * bool(len(pairs))
+        start = partial(assembled, like.steps)
+    return dataclasses.replace(
+        problem,
+        symmetry=like.align,
+        invariants=like.invariants,
         zero_modes=zero_modes,
-        proposals=[partial(relocate, sigma), *exchanges],
-        starts=start,
+        proposals=moves,
+        starts=lambda key: BOND * like.sigma * start(key),
     )
+
+
+def radius_for(atoms: int, sigma: float) -> float:
+    """Of the container."""
+    return _ROOM * atoms ** (1 / 3) * sigma
 
 
 def lennard_jones(atoms: int) -> Problem:
@@ -102,18 +124,25 @@ def lennard_jones(atoms: int) -> Problem:
     atoms = whole_number(atoms, "atoms", 2)
     return Problem(
         _energy,
-        _space((1.0,) * atoms, 1.0),
+        Container((1.0,) * atoms, radius_for(atoms, 1.0)),
         {"epsilon": 1.0, "sigma": 1.0, "numbers": np.arange(atoms)},
-        symmetry=lambda x, reference, data: align(np.zeros(len(x), int), 1.0, x, reference),
-        invariants=lambda x, data: invariants(np.zeros(len(x), int), 1.0, x),
+        symmetry=lambda x, reference, data: Likeness(np.zeros(len(x), int)).align(x, reference),
+        invariants=lambda x, data: Likeness(np.zeros(len(x), int)).invariants(x),
         zero_modes=lambda x, data: zero_modes(x),
         proposals=[lambda key, x, data: relocate(data["sigma"], key, x)],
-        starts=lambda key, data: grow(len(data["numbers"]), key),
+        starts=lambda key, data: BOND * _start(np.zeros(len(data["numbers"]), int), key),
     )
 
 
-def _space(masses: tuple[float, ...], sigma: float) -> Container:
-    return Container(masses, _ROOM * len(masses) ** (1 / 3) * sigma)
+def _start(kinds: np.ndarray, key: Array) -> Array:
+    """Symmetric or not, by turns. Lengths are in bonds."""
+    keys = jax.random.split(key, 3)
+    grown = jax.random.permutation(keys[0], grow(len(kinds), keys[1])) / BOND
+    return jnp.where(jax.random.bernoulli(keys[2]), symmetric(kinds, keys[1]), grown)
+
+
+def _exchanges(kinds: np.ndarray) -> list[Callable[..., Any]]:
+    return [partial(exchange, np.argwhere(kinds[:, None] < kinds))] * bool(kinds.any())
 
 
 def _masses(given: ArrayLike | None, kinds: np.ndarray) -> tuple[float, ...]:
@@ -125,13 +154,14 @@ def _masses(given: ArrayLike | None, kinds: np.ndarray) -> tuple[float, ...]:
     return tuple(masses.tolist())
 
 
-def _bond(energy: Callable[[Array], Any], atoms: int) -> float:
-    """The lowest dip of the energy as a close-packed cluster is scaled. Some potentials, such as
-    Buckingham's, fall without limit further in."""
+def _bond(energy: Callable[[Array], Any], atoms: int, steps: np.ndarray | None) -> float:
+    """The lowest dip of the energy as a close-packed cluster, or a molecule, is scaled. Some
+    potentials, such as Buckingham's, fall without limit further in."""
     reach = range(-int(atoms ** (1 / 3)) - 1, int(atoms ** (1 / 3)) + 2)
     sites = np.array([site for site in itertools.product(reach, repeat=3) if sum(site) % 2 == 0])
     sites = sites[np.argsort(np.sum((sites - [0.4, 0.3, 0.2]) ** 2, axis=1))[:atoms]] / np.sqrt(2)
     with jax.enable_x64(True):
+        sites = sites if steps is None else np.asarray(assembled(steps, jax.random.key(0)))
         scan = np.ravel(jax.lax.map(lambda bond: energy(bond * sites), jnp.asarray(_BONDS)))
     if len(scan) != len(_BONDS):
         raise ValueError("energy must return one number for an array of shape (atoms, 3).")

@@ -14,10 +14,9 @@ _SHARPNESS = 24
 """How closely a trial site keeps to the length of a bond from its host atom."""
 
 
-def exchange(kinds: np.ndarray, key: Array, x: Array) -> tuple[Array, Array]:
-    """Swap two atoms of different species."""
-    pairs = jnp.asarray(np.argwhere(kinds[:, None] < kinds))
-    pair = pairs[jax.random.randint(key, (), 0, len(pairs))]
+def exchange(pairs: np.ndarray, key: Array, x: Array) -> tuple[Array, Array]:
+    """Swap one of some pairs of unlike atoms."""
+    pair = jnp.asarray(pairs)[jax.random.randint(key, (), 0, len(pairs))]
     return x.at[pair].set(x[pair[::-1]]), jnp.zeros(())
 
 

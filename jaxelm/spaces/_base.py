@@ -146,6 +146,10 @@ class Space:
         """The log of the region's volume, or of the number of states."""
         return math.log(self._state_count())
 
+    def _walls(self) -> np.ndarray:
+        """The least and the greatest value of each flat coordinate, where it has one."""
+        return np.repeat([[-np.inf], [np.inf]], self._size, axis=1)
+
     def _angles(self) -> np.ndarray:
         """Which coordinates of the free chart are periodic."""
         return np.full(self._dim, self._periodic)

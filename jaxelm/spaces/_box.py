@@ -60,6 +60,9 @@ class Box(_Ranges):
     def _project(self, x: Array) -> Array:
         return jnp.clip(x, self._origin, self._high)
 
+    def _walls(self) -> np.ndarray:
+        return np.where(self._open_sides(), super()._walls(), [self._origin, self._high])
+
     def _contains(self, x: Array, slack: float) -> Array:
         margin = slack * self._unit
         return jnp.all((x >= self._origin - margin) & (x <= self._high + margin))

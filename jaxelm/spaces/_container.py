@@ -1,5 +1,8 @@
 """What holds a cluster of atoms: a ball, or the unit sphere."""
 
+import copy
+from typing import Any
+
 import numpy as np
 
 from jaxelm.spaces._ball import Ball
@@ -33,7 +36,9 @@ class Container(Ball):
         return self._corners() * np.inf
 
     def _within(self, corners: np.ndarray) -> "Container":
-        return Container(self._masses, np.abs(corners).max())
+        wider = copy.copy(self)
+        wider._unit = np.full(self._size, 2 * np.abs(corners).max())
+        return wider
 
     def _cramps(self, x: np.ndarray) -> np.ndarray:
         return np.linalg.norm(self._centred(x), axis=-1).max(axis=-1) > _CRAMPED
@@ -61,6 +66,25 @@ class Container(Ball):
         """In radii."""
         atoms = self._unravel(2 * x / self._unit)
         return atoms - atoms.mean(axis=-2, keepdims=True)
+
+
+class Molecule(Container):
+    """The container of some named atoms, about the place where they were given."""
+
+    _static = (*Container._static, "_species")
+
+    def __init__(
+        self,
+        positions: np.ndarray,
+        species: tuple[str, ...],
+        masses: tuple[float, ...],
+        radius: float,
+    ) -> None:
+        Ball.__init__(self, 0 * positions + positions.mean(axis=0), radius)
+        self._masses, self._species, self._home = masses, species, positions.ravel()
+
+    def _layout(self) -> dict[str, Any]:
+        return super()._layout() | {"atoms": {"species": list(self._species)}}
 
 
 def _reach(atoms: np.ndarray, ways: np.ndarray) -> np.ndarray:

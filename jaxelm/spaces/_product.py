@@ -72,6 +72,9 @@ class Product(Space):
         low, high = zip(*(part._bounds() for part in self._parts), strict=True)
         return self._assemble(list(low)), self._assemble(list(high))
 
+    def _walls(self) -> np.ndarray:
+        return np.hstack([part._walls() for part in self._parts])
+
     def _assemble(self, members: list[Any]) -> PyTree:
         if self._container == "dict":
             return dict(zip(self._names, members, strict=True))

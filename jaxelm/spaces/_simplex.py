@@ -37,6 +37,9 @@ class Simplex(Space):
     def _point(self, shares: Array) -> Array:
         return self._origin + self._unit * shares.ravel()
 
+    def _walls(self) -> np.ndarray:
+        return np.maximum(super()._walls(), 0)
+
     def _project(self, x: Array) -> Array:
         from optax.projections import projection_simplex  # Slow to import, and rarely needed.
 

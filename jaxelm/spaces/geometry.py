@@ -15,13 +15,15 @@ from jax import Array
 
 from jaxelm.spaces._base import Chart, Charts, PyTree, Space
 from jaxelm.spaces._box import Box, Torus
-from jaxelm.spaces._container import Container, Shell
+from jaxelm.spaces._cell import Cell
+from jaxelm.spaces._container import Container, Molecule, Shell
 from jaxelm.spaces._lattice import Lattice
 from jaxelm.spaces._product import Product
 from jaxelm.spaces._sites import Modelled, Sites
 from jaxelm.spaces._unbounded import Linked
 
 __all__ = [
+    "Cell",
     "Chart",
     "Charts",
     "Container",
@@ -29,6 +31,7 @@ __all__ = [
     "Lattice",
     "Linked",
     "Modelled",
+    "Molecule",
     "Shell",
     "Sites",
 ]
@@ -202,6 +205,10 @@ class Geometry:
         ranges = self.ranges()
         return ranges and (*ranges, self.space._period > 0)
 
+    def bounds(self) -> np.ndarray:
+        """The least and the greatest value of each coordinate, where the space gives it one."""
+        return self.space._walls()
+
     def unrolled(self) -> "Geometry":
         """With which a trace leaves periodic coordinates as they are."""
         space = copy.copy(self.space)
@@ -225,15 +232,32 @@ class Geometry:
 
     def within(self, corners: np.ndarray) -> "Geometry":
         """With a region that reaches to these corners on its open sides, as far as it may."""
-        wanted = np.where(self.open_sides() | bool(self.masses), corners, self.corners())
+        wanted = np.where(self.open_sides() | self.contained, corners, self.corners())
         return Geometry(self.space._within(np.clip(wanted, *self.space._limits())))
 
-    # The container of a cluster. It is a region too, though no side of it is open.
+    # Atoms. The container of a cluster is a region too, though no side of it is open.
+
+    @property
+    def contained(self) -> bool:
+        """Whether a point is a cluster in free space."""
+        return isinstance(self.space, Container)
 
     @property
     def masses(self) -> tuple[float, ...]:
         """Of the atoms. Any other space has none."""
-        return self.space._masses if isinstance(self.space, Container) else ()
+        return self.space._masses if isinstance(self.space, Container | Cell) else ()
+
+    @property
+    def home(self) -> np.ndarray | None:
+        """The structure that the space was made from, if it was."""
+        if isinstance(self.space, Cell):
+            return self.space._origin
+        return self.space._home if isinstance(self.space, Molecule) else None
+
+    def cell_axes(self) -> tuple[np.ndarray, np.ndarray]:
+        """Of a `Cell`: three vectors that span it, and along which it repeats."""
+        assert isinstance(self.space, Cell)
+        return self.space._axes, np.array(self.space._repeats)
 
     def cramps(self, x: np.ndarray) -> np.ndarray:
         """Whether each cluster so nearly fills the container that the wall may shape it."""

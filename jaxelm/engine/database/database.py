@@ -32,6 +32,7 @@ class Database:
         frontier: every guess that is expected to give an edge below this energy has been followed.
         surprises: how often other searches have lowered a verified barrier below the frontier.
         slow_work: what `identify` has spent on the ends that are slow to verify.
+        origin: if it is not POOL, only what this node reaches up to `max_energy` is listed.
         solved: whether intervals have proven that it holds every minimum and barrier.
     """
 
@@ -56,12 +57,21 @@ class Database:
         self.frontier = -np.inf
         self.surprises = 0
         self.slow_work = 0.0
+        self.origin = POOL
         self.solved = False
 
     def listed(self) -> np.ndarray:
         """The nodes that the map lists, from the lowest up."""
-        ranked = self.minima.ranked[: self.max_minima]
+        ranked = self.minima.ranked
+        if self.origin != POOL:
+            climbs = self.climbs(ranked)
+            ranked = ranked[(climbs <= self.max_energy) & (climbs < np.inf)]
+        ranked = ranked[: self.max_minima]
         return ranked[self.minima.nodes.energy[ranked] <= self.max_energy]
+
+    def climbs(self, nodes: np.ndarray) -> np.ndarray:
+        """The barriers from the origin."""
+        return self.edges.barriers(np.column_stack([nodes, 0 * nodes + self.origin]))
 
     def cutoff(self) -> float:
         """The energy above which known minima are not listed."""

@@ -72,9 +72,9 @@ def match(rule: Rule, known: Marks, new: Marks, windows: float = 1) -> np.ndarra
     return labels
 
 
-def firsts(rule: Rule, marks: Marks) -> np.ndarray:
+def firsts(rule: Rule, marks: Marks, windows: float = 1) -> np.ndarray:
     """For each of some points, the first that it is the same as."""
-    own, other, _ = _same(rule, marks, marks, 1)
+    own, other, _ = _same(rule, marks, marks, windows)
     rows = np.arange(len(marks.energy))
     first = rows.copy()
     np.minimum.at(first, other, own)

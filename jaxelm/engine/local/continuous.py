@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from jaxelm.engine.local import creases, lines, polishing, probing, rules, stationary
+from jaxelm.engine.local import creases, lines, polishing, probing, rules, stationary, streamlines
 from jaxelm.engine.local.descents import Ends
 from jaxelm.engine.local.interface import Gaussians, Known, Local, Polished
 from jaxelm.engine.runtime.program import Program
@@ -104,9 +104,10 @@ class Continuous(Local):
             level[curved] = rise <= _CHORD * bulge[curved]
         return level
 
-    def way_down(self, x: np.ndarray) -> np.ndarray:
-        """The polyline from one point to its minimum."""
-        return self.descender.trajectories(self.rule, x[None])[0]
+    def way_down(self, x: np.ndarray, steepest: bool = False) -> np.ndarray:
+        """The descent finishes the steepest way, which itself never arrives."""
+        line = streamlines.followed(self, x) if steepest else x[None]
+        return np.concatenate([line[:-1], self.descender.trajectories(self.rule, line[-1:])[0]])
 
     def filled(self, line: np.ndarray) -> np.ndarray:
         """The polyline itself."""

@@ -96,8 +96,7 @@ class Lanes:
         # Under a limit on the evaluations, little is lost with a call that is refused or cut short.
         tick = devices * lanes * (program.look[0] if by_moves else 1)
         ticks = min(
-            elements / (lanes * program.hooks.cost),
-            program.budget.most_evaluations / (_LEAST_CALLS * tick),
+            elements / (lanes * program.hooks.cost), program.gradients / (_LEAST_CALLS * tick)
         )
         self.affordable = max(1, int(ticks))
         """The ticks that make one call."""

@@ -48,7 +48,7 @@ class Discrete(Local):
         found = states.profiles(self.program, a, states.lines(self.program, a, b), limit)
         return np.array([energies.max() for energies in found]) <= limit
 
-    def way_down(self, x: np.ndarray) -> np.ndarray:
+    def way_down(self, x: np.ndarray, steepest: bool = False) -> np.ndarray:
         """The states that lead from one state to its minimum."""
         return self.filled(plateaus.way_down(self, x))
 

@@ -42,6 +42,8 @@ class Expansions(NamedTuple):
 def affordable(local: Local) -> bool:
     """Whether there are expansions at all."""
     dim, cost = local.geometry.dim, local.program.hooks.cost
+    if dim > DENSE and local.program.thrifty:
+        return False
     return dim <= DENSE or (dim <= _MOST_DIMENSIONS and dim * cost <= _MOST_ELEMENTS)
 
 

@@ -185,7 +185,7 @@ def _invariants(local: Local, x: np.ndarray, energy: np.ndarray) -> None:
             x[wrong[0]],
             "Points that the symmetry relates must have the same invariants.",
         )
-    if local.geometry.dim > _MOST_MATCHED:
+    if local.geometry.dim > _MOST_MATCHED or program.thrifty or local.geometry.home is not None:
         return
     # Rolled coordinates relabel particles, and so begin where a too generous sorting would end.
     ours = x[:_MATCHED]

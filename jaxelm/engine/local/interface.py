@@ -120,8 +120,8 @@ class Local(abc.ABC):
         """Whether each `b` is reached from its `a`, whose energy is given, without rising."""
 
     @abc.abstractmethod
-    def way_down(self, x: np.ndarray) -> np.ndarray:
-        """The polyline from one point to its minimum."""
+    def way_down(self, x: np.ndarray, steepest: bool = False) -> np.ndarray:
+        """The polyline from one point to its minimum: of the descent, or else the `steepest`."""
 
     @abc.abstractmethod
     def filled(self, line: np.ndarray) -> np.ndarray:

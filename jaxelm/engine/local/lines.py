@@ -25,6 +25,12 @@ _ZOOMS = 10
 """Each narrows a peak's place threefold."""
 _INSIDE = 1e-3
 """As a share of the spacing."""
+_THRIFT = 30
+"""So many times fewer points are scanned where evaluations are dear, and strings have half."""
+_PARABOLAS, _SETTLED = 3, 1e-3
+"""They then find a peak: until one promises less than this share of what the scan rose by."""
+_SWEEPS = (6, 2)
+"""Of a string; the second where evaluations are dear."""
 _ENTRIES = 2**19
 """Coordinates that are held at once."""
 _BATCHES = 16
@@ -51,8 +57,12 @@ def segment_tops(local: Local, a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray
     Found by a dense scan and then a closer look at every peak in it. A segment that is too long for
     that is scanned most densely at its ends, where the wells are.
     """
-    needed = np.ceil(local.geometry.length(b - a) / (_SPACING * local.rule.zoom))
-    counts = np.clip(needed, *_SCAN).astype(int) + 1
+    needed = np.ceil(local.geometry.length(b - a) / (_SPACING * local.rule.zoom * _sparing(local)))
+    least, most = _SCAN
+    counts = (
+        np.clip(needed, least // (1 + local.program.thrifty), most / _sparing(local)).astype(int)
+        + 1
+    )
     crowding = np.log(np.maximum(needed / counts, 1 + 1e-6)) / 2
     tops, shares = np.empty((2, len(a)))
     for rows in chunks(len(a), 8 * _ENTRIES // (a.shape[1] * int(counts.max(initial=1)))):
@@ -62,10 +72,15 @@ def segment_tops(local: Local, a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray
 
 
 def scanned(
-    program: Program, a: np.ndarray, b: np.ndarray, count: int
+    program: Program,
+    a: np.ndarray,
+    b: np.ndarray,
+    count: int | np.ndarray,
+    known: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """As `segment_tops`, from so many evenly spaced points on each segment."""
-    return _scan(program, a, b - a, np.full(len(a), count), np.full(len(a), 1e-6))
+    """As `segment_tops`, from so many evenly spaced points on each segment. The energies at its
+    two ends may be `known`."""
+    return _scan(program, a, b - a, np.full(len(a), count), np.full(len(a), 1e-6), known)
 
 
 def polyline_tops(local: Local, lines: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -87,7 +102,7 @@ def retraced(
     points, owner, ends = local.descender.trajectories(local.rule, x, stride)
     span = np.diff(points, axis=0)
     needed = local.geometry.length(span) / (2 * _SPACING * local.rule.zoom)
-    counts = np.minimum(needed, stride * _HIDDEN_SCAN).astype(int)
+    counts = (np.minimum(needed, stride * _HIDDEN_SCAN) / _sparing(local)).astype(int)
     counts *= owner[1:] == owner[:-1]
     segment = np.repeat(np.arange(len(span)), counts)
     rank = np.arange(len(segment)) - (np.cumsum(counts) - counts)[segment]
@@ -103,18 +118,27 @@ def retraced(
 def prepare(local: Local) -> None:
     """Begin to compile the string method."""
     step, options = _strings(local)
-    local.program.prepare_step(step, np.empty((1, IMAGES, local.geometry.size)), **options)
+    local.program.prepare_step(step, np.empty((1, _images(local), local.geometry.size)), **options)
 
 
 def relaxed(local: Local, a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """The string from each point of `a` to its point in `b`, after a few sweeps."""
     step, options = _strings(local)
-    return local.program.search(step, straight(a, b, IMAGES), **options)
+    return local.program.search(step, straight(a, b, _images(local)), **options)
 
 
 def _strings(local: Local) -> tuple[type[Step], dict[str, Any]]:
     step = ImproveStrings if local.program.hooks.descent else SlideStrings
-    return step, {"shared": (local.plain_rule,), "lanes": max(1, local.program.width // 16)}
+    shared = (local.plain_rule, np.int32(_SWEEPS[local.program.thrifty]))
+    return step, {"shared": shared, "lanes": max(1, local.program.width // 16)}
+
+
+def _images(local: Local) -> int:
+    return IMAGES // (1 + local.program.thrifty)
+
+
+def _sparing(local: Local) -> int:
+    return _THRIFT if local.program.thrifty else 1
 
 
 def _held(program: Program) -> int:
@@ -141,13 +165,23 @@ def _crowded(share: np.ndarray, crowding: np.ndarray) -> np.ndarray:
 
 
 def _scan(
-    program: Program, start: np.ndarray, span: np.ndarray, counts: np.ndarray, crowding: np.ndarray
+    program: Program,
+    start: np.ndarray,
+    span: np.ndarray,
+    counts: np.ndarray,
+    crowding: np.ndarray,
+    known: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     line = np.repeat(np.arange(len(counts)), counts)
     first = np.cumsum(counts) - counts
     step = np.repeat(1 / (counts - 1), counts)
     share = (np.arange(len(line)) - first.repeat(counts)) * step
-    energy = _along(program, start, span, line, _crowded(share, crowding[line]))
+    energy = np.empty(len(line))
+    unknown = np.full(len(line), known is None) | ((share > 0) & (share < 1 - step / 2))
+    energy[~unknown] = np.ravel(known) if known is not None else 0
+    energy[unknown] = _along(
+        program, start, span, line[unknown], _crowded(share, crowding[line])[unknown]
+    )
 
     before, after = np.roll(energy, 1), np.roll(energy, -1)
     before[first] = after[first - 1] = -np.inf
@@ -155,10 +189,20 @@ def _scan(
     line, share, step, energy = take((line, share, step, energy), peaks)
     # A peak at an end is that end itself, unless the energy rises just inside it.
     ends = np.flatnonzero(np.isin(peaks, [first, first + counts - 1]))
-    inside = share[ends] + np.sign(0.5 - share[ends]) * _INSIDE * step[ends]
+    inward = np.sign(0.5 - share[ends]) * step[ends]
+    inside = share[ends] + _INSIDE * _THRIFT**program.thrifty * inward
     falls = _along(program, start, span, line[ends], _crowded(inside, crowding[line[ends]]))
     live = np.setdiff1d(np.flatnonzero(np.isfinite(energy)), ends[falls <= energy[ends]])
-    for _ in range(_ZOOMS):
+    if program.thrifty:
+        places = share + np.outer([-1, 0, 1], step)
+        heights = np.stack([before[peaks], energy, after[peaks]])
+        places[:, ends] = share[ends], inside, share[ends] + inward
+        heights[:, ends] = energy[ends], falls, np.maximum(before, after)[peaks[ends]]
+        segments = take((start, span, crowding), line[live])
+        share[live], energy[live] = _by_parabolas(
+            program, *segments, places[:, live], heights[:, live]
+        )
+    for _ in range(0 if program.thrifty else _ZOOMS):
         if not len(live):
             break
         step = step / 3
@@ -173,3 +217,33 @@ def _scan(
     order = np.lexsort((energy, line))
     top = order[np.searchsorted(line[order], np.arange(len(counts)), side="right") - 1]
     return energy[top], _crowded(share[top], crowding)
+
+
+def _by_parabolas(
+    program: Program,
+    start: np.ndarray,
+    span: np.ndarray,
+    crowding: np.ndarray,
+    places: np.ndarray,
+    heights: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """From three shares of each line, of which the middle one is highest: the place of the peak,
+    and its height with twice what the last parabola still promises."""
+    places, heights = places.copy(), heights.copy()
+    enough = _SETTLED * np.ptp(heights, axis=0)
+    for number in range(_PARABOLAS + 1):
+        with np.errstate(all="ignore"):
+            slopes = np.diff(heights, axis=0) / np.diff(places, axis=0)
+            bend = (slopes[1] - slopes[0]) / (places[2] - places[0])
+            move = np.nan_to_num((places[0] - places[1] - slopes[0] / bend) / 2, False, 0, 0, 0)
+            gain = np.nan_to_num(-bend * move**2)
+        if number == _PARABOLAS or not len(rows := np.flatnonzero(gain > enough)):
+            break
+        new = places[1, rows] + move[rows]
+        there = _along(program, start, span, rows, _crowded(new, crowding[rows]))
+        side = np.where(move[rows] * (places[2, rows] - places[1, rows]) > 0, 2, 0)
+        higher = there > heights[1, rows]
+        for table, value in ((places, new), (heights, there)):
+            table[np.where(higher, 2 - side, side), rows] = np.where(higher, table[1, rows], value)
+            table[1, rows] = np.where(higher, value, table[1, rows])
+    return places[1], heights[1] + 2 * gain

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxelm.engine.local import Local, conditioning, local_for, ridges, wells
+from jaxelm.engine.local import Local, conditioning, local_for, ridges, stationary, wells
 from jaxelm.engine.local.descents import STRAGGLERS, Descender, Ends
 from jaxelm.engine.local.rules import NO_METRIC, limited, make_rule, spread
 from jaxelm.engine.runtime.budget import Allowance
@@ -50,6 +50,8 @@ _CLIFF = 1e4
 """A gap of this factor between sampled energies is a wall. What lies above it is not typical."""
 _SHARE, _LEAST_SECONDS, _SPEED = 0.2, 4.0, 7e8
 """A look may take that share of the budget, or so long, at so many array elements a second."""
+_BESIDE = (3e-3, 0.1)
+"""In the smooth chart: how far from a given point the other starts lie."""
 _OFF_CENTRE = 1e-3
 """The share of the way from an unbounded space's centre to a generic point."""
 
@@ -158,11 +160,21 @@ def survey(
     return Pilot(rule, spread(rule), typical, starts, energies, ends)
 
 
+def beside(program: Program, x: np.ndarray) -> np.ndarray:
+    """Starts for a look at the ground around some points: the first few, and others near them."""
+    rng, count = np.random.default_rng(1), min(_DESCENTS)
+    u = stationary.coordinates(program, x[np.arange(count) % len(x)])
+    ways = rng.normal(size=u.shape) / np.sqrt(u.shape[1])
+    starts = stationary.place(program, u + np.geomspace(*_BESIDE, count)[:, None] * ways)
+    starts = np.concatenate([x[:count], starts])[: count + 1]
+    return starts[np.isfinite(program.evaluate(starts))]
+
+
 def affordable(program: Program) -> float:
     """The work for one look. It is reckoned from the budget, and no clock is read."""
     budget = program.budget
     elements = _SPEED * max(_SHARE * budget.seconds, _LEAST_SECONDS)
-    return min(elements / program.hooks.cost, _SHARE * budget.most_evaluations)
+    return min(elements / program.hooks.cost, _SHARE * program.gradients)
 
 
 def lowest_distinct(energies: np.ndarray, count: int) -> np.ndarray:
@@ -235,9 +247,12 @@ def _starts(program: Program) -> tuple[np.ndarray, np.ndarray]:
     sampled = []
     while len(starts) < wanted and tried < _DRAWS * program.lanes:
         uniform, own = program.draw(rng, WIDE * program.lanes)
+        if program.thrifty and program.hooks.loose:  # Random atoms are far from any minimum.
+            uniform = program.confine(own)[1]
         sampled.append(energies := program.evaluate(uniform))
         if program.hooks.starts is not None:
-            own = program.confined(own, "starts")
+            walled = program.geometry.contained  # By a wall of the package's own.
+            own = program.confine(own)[1] if walled else program.confined(own, "starts")
             own[1::2] = uniform[1::2]
             energies = program.evaluate(own)
         starts = np.concatenate([starts, own[np.isfinite(energies)]])

@@ -10,7 +10,7 @@ from jaxelm.engine.local.stationary import coordinates, place
 from jaxelm.engine.runtime.rows import put, take
 from jaxelm.kernels.lbfgs import Noise
 from jaxelm.kernels.proposals import SPARSEST
-from jaxelm.kernels.saddles import Ascend, Climb, Limits, Reached
+from jaxelm.kernels.saddles import Ascend, Care, Climb, Limits, Reached
 
 FIRST_KICK = (0.003, 0.045)
 """The range of the length of a kick out of a minimum, in the smooth chart, zoomed."""
@@ -23,6 +23,9 @@ _STRIDES = (0.004, 0.012)
 _SOFT = 0.5
 """The share of the searches that follow a soft axis from the start. Those find collective moves."""
 _LIMITS = Limits(cycles=4, turns=5, relaxations=8, cap=3.0, reach=np.inf, convex=True)
+_THRIFTY = _LIMITS._replace(turns=3, relaxations=4, care=Care(difference=0.01, aligned=0.2))
+_HASTE = 2.5
+"""Where evaluations are dear, strides are so many times as long."""
 _CALLS = 11
 """Searches that have ended leave the batch between them."""
 _WIDEST = 128
@@ -50,15 +53,23 @@ def prepare(local: Local) -> None:
 
 
 def from_minima(
-    local: Local, x: np.ndarray, floor: np.ndarray, ceiling: np.ndarray, rng: np.random.Generator
+    local: Local,
+    x: np.ndarray,
+    floor: np.ndarray,
+    ceiling: np.ndarray,
+    rng: np.random.Generator,
+    starts: np.ndarray | None = None,
 ) -> Approached:
     """One search from each of some minima, whose energies are `floor`, to a saddle below its
-    `ceiling`. It fails where curvatures differ by much more than a cluster's do."""
+    `ceiling`. It fails where curvatures differ by much more than a cluster's do.
+
+    It sets out for its point in `starts`, or else in a random direction.
+    """
     program, zoom = local.program, local.rule.zoom
-    u = coordinates(program, kicked(local, x, FIRST_KICK, rng))
+    u = coordinates(program, kicked(local, x, FIRST_KICK, rng) if starts is None else starts)
     mode = u - coordinates(program, x)
     push = mode * (rng.random((len(x), 1)) >= _SOFT)
-    stride = zoom * _log_uniform(_STRIDES, len(x), rng)
+    stride = zoom * _HASTE**program.thrifty * log_uniform(_STRIDES, len(x), rng)
     searches = Climb(u, push, mode, stride, np.zeros(len(x)), NEAR * local.window_at(floor))
     energy, _, gap, found = reached = Reached._make(
         [*np.zeros((3, len(x))), np.zeros(len(x), bool)]
@@ -76,7 +87,10 @@ def from_minima(
 
 
 def _options(local: Local) -> dict[str, Any]:
-    shared = (Noise(np.float64(0), local.rule.noise), jax.tree.map(np.asarray, _LIMITS))
+    shared = (
+        Noise(np.float64(0), local.rule.noise),
+        jax.tree.map(np.asarray, _THRIFTY if local.program.thrifty else _LIMITS),
+    )
     return {"shared": shared, "lanes": min(local.program.width, _WIDEST)}
 
 
@@ -86,12 +100,13 @@ def kicked(
     """Each point moved by a log-uniform length, along one coordinate or up to all."""
     program = local.program
     u = coordinates(program, x)
-    length = local.rule.zoom * _log_uniform(lengths, len(u), rng)
+    length = local.rule.zoom * log_uniform(lengths, len(u), rng)
     order = rng.random(u.shape)
     share = u.shape[1] ** -rng.uniform(0, SPARSEST, len(u))
     kick = rng.normal(size=u.shape) * (order <= np.maximum(order.min(axis=1), share)[:, None])
     return place(program, u + kick * (length / np.linalg.norm(kick, axis=1))[:, None])
 
 
-def _log_uniform(limits: tuple[float, float], count: int, rng: np.random.Generator) -> np.ndarray:
+def log_uniform(limits: tuple[float, float], count: int, rng: np.random.Generator) -> np.ndarray:
+    """Lengths between two limits."""
     return np.exp(rng.uniform(np.log(min(limits)), np.log(max(limits)), count))

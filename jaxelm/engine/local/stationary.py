@@ -12,7 +12,15 @@ from jaxelm.engine.runtime.rows import put, take
 from jaxelm.engine.runtime.sizes import on_cpu, power_of_two
 from jaxelm.kernels import batches
 from jaxelm.kernels.descent import Rule
-from jaxelm.kernels.newton import DENSE, Newton, RoughNewton, Search, Site, flat_below
+from jaxelm.kernels.newton import (
+    DENSE,
+    Newton,
+    RoughNewton,
+    Search,
+    Site,
+    ThriftyNewton,
+    flat_below,
+)
 from jaxelm.kernels.queries import PRODUCTS
 
 _PRODUCTS = 64
@@ -68,12 +76,14 @@ def prepare(local: Local) -> Drive:
     program.prepare(batches.place, u, lanes=program.wide)
     program.prepare(batches.coordinates, x)
     search, shared = Search(x, u, np.empty(1)), _shared(local, False, 1)
-    return program.prepare_step(
-        RoughNewton if local.geometry.dim <= DENSE else Newton,
-        search,
-        shared=shared,
-        lanes=newton_width(program),
-    )
+    return program.prepare_step(_step(local), search, shared=shared, lanes=newton_width(program))
+
+
+def _step(local: Local, exact: bool = False) -> type[Newton]:
+    program = local.program
+    if program.thrifty:
+        return ThriftyNewton
+    return Newton if exact or local.geometry.dim > DENSE or program.budget.metered else RoughNewton
 
 
 def coordinates(program: Program, x: np.ndarray) -> np.ndarray:
@@ -138,8 +148,8 @@ def newton_search(
     usual = _CLIMBING_STEPS if climb else _FALLING_STEPS
     shared = _shared(local, climb, steps or usual - int(_STEPS_PER_FOLD * np.log(local.rule.zoom)))
     run = partial(local.program.search, shared=shared, lanes=newton_width(local.program))
-    if exact or local.geometry.dim > DENSE:
-        return run(Newton, search)
+    if (step := _step(local, exact)) is not RoughNewton:
+        return run(step, search)
     _, site, done = found = run(RoughNewton, search)
     sizes = np.abs(site.curvatures)
     doubted = ~(sizes.min(axis=1) > _UNEVEN * sizes.max(axis=1)) & (done | (steps == 1))

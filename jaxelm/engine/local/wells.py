@@ -81,7 +81,9 @@ def _among_neighbours(local: Local, x: np.ndarray) -> list[_Size]:
 
 def _along_rays(local: Local, site: Site) -> tuple[np.ndarray, np.ndarray]:
     """The changes of energy by end, ray, side and distance; and those that curvature foretells."""
-    shares = np.random.default_rng(0).normal(size=(_RAYS, site.curvatures.shape[1]))
+    shares = np.random.default_rng(0).normal(
+        size=(1 if local.program.thrifty else _RAYS, site.curvatures.shape[1])
+    )
     shares /= np.linalg.norm(shares, axis=1, keepdims=True)
     rays = np.nan_to_num(shares @ site.axes)
     offsets = np.stack([rays, -rays], axis=2)[..., None, :] * np.append(0, _DISTANCES)[:, None]

@@ -27,7 +27,8 @@ class Found(NamedTuple):
     minima: np.ndarray
     saddles: np.ndarray
     barrier: float
-    verified: bool
+    verified: bool | None
+    """None if its top is a saddle whose other curvatures were not looked at."""
     at_an_end: bool
     finished: bool
 
@@ -53,10 +54,11 @@ def found(ground: Ground, web: Web, lowering: Lowering, path: list[int], finishe
             nodes.append(Node(web.top_point(segment), segment.top))
         nodes.append(web.nodes[after])
     x = np.array([node.x for node in nodes])
-    energy, verified = np.array([node.energy for node in nodes]), False
+    energy, top = np.array([node.energy for node in nodes]), web.top_saddle(path)
+    verified = False if top is None else None
     with contextlib.suppress(Spent):
-        energy = ground.program.evaluate(x)
-        if (top := web.top_saddle(path)) is not None:
+        energy = energy if ground.thrifty else ground.program.evaluate(x)
+        if top is not None:
             axis, length = lowering.axes[top]
             u = ground.coordinates(web.points([top]))
             verified = saddles.falls_one_way(ground, u, axis[None], length)

@@ -1,6 +1,6 @@
 """The energy as a route's search sees it: a few points at a time, in the smooth chart."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from jaxelm.engine.runtime.rows import chunks
 from jaxelm.kernels import batches
 from jaxelm.kernels.lbfgs import Noise
 from jaxelm.kernels.queries import SLOPES
+from jaxelm.kernels.saddles import Care
 from jaxelm.kernels.steps import Step
 
 _ROOM = 100.0
@@ -25,13 +26,40 @@ _ROUNDING, _NOISE, _TOLERANCE = 8, 1e-15, 1e-9
 _SLIGHT = 1e-3
 _LINE = 33
 """Points on the straight line, from which the relief is taken."""
+_GLANCE = np.array([0, 1 / 8, 7 / 8, 1])
+"""Where evaluations are dear, only these shares of it are."""
+_ROUGH = 1e-4
+"""Searches then stop once they have less than this share of the relief to lose."""
+
+
+class Sizes(NamedTuple):
+    """Of the steps of a search. Lengths are shares of that of the problem at hand."""
+
+    samples: int
+    """On a segment, at first."""
+    first_step: float
+    kick: float
+    """It breaks the symmetry of a peak."""
+    push_off: float
+    """From a saddle."""
+    same: float
+    """Stationary points of one energy are one within this."""
+    care: Care
+
+
+_SIZES = (
+    Sizes(17, 0.01, 1e-3, 0.01, 1e-3, Care()),
+    Sizes(6, 0.04, 0.02, 0.1, 0.1, Care(0.02, 0.3)),
+)
+"""The second are thrifty."""
 
 
 class Ground:
     """Moves the program to a region around two ends."""
 
-    def __init__(self, program: Program, a: np.ndarray, b: np.ndarray) -> None:
-        self.program = program
+    def __init__(self, program: Program, a: np.ndarray, b: np.ndarray, relief: float = 0.0) -> None:
+        self.program, self.thrifty, self.sizes = program, program.thrifty, _SIZES[program.thrifty]
+        self.span = float(program.geometry.length(b - a))
         geometry = program.geometry
         if geometry.unbounded:
             widths = np.ptp(geometry.corners(), axis=0)
@@ -43,15 +71,22 @@ class Ground:
         self._lanes = int(np.clip(_ENTRIES // geometry.size, 1, _WIDEST))
         self.width = min(program.lanes, self._lanes)
         """Points that are best worked on together."""
-        shares = np.linspace(0, 1, _LINE)[:, None]
-        parts = (a + shares[rows] * (b - a) for rows in chunks(_LINE, 8 * self.width))
-        energy = np.concatenate(list(map(program.evaluate, parts)))
-        rises = energy[np.isfinite(energy)] - energy.min()
-        self.relief = float(np.quantile(rises, 0.25) or rises.max() or abs(energy.min()) or 1.0)
+        self.relief = relief or self._relief(a, b)
         """A difference of energy that matters. It is far below any wall that the line crosses."""
         self.slight = _SLIGHT * self.relief
         """A bulge below this parts no minima."""
-        self.rounding = Noise(*np.array([_ROUNDING * program.epsilon, _NOISE * self.relief]))
+        least = (_ROUGH if self.thrifty else _NOISE) * self.relief
+        self.rounding = Noise(*np.array([_ROUNDING * program.epsilon, least]))
+
+    def _relief(self, a: np.ndarray, b: np.ndarray) -> float:
+        shares = (_GLANCE if self.thrifty else np.linspace(0, 1, _LINE))[:, None]
+        parts = (shares[rows] for rows in chunks(len(shares), 8 * self.width))
+        energy = np.concatenate([self.program.evaluate((1 - s) * a + s * b) for s in parts])
+        rises = energy[np.isfinite(energy)] - energy.min()
+        usual = np.quantile(rises, 0.25)
+        if self.thrifty:
+            usual = np.nan_to_num(np.abs(np.diff(energy)[::2]).min() * 4, posinf=0)
+        return float(usual or rises.max() or abs(energy.min()) or 1.0)
 
     def noise(self, energy: Any) -> Any:
         """Changes of an energy that may be rounding."""
@@ -59,7 +94,7 @@ class Ground:
 
     def tolerance(self, energy: Any) -> Any:
         """Changes of an energy that do not matter."""
-        return 100 * self.noise(energy) + _TOLERANCE * self.relief
+        return (10 if self.thrifty else 100) * self.noise(energy) + _TOLERANCE * self.relief
 
     def coordinates(self, x: np.ndarray) -> np.ndarray:
         """Of some points."""
@@ -71,12 +106,21 @@ class Ground:
 
     def forbidden(self, u: np.ndarray) -> np.ndarray:
         """Whether the energy or its gradient is not finite."""
+        if self.thrifty:
+            return np.isinf(self.program.evaluate(self.place(u)))
         energy, gradient = self.program.answer(SLOPES, self.place(u))
         return ~(np.isfinite(energy) & np.isfinite(gradient).all(axis=1))
 
-    def tops(self, a: np.ndarray, b: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-        """The highest energy between pairs of points, and the share of the way to it."""
-        return lines.scanned(self.program, a, b, count)
+    def tops(
+        self, a: np.ndarray, b: np.ndarray, ends: np.ndarray, count: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The highest energy between pairs of points, and the share of the way to it. `ends` are
+        their own energies."""
+        counts = np.full(len(a), count)
+        if self.thrifty:  # Short segments need few.
+            shares = self.program.geometry.length(b - a) / (self.span + 1e-300)
+            counts = np.clip(np.ceil(count * shares), 2, count).astype(int)
+        return lines.scanned(self.program, a, b, counts, ends if self.thrifty else None)
 
     def run(self, step: type[Step], *batch: Any, shared: Any) -> Any:
         """A step's result for some points. Long ones go one by one, or most lanes would idle."""

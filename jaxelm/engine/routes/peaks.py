@@ -18,12 +18,10 @@ from jaxelm.engine.runtime.rows import take
 _PATIENCE, _PATIENCE_ELEMENTS = (100, 1000), 5e7
 """Limits on the evaluations of one search, and the array elements that they may compute."""
 _MOST_EFFORT = 64
-_KICKS = (1e-3, 0.03, 0.1, 0.3, 1.0)
-"""Shares of a peak's length. The first breaks symmetry, and the others leave a forbidden place."""
+_KICKS = (0.03, 0.1, 0.3, 1.0)
+"""Shares of a peak's length, by which a search leaves a forbidden place."""
 _REACH, _DIRECT_REACH = 0.75, 0.05
 """How far across a search may go, as such a share. Segments then get shorter as they are split."""
-_PUSH_OFF = 0.01
-"""From a saddle, likewise."""
 _NEAR = 0.05
 """So near to a saddle, a waypoint adds nothing."""
 
@@ -128,7 +126,7 @@ class Lowering:
 
     def _kicked(self, u: np.ndarray, normal: np.ndarray, length: np.ndarray) -> np.ndarray:
         start, rows = u.copy(), np.arange(len(u))
-        for size in np.repeat(_KICKS, 2):
+        for size in np.repeat([self._ground.sizes.kick, *_KICKS], 2):
             kick = unit(across(self._rng.normal(size=u[rows].shape), normal[rows]))
             start[rows] = u[rows] + size * length[rows, None] * kick * (u.shape[1] > 1)
             rows = rows[self._ground.forbidden(start[rows])]
@@ -166,7 +164,7 @@ class Lowering:
             twin = web.twin(node, spans[k])
             numbers.append(web.add(node) if twin is None else twin)
             self.axes.setdefault(numbers[k], (top.axis[k], length[k]))
-        push = _PUSH_OFF * length[:, None] * top.axis
+        push = ground.sizes.push_off * length[:, None] * top.axis
         sides = [self.descend(numbers, top.u + sign * push, length, spans) for sign in (-1, 1)]
         needless, links = [], []
         for k, peak in enumerate(peaks):

@@ -13,6 +13,7 @@ from jaxelm.engine.runtime.program import Program
 
 _RESERVE = 0.1
 """The share of the budget that is kept for the last scans and checks."""
+_MISJUDGED = 5
 _ENTRIES = 2**26
 """Coordinates in all the nodes."""
 _PERSISTENCE = 2.0
@@ -28,25 +29,48 @@ _BAND = 0.5
 
 
 def find_route(program: Program, a: np.ndarray, b: np.ndarray) -> finishing.Found:
-    """Between two points of finite energy, within the program's budget."""
+    """Between two points of finite energy, within the program's budget.
+
+    Thrifty tolerances are a share of the relief. If the barrier shows that the straight line made
+    too much of that, the search is made again.
+    """
+    found, relief = _attempt(program, a, b, 0.0)
+    with contextlib.suppress(Spent):
+        while (
+            program.thrifty
+            and found.finished
+            and 0 < _MISJUDGED * (height := _height(found)) < relief
+        ):
+            better, relief = _attempt(program, a, b, height)
+            found = better if better.finished else found._replace(finished=False)
+    return found
+
+
+def _height(found: finishing.Found) -> float:
+    return found.barrier - found.energy.min()
+
+
+def _attempt(
+    program: Program, a: np.ndarray, b: np.ndarray, relief: float
+) -> tuple[finishing.Found, float]:
     budget = program.budget
     with budget.overtime():
-        ground = Ground(program, a, b)
+        ground = Ground(program, a, b, relief)
         web = Web(ground, a, b)
     lowering = Lowering(ground, web)
     search = _Search(ground, web, lowering)
-    budget.reserve, finished, audited = _RESERVE, False, False
+    budget.reserve, finished, audited = _RESERVE * (not ground.thrifty), False, False
     with contextlib.suppress(Spent):
         finished = search.go()
     budget.reserve, path = 0.0, web.best()
     with budget.overtime(), contextlib.suppress(Spent):
         while not (audited := web.audit(path)):
             path = web.best()
-    if finished and search.smooth:
+    if finished and search.smooth and not ground.thrifty:
         with contextlib.suppress(Spent):
             path = finishing.relaxed(ground, web, path, lowering.patience)
     with budget.overtime():
-        return finishing.found(ground, web, lowering, path, finished and audited)
+        return finishing.found(ground, web, lowering, path, finished and audited), ground.relief
 
 
 class _Search:
@@ -81,6 +105,8 @@ class _Search:
             if not own and np.isfinite(top):
                 if not web.audit(path):
                     continue
+                if ground.thrifty:
+                    return True
                 if top < self._settled - ground.tolerance(top):
                     improved_at, self._settled, self._circled = rounds, top, set()
                 if self.smooth and not web.tops_at_an_end(path) and self._plan_detours(path):

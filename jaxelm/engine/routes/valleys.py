@@ -7,8 +7,8 @@ import numpy as np
 from jaxelm.engine.routes.ground import Ground
 from jaxelm.kernels.saddles import Plane, Relax
 
-_FIRST_STEP, _LONGEST_STEP = 0.01, 0.15
-"""As shares of a problem's length."""
+_LONGEST_STEP = 0.15
+"""As a share of a problem's length."""
 _TRAIL_GROWTH = 2
 """A trail keeps a point whenever the steps have grown by this factor."""
 
@@ -39,7 +39,7 @@ def lowered(
     normal = np.zeros_like(start) if normal is None else normal
     plane = Plane(start, normal, _LONGEST_STEP * length, reach * length)
     shared = (ground.rounding, np.int32(1 + patience))
-    return Lowered(*ground.run(Relax, plane, _FIRST_STEP * length, shared=shared))
+    return Lowered(*ground.run(Relax, plane, ground.sizes.first_step * length, shared=shared))
 
 
 def trail(ground: Ground, start: np.ndarray, length: float, patience: int) -> list[np.ndarray]:

@@ -13,12 +13,10 @@ from jaxelm.engine.routes.ground import Ground
 from jaxelm.engine.runtime.rows import chunks
 from jaxelm.landscape.internal import spanning_edges
 
-_SAMPLES = 17
-"""On a segment, at first."""
+_FIRST_GLANCE = 3
+"""Samples between the two ends, where evaluations are dear. That line is only a last resort."""
 _DENSE_SAMPLES, _DENSE_ELEMENTS = (48, 1024), 3e8
 """Limits on the samples of a segment's last scan, and the array elements for a path's."""
-_SAME = 1e-3
-"""Stationary points of one energy are one, within this share of the length at hand."""
 
 
 class Kind(enum.Enum):
@@ -64,7 +62,8 @@ class Web:
         self._ground = ground
         self.nodes = list(map(Node, (a, b), ground.program.evaluate(np.array([a, b]))))
         self.segments: dict[frozenset[int], Segment] = {}
-        self.join([(0, 1)])
+        (line,) = self.scanned([(0, 1)], _FIRST_GLANCE * ground.thrifty)
+        self.segments[frozenset(line.ends)] = line
 
     def add(self, node: Node) -> int:
         """Returns its number."""
@@ -75,13 +74,13 @@ class Web:
         """The known stationary point that a new one is. `length` is in the space's units."""
         geometry, tolerance = self._ground.program.geometry, self._ground.tolerance(node.energy)
         sample = slice(None, None, 1 + len(node.x) // 16)  # Most pairs differ there already.
-        unit = geometry.unit[sample]
+        unit, near = geometry.unit[sample], self._ground.sizes.same * length
         for number, known in enumerate(self.nodes):
             if (
                 known.kind is node.kind
                 and abs(known.energy - node.energy) <= tolerance
-                and np.abs((known.x[sample] - node.x[sample]) / unit).max() <= _SAME * length
-                and geometry.length(known.x - node.x) <= _SAME * length
+                and np.abs((known.x[sample] - node.x[sample]) / unit).max() <= near
+                and geometry.length(known.x - node.x) <= near
             ):
                 return number
         return None
@@ -93,17 +92,17 @@ class Web:
     def join(self, pairs: Iterable[tuple[int, int]]) -> None:
         """Scan and add the segments that are new."""
         new = {frozenset(pair): pair for pair in pairs if self.lacks(*pair)}
-        for segment in self.scanned(list(new.values()), _SAMPLES):
+        for segment in self.scanned(list(new.values())):
             self.segments[frozenset(segment.ends)] = segment
 
-    def scanned(self, pairs: list[tuple[int, int]], samples: int = _SAMPLES) -> list[Segment]:
+    def scanned(self, pairs: list[tuple[int, int]], samples: int = 0) -> list[Segment]:
         """Segments, which are not added."""
         segments = []
         for rows in chunks(len(pairs), self._ground.width):
             a, b = (self.points(ends) for ends in zip(*pairs[rows], strict=True))
-            for pair, top, share in zip(
-                pairs[rows], *self._ground.tops(a, b, samples), strict=True
-            ):
+            energies = np.array([[self.nodes[end].energy for end in pair] for pair in pairs[rows]])
+            tops = self._ground.tops(a, b, energies, samples or self._ground.sizes.samples)
+            for pair, top, share in zip(pairs[rows], *tops, strict=True):
                 floor = self.floor(pair)
                 bulges = bool(top > floor + self._ground.tolerance(floor))
                 segments.append(Segment(pair, max(float(top), floor), float(share), bulges))
@@ -118,6 +117,8 @@ class Web:
 
     def audit(self, path: list[int]) -> bool:
         """Scan a path's segments densely. Returns whether that showed nothing new."""
+        if self._ground.thrifty:
+            return True
         segments = [segment for segment in self.along(path) if not segment.audited]
         scans = self.densely([segment.ends for segment in segments], len(path))
         stands = True

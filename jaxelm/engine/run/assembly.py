@@ -17,6 +17,7 @@ from jaxelm.engine.search import Obstacle, Wishes
 from jaxelm.engine.search.continuous.multistart import supports_masses
 from jaxelm.landscape import Landscape, Report
 from jaxelm.landscape.internal import (
+    POOL,
     STRICT,
     UNVERIFIED,
     Network,
@@ -72,13 +73,13 @@ def landscape(known: Knowledge, wishes: Wishes, stop: Stop | None, extras: Extra
     record = _record(known, network, verdict, extras.table, wishes.temperature)
     doubts = (extras.creeping, extras.kinked)
     notes = wording.describe(verdict, stop, Landscape(record), database, *doubts)
-    if record.stationary is not None and not verdict.proof:
+    if record.stationary is not None and not (verdict.proof or wishes.around):
         notes += wording.on_transitions(record.stationary.extent)
     if model := database.local.geometry.model:
         notes += model.notes
     record = record._replace(report=dataclasses.replace(record.report, notes=notes + extras.notes))
     advice = wording.LONGER * (stop is not None) if wishes.weigh else wording.NOT_WEIGHED
-    return Landscape(judged(record, advice))
+    return Landscape(judged(record, "" if wishes.around else advice))
 
 
 def _record(
@@ -91,12 +92,12 @@ def _record(
     """Without notes. If no minimum is low enough, it lists the lowest."""
     database, history, region = known.database, known.history, known.region
     samples, number = database.samples, database.edges.numbering()
-    effort, thermal = samples.effort, samples.thermal
+    effort, thermal, around = samples.effort, samples.thermal, database.origin != POOL
     if thermal is not None:
         hottest = min(thermal.hottest, np.inf if region is None else region.critical)
         mixed = thermal.mixed and supports_masses(database, temperature)
         thermal = thermal._replace(hottest=hottest, mixed=mixed)
-    listed = np.union1d(number[database.listed()], [0])
+    listed = np.union1d(number[database.listed()], number[[database.origin]] if around else [0])
     owner = np.full(len(network.energies), -1)
     owner[listed] = listed
     energies = np.append(-np.inf, network.energies)
@@ -122,7 +123,7 @@ def _record(
         seconds=known.seconds,
         notes=(),
         proven=verdict.proof and bool(up_to > -np.inf),
-        unseen_share=0.0 if complete else unseen_share(uniform, listed),
+        unseen_share=0.0 if complete else np.nan if around else unseen_share(uniform, listed),
     )
     geometry, visited = database.local.geometry, samples.visited
     kept = slice(_SAMPLE_ENTRIES // geometry.size)
@@ -146,8 +147,10 @@ def _record(
         finite_volume=region is None or region.encloses,
         stationary=stationary and stationary.relabel(number),
         barriers=known.barriers,
-        masses=(1.0,) * (geometry.size // 3) if geometry.pinned else geometry.masses,
+        masses=geometry.masses * geometry.contained
+        or (1.0,) * (geometry.size // 3) * geometry.pinned,
         pinned=geometry.pinned,
+        around=around,
         sites=tuple(geometry.model.shapes) if geometry.model else (),
         runs=(f"seed {known.settings.seed}", *map(str, known.earlier_runs)),
     )

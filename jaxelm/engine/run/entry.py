@@ -5,6 +5,7 @@ import math
 import os
 import time
 import warnings
+import zlib
 from collections.abc import Callable
 from typing import Any
 
@@ -12,7 +13,7 @@ import jax
 import numpy as np
 
 from jaxelm.arguments import check_max_time, checked_temperature, whole_number
-from jaxelm.engine.run import preparation, sequel, wording
+from jaxelm.engine.run import preparation, sequel, translations, wording
 from jaxelm.engine.run.checkpoint import Checkpoint
 from jaxelm.engine.run.progress import showing_progress
 from jaxelm.engine.run.regions import Region
@@ -27,7 +28,7 @@ from jaxelm.engine.runtime.program import Program
 from jaxelm.engine.search import Wishes
 from jaxelm.landscape import Landscape
 from jaxelm.landscape.internal import is_infinite, view
-from jaxelm.problem import Problem
+from jaxelm.problem import Problem, flat_point
 from jaxelm.spaces.geometry import Geometry
 
 DEFAULT_PATIENCE, DEFAULT_LIMIT = 20.0, 60.0
@@ -61,6 +62,7 @@ def explore(
     weigh: bool = True,
     barriers: bool = True,
     transitions: bool = False,
+    around: Any = None,
     callback: Callable[[Landscape], bool | None] | None = None,
 ) -> Landscape:
     """Map a problem's minima, barriers, masses and volumes.
@@ -95,6 +97,9 @@ def explore(
             costly energy the run then ends as soon as the masses are settled.
         transitions: with True the search goes on until the transition states among
             the listed minima stop growing. `kinetics` needs them all. For continuous spaces.
+        around: one point. The map then holds only what its minimum leads to without rising above
+            `max_energy`: first all the ways out of that minimum, and then those of the others.
+            Nothing is weighed. For continuous spaces.
         callback: gets the map so far as it changes: first after the first descents, whose ends are
             not yet verified, and last the finished map. It ends the run by returning True.
     """
@@ -113,14 +118,27 @@ def observe(problem: Problem, watcher: Watcher | None, **options: Any) -> tuple[
     file = None if options["checkpoint"] is None else Checkpoint(options["checkpoint"])
     held = file.held() if file else contextlib.nullcontext()
     drawn = watcher is None and options["progress"] and jax.process_index() == 0
-    with held, showing_progress(drawn, budget) as bar, budget.catching_interrupts(), in_64_bits():
+    with (
+        held,
+        showing_progress(drawn, budget) as bar,
+        budget.catching_interrupts(),
+        budget.keeping("landscape") as kept,
+        in_64_bits(),
+    ):
 
         def watch(status: Status) -> bool:
             return bool((watcher or bar)(status)) | callback.watch(status)
 
-        landscape, stop = _runs(
-            problem, settings, wishes, budget, file, options["start_from"], watch
+        start = (
+            None if options["around"] is None else flat_point(problem, options["around"], "around")
         )
+        if start is not None:
+            with budget.overtime():
+                problem = translations.declared(problem, start, budget)
+        landscape, stop = _runs(
+            problem, settings, wishes, budget, file, options["start_from"], watch, start
+        )
+        kept.append(landscape)
     if stop is not Stop.ASKED:
         callback.call(landscape)
     if is_infinite(landscape.temperature, view(landscape).record.critical):
@@ -159,13 +177,14 @@ def _runs(
     file: Checkpoint | None,
     earlier: Landscape | None,
     watcher: Watcher,
+    start: np.ndarray | None,
 ) -> tuple[Landscape, Stop]:
     """One run, and another for each time that its map outgrows the region."""
     region, seed, first = None, settings.seed, FirstDescents(settings, wishes, watcher)
     budget.grace = _GRACE
     for widenings in range(_WIDENINGS, -1, -1):
         try:
-            known = _opened(problem, settings, wishes, budget, file, earlier, region, first)
+            known = _opened(problem, settings, wishes, budget, file, earlier, region, first, start)
             database = known.database
             if not len(database.minima.ranked):
                 assert database.pilot is not None
@@ -192,6 +211,7 @@ def _opened(
     earlier: Landscape | None,
     region: Region | None,
     first: FirstDescents,
+    start: np.ndarray | None,
 ) -> Knowledge:
     """With a `region`, it goes on from an `earlier` run of the same call, not from the file."""
     with budget.overtime():
@@ -200,12 +220,14 @@ def _opened(
         preparation.require_memory(program, settings)
         if earlier is not None:
             sequel.check(program, earlier, whole=True)
+        if start is not None:
+            start = preparation.centre_on(program, start)
         preparation.require_time(program)
         if file is not None and region is None and (known := file.read(program, settings)):
             return known
     widened = region is not None
-    region = preparation.enter_region(program, settings, region, earlier, first.note)
-    database = preparation.first_look(program, settings, wishes, first.note)
+    region = preparation.enter_region(program, settings, region, earlier, first.note, start)
+    database = preparation.first_look(program, settings, wishes, first.note, start)
     known = Knowledge(settings, database, region, evaluations=budget.evaluations)
     if earlier is not None:
         nodes = sequel.take_over(database, earlier)
@@ -244,6 +266,10 @@ def _wishes(problem: Problem, **options: Any) -> Wishes:
         )
     if flags["transitions"] and not flags["barriers"]:
         raise ValueError("transitions=True seeks saddles, so it cannot go with barriers=False.")
+    if options["around"] is not None:
+        if Geometry(problem.space).discrete or not flags["barriers"]:
+            raise ValueError("around seeks saddles, so it needs a continuous space, and barriers.")
+        flags |= {"around": True, "weigh": False, "transitions": True}
     steps = options["max_steps"]
     return Wishes(
         temperature=checked_temperature(options["temperature"]),
@@ -263,7 +289,8 @@ def _budget(**options: Any) -> Budget:
     most = options["max_evaluations"]
     most = math.inf if most is None else whole_number(most, "max_evaluations")
     budget = Budget(seconds, most, jax.process_count() > 1)
-    budget.reserve = _TABLE_RESERVE if options["transitions"] else budget.reserve
+    tabulated = options["transitions"] or options["around"] is not None
+    budget.reserve = _TABLE_RESERVE if tabulated else budget.reserve
     return budget
 
 
@@ -273,6 +300,7 @@ def _settings(
     max_minima: int,
     max_energy: float | None,
     precision: str,
+    around: Any,
     **_: Any,
 ) -> Settings:
     if max_energy is not None and math.isnan(max_energy):
@@ -285,4 +313,10 @@ def _settings(
         max_minima=whole_number(max_minima, "max_minima"),
         max_energy=math.inf if max_energy is None else float(max_energy),
         precision=precision,
+        around=_name_of(around),
     )
+
+
+def _name_of(point: Any) -> str:
+    leaves = [np.asarray(leaf).tobytes() for leaf in jax.tree.leaves(point)]
+    return f"<the point with checksum {zlib.crc32(b''.join(leaves)):08x}>" if leaves else "None"

@@ -59,6 +59,13 @@ class Goals:
     def unmet(self) -> tuple[dict[Goal, float], Stop]:
         """Their urgencies; and why the run ends, if there are none."""
         wishes, coverage = self._wishes, self._coverage
+        if wishes.around:
+            patient = self._program.budget.elapsed <= wishes.patience
+            if wishes.stop_early and coverage.exits is Obstacle.NONE:
+                return {}, Stop.FINISHED
+            if wishes.stop_early and coverage.exits is Obstacle.OPEN and not patient:
+                return {}, Stop.PATIENCE
+            return {Goal.BARRIERS: 1.0}, Stop.BUDGET
         stop = self._mapped() if wishes.stop_early and not coverage.completing else None
         urgency = {Goal.MASSES: 1.0} if coverage.weighing or not wishes.stop_early else {}
         if stop is None and self._alone:

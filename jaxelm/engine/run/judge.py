@@ -108,6 +108,9 @@ def judge(evidence: Evidence) -> Verdict:
     """Check each listed minimum from the lowest up, then the chains as a whole."""
     listed = evidence.listed
     count = len(listed.energy)
+    if (exits := evidence.coverage.exits) is not None:
+        whole = exits is Obstacle.NONE
+        return Verdict(count * whole, whole, exits, False, 0, np.nan, np.nan, np.nan, False)
     limits = (evidence.coverage, evidence.cutoff, evidence.window)
     if count and proven_part(listed.energy, listed.barrier, *limits)[1]:
         flatness = mixing.flatness(evidence.visits, evidence.target, count)

@@ -5,20 +5,20 @@ import time
 import numpy as np
 
 from jaxelm.engine.database import Database
-from jaxelm.engine.local import Local, hooks, local_for
+from jaxelm.engine.local import Local, hooks, local_for, rules, screening
 from jaxelm.engine.local.gradients import nan_gradient
-from jaxelm.engine.local.pilot import OnEnds, Pilot, affordable, survey
+from jaxelm.engine.local.pilot import OnEnds, Pilot, affordable, beside, lowest_distinct, survey
 from jaxelm.engine.run import regions
 from jaxelm.engine.run.regions import Region
 from jaxelm.engine.run.settings import Settings
 from jaxelm.engine.runtime import limits
 from jaxelm.engine.runtime.program import Program
-from jaxelm.engine.runtime.rows import chunks, take
+from jaxelm.engine.runtime.rows import chunks, concatenate, take
 from jaxelm.engine.sampling import WangLandau
 from jaxelm.engine.sampling.tables import most_listed
 from jaxelm.engine.search import Wishes
 from jaxelm.landscape import Landscape
-from jaxelm.landscape.internal import view
+from jaxelm.landscape.internal import POOL, view
 
 _CHAIN_POINTS, _CHAIN_BYTES = 12, 600
 """What a chain takes, with the copies of it that a checkpoint makes."""
@@ -48,9 +48,9 @@ def require_memory(program: Program, settings: Settings) -> None:
 
 def require_time(program: Program) -> None:
     """Refuse early an energy so slow that no descent could end."""
-    budget, seconds = program.budget, []
+    budget, seconds = program.budget, [program.seconds_each or np.inf]
     program.reference_energy  # noqa: B018
-    for _ in range(2):
+    for _ in range(0 if program.seconds_each else 2):
         began = time.perf_counter()
         program.evaluate(program.reference[None])
         seconds.append(time.perf_counter() - began)
@@ -78,11 +78,16 @@ def enter_region(
     region: Region | None,
     earlier: Landscape | None,
     on_ends: OnEnds,
+    start: np.ndarray | None = None,
 ) -> Region | None:
     """Move the program to the region of an unbounded space: a known one, or else one that is fitted
-    and holds an earlier map's."""
-    if not (program.geometry.unbounded or program.geometry.masses):
+    and holds an earlier map's. Around a `start`, it only has to hold that."""
+    if not (program.geometry.unbounded or program.geometry.contained):
         return None
+    if region is None and start is not None and program.geometry.unbounded:
+        region = Region(
+            regions.around(program.geometry, start[None]).corners(), np.inf, np.inf, False
+        )
     if region is None:
         region = regions.fit(program, settings.max_energy, on_ends)
         if earlier is not None and (corners := view(earlier).record.region) is not None:
@@ -92,21 +97,62 @@ def enter_region(
     return region
 
 
-def first_look(program: Program, settings: Settings, wishes: Wishes, on_ends: OnEnds) -> Database:
-    """A database with the pilot, in which the lowest of its minima are verified if any can be."""
+def _screened(program: Program, seed: int, on_ends: OnEnds) -> list[np.ndarray]:
+    """For a cluster, one batch of the lowest ends of its own starts."""
+    rng, found = np.random.default_rng(seed), []
+    for _ in range(screening.races(program) if screening.suits(program) else 0):
+        found.append(ends := screening.race(program, rng))
+        if np.isfinite(size := abs(ends.energy.min())):
+            on_ends(local_for(program, rules.make_rule(size, size, program.epsilon)), ends)
+    if not found:
+        return []
+    ends = concatenate(found)
+    return [ends.x[lowest_distinct(ends.energy, program.lanes)]]
+
+
+def centre_on(program: Program, start: np.ndarray) -> np.ndarray:
+    """The checked point for a map around it. Minima are then shown in its own frame."""
+    if program.geometry.contained:
+        regions.fit(program)
+    start = program.placed(start, "around")
+    if program.hooks.zero_modes is not None and not program.geometry.contained:
+        program.refer_to(beside(program, start[None])[1])
+    return start
+
+
+def first_look(
+    program: Program,
+    settings: Settings,
+    wishes: Wishes,
+    on_ends: OnEnds,
+    start: np.ndarray | None = None,
+) -> Database:
+    """A database with the pilot, in which the lowest of its minima are verified if any can be; or
+    else that below a `start`."""
 
     def compile_chains(local: Local) -> None:
-        if wishes.steps and not program.familiar and program.budget.spent < _EARLY:
+        if (
+            wishes.steps
+            and start is None
+            and not program.familiar
+            and program.budget.spent < _EARLY
+        ):
             chains = WangLandau(_database(local, settings), wishes, np.random.default_rng(0))
             if not chains.least:
                 chains.compile()
 
-    pilot = survey(program, on_ends=on_ends, meanwhile=compile_chains)
+    winners = _screened(program, settings.seed, on_ends) if start is None else []
+    starts = None if start is None else beside(program, start[None])
+    pilot = survey(program, starts, on_ends, compile_chains)
     database = open_database(program, settings, pilot)
     hooks.check(database.local, pilot)
     if (fault := nan_gradient(database.local, pilot)) and fault.lowest:
         raise ValueError(fault.text)
-    ends = take(pilot.ends, np.argsort(pilot.ends.energy, kind="stable"))
+    if start is not None:
+        database.origin = _origin(database, start)
+        return database
+    ends = concatenate([pilot.ends, *(database.local.descend(x) for x in winners)])
+    ends = take(ends, np.argsort(ends.energy, kind="stable"))
     count, discrete = len(ends.x), program.geometry.discrete
     if not discrete:
         database.minima.identify(ends, hasty=True)
@@ -118,3 +164,18 @@ def first_look(program: Program, settings: Settings, wishes: Wishes, on_ends: On
             wanted = discrete | (part.energy < lowest - database.local.window_at(part.energy))
             database.minima.identify(take(part, wanted))
     return database
+
+
+def _origin(database: Database, start: np.ndarray) -> int:
+    (origin,) = database.minima.label(start[None])
+    if origin == POOL:
+        raise ValueError(
+            "The descent from around reached no minimum that could be verified. The energy may "
+            "fall without limit there, or be too rough. Give a point nearer to a minimum."
+        )
+    if (energy := database.minima.nodes.energy[origin]) > database.max_energy:
+        raise ValueError(
+            f"The minimum below around has energy {energy:.7g}, above max_energy="
+            f"{database.max_energy:g}. That is an energy, and not a height above the minimum."
+        )
+    return int(origin)

@@ -63,7 +63,7 @@ def fit(
 ) -> Region:
     """Find a region and move the program there."""
     given = region = program.geometry
-    if given.masses:
+    if given.contained:
         return _fit_container(program)
     rng = np.random.default_rng(0)
     kept = program.reference[None][:0]
@@ -110,9 +110,10 @@ def fit(
 def _fit_container(program: Program) -> Region:
     """Atoms that cannot part need no wall, so theirs leaves room for a straight chain."""
     given = Geometry(program.problem.space)
-    x = np.random.default_rng(0).normal(size=given.size) * given.unit
-    near, far, farther = program.evaluate(_PARTED[:, None] * x)
-    bound = np.isinf(farther) or farther - far > abs(far - near)
+    if bound := given.home is None:  # One that was made around some atoms has room for them.
+        x = np.random.default_rng(0).normal(size=given.size) * given.unit
+        near, far, farther = program.evaluate(_PARTED[:, None] * x)
+        bound = np.isinf(farther) or farther - far > abs(far - near)
     factor = max(_CHAIN * len(given.masses) ** (2 / 3), 1) if bound else 1
     program.move_to(given.within(factor * given.corners()))
     return Region(program.geometry.corners(), np.inf, np.inf, True)
@@ -131,7 +132,7 @@ def on_edge(region: Geometry, x: np.ndarray) -> np.ndarray:
 
 def _sides_met(region: Geometry, x: np.ndarray) -> np.ndarray:
     """By point, side and coordinate."""
-    if region.masses:
+    if region.contained:
         return np.tile(region.cramps(x)[:, None, None], (1, 2, region.size))
     low, high = region.corners()
     slack = _EDGE * (high - low)
@@ -150,7 +151,7 @@ def doubted(region: Geometry, network: Network) -> np.ndarray:
 
 def widened(region: Geometry, sides: np.ndarray) -> Geometry:
     """Moved out by twice its width on some sides. A container doubles."""
-    corners, widths = region.corners(), 0.5 if region.masses else 2
+    corners, widths = region.corners(), 0.5 if region.contained else 2
     return region.within(
         corners + sides * np.array([[-widths], [widths]]) * np.ptp(corners, axis=0)
     )
@@ -182,7 +183,9 @@ def _starts(
 ) -> np.ndarray:
     """Points of finite energy: half from the region, and the others at every scale around it."""
     program.move_to(region)
-    count = int(np.clip(program.lanes, *_STARTS))
+    count = int(np.clip(program.lanes, *_STARTS)) // (
+        4 if program.lanes < 8 and program.thrifty else 1
+    )
     free, anchor = region.open_sides().any(axis=0), _anchor(region)
     found = [pilot.given_starts(program)]
     for _ in range(_DRAWS):

@@ -9,14 +9,13 @@ from typing import Any
 import numpy as np
 
 from jaxelm.engine.database.samples import LEAST_DESCENTS
-from jaxelm.engine.run import assembly, regions, stationary
+from jaxelm.engine.run import assembly, regions, searches, stationary
 from jaxelm.engine.run.checkpoint import Checkpoint
 from jaxelm.engine.run.evidence import History, gather
 from jaxelm.engine.run.goals import Goals
 from jaxelm.engine.run.judge import Verdict, judge
 from jaxelm.engine.run.regions import Region
 from jaxelm.engine.run.scheduler import Scheduler
-from jaxelm.engine.run.searches import SEARCHES
 from jaxelm.engine.run.state import Knowledge
 from jaxelm.engine.run.status import Status, Stop, Watcher
 from jaxelm.engine.runtime import processes
@@ -28,6 +27,8 @@ from jaxelm.landscape.internal import is_infinite
 
 _FIRST_WORK, _FIRST_ELEMENTS = 1.5e5, 1e8
 """Limits on the length of the first round."""
+_LEAST_ROUNDS = 16
+"""So many of that length must fit into the budget."""
 _FIRST_STEPS, _FIRST_SWEEPS = 0.6 * LEAST_DESCENTS, 4
 """The chains make no more in it than the greater of these."""
 _GROWTH = 0.42
@@ -68,7 +69,7 @@ class Run:
             known.barriers, known.verdict = wishes.barriers, None
             self._database.minima.nodes.quiet[:] = 0
         self._searches = {}
-        for kind in [kind for kind in SEARCHES if kind.suits(self._database.local, wishes)]:
+        for kind in searches.suiting(self._database.local, wishes):
             rng = np.random.default_rng([seed, self._steps, *kind.__name__.encode()])
             self._searches[kind.__name__] = kind(self._database, wishes, rng)
         self._chains = next(s for s in self._searches.values() if isinstance(s, WangLandau))
@@ -84,7 +85,7 @@ class Run:
         """The map, and why it ended. If it may `widen` its region, perhaps the wider one."""
         try:
             self._show(ended=False)
-            for search in self._searches.values() if self._has_steps() else ():
+            for search in self._needed().values() if self._has_steps() else ():
                 self._budget.check()
                 search.prepare()
             stop = self._rounds(widen)
@@ -127,6 +128,7 @@ class Run:
         urgency, stop = goals.unmet()
         growth = _GROWTH if self._database.samples.effort.enough else 1.0
         first = min(_FIRST_WORK, _FIRST_ELEMENTS / self._program.hooks.cost)
+        first = min(first, self._program.gradients / _LEAST_ROUNDS)
         length = max(first, growth * progress.scheduler.total)
         # Weighing makes no steps, so once it is all that is left, its work counts in their place.
         pace = self._database.samples.effort.evaluations / max(self._steps, 1)
@@ -163,10 +165,12 @@ class Run:
 
     def _needed(self) -> dict[str, Search]:
         """After a proof, the chains still measure volumes."""
+        every = self._searches.items()
+        if self._wishes.around:
+            return {n: s for n, s in every if s is not self._chains}
         if not self._database.solved:
             return self._searches
-        searches = self._searches.items()
-        return {n: s for n, s in searches if s is self._chains or s.goal is Goal.MASSES}
+        return {n: s for n, s in every if s is self._chains or s.goal is Goal.MASSES}
 
     def _close(self) -> None:
         for search in self._needed().values():

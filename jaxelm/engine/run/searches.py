@@ -1,12 +1,14 @@
 """Every search that a run may have, in the order in which they begin a round."""
 
+from jaxelm.engine.local import Local
 from jaxelm.engine.sampling import WangLandau
-from jaxelm.engine.search import Search
+from jaxelm.engine.search import Search, Wishes
 from jaxelm.engine.search.continuous.climbs import Climbs
 from jaxelm.engine.search.continuous.completion import Completion
+from jaxelm.engine.search.continuous.exits import Exits
 from jaxelm.engine.search.continuous.flooding import Flooding
 from jaxelm.engine.search.continuous.hopping import BasinHopping
-from jaxelm.engine.search.continuous.multistart import Multistart
+from jaxelm.engine.search.continuous.multistart import FewStarts, Multistart
 from jaxelm.engine.search.continuous.pairs import Pairs
 from jaxelm.engine.search.continuous.promotion import Promotion
 from jaxelm.engine.search.continuous.proving import Proving
@@ -20,8 +22,15 @@ from jaxelm.engine.search.verification import Verification
 from jaxelm.engine.weighing import Weighing
 
 SEARCHES: list[type[Search]] = [
-    *(Proving, WangLandau, Scan, Kicks, BasinHopping, Verification),
+    *(Proving, WangLandau, FewStarts, Scan, Kicks, BasinHopping, Verification),
     *(Pairs, Flooding, Promotion, Climbs, Visits, Completion),
     *(Ridges, Proofs, LowPaths),
     *(Multistart, Weighing),
 ]
+
+
+def suiting(local: Local, wishes: Wishes) -> list[type[Search]]:
+    """Those of one run. Around a minimum the chains stand idle."""
+    if wishes.around:
+        return [WangLandau, Exits]
+    return [kind for kind in SEARCHES if kind.suits(local, wishes)]

@@ -118,7 +118,7 @@ def keep_weighing(database: Database, earlier: Landscape, nodes: np.ndarray) -> 
     """
     record, local = view(earlier).record, database.local
     thermal, before = record.thermal, record.network.energies
-    if thermal is None or local.geometry.masses or not thermal.settled(record.temperature):
+    if thermal is None or local.geometry.contained or not thermal.settled(record.temperature):
         return
     change = np.abs(database.minima.nodes.energy[nodes] - before)
     moved = np.append((nodes == POOL) | (change > local.window_at(before)), True)

@@ -12,6 +12,8 @@ class Settings:
     max_minima: int
     max_energy: float
     precision: str
+    around: str = "None"
+    """A name for the point."""
 
     @property
     def float32(self) -> bool:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from jaxelm.engine.database import Database
+from jaxelm.engine.database.saddles import HOPPED
 from jaxelm.engine.run.judge import Verdict
 from jaxelm.engine.run.status import Stop
 from jaxelm.engine.search import Obstacle
@@ -34,6 +35,7 @@ _WEIGHED = (
     "times, but lighter ones may be missing. With stop_early=False it seeks those too."
 )
 _TIED = "more minima share the lowest energy than are listed. Raise max_minima."
+_THRIFTY = "To spare evaluations, paths were scanned coarsely, and could hide a narrow ridge."
 LONGER = "Give explore a larger budget."
 NOT_WEIGHED = "Explore with weigh=True to settle them."
 DISCONNECTED = (
@@ -77,7 +79,8 @@ def describe(
     longer = longer if stop in (Stop.BUDGET, Stop.INTERRUPTED) else ""
     obstacle = _OBSTACLES.get(verdict.obstacle, "")
     obstacle = f"{obstacle} {_remedy(verdict.obstacle, database, kinked) or longer}"
-    notes = _verdict(verdict, obstacle, landscape)
+    around = view(landscape).record.around
+    notes = _around(verdict, database, longer) if around else _verdict(verdict, obstacle, landscape)
     if stop is Stop.WEIGHED and not verdict.vouched:
         notes = [_WEIGHED]
     if not view(landscape).record.barriers:
@@ -87,7 +90,9 @@ def describe(
         notes.insert(0, DISCONNECTED)
     if stop in _STOPS and not (stop is Stop.BUDGET and verdict.whole):
         notes.append(_STOPS[stop])
-    notes += _unseen(verdict, landscape) + _doubts(landscape, database)
+    notes += ([] if around else _unseen(verdict, landscape)) + _doubts(landscape, database)
+    if database.local.program.thrifty and not database.local.geometry.discrete:
+        notes.append(_THRIFTY)
     if creeping:
         notes.append(
             "Chains climb the energy range only slowly, so the density of states is rough at high "
@@ -153,6 +158,27 @@ def _verdict(verdict: Verdict, obstacle: str, landscape: Landscape) -> list[str]
         f"Converged{', and proven,' * verdict.proof} up to energy {up_to:.7g}: the lowest "
         + (f"{vouched:,} minima{tree}." if vouched > 1 else "minimum."),
         beyond if verdict.whole else f"Above that, {obstacle}",
+    ]
+
+
+def _around(verdict: Verdict, database: Database, longer: str) -> list[str]:
+    listed, origin = database.listed(), database.minima.roots(np.array(database.origin))
+    saddles = database.saddles
+    own = np.any(database.minima.roots(saddles.ends) == origin, axis=1)
+    count = np.sum(own & (saddles.energy <= database.max_energy) & (saddles.status != HOPPED))
+    below = f" up to energy {database.max_energy:.7g}" * bool(np.isfinite(database.max_energy))
+    start = f"minimum {np.argmax(listed == origin)}" if origin in listed else "the given minimum"
+    ways = f"{count:,} way{'s' * int(count != 1)} out of {start}{below}"
+    if verdict.whole:
+        return [
+            f"Converged around the given point: {ways}, and {_minima(len(listed))} within reach. "
+            "Searches out of each have stopped finding more. Nothing is known of the rest."
+        ]
+    if verdict.obstacle is Obstacle.NEW:
+        return [f"Not converged: {ways}, and more may turn up. {longer}"]
+    return [
+        f"Not converged: {ways}, and searches have stopped finding more. Those out of the other "
+        f"minima within reach have not. {longer}"
     ]
 
 

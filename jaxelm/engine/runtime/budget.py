@@ -51,6 +51,13 @@ class Budget:
         self.compiling = 0.0
         self.calling = False
         """Whether a kernel has been called, and has not yet returned."""
+        self.metered = False
+        """Whether the energy's calls are counted as they are made, and not foretold."""
+        self.failure: Exception | None = None
+        """What the energy has raised, while that is `keeping`."""
+        self.deferred: Exception | None = None
+        """What was raised inside a kernel, and is due in place of its result."""
+        self._keeping = False
         self._started = self.checked_at = time.monotonic()
         self._signalled = self._stopped = False
         self._agreed = Reading(0.0, False, False) if shared else None
@@ -78,7 +85,7 @@ class Budget:
     @property
     def bounded(self) -> bool:
         """Whether anything but the clock can refuse work now."""
-        return self.counted or self._most_work < math.inf
+        return self.counted or self.metered or self._most_work < math.inf
 
     @property
     def interrupted(self) -> bool:
@@ -116,13 +123,58 @@ class Budget:
     def require(self, evaluations: float) -> None:
         """Raise `Spent` unless there is time, and room for so many more."""
         self.check()
-        if self.evaluations + evaluations > (1 - self.reserve) * self.most_evaluations:
+        if not self.metered:
+            self._make_room(evaluations)
+
+    def _make_room(self, evaluations: float) -> None:
+        if (
+            self.failure
+            or self.evaluations + evaluations > (1 - self.reserve) * self.most_evaluations
+        ):
             self.stop()
             raise Spent
 
+    @contextlib.contextmanager
+    def paying(self, evaluations: int) -> Iterator[None]:
+        """For one call of a metered energy."""
+        self.check()
+        self._make_room(evaluations)
+        self.evaluations += evaluations
+        try:
+            yield
+        except Exception as error:
+            if not self._keeping:
+                raise
+            self.failure = error
+            self.stop()
+            raise Spent from None
+
+    @contextlib.contextmanager
+    def keeping(self, name: str) -> Iterator[list[Any]]:
+        """Let an exception of the energy end the budget, so that the block finishes as it then
+        would. It is raised afterwards, with what was put into the list under this name."""
+        self._keeping = True
+        kept: list[Any] = []
+        try:
+            yield kept
+        except Exception:
+            if self.failure is None:
+                raise
+        if self.failure is not None:
+            for result in kept:
+                vars(self.failure)[name] = result
+                self.failure.add_note(f"What jaxelm had found is this exception's `{name}`.")
+            raise self.failure
+
+    def raise_deferred(self) -> None:
+        """If there is any."""
+        error, self.deferred = self.deferred, None
+        if error is not None:
+            raise error
+
     def add(self, evaluations: float, work: float) -> None:
         """Count what has been done."""
-        self.evaluations += int(evaluations)
+        self.evaluations += 0 if self.metered else int(evaluations)
         self.work += work
 
     def spend(self, evaluations: float, work: float) -> None:

@@ -200,6 +200,7 @@ class Compiler:
         """Arrays on the host. They may be read-only."""
         leaves, structure = jax.tree.flatten(tree)
         arrays = [np.asarray(leaf) for leaf in leaves]
+        self.budget.raise_deferred()
         self.meter.fetched += sum(array.nbytes for array in arrays)
         return jax.tree.unflatten(structure, arrays)
 

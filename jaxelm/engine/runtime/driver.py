@@ -63,8 +63,8 @@ class Driver:
         self, step: type[Step], shared: Any, batch: Any, devices: int = 1, fused: bool = False
     ) -> "Drive":
         """Begin to compile for arguments like these."""
-        # A loop cannot stop at a limit on the evaluations.
-        fused = (fused or not sizes.on_cpu()) and not self.compiler.budget.counted
+        budget = self.compiler.budget  # A loop cannot stop at a limit on the evaluations.
+        fused = (fused or not sizes.on_cpu()) and not (budget.counted or budget.metered)
         key = (step, shapes_of((shared, batch)), devices, fused, self.evaluator.block)
         if key not in self._drives:
             self._drives[key] = Drive(self, step, abstract((shared, batch)), devices, fused)

@@ -22,6 +22,7 @@ from jaxelm.engine.runtime.library import configuration, described
 from jaxelm.engine.runtime.precision import user_has_64_bits
 from jaxelm.engine.runtime.traces import Trace, checksum, constants, digest
 from jaxelm.engine.runtime.widening import Widening
+from jaxelm.foreign import Calls
 from jaxelm.kernels.objective import FLOAT32, SYMMETRY, Hooks, Objective
 from jaxelm.kernels.randomness import make_key
 from jaxelm.problem import HOOKS, Incremental, Problem
@@ -57,7 +58,7 @@ def inspect(problem: Problem, float32: bool = False, as_written: bool = False) -
     """Check every function of the problem. Needs 64-bit mode."""
     if not isinstance(problem, Problem):
         raise TypeError(f"Expected a jaxelm.Problem(energy, space), got {problem!r:.80}.")
-    if user_has_64_bits():
+    if user_has_64_bits() or isinstance(getattr(problem.energy, "__self__", None), Calls):
         return _inspect(problem, _traces(problem, float32, False), True)
     if not as_written:
         try:
@@ -332,7 +333,8 @@ def _trace(
     except (jax.errors.JAXTypeError, jax.errors.JAXIndexError) as error:
         raise TypeError(
             f"JAX cannot trace {name}: {str(error).splitlines()[0]}\nUse jax.numpy in place of "
-            "NumPy and math, and jnp.where in place of `if` and boolean indexing."
+            "NumPy and math, and jnp.where in place of `if` and boolean indexing. Or make the "
+            "problem with models.from_numpy, which takes any function."
         ) from error
     except _MISTAKES as error:
         data = "and then the data" if problem.data is not None else "and no data"

@@ -52,8 +52,8 @@ def apart(work: Callable[[], Tree], budget: Budget, checksum: int = 0) -> list[T
     result = work()
     spent = np.array([budget.evaluations, budget.work]) - before
     results, costs = zip(*meet((result, spent), budget, checksum), strict=True)
-    budget.most_evaluations, budget.evaluations, budget.work = most, 0, 0.0
-    budget.add(*before + np.sum(costs, axis=0))
+    evaluations, total = before + np.sum(costs, axis=0)
+    budget.most_evaluations, budget.evaluations, budget.work = most, int(evaluations), float(total)
     return list(results)
 
 

@@ -1,6 +1,7 @@
 """A problem on the devices: NumPy batches of any length in, NumPy out."""
 
 import collections
+import dataclasses
 import functools
 import time
 import weakref
@@ -15,9 +16,11 @@ from jaxelm.engine.runtime.budget import Budget
 from jaxelm.engine.runtime.compiler import Code, Compiler, Kernel, with_rows
 from jaxelm.engine.runtime.driver import Drive, Driver
 from jaxelm.engine.runtime.evaluator import Evaluator
+from jaxelm.engine.runtime.foreign import ForeignEvaluator, PaidCalls
 from jaxelm.engine.runtime.inspection import Inspection, inspect
 from jaxelm.engine.runtime.rows import take
 from jaxelm.engine.runtime.threads import side_by_side
+from jaxelm.foreign import Foreign
 from jaxelm.kernels import batches, queries
 from jaxelm.kernels.queries import Query
 from jaxelm.kernels.steps import Step
@@ -32,6 +35,12 @@ _WORTH_DIVIDING = 1e5
 """Array elements in a tick. A search of many such takes longer than processes do to meet."""
 _MEAN_OF = 64
 """Points whose mean is the reference, under a continuous symmetry."""
+_BESIDE = 0.003
+"""The share of the way from a given structure to a uniform point, at which one is generic."""
+_FOREIGN_COST = 2000
+"""Array elements that take as long as the quickest call of Python."""
+_THRIFT = (5e3, 1e5)
+"""Gradients. Fewer do not allow a thorough search for a route, and for a map."""
 
 
 class Program(Compiler):
@@ -46,9 +55,15 @@ class Program(Compiler):
     ) -> None:
         """If it is for `descending`, what that needs begins to compile at once."""
         budget = budget or Budget()
+        energy, self._calls = getattr(problem, "energy", None), None
+        if isinstance(energy, Foreign):
+            self._calls, float32 = PaidCalls(energy, budget), False
+            problem = self._calls.bound(problem)
         with budget.waiting_for_code():
             inspection = inspect(problem, float32)
         self._descending = descending
+        self.seconds_each = 0.0
+        """Of a foreign energy's gradient, once that has been timed."""
         super().__init__(problem, inspection, budget)
         self.float32 = float32
         """Whether the chains descend in it."""
@@ -59,6 +74,14 @@ class Program(Compiler):
         drawn = self.uniform(np.random.default_rng(0), count)
         # Images that lie near a mean of many points keep clear of the bounds.
         self.refer_to(drawn.mean(axis=0) if self.hooks.zero_modes else drawn[0])
+        if (home := self.geometry.home) is not None:  # Random atoms could upset a calculator.
+            self.refer_to(home + _BESIDE * self.geometry.shift(drawn[0], home) - _BESIDE * home)
+        if self._calls is not None and descending:
+            self.evaluate(
+                np.stack([self.reference, self.reference + _BESIDE * (drawn[1] - self.reference)])
+            )
+            self.seconds_each = self._calls.seconds * self._calls.per_gradient
+            self.adopt(inspection._replace(epsilon=self._calls.epsilon))
         if agreement.applies(problem, inspection):
             budget.spend(agreement.MOST_CALLS, 0)  # Alike whether or not it is remembered.
         if agreement.in_doubt(problem, inspection):
@@ -71,18 +94,32 @@ class Program(Compiler):
 
     def adopt(self, inspection: Inspection) -> None:
         """Compile these traces from now on, in batches that suit them."""
-        super().adopt(inspection)
+        calls, budget, hooks = self._calls, self.budget, inspection.hooks
+        if calls is not None:
+            hooks = dataclasses.replace(hooks, cost=hooks.cost + _FOREIGN_COST)
+        super().adopt(inspection._replace(hooks=hooks))
+        self.gradients = min(
+            budget.most_evaluations / (calls.per_gradient if calls else 1),
+            budget.seconds / self.seconds_each if self.seconds_each else np.inf,
+        )
+        """The most that the budget allows, as far as that is known."""
+        self.thrifty = self.gradients < _THRIFT[self._descending] or bool(
+            calls and not self._descending
+        )
+        """Whether searches are sized to spare evaluations, and dear checks are left out."""
+        geometry = self.geometry
         self.batches = sizes.batches_for(
-            self.hooks.cost,
-            self.geometry.size,
-            self.geometry.discrete,
-            self.budget.most_evaluations,
+            hooks.cost, geometry.size, geometry.discrete, self.gradients
         )
         self.lanes, self.width = self.batches.lanes, self.batches.width
         self.layout = self.lay_out(None)
         """Of the chains. Other descents use it too where they can, to share their code."""
         # With no cycle the traces go at once, and so does JAX's hold on the user's arrays.
-        self.evaluator = Evaluator(weakref.proxy(self), self.batches, self._descending)
+        self.evaluator = (
+            ForeignEvaluator(weakref.proxy(self), self.batches, calls, self.thrifty)
+            if calls
+            else Evaluator(weakref.proxy(self), self.batches, self._descending)
+        )
         self.driver = Driver(weakref.proxy(self), self.evaluator)
 
     def move_to(self, geometry: Geometry) -> None:
@@ -231,6 +268,25 @@ class Program(Compiler):
             )
         return projected
 
+    def placed(self, x: np.ndarray, name: str) -> np.ndarray:
+        """A user's single point, which must have a finite energy. A cluster that lies outside its
+        container is moved into it."""
+        if self.geometry.contained and not self.confine(x[None])[0][0]:
+            atoms, middle = x.reshape(-1, 3), self.reference.reshape(-1, 3).mean(axis=0)
+            x = np.ravel(atoms - atoms.mean(axis=0) + middle)
+        inside, projected = self.confine(x[None])
+        if not inside[0]:
+            raise ValueError(
+                f"{name} lies outside {self.problem.space!r}. Widen the space, or move it in with "
+                "space.project."
+            )
+        x = self.geometry.shift(projected[0], x)
+        if not np.isfinite(self.evaluate(x)):
+            raise ValueError(
+                f"The energy is NaN or infinite at {name}. Give a point where it is not."
+            )
+        return x
+
     def align(self, x: np.ndarray, reference: np.ndarray) -> np.ndarray:
         """The image of each point that is nearest to its reference."""
         x, reference = np.broadcast_arrays(x, reference)
@@ -294,7 +350,8 @@ class Program(Compiler):
         with self.on_device():
             in_turn = functools.partial(self._in_turn, name, begin_at)
             starts = range(0, max(count, 1), size)
-            results = side_by_side(in_turn, starts, max(threads, self.devices // self._shards))
+            threads = 1 if self._calls else max(threads, self.devices // self._shards)
+            results = side_by_side(in_turn, starts, threads)
             results[-1] = take(results[-1], slice(count - starts[-1]))
             return jax.tree.map(lambda *parts: np.concatenate(parts), *results)
 

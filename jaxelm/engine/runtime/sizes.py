@@ -110,7 +110,7 @@ def batches_for(cost: int, size: int, discrete: bool, evaluations: float = np.in
     )
     lanes = power_of_two((_CPU_DISCRETE_BATCH if discrete else _CPU_BATCH) / cost, *_CPU_LANES)
     lanes = min(power_of_two(_CPU_LARGEST_BATCH / cost, 1, lanes), _fitting(cost))
-    most = power_of_two(evaluations / _EVALUATIONS_PER_LANE, *_ACCELERATOR_LANES)
+    most = power_of_two(evaluations / _EVALUATIONS_PER_LANE, 2, max(_ACCELERATOR_LANES))
     lanes = min(lanes, most)
     # Discrete kernels hold the energy, and so are compiled for each anyway.
     exact = discrete or lanes < min(_WIDTHS)

@@ -24,7 +24,7 @@ from jaxelm.engine.sampling.tables import Inverter, Tables, make_tables
 from jaxelm.engine.sampling.tuning import Tuning
 from jaxelm.engine.sampling.weights import Learner, make_ladder, middles
 from jaxelm.engine.search import Coverage, Demand, Goal, Search, Wishes
-from jaxelm.engine.search.continuous.multistart import Multistart
+from jaxelm.engine.search.continuous.multistart import Multistart, spares_chains
 from jaxelm.kernels.bins import LEVELS, POOL, Ladder
 from jaxelm.kernels.chains import FIRST_STRAY, GROUPS, JUMP, OWN, START, Place
 from jaxelm.kernels.tallies import floor_of, tag_of
@@ -34,6 +34,8 @@ _SHORTEST_ROUND = 8
 """In sweeps. A round is also an eighth of the run so far."""
 _LONGEST_ROUND, _MINIMA_PER_SWEEP = (64, 512), 32
 """Reach, in sweeps. The host's work on a round grows with the minima, so rounds may too."""
+_FIRST_WORK = 300
+"""Of one chain, in one dimension."""
 _UNIFORM_STARTS = 0.25
 """The share of the chains that begin at a uniform point."""
 _VISITED, _VISITED_ROUNDS = 192, 4
@@ -71,7 +73,10 @@ class WangLandau(Search):
 
     @property
     def least(self) -> float:  # type: ignore[override]
-        """Where `Multistart` stands in for them, they save up for their compiling."""
+        """Where `Multistart` stands in for them, they save up for their compiling; and where
+        evaluations are dear, for their first sweeps."""
+        if self._state is None and spares_chains(self.local, self.wishes):
+            return _FIRST_WORK * self._layout.chains * self.local.geometry.dim**0.5
         waiting = self._state is None and Multistart.suits(self.local, self.wishes)
         return waiting * COMPILATION / self.program.hooks.cost
 

@@ -57,6 +57,7 @@ class Wishes(NamedTuple):
     weigh: bool = True
     barriers: bool = True
     transitions: bool = False
+    around: bool = False
 
 
 class Demand(NamedTuple):
@@ -103,6 +104,9 @@ class Coverage(NamedTuple):
     """Below this energy, intervals have proven that the database has every minimum and barrier."""
     refuted: float = math.inf
     """The energy of the lowest of its minima and barriers that they rule out."""
+    exits: Obstacle | None = None
+    """Around a minimum: NEW until the ways out of it have stopped growing, and then OPEN until
+    those of all that it leads to have."""
     notes: tuple[str, ...] = ()
     """For the report."""
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxelm.engine.database import Database
 from jaxelm.engine.database.candidates import WAITING
-from jaxelm.engine.local import Local
+from jaxelm.engine.local import Local, screening
 from jaxelm.engine.local.descents import Ends
 from jaxelm.engine.local.stationary import coordinates, place
 from jaxelm.engine.runtime.program import seeds
@@ -29,6 +29,8 @@ _RETURNING, _GAIN = 0.3, 0.3
 """The share of kicks that should lead back to their minimum, and how fast their length adapts."""
 _WARMTH = 0.25
 """The temperature, as a share of the usual change of energy in a hop."""
+_RACING = 8
+"""After so many hops of a cluster, the winners of a race take the places of the idlest walkers."""
 _LOW = 5
 """Hopping is fruitful while the later half of it has found one of so many lowest minima."""
 
@@ -40,7 +42,7 @@ class BasinHopping(Search):
 
     def __init__(self, database: Database, wishes: Wishes, rng: np.random.Generator) -> None:
         super().__init__(database, wishes, rng)
-        count = max(_WALKERS, self.program.lanes)
+        count = max(_WALKERS * (not self.program.thrifty), self.program.lanes)
         self._x = np.tile(self.program.reference, (count, 1))
         self._energy = self._lowest = np.full(count, np.inf)
         """Each walker's now, and since it began. Its first hop takes it to a starting point."""
@@ -82,6 +84,10 @@ class BasinHopping(Search):
             starts[own] = _proposed(local, self._x[own], rng)
         if fresh.any():
             starts[fresh] = program.draw(rng, int(fresh.sum()))[1]
+        if screening.suits(program) and self._hops % _RACING == _RACING - 1:
+            winners = screening.race(program, rng).x[: count // 2]
+            rows = np.argsort(-self._idle, kind="stable")[: len(winners)]
+            starts[rows], fresh[rows] = winners, True
         ends = local.descend(starts, hasty=True)
 
         energy = np.where(np.isfinite(ends.energy), ends.energy, np.inf)

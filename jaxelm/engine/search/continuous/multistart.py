@@ -33,10 +33,12 @@ class Multistart(Search):
 
     def step(self, demand: Demand) -> bool:
         """One batch of uniform points, and a third as many of the problem's own starts."""
-        database, program = self.database, self.program
-        if supports_masses(database, self.wishes.temperature):
+        if supports_masses(self.database, self.wishes.temperature):
             return False
-        samples, count = database.samples, min(_BLIND, 8 * program.lanes)
+        return self._descend(min(_BLIND, 8 * self.program.lanes))
+
+    def _descend(self, count: int) -> bool:
+        database, program, samples = self.database, self.program, self.database.samples
         uniform, own = program.draw(self.rng, count)
         x = np.concatenate([uniform, own[: count // 3 * (program.hooks.starts is not None)]])
         energy, before = program.evaluate(x), program.budget.work
@@ -57,6 +59,30 @@ class Multistart(Search):
         effort.capacity += int(work)
         effort.nonfinite += len(x) - len(rows)
         return True
+
+
+class FewStarts(Multistart):
+    """The search for minima where evaluations are dear. The chains would spend them all on their
+    first sweep."""
+
+    goal = Goal.MINIMA
+
+    @classmethod
+    def suits(cls, local: Local, wishes: Wishes) -> bool:
+        """A cluster has its hopping."""
+        return spares_chains(local, wishes) and not local.program.hooks.loose
+
+    def step(self, demand: Demand) -> bool:
+        """One batch. Its share falls once the later half of them has found nothing."""
+        minima = self.database.minima
+        fruitful = 2 * minima.nodes.found_at[minima.ranked].max() >= minima.steps
+        self.share = 1.0 if fruitful else 0.25
+        return self._descend(max(self.program.lanes, 3))
+
+
+def spares_chains(local: Local, wishes: Wishes) -> bool:
+    """Whether they wait until the other searches have done what a few evaluations can."""
+    return local.program.thrifty and math.isinf(wishes.steps) and not local.geometry.discrete
 
 
 def supports_masses(database: Database, temperature: float) -> bool:

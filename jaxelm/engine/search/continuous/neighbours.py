@@ -27,7 +27,7 @@ def neighbours(minima: Minima, wanted: np.ndarray) -> np.ndarray:
 
     A minimum is paired with its nearest few, its nearest lower one, its relative neighbours
     (those to which no third minimum is nearer from both sides), and the few to which the straight
-    line is lowest.
+    line is lowest. Where evaluations are dear, those are fewer.
     """
     program, ranked = minima.local.program, minima.ranked
     x, features = take((minima.nodes.x, minima.nodes.features), ranked)
@@ -47,9 +47,10 @@ def neighbours(minima: Minima, wanted: np.ndarray) -> np.ndarray:
         starts = take(x, rows[np.nonzero(other)[0]])
         tops[other] = rough_tops(program, starts, starts + offsets[other], _GLANCE)
         squares = np.where(other, squares, np.inf)
-        chosen |= _least(squares, _FEW) | _least(tops, _FEW)
+        few = _FEW // (1 + program.thrifty)
+        chosen |= _least(squares, few) | _least(tops, few // (1 + program.thrifty))
         chosen |= _least(np.where(near < rows[:, None], squares, np.inf), 1)
-        chosen |= np.maximum(near, rows[:, None]) < _LOW
+        chosen |= (np.maximum(near, rows[:, None]) < _LOW) & (not program.thrifty)
         row, column = np.nonzero(chosen & other)
         pairs.append(np.column_stack([rows[row], near[row, column]]))
     nodes = np.sort(ranked[np.concatenate(pairs)], axis=1)

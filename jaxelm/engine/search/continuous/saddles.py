@@ -91,6 +91,13 @@ def unseen(database: Database, x: np.ndarray, energy: np.ndarray, halves: np.nda
     return rows == POOL
 
 
+def distinct(database: Database, x: np.ndarray, energy: np.ndarray) -> np.ndarray:
+    """Which rough saddles are not beside an earlier one of them."""
+    rule, features = database.local.rule, identity.sketch(database.local.program.fingerprint(x))
+    marks = Marks(features, energy, np.full(len(x), _BESIDE * rule.zoom))
+    return identity.firsts(rule, marks, single_ended.NEAR) == np.arange(len(x))
+
+
 def lowering(
     database: Database, pairs: np.ndarray, routes: np.ndarray, rough: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -177,4 +184,4 @@ def _peaks(energy: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     falling = np.argsort(np.where(peak[many], -energy[many], np.inf), axis=1)
     peak[many[:, None], falling[:, _PEAKS:]] = False
     string, image = np.nonzero(peak)
-    return string, np.clip(image, 1, lines.IMAGES - 2)
+    return string, np.clip(image, 1, energy.shape[1] - 2)

@@ -41,6 +41,8 @@ _KICKS = 4
 _REPEATS = 2
 _DIPS = 24
 """The most that begin at dips."""
+_WORK = 1000
+"""About that of a batch, for each dimension, where evaluations are dear."""
 _SHARING = 8
 """Lanes for each visit of a batch. Smaller batches mostly wait for their slowest searches."""
 _ENTRIES = 2**22
@@ -58,6 +60,7 @@ class Visits(Search):
         super().__init__(database, wishes, rng)
         self.goal = Goal.BARRIERS if wishes.barriers else Goal.MINIMA
         self.share = 0.25 if self.program.hooks.loose else 0.5
+        self.least = self.program.thrifty * _WORK * self.local.geometry.dim
         self._cost = 0.0
         """The work of one visit, in the last batch."""
 

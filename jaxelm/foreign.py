@@ -131,7 +131,7 @@ class Calls:
         memo, geometry = self._memo, self._geometry
         if len(memo) > self._room:
             self._memo = memo = dict(list(memo.items())[-self._room // 2 :])
-        x = geometry.wrap(x)
+        x = geometry.wrap(np.asarray(x, float))
         keys = [row.tobytes() for row in x]
         for row in np.flatnonzero(~np.isfinite(x).all(axis=1)):
             memo[keys[row]] = (np.nan, x[row] * np.nan)
@@ -207,7 +207,7 @@ class Calls:
         return self._geometry.unravel(x)
 
     def _energies(self, result: Any, count: int) -> np.ndarray:
-        energies = np.asarray(result)
+        energies = np.asarray(None if isinstance(result, tuple) else result)
         if energies.size != count or energies.dtype.kind not in "biuf":
             wanted = "a real number" + f" for each of the {count} points" * self._energy.vectorized
             raise TypeError(

@@ -26,6 +26,9 @@ _SQUEEZE = 0.97
 _NOISE, _MISFIT = 0.15, 0.5
 """The nearest place is taken, give or take the first. One whose orbit is larger than the atoms that
 are left counts as further by the second."""
+_LARGER, _OFF_CENTRE = 1.3, 0.7
+"""Half of the clusters grow larger, by up to the first factor, and then lose the atoms that lie
+furthest from a point about so far from their centre."""
 _SHAKE = 0.01
 """So that a descent can leave the symmetry."""
 _SAME = 1 - 1e-9
@@ -45,13 +48,18 @@ class _Groups(NamedTuple):
 
 def symmetric(kinds: np.ndarray, key: Array) -> Array:
     """Atoms of these kinds. Each orbit has one kind, as far as their numbers allow."""
-    count, keys, groups = len(kinds), jax.random.split(key, 7), _point_groups()
+    count, keys, groups = len(kinds), jax.random.split(key, 8), _point_groups()
     number = jax.random.randint(keys[0], (), 0, len(groups.chances))
     matrices, projections, chances = (jnp.asarray(table)[number] for table in groups)
     element = jnp.sum(chances < jax.random.uniform(keys[1], (_RAYS, 1)), axis=1)
-    x, orbit = _grown(count, matrices, projections[element], keys[3])
+    room = int(_LARGER * count)
+    wanted = jnp.maximum(jax.random.randint(keys[2], (), 2 * count - room, room + 1), count)
+    x, orbit = _grown(room, wanted, matrices, projections[element], keys[3])
+    middle = _OFF_CENTRE * jax.random.normal(keys[7], (3,))
+    far = jnp.where(np.arange(room) < wanted, jnp.sum((x - middle) ** 2, axis=1), jnp.inf)
+    x, orbit = (column[jnp.sort(jnp.argsort(far)[:count])] for column in (x, orbit))
     if kinds.any():
-        x = x[jnp.argsort(jax.random.uniform(keys[4], (count,))[orbit])]
+        x = x[jnp.argsort(jax.random.uniform(keys[4], (room,))[orbit])]
         x = x[jnp.argsort(jnp.argsort(jax.random.uniform(keys[5], (count,))[kinds]))]
     return x - x.mean(axis=0) + _SHAKE * jax.random.normal(keys[6], x.shape)
 
@@ -84,9 +92,12 @@ class _Rays(NamedTuple):
         return radii[:, 0], radii[:, 0] - _CONTACT * jnp.sum(there / (1 + gaps**6), axis=1)
 
 
-def _grown(count: int, matrices: Array, planes: Array, key: Array) -> tuple[Array, Array]:
-    """The atoms, and a number for the orbit of each. `planes` project each ray's direction."""
-    places, real = np.arange(count), jnp.any(matrices != 0, axis=(1, 2))
+def _grown(
+    room: int, count: Array, matrices: Array, planes: Array, key: Array
+) -> tuple[Array, Array]:
+    """`count` atoms in a table with more room, and a number for the orbit of each. `planes` project
+    each ray's direction."""
+    places, real = np.arange(room), jnp.any(matrices != 0, axis=(1, 2))
     keys = jax.random.split(key, 4)
     ways = jnp.sum(planes * jax.random.normal(keys[0], (_RAYS, 1, 3)), axis=-1)
     rays, jitter = _Rays.along(matrices, ways), _AIM * jax.random.normal(keys[1], (_FINE, 3))
@@ -109,7 +120,7 @@ def _grown(count: int, matrices: Array, planes: Array, key: Array) -> tuple[Arra
         return x, orbit, placed + finer.sizes[best]
 
     centred = jax.random.bernoulli(keys[3]).astype(rays.sizes.dtype)
-    start = (jnp.zeros((count, 3)), jnp.zeros(count, centred.dtype), centred)
+    start = (jnp.zeros((room, 3)), jnp.zeros(room, centred.dtype), centred)
     return jax.lax.while_loop(lambda state: state[2] < count, add, start)[:2]
 
 

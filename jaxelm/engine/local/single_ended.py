@@ -43,6 +43,8 @@ class Approached(NamedTuple):
     around: np.ndarray
     """Three tables of points: where each stands, a little way down one side, and down the other."""
     energy: np.ndarray
+    ended: int
+    """How many of all did so or passed their ceiling. The others show nothing."""
 
 
 def prepare(local: Local) -> None:
@@ -82,8 +84,9 @@ def from_minima(
         if not len(live):
             break
     rows = np.flatnonzero(found & (energy < ceiling + gap))
+    ended = len(x) - len(live)
     nudges = _NUDGE * zoom * searches.mode[rows] * np.array([0, 1, -1])[:, None, None]
-    return Approached(rows, place(program, searches.u[rows] + nudges), energy[rows])
+    return Approached(rows, place(program, searches.u[rows] + nudges), energy[rows], ended)
 
 
 def _options(local: Local) -> dict[str, Any]:

@@ -26,10 +26,15 @@ _ROUNDING, _NOISE, _TOLERANCE = 8, 1e-15, 1e-9
 _SLIGHT = 1e-3
 _LINE = 33
 """Points on the straight line, from which the relief is taken."""
-_GLANCE = np.array([0, 1 / 8, 7 / 8, 1])
-"""Where evaluations are dear, only these shares of it are."""
+_PER_GRAIN, _MOST_SAMPLES = 2.7, 200
+"""Of a last scan, where evaluations are dear."""
+_PER_SPAN = 2
+"""Where evaluations are dear, a segment has all its samples if so many of it would reach from end
+to end."""
+_MISJUDGED = 5
+"""The relief may be so many times the height of a pass."""
 _ROUGH = 1e-4
-"""Searches then stop once they have less than this share of the relief to lose."""
+"""Where evaluations are dear, searches stop with this share of the relief left to lose."""
 
 
 class Sizes(NamedTuple):
@@ -49,9 +54,13 @@ class Sizes(NamedTuple):
 
 _SIZES = (
     Sizes(17, 0.01, 1e-3, 0.01, 1e-3, Care()),
-    Sizes(6, 0.04, 0.02, 0.1, 0.1, Care(0.02, 0.3)),
+    Sizes(3, 0.04, 0.02, 0.1, 0.1, Care(0.02, 0.3)),
 )
 """The second are thrifty."""
+
+
+class Misjudged(Exception):
+    """The straight line made too much of the relief, so the search must begin again with this one."""
 
 
 class Ground:
@@ -59,6 +68,9 @@ class Ground:
 
     def __init__(self, program: Program, a: np.ndarray, b: np.ndarray, relief: float = 0.0) -> None:
         self.program, self.thrifty, self.sizes = program, program.thrifty, _SIZES[program.thrifty]
+        self._passed = False
+        self.grain = np.inf
+        """The least distance so far from a saddle to one of its minima."""
         self.span = float(program.geometry.length(b - a))
         geometry = program.geometry
         if geometry.unbounded:
@@ -79,14 +91,24 @@ class Ground:
         self.rounding = Noise(*np.array([_ROUNDING * program.epsilon, least]))
 
     def _relief(self, a: np.ndarray, b: np.ndarray) -> float:
-        shares = (_GLANCE if self.thrifty else np.linspace(0, 1, _LINE))[:, None]
-        parts = (shares[rows] for rows in chunks(len(shares), 8 * self.width))
-        energy = np.concatenate([self.program.evaluate((1 - s) * a + s * b) for s in parts])
+        shares = np.linspace(0, 1, 3 if self.thrifty else _LINE)[:-1, None]
+        parts = (a + shares[rows] * (b - a) for rows in chunks(len(shares), 8 * self.width))
+        energy = np.concatenate(list(map(self.program.evaluate, (*parts, b[None]))))
         rises = energy[np.isfinite(energy)] - energy.min()
-        usual = np.quantile(rises, 0.25)
-        if self.thrifty:
-            usual = np.nan_to_num(np.abs(np.diff(energy)[::2]).min() * 4, posinf=0)
+        usual = not self.thrifty and np.quantile(rises, 0.25)
         return float(usual or rises.max() or abs(energy.min()) or 1.0)
+
+    def note_pass(self, height: float) -> None:
+        """Thrifty tolerances follow the relief, which the first pass may show to be far less."""
+        budget = self.program.budget
+        first, self._passed = not self._passed, True
+        if (
+            self.thrifty
+            and first
+            and budget.spent < 1 / 2
+            and 0 < _MISJUDGED * height < self.relief
+        ):
+            raise Misjudged(height)
 
     def noise(self, energy: Any) -> Any:
         """Changes of an energy that may be rounding."""
@@ -119,7 +141,9 @@ class Ground:
         counts = np.full(len(a), count)
         if self.thrifty:  # Short segments need few.
             shares = self.program.geometry.length(b - a) / (self.span + 1e-300)
-            counts = np.clip(np.ceil(count * shares), 2, count).astype(int)
+            counts = np.clip(np.ceil(_PER_SPAN * count * shares), 2, count)
+            needed = np.minimum(_PER_GRAIN * shares * self.span / self.grain, _MOST_SAMPLES)
+            counts = np.maximum(counts, np.ceil(needed) * (count > self.sizes.samples)).astype(int)
         return lines.scanned(self.program, a, b, counts, ends if self.thrifty else None)
 
     def run(self, step: type[Step], *batch: Any, shared: Any) -> Any:

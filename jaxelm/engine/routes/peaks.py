@@ -12,7 +12,7 @@ import numpy as np
 from jaxelm.engine.routes import saddles
 from jaxelm.engine.routes.ground import Ground
 from jaxelm.engine.routes.valleys import across, lowered, trail, unit
-from jaxelm.engine.routes.web import Kind, Node, Web
+from jaxelm.engine.routes.web import Kind, Node, Segment, Web
 from jaxelm.engine.runtime.rows import take
 
 _PATIENCE, _PATIENCE_ELEMENTS = (100, 1000), 5e7
@@ -22,6 +22,9 @@ _KICKS = (0.03, 0.1, 0.3, 1.0)
 """Shares of a peak's length, by which a search leaves a forbidden place."""
 _REACH, _DIRECT_REACH = 0.75, 0.05
 """How far across a search may go, as such a share. Segments then get shorter as they are split."""
+_THIRDS, _OFF_WAVE, _LONGER = np.array([1, 2]) / 3, 0.24, 2.0
+"""Where a slope is sampled; the share of its drop by which it may miss a cosine there, so that it
+still falls; and how many times as long as that cosine it may be."""
 _NEAR = 0.05
 """So near to a saddle, a waypoint adds nothing."""
 
@@ -66,6 +69,8 @@ class Lowering:
         start = self._kicked(ground.coordinates(np.array([p.x for p in peaks])), normal, length)
         ends = lowered(ground, start, normal, length, patience, _DIRECT_REACH if direct else _REACH)
 
+        ground.note_pass(ends.energy.max() - min(node.energy for node in web.nodes))
+
         settled = np.zeros(len(peaks), bool)
         if len(smooth := np.flatnonzero(ends.converged | direct)):
             top = saddles.climbed(ground, *take((*ends[:2], normal, length), smooth), patience)
@@ -100,6 +105,7 @@ class Lowering:
                 if segment.bulges and last is None:
                     last = len(way(k))
                 if not segment.bulges or last - first < 2:
+                    segment.audited = ground.thrifty and not segment.bulges
                     web.segments[frozenset(segment.ends)] = segment
                     continue
                 middle = (first + last) // 2
@@ -148,6 +154,46 @@ class Lowering:
         web.join(link for pair, wanted in zip(links, new, strict=True) if wanted for link in pair)
         return new
 
+    def _side(
+        self,
+        peaks: list[Peak],
+        numbers: list[int],
+        top: saddles.Summits,
+        push: np.ndarray,
+        length: np.ndarray,
+        spans: np.ndarray,
+    ) -> np.ndarray:
+        """The bottoms on one side of some saddles. Where evaluations are dear, no descent is made
+        to an end of the peak that plainly lies one slope away."""
+        web, bottoms = self._web, np.full(len(peaks), -1)
+        for k, peak in enumerate(peaks if self._ground.thrifty else ()):
+            ends = [peak.before, peak.after]
+            ways = self._ground.coordinates(web.points(ends)) - top.u[k]
+            side = int(np.argmax(ways @ push[k]))
+            reach = ways[side] @ unit(push)[k]
+            if self._slopes_down(numbers[k], ends[side], reach, top.curvature[k]):
+                bottoms[k], pair = ends[side], (numbers[k], ends[side])
+                web.segments[frozenset(pair)] = Segment(
+                    pair, web.floor(pair), 0.0, False, audited=True
+                )
+        if len(rest := np.flatnonzero(bottoms < 0)):
+            starts = take((top.u + push, length, spans), rest)
+            bottoms[rest] = self.descend([numbers[k] for k in rest], *starts)
+        return bottoms
+
+    def _slopes_down(self, saddle: int, end: int, reach: float, curvature: float) -> bool:
+        """Whether the straight line to a minimum falls as half of one wave does: it is about as
+        long as the saddle's curvature foretells, and has the right heights on the way."""
+        high, low = self._web.nodes[saddle], self._web.nodes[end]
+        drop = high.energy - low.energy
+        if low.kind is not Kind.MINIMUM or drop <= 0 or reach <= 0:
+            return False
+        if -curvature * (reach / np.pi) ** 2 > _LONGER**2 * drop / 2:
+            return False
+        energy = self._ground.program.evaluate(high.x + _THIRDS[:, None] * (low.x - high.x))
+        wave = (1 + np.cos(np.pi * _THIRDS)) / 2
+        return bool(np.all(np.abs((energy - low.energy) / drop - wave) < _OFF_WAVE))
+
     def _over_saddles(
         self,
         peaks: list[Peak],
@@ -165,11 +211,15 @@ class Lowering:
             numbers.append(web.add(node) if twin is None else twin)
             self.axes.setdefault(numbers[k], (top.axis[k], length[k]))
         push = ground.sizes.push_off * length[:, None] * top.axis
-        sides = [self.descend(numbers, top.u + sign * push, length, spans) for sign in (-1, 1)]
+        sides = [self._side(peaks, numbers, top, sign * push, length, spans) for sign in (-1, 1)]
+        apart = ground.program.geometry.length(
+            web.points(np.ravel(sides)) - np.tile(points, (2, 1))
+        )
+        ground.grain = np.min(apart, initial=ground.grain, where=apart > 0)
         needless, links = [], []
         for k, peak in enumerate(peaks):
             ends = (peak.before, peak.after)
-            first, second = sides[0][k], sides[1][k]
+            first, second = int(sides[0][k]), int(sides[1][k])
             chord, crossing = np.diff(web.points([*ends, first, second]), axis=0)[::2]
             if (chord / ground.program.geometry.unit**2) @ crossing < 0:
                 first, second = second, first

@@ -11,8 +11,9 @@ from jaxelm.kernels.saddles import Climb, FollowEigenvector, Limits, Turn
 
 _TURNS, _CHECKING_TURNS = 30, 200
 """The most steps in the search for an axis: on the way, and for a second one at the end."""
-_SPARE = 0.4
-"""Where evaluations are dear, the latter get this share of those that the route took."""
+_SPARE = 0.5
+"""Where evaluations are dear, the latter are made only if one for each dimension is within this
+share of those that the route took."""
 _CLIMBS = 40
 _LONGEST_CLIMB = 0.1
 """As a share of a problem's length. The axis is found anew after as long a way across it."""
@@ -55,6 +56,9 @@ def falls_one_way(ground: Ground, u: np.ndarray, axis: np.ndarray, length: float
     that would take more evaluations to tell than can be spared."""
     if u.shape[1] == 1:
         return True
+    spare = int(_SPARE * ground.program.budget.evaluations)
+    if ground.thrifty and u.shape[1] > spare:
+        return None
     lengths = np.full(1, length)
     at = (u, lowered(ground, u, None, lengths, 0).gradient, _LONGEST_CLIMB * lengths)
 
@@ -64,8 +68,7 @@ def falls_one_way(ground: Ground, u: np.ndarray, axis: np.ndarray, length: float
 
     guess = np.random.default_rng(0).normal(size=u.shape)
     if ground.thrifty:  # The climb has shown the first.
-        turns = int(_SPARE * ground.program.budget.evaluations)
-        _, second, stands = softest(guess, axis, turns, 0)
+        _, second, stands = softest(guess, axis, spare, 0)
         return bool(second[0] > 0) if stands[0] or second[0] < 0 else None
     axis, first, _ = softest(axis, 0 * axis, _TURNS, 0)
     flat = _FLAT * abs(first[0])

@@ -5,7 +5,7 @@ import contextlib
 import numpy as np
 
 from jaxelm.engine.routes import detours, finishing
-from jaxelm.engine.routes.ground import Ground
+from jaxelm.engine.routes.ground import Ground, Misjudged
 from jaxelm.engine.routes.peaks import Lowering, Peak
 from jaxelm.engine.routes.web import Kind, Segment, Web
 from jaxelm.engine.runtime.budget import Spent
@@ -13,7 +13,6 @@ from jaxelm.engine.runtime.program import Program
 
 _RESERVE = 0.1
 """The share of the budget that is kept for the last scans and checks."""
-_MISJUDGED = 5
 _ENTRIES = 2**26
 """Coordinates in all the nodes."""
 _PERSISTENCE = 2.0
@@ -29,30 +28,16 @@ _BAND = 0.5
 
 
 def find_route(program: Program, a: np.ndarray, b: np.ndarray) -> finishing.Found:
-    """Between two points of finite energy, within the program's budget.
-
-    Thrifty tolerances are a share of the relief. If the barrier shows that the straight line made
-    too much of that, the search is made again.
-    """
-    found, relief = _attempt(program, a, b, 0.0)
-    with contextlib.suppress(Spent):
-        while (
-            program.thrifty
-            and found.finished
-            and 0 < _MISJUDGED * (height := _height(found)) < relief
-        ):
-            better, relief = _attempt(program, a, b, height)
-            found = better if better.finished else found._replace(finished=False)
-    return found
+    """Between two points of finite energy, within the program's budget."""
+    relief = 0.0
+    while True:
+        try:
+            return _attempt(program, a, b, relief)
+        except Misjudged as error:
+            (relief,) = error.args
 
 
-def _height(found: finishing.Found) -> float:
-    return found.barrier - found.energy.min()
-
-
-def _attempt(
-    program: Program, a: np.ndarray, b: np.ndarray, relief: float
-) -> tuple[finishing.Found, float]:
+def _attempt(program: Program, a: np.ndarray, b: np.ndarray, relief: float) -> finishing.Found:
     budget = program.budget
     with budget.overtime():
         ground = Ground(program, a, b, relief)
@@ -70,7 +55,7 @@ def _attempt(
         with contextlib.suppress(Spent):
             path = finishing.relaxed(ground, web, path, lowering.patience)
     with budget.overtime():
-        return finishing.found(ground, web, lowering, path, finished and audited), ground.relief
+        return finishing.found(ground, web, lowering, path, finished and audited)
 
 
 class _Search:
@@ -102,14 +87,16 @@ class _Search:
             hopeful = self._peaks(web.best(hopeful=True), 1)
             if not self.smooth and web.tops_at_an_end(path):
                 own = hopeful = []
-            if not own and np.isfinite(top):
+            waiting = ground.thrifty and hopeful and web.top_saddle(path) is None
+            if not (own or waiting) and np.isfinite(top):
                 if not web.audit(path):
                     continue
                 if ground.thrifty:
                     return True
                 if top < self._settled - ground.tolerance(top):
                     improved_at, self._settled, self._circled = rounds, top, set()
-                if self.smooth and not web.tops_at_an_end(path) and self._plan_detours(path):
+                curious = self.smooth and not (ground.thrifty or web.tops_at_an_end(path))
+                if curious and self._plan_detours(path):
                     continue
                 least = _LEAST_ROUNDS[web.top_saddle(path) is not None]
                 if rounds - improved_at > max(_PERSISTENCE * improved_at, least):

@@ -13,8 +13,9 @@ from jaxelm.engine.routes.ground import Ground
 from jaxelm.engine.runtime.rows import chunks
 from jaxelm.landscape.internal import spanning_edges
 
-_FIRST_GLANCE = 3
-"""Samples between the two ends, where evaluations are dear. That line is only a last resort."""
+_FEW_SAMPLES = 12
+"""Where evaluations are dear, a last scan has so many samples, or more if passes are short. The
+ways down from saddles get none."""
 _DENSE_SAMPLES, _DENSE_ELEMENTS = (48, 1024), 3e8
 """Limits on the samples of a segment's last scan, and the array elements for a path's."""
 
@@ -62,8 +63,7 @@ class Web:
         self._ground = ground
         self.nodes = list(map(Node, (a, b), ground.program.evaluate(np.array([a, b]))))
         self.segments: dict[frozenset[int], Segment] = {}
-        (line,) = self.scanned([(0, 1)], _FIRST_GLANCE * ground.thrifty)
-        self.segments[frozenset(line.ends)] = line
+        self.join([(0, 1)])
 
     def add(self, node: Node) -> int:
         """Returns its number."""
@@ -110,6 +110,8 @@ class Web:
 
     def densely(self, pairs: list[tuple[int, int]], count: int) -> list[Segment]:
         """As `scanned`, with the samples that a path of so many points affords."""
+        if self._ground.thrifty:
+            return self.scanned(pairs, _FEW_SAMPLES)
         samples = _DENSE_ELEMENTS / (self._ground.program.hooks.cost * count)
         budget = self._ground.program.budget
         samples = min(samples, (budget.most_evaluations - budget.evaluations) / (2 * count))
@@ -117,8 +119,6 @@ class Web:
 
     def audit(self, path: list[int]) -> bool:
         """Scan a path's segments densely. Returns whether that showed nothing new."""
-        if self._ground.thrifty:
-            return True
         segments = [segment for segment in self.along(path) if not segment.audited]
         scans = self.densely([segment.ends for segment in segments], len(path))
         stands = True

@@ -19,6 +19,7 @@ from jaxelm.engine.runtime.precision import in_64_bits
 from jaxelm.engine.runtime.program import Program
 from jaxelm.engine.search import Coverage, Demand, Obstacle, Wishes
 from jaxelm.engine.search.continuous import proving
+from jaxelm.foreign import Foreign
 from jaxelm.landscape import Landscape
 from jaxelm.problem import Problem
 from jaxelm.spaces.geometry import Geometry
@@ -54,6 +55,8 @@ def exact(
     geometry = Geometry(problem.space)
     if geometry.discrete:
         return enumerated(problem, temperature)
+    if isinstance(problem.energy, Foreign):
+        raise ValueError(f"There is no proof for an energy that JAX cannot trace. {_INSTEAD}")
     if geometry.sides() is None:
         raise ValueError(
             f"There is no proof on {problem.space!r:.80}: it is not made of boxes, tori and "

@@ -7,7 +7,7 @@ import numpy as np
 from jaxelm.engine.database import Database
 from jaxelm.engine.local import Local, hooks, local_for, rules, screening
 from jaxelm.engine.local.gradients import nan_gradient
-from jaxelm.engine.local.pilot import OnEnds, Pilot, affordable, beside, lowest_distinct, survey
+from jaxelm.engine.local.pilot import OnEnds, Pilot, affordable, beside, survey
 from jaxelm.engine.run import regions
 from jaxelm.engine.run.regions import Region
 from jaxelm.engine.run.settings import Settings
@@ -30,6 +30,8 @@ _ONE_DESCENT = 50
 """It takes at least as long as so many calls of the energy alone."""
 _LOOKS = 3
 """Verifying a first minimum may take so many times the work of the pilot's descents."""
+_SCREENING = 2
+"""And racing a cluster's starts so many."""
 _DISCRETE_ENDS = 16
 _EARLY = 1 / 2
 """Once this share of the budget is spent, no code is compiled before it is needed."""
@@ -99,15 +101,13 @@ def enter_region(
 
 def _screened(program: Program, seed: int, on_ends: OnEnds) -> list[np.ndarray]:
     """For a cluster, one batch of the lowest ends of its own starts."""
-    rng, found = np.random.default_rng(seed), []
-    for _ in range(screening.races(program) if screening.suits(program) else 0):
-        found.append(ends := screening.race(program, rng))
-        if np.isfinite(size := abs(ends.energy.min())):
-            on_ends(local_for(program, rules.make_rule(size, size, program.epsilon)), ends)
-    if not found:
-        return []
-    ends = concatenate(found)
-    return [ends.x[lowest_distinct(ends.energy, program.lanes)]]
+    found, rng = [], np.random.default_rng(seed)
+    with program.budget.at_most(_SCREENING * affordable(program)):
+        for ends in screening.lowest_ends(program, rng, screening.races(program)):
+            if len(ends.x):
+                found, size = [ends.x[: program.lanes]], abs(ends.energy[0])
+                on_ends(local_for(program, rules.make_rule(size, size, program.epsilon)), ends)
+    return found
 
 
 def centre_on(program: Program, start: np.ndarray) -> np.ndarray:
@@ -141,7 +141,8 @@ def first_look(
             if not chains.least:
                 chains.compile()
 
-    winners = _screened(program, settings.seed, on_ends) if start is None else []
+    cluster = start is None and screening.suits(program)
+    winners = _screened(program, settings.seed, on_ends) if cluster else []
     starts = None if start is None else beside(program, start[None])
     pilot = survey(program, starts, on_ends, compile_chains)
     database = open_database(program, settings, pilot)

@@ -164,7 +164,11 @@ class Budget:
             for result in kept:
                 vars(self.failure)[name] = result
                 self.failure.add_note(f"What jaxelm had found is this exception's `{name}`.")
-            raise self.failure
+            context = self.failure.__context__
+            try:
+                raise self.failure
+            finally:  # Or it would seem to follow from what the spent budget had raised.
+                self.failure.__context__ = context
 
     def raise_deferred(self) -> None:
         """If there is any."""

@@ -29,7 +29,7 @@ class Exits(Search):
     def __init__(self, database: Database, wishes: Wishes, rng: np.random.Generator) -> None:
         super().__init__(database, wishes, rng)
         self._tries = self._fruitful = self._known = np.zeros(0, int)
-        """By node: its searches; those until its exits last grew; and its exits then."""
+        """By node: its searches that ended; those until its exits last grew; and its exits then."""
 
     @classmethod
     def suits(cls, local: Local, wishes: Wishes) -> bool:
@@ -59,10 +59,11 @@ class Exits(Search):
         new = saddles.unseen(database, near.around[0], near.energy, halves)
         new &= saddles.distinct(database, near.around[0], near.energy)
         saddles.seek(database, near.around[:, new], halves[new])
-        if local.geometry.dim <= _FEW and not self.program.thrifty:
-            visits.visit(database, np.full(count // 4, node), self.rng, self.wishes, True)
+        more = count // 4 * (local.geometry.dim <= _FEW and not self.program.thrifty)
+        if more:
+            visits.visit(database, np.full(more, node), self.rng, self.wishes, True)
         database.samples.effort.steps += count
-        self._tries[node] += count
+        self._tries[node] += near.ended + more
         return True
 
     def cover(self, coverage: Coverage) -> Coverage:

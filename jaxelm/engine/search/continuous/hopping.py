@@ -11,11 +11,9 @@ from jaxelm.engine.database.candidates import WAITING
 from jaxelm.engine.local import Local, screening
 from jaxelm.engine.local.descents import Ends
 from jaxelm.engine.local.stationary import coordinates, place
-from jaxelm.engine.runtime.program import seeds
 from jaxelm.engine.search.interface import WITNESSES, Demand, Goal, Search, Wishes
 from jaxelm.kernels.chains import GROUPS
 from jaxelm.kernels.descent import CONVERGED, STALLED
-from jaxelm.kernels.queries import PROPOSALS
 
 _WALKERS = 64
 """At least. Fewer would mostly wait for the slowest of their descents."""
@@ -39,6 +37,7 @@ class BasinHopping(Search):
     """For landscapes with far more minima than chains can meet, such as a large cluster's."""
 
     goal = Goal.MINIMA
+    share = 4.0
 
     def __init__(self, database: Database, wishes: Wishes, rng: np.random.Generator) -> None:
         super().__init__(database, wishes, rng)
@@ -81,11 +80,15 @@ class BasinHopping(Search):
         u = coordinates(program, self._x)
         starts = place(program, u + self._kick * rng.normal(size=u.shape))
         if own.any():
-            starts[own] = _proposed(local, self._x[own], rng)
+            starts[own] = screening.proposed(program, self._x[own], rng)
         if fresh.any():
             starts[fresh] = program.draw(rng, int(fresh.sum()))[1]
-        if screening.suits(program) and self._hops % _RACING == _RACING - 1:
-            winners = screening.race(program, rng).x[: count // 2]
+        if not self._hops and screening.suits(program):
+            known = self.database.listed()[: count // 4]
+            starts[: len(known)] = self.database.minima.nodes.x[known]
+        if self._hops % _RACING == _RACING - 1 and screening.suits(program):
+            *_, lowest = screening.lowest_ends(program, rng, 1)
+            winners = lowest.x[: count // 8]
             rows = np.argsort(-self._idle, kind="stable")[: len(winners)]
             starts[rows], fresh[rows] = winners, True
         ends = local.descend(starts, hasty=True)
@@ -105,11 +108,3 @@ class BasinHopping(Search):
         self._idle = np.where(lower, 0, self._idle + 1)
         self._kick = min(self._kick * np.exp(_GAIN * surplus), _LONGEST_KICK)
         return ends, moved | fresh
-
-
-def _proposed(local: Local, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    program = local.program
-    which, moved = rng.integers(len(program.hooks.proposals), size=len(x), dtype=np.int32), x.copy()
-    for rows in (which == number for number in np.unique(which)):
-        moved[rows] = program.answer(PROPOSALS, which[rows], seeds(rng, rows.sum()), x[rows])[0]
-    return program.confine(moved)[1]

@@ -13,7 +13,6 @@ from reference import hops
 
 FORCE, TIGHT = 0.05, 0.002
 """In eV per angstrom. The first is that of ASE's tutorials."""
-ERROR = 1e-3
 
 
 def ours(case):
@@ -23,24 +22,24 @@ def ours(case):
     return route.barrier - route.energies[route.minima[0]], len(calculator.calls), route.verified
 
 
-def rows():
-    for case in hops.CASES:
-        true, began = hops.elastic_band(case, TIGHT)[0], time.perf_counter()
-        barrier, calls, verified = ours(case)
-        between = time.perf_counter()
-        theirs, their_calls = hops.elastic_band(case, FORCE)
-        yield {
-            "case": case.__name__,
-            "barrier": true,
-            "off by, meV": 1000 * (barrier - true),
-            "verified": verified,
-            "calls": calls,
-            "seconds": between - began,
-            "the band's, meV": 1000 * (theirs - true),
-            "its calls": their_calls,
-            "its seconds": time.perf_counter() - between,
-        }
+def compared(name):
+    case = getattr(hops, name)
+    true, began = hops.elastic_band(case, TIGHT)[0], time.perf_counter()
+    barrier, calls, verified = ours(case)
+    between = time.perf_counter()
+    theirs, their_calls = hops.elastic_band(case, FORCE)
+    return {
+        "case": name,
+        "barrier": true,
+        "off by, meV": 1000 * (barrier - true),
+        "verified": verified,
+        "calls": calls,
+        "seconds": between - began,
+        "the band's, meV": 1000 * (theirs - true),
+        "its calls": their_calls,
+        "its seconds": time.perf_counter() - between,
+    }
 
 
 if __name__ == "__main__":
-    print(table(list(rows())))
+    print(table([compared(case.__name__) for case in hops.CASES]))

@@ -9,7 +9,7 @@ import time
 import numpy as np
 
 import jaxelm
-from benchmarks import peers, posteriors, race
+from benchmarks import clusters, hops, peers, posteriors, race
 from benchmarks.peers import with_scipy
 from benchmarks.timing import isolated, watched
 from jaxelm import models
@@ -169,3 +169,14 @@ def scoreboard():
     found = peers.run("pele", "joined_cluster", 0, ATOMS_SECONDS)
     theirs = (_joined(race.barriers_of(found)[:50, :50]), found["wall"], np.nan)
     yield _row("13 atoms, cold: 50 low minima joined", isolated(our_atoms), "pele", theirs)
+
+    for atoms, seeds, seconds in ((38, 9, 20), (75, 1, 30)):
+        _, *ours = isolated(clusters.warm_meetings, atoms, 5)
+        _, *theirs = clusters.pele(atoms, seeds, seconds)
+        job = f"{atoms} atoms, warm: the global minimum"
+        yield _row(job, (np.isfinite(ours[0]), *ours), "pele", (theirs[0] < seconds, *theirs))
+
+    row = isolated(hops.compared, "adatom")
+    ours = (abs(row["off by, meV"]) < 1, row["seconds"], row["calls"])
+    theirs = (abs(row["the band's, meV"]) < 1, row["its seconds"], row["its calls"])
+    yield _row("An adatom's hop, cold: its barrier to 1 meV", ours, "ASE's elastic band", theirs)

@@ -21,9 +21,6 @@ _MEMO_ROWS, _MEMO_ENTRIES = 2**14, 2**22
 _LEAST_SIZE = 0.01
 """In the space's units. The step of a difference follows a coordinate's size, down to this."""
 
-Guard = Callable[[int], AbstractContextManager[Any]]
-"""Is entered for each call of the user's code, with its number of points."""
-
 
 @dataclass(frozen=True, eq=False)
 class Foreign:
@@ -54,8 +51,8 @@ class Calls:
         epsilon: the precision of what it has returned.
     """
 
-    def __init__(self, energy: Foreign, guard: Guard = lambda _: contextlib.nullcontext()) -> None:
-        self._energy, self._guard = energy, guard
+    def __init__(self, energy: Foreign) -> None:
+        self._energy = energy
         self._geometry = geometry = Geometry(energy.space)
         self._memo: dict[bytes, tuple[float, np.ndarray | None]] = {}
         self._room = min(_MEMO_ROWS, _MEMO_ENTRIES // geometry.size + 1)
@@ -105,6 +102,17 @@ class Calls:
         energy.defjvp(rule)
         return energy(x)
 
+    def meaningful(self, x: np.ndarray) -> np.ndarray:
+        """Which points the user's code may be asked about."""
+        return np.all(np.isfinite(x), axis=1)
+
+    def running(self) -> AbstractContextManager[Any]:
+        """In which the user's code runs."""
+        return contextlib.nullcontext()
+
+    def pay(self, count: int) -> None:
+        """Before each call of it, with so many points."""
+
     def in_callback(self, function: Callable[[], np.ndarray], shape: tuple[int, ...]) -> np.ndarray:
         """Where a subclass can keep exceptions from JAX, which would wrap them."""
         return function()
@@ -133,69 +141,56 @@ class Calls:
             self._memo = memo = dict(list(memo.items())[-self._room // 2 :])
         x = geometry.wrap(np.asarray(x, float))
         keys = [row.tobytes() for row in x]
-        for row in np.flatnonzero(~np.isfinite(x).all(axis=1)):
+        for row in np.flatnonzero(~self.meaningful(x)):
             memo[keys[row]] = (np.nan, x[row] * np.nan)
-        new = {k: row for row, k in enumerate(keys) if k not in memo}
-        for rows in self._batches(list(new.values())):
-            energies, gradients = self._fun(x[rows])
-            memo.update(
-                zip((keys[k] for k in rows), zip(energies, gradients, strict=True), strict=True)
-            )
-        lacking = {k: row for row, k in enumerate(keys) if slopes and memo[k][1] is None}
-        for rows in self._batches(list(lacking.values())):
-            energies = np.array([memo[keys[k]][0] for k in rows])
-            paid = all(keys[k] in new for k in rows)
-            gradients = self._jac(x[rows], energies, paid)
-            memo.update(
-                zip((keys[k] for k in rows), zip(energies, gradients, strict=True), strict=True)
-            )
+        given = slopes and bool(self._energy.jac)
+        new = {k: r for r, k in enumerate(keys) if k not in memo or (given and memo[k][1] is None)}
+        if new:
+            found = self._called(x[list(new.values())], given)
+            memo.update(zip(new, zip(*found, strict=True), strict=True))
+        if lacking := {k: row for row, k in enumerate(keys) if slopes and memo[k][1] is None}:
+            energies = np.array([memo[k][0] for k in lacking])
+            gradients = self._differences(x[list(lacking.values())], energies)
+            memo.update(zip(lacking, zip(energies, gradients, strict=True), strict=True))
         return [memo[k] for k in keys]
 
-    def _batches(self, rows: list[int]) -> list[list[int]]:
-        return [rows] if self._energy.vectorized and rows else [[row] for row in rows]
-
-    def _fun(self, x: np.ndarray) -> tuple[np.ndarray, Any]:
-        """One call. Gradients are None unless it gives them too."""
-        with self._guard(len(x)):
+    def _called(self, x: np.ndarray, slopes: bool) -> tuple[np.ndarray, Any]:
+        """Energies, and gradients or else Nones. `jac` directly follows `fun` at each point."""
+        fun, jac, vectorized = self._energy.fun, self._energy.jac, self._energy.vectorized
+        each, energies, gradients = len(x) if vectorized else 1, [], []
+        with self.running():
             began = time.perf_counter()
-            result = self._energy.fun(self._points(x))
-            self.seconds = min(self.seconds, (time.perf_counter() - began) / len(x))
-            if self._energy.jac is not True:
-                return self._energies(result, len(x)), [None] * len(x)
-            if not (isinstance(result, tuple | list) and len(result) == 2):
-                raise TypeError(
-                    f"With jac=True, fun must return energy and gradient; got {result!r:.60}."
+            for rows in [x] if vectorized else x:
+                self.pay(each)
+                energy = fun(self._points(rows))
+                if jac is True:
+                    energy, gradient = _pair(energy)
+                    gradients.append(self._gradients(gradient, each))
+                elif slopes and callable(jac):
+                    gradients.append(self._gradients(jac(self._points(rows)), each))
+                energies.append(
+                    energy if isinstance(energy, float) else self._energies(energy, each)
                 )
-            return self._energies(result[0], len(x)), self._gradients(result[1], len(x))
-
-    def _jac(self, x: np.ndarray, energies: np.ndarray, paid: bool) -> np.ndarray:
-        """A gradient goes with its energy as one evaluation, if that was `paid` just now."""
-        gradients, finite = np.full(x.shape, np.nan), np.isfinite(energies)
-        if not finite.any():
-            return gradients
-        if callable(self._energy.jac):
-            with self._guard(0 if paid else int(finite.sum())):
-                result = self._energy.jac(self._points(x[finite]))
-                gradients[finite] = self._gradients(result, int(finite.sum()))
-        else:
-            gradients[finite] = self._differences(x[finite], energies[finite])
-        return gradients
+            self.seconds = min(self.seconds, (time.perf_counter() - began) / len(x))
+            values = self._energies(np.array(energies), len(x)).ravel()
+        if not self._doubles:
+            digits = np.frexp(values[np.isfinite(values)])[0]
+            self._doubles = bool(np.any(digits * 2**24 % 1))
+            self._singles |= bool(np.any(digits * 2**18 % 1))
+        return values, np.concatenate(gradients) if gradients else [None] * len(x)
 
     def _differences(self, x: np.ndarray, energies: np.ndarray) -> np.ndarray:
         """Central, and one-sided at a bound or where the energy is not finite."""
-        geometry = self._geometry
-        step = self.epsilon ** (1 / 3) * np.clip(
-            np.abs(x), _LEAST_SIZE * geometry.unit, geometry.unit
-        )
-        low, high = geometry.bounds()
-        moved = np.clip(x + np.multiply.outer([1, -1], step), low, high)
-        sides = np.empty(moved.shape)
-        for axis in range(geometry.size):
-            points = np.concatenate([x, x])
-            points[:, axis] = moved[..., axis].ravel()
-            points = geometry.wrap(points)
-            found = [self._fun(points[rows])[0] for rows in self._batches(list(range(len(points))))]
-            sides[..., axis] = np.concatenate(found).reshape(2, -1)
+        geometry, size = self._geometry, self._geometry.size
+        scale = np.clip(np.abs(x), _LEAST_SIZE * geometry.unit, geometry.unit)
+        steps = np.multiply.outer([1, -1], self.epsilon ** (1 / 3) * scale)
+        moved, sides = np.clip(x + steps, *geometry.bounds()), np.full(steps.shape, np.nan)
+        wanted = np.argwhere(np.broadcast_to(np.isfinite(energies)[:, None], steps.shape))
+        for start in range(0, len(wanted), step := _MEMO_ENTRIES // size + 1):
+            side, row, axis = wanted[start : start + step].T
+            points = x[row]
+            points[np.arange(len(row)), axis] = moved[side, row, axis]
+            sides[side, row, axis] = self._called(geometry.wrap(points), False)[0]
         finite = np.isfinite(sides)
         sides, moved = np.where(finite, sides, energies[:, None]), np.where(finite, moved, x)
         with np.errstate(invalid="ignore"):
@@ -203,8 +198,7 @@ class Calls:
 
     def _points(self, x: np.ndarray) -> Any:
         """As the user's code takes them. It may write to them."""
-        x = self._geometry.stored(np.array(x if self._energy.vectorized else x[0]))
-        return self._geometry.unravel(x)
+        return self._geometry.unravel(self._geometry.stored(x.copy()))
 
     def _energies(self, result: Any, count: int) -> np.ndarray:
         energies = np.asarray(None if isinstance(result, tuple) else result)
@@ -214,12 +208,7 @@ class Calls:
                 f"fun must return {wanted}, got {result!r:.60}. If it returns the gradient too, "
                 "give jac=True."
             )
-        energies = energies.astype(float).ravel()
-        if not self._doubles:
-            digits = np.frexp(energies[np.isfinite(energies)])[0]
-            self._doubles = bool(np.any(digits * 2**24 % 1))
-            self._singles |= bool(np.any(digits * 2**18 % 1))
-        return energies
+        return energies.astype(float).reshape((count,) * (count > 1 or self._energy.vectorized))
 
     def _gradients(self, result: Any, count: int) -> np.ndarray:
         try:
@@ -227,3 +216,9 @@ class Calls:
         except (TypeError, ValueError) as error:
             raise TypeError(f"The gradient must be shaped like its point: {error}.") from None
         return np.array(flat, float).reshape(count, -1)
+
+
+def _pair(result: Any) -> Any:
+    if not (isinstance(result, tuple | list) and len(result) == 2):
+        raise TypeError(f"With jac=True, fun must return energy and gradient; got {result!r:.60}.")
+    return result

@@ -20,6 +20,11 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 CLAIMS = {
     "README": "assert len(landscape) == 9 and landscape.converged",
+    "any-energy": """
+assert len(landscape) == 4 and all(landscape.verified(0, k) for k in range(1, 4))
+assert abs(route.barrier - route.energies.min() - 0.3745) < 1e-3 and route.evaluations < 60
+assert len(local) == 2 and "1 way out" in str(local.report)
+""",
     "derivatives": "assert np.allclose([abs(e.value) for e in tracks.events], 0.3849, atol=1e-4)",
     "masses": """
 assert landscape.report.mass_converged

@@ -140,8 +140,8 @@ def cluster(seed, seconds, searching=None, lowering=True):
     return network(database) | {"minima": len(levels)}
 
 
-def hopping(atoms, goal, seeds):
-    """Seconds and gradients until basin hopping gets below an energy, for each of some seeds."""
+def hopping(atoms, goal, seeds, seconds):
+    """Seconds and gradients until basin hopping gets below an energy or its time is up, by seed."""
     atoms, runs = int(atoms), []
     potential = LJCluster(atoms).get_potential()
 
@@ -153,7 +153,8 @@ def hopping(atoms, goal, seeds):
     for seed in range(int(seeds)):
         np.random.seed(seed)  # noqa: NPY002
         began, gradients, lowest = time.perf_counter(), [], np.inf
-        while lowest > float(goal):  # Restarts free it from the wrong funnel.
+        while lowest > float(goal) and time.perf_counter() - began < float(seconds):
+            # Restarts free it from the wrong funnel.
             start = np.random.uniform(-1, 1, 3 * atoms) * 0.5 * atoms ** (1 / 3)  # noqa: NPY002
             step = RandomDisplacement(stepsize=0.4)
             options = {"temperature": 0.8, "quench": quench, "outstream": None}

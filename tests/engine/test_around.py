@@ -41,7 +41,7 @@ def test_the_ways_out_of_a_well_without_bounds():
 
 def test_a_vacancy_hops_twelve_ways_though_translations_were_not_declared(tmp_path):
     problem, x = hops.crystal(2)
-    ceiling = jaxelm.evaluate(problem, [x])[0] + 7
+    ceiling = jaxelm.evaluate(problem, [x])[0] + 8
     options = {"around": x, "max_energy": ceiling, "checkpoint": tmp_path / "run"}
     explore(problem, max_steps=64, **options)
     found = explore(
@@ -56,6 +56,7 @@ def test_a_vacancy_hops_twelve_ways_though_translations_were_not_declared(tmp_pa
         explore(problem, **options | {"around": x + 0.1})
 
 
+@pytest.mark.slow
 def test_an_export_of_a_cluster_has_its_coordinates(tmp_path):
     problem = models.lennard_jones(6)
     octahedron = 0.79 * np.vstack([np.eye(3), -np.eye(3)]) + 10

@@ -218,6 +218,7 @@ def test_kinks_are_told_from_steep_smooth_walls():
         assert found.tolist() == [rounding == 0, False]
 
 
+@pytest.mark.slow
 def test_a_fit_is_vouched_for_though_most_descents_end_on_a_plateau():
     """A narrow peak, fitted from anywhere in a wide range."""
     places = np.linspace(400, 500, 35)

@@ -63,6 +63,7 @@ def test_the_wall_gives_way_to_a_chain_that_could_break():
     assert jaxelm.locate(problem, found, found.minima[:3]).tolist() == [0, 1, 2]
 
 
+@pytest.mark.slow
 def test_on_a_sphere_occupations_have_the_rotation_about_its_centre():
     """The cosines between three unit vectors have the density 1 / sqrt(det), of their matrix."""
 

@@ -99,6 +99,7 @@ def test_changes_of_the_wrong_shape_are_explained():
         explore(jaxelm.Problem(jnp.sum, Categorical(3, shape=2), changes=lambda x: x))
 
 
+@pytest.mark.slow
 def test_a_sweep_compiles_once_and_tabulates():
     def build(field, seed):
         return models.ising(oracles.glass(16, seed), field)

@@ -67,3 +67,14 @@ def test_columns_are_found_by_their_properties_and_the_cell_is_kept(tmp_path):
         assert (one.species, one.periodic) == (("Ar", "Xe"), (True, True, False))
         assert one.points.tolist() == [[[0, 0, 0.1], [0, 0, 3.9]]]
         assert one.cells.tolist() == [[[5, 0, 0], [1, 6, 0], [0, 0, 7]]]
+
+
+def test_what_was_read_is_written_with_its_species_and_its_cell(tmp_path):
+    comment = 'Lattice="4 0 0 1 4 0 0 0 9" pbc="T T F"'
+    (tmp_path / "a.xyz").write_text(f"2\n{comment}\nNa 0 0 0\nCl 1 2 3\n")
+    read = formats.read_xyz(tmp_path / "a.xyz")
+    formats.write_xyz(read, tmp_path / "b.xyz")
+    formats.write_xyz(read.points, tmp_path / "c.xyz", cell=np.diag([4, 4, 0]))
+    again, given = (formats.read_xyz(tmp_path / f"{name}.xyz") for name in "bc")
+    assert (again.species, again.periodic) == (("Na", "Cl"), (True, True, False))
+    assert (again.cells.tolist(), given.periodic) == (read.cells.tolist(), again.periodic)

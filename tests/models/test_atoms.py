@@ -40,6 +40,7 @@ def test_a_hop_takes_fewer_calculations_than_an_elastic_band(case, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_curvatures_are_those_of_the_free_atoms():
     slab = hops.adatom()[0]
     problem, free = models.from_ase(slab), np.flatnonzero(slab.get_tags() <= 1)

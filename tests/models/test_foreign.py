@@ -103,7 +103,7 @@ def test_the_other_functions_take_it(mapped):
     line = jaxelm.path(problem, found, 0, 2)
     assert camel(line.T)[0].max() == pytest.approx(found.barrier(0, 2), abs=1e-6)
     assert len(jaxelm.merge(problem, [found, found])) == len(found)
-    with pytest.raises(ValueError, match="no proof .* cannot trace"):
+    with pytest.raises(ValueError, match=r"no proof .* cannot trace"):
         jaxelm.exact(problem)
 
 

@@ -60,7 +60,7 @@ _SIZES = (
 
 
 class Misjudged(Exception):
-    """The straight line made too much of the relief, so the search must begin again with this one."""
+    """The straight line made too much of the relief, so the search begins again with this one."""
 
 
 class Ground:

@@ -134,16 +134,19 @@ class Budget:
             self.stop()
             raise Spent
 
-    @contextlib.contextmanager
-    def paying(self, evaluations: int) -> Iterator[None]:
+    def pay(self, evaluations: int) -> None:
         """For one call of a metered energy."""
         self.check()
         self._make_room(evaluations)
         self.evaluations += evaluations
+
+    @contextlib.contextmanager
+    def noting_failure(self) -> Iterator[None]:
+        """Around such calls; see `keeping`."""
         try:
             yield
         except Exception as error:
-            if not self._keeping:
+            if isinstance(error, Spent) or not self._keeping:
                 raise
             self.failure = error
             self.stop()

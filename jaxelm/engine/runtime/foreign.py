@@ -9,6 +9,7 @@ from concurrent.futures import Future
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -21,15 +22,21 @@ from jaxelm.foreign import EPSILON, Calls, Foreign
 from jaxelm.kernels.objective import Domain
 from jaxelm.kernels.queries import MOVES, PRODUCTS, PROPOSALS, SLOPES, VALUES, Query
 from jaxelm.problem import Problem
+from jaxelm.spaces.geometry import Geometry
 
 
 class PaidCalls(Calls):
     """Each is charged to a budget as it is made, and runs in the user's own mode of JAX."""
 
     def __init__(self, energy: Foreign, budget: Budget) -> None:
-        super().__init__(energy, self._paying)
+        super().__init__(energy)
         self._budget, self._wide, self._lock = budget, user_has_64_bits(), threading.Lock()
-        budget.metered = True
+        geometry, budget.metered = Geometry(energy.space), True
+        self._blank = not geometry.discrete or bool(geometry.admits(jnp.zeros(geometry.size)))
+
+    def meaningful(self, x: np.ndarray) -> np.ndarray:
+        """A discrete kernel's idle lanes hold zeros, which may be no state."""
+        return super().meaningful(x) & (self._blank | x.any(axis=1))
 
     def bound(self, problem: Problem) -> Problem:
         """With an energy that comes here, for the kernels that hold one."""
@@ -46,9 +53,14 @@ class PaidCalls(Calls):
             return np.full(shape, np.inf)
 
     @contextlib.contextmanager
-    def _paying(self, count: int) -> Iterator[None]:
-        with self._budget.paying(count), jax.enable_x64(self._wide):
+    def running(self) -> Iterator[None]:
+        """See `Calls`."""
+        with self._budget.noting_failure(), jax.enable_x64(self._wide):
             yield
+
+    def pay(self, count: int) -> None:
+        """See `Calls`."""
+        self._budget.pay(count)
 
 
 class ForeignEvaluator(Evaluator):

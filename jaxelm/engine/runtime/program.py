@@ -77,9 +77,8 @@ class Program(Compiler):
         if (home := self.geometry.home) is not None:  # Random atoms could upset a calculator.
             self.refer_to(home + _BESIDE * self.geometry.shift(drawn[0], home) - _BESIDE * home)
         if self._calls is not None and descending:
-            self.evaluate(
-                np.stack([self.reference, self.reference + _BESIDE * (drawn[1] - self.reference)])
-            )
+            near = self.reference + _BESIDE * (drawn[1] - self.reference)
+            self.evaluate(np.stack([self.reference, drawn[1] if home is None else near]))
             self.seconds_each = self._calls.seconds * self._calls.per_gradient
             self.adopt(inspection._replace(epsilon=self._calls.epsilon))
         if agreement.applies(problem, inspection):

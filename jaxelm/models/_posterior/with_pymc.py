@@ -130,8 +130,9 @@ def _excess(rv: Any) -> float:
 
 
 def _is_default(rv: Any, transform: Any) -> bool:
-    usual = pymc.distributions.transforms._default_transform(rv.owner.op, rv)
-    return type(usual) is type(transform)
+    scratch, unset = pymc.Model(model=None), pymc.util.UNSET
+    scratch.create_value_var(rv, default_transform=unset, transform=unset)
+    return type(scratch.rvs_to_transforms[rv]) is type(transform)
 
 
 def _flat(support: Any, shape: tuple[int, ...]) -> Any:

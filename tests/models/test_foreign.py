@@ -75,6 +75,17 @@ def test_the_limit_holds_and_no_call_leaves_the_box(limit, jac):
     assert np.all((np.array(calls) >= CAMEL_BOX.low) & (np.array(calls) <= CAMEL_BOX.high))
 
 
+@pytest.mark.parametrize("tilt", [0.1, 0.3, 0.7])
+def test_a_coarse_scan_through_a_saddle_does_not_undercut_it(tilt):
+    def wells(x):
+        return np.sum((x**2 - 1) ** 2) + tilt * x[0], 4 * x * (x**2 - 1) + [tilt, 0]
+
+    found = explore(models.from_numpy(wells, spaces.Box([-2, -2], 2), True))
+    top = np.sort(np.roots([4, 0, -4, tilt]))[1]
+    assert found.barrier(0, 3) == pytest.approx(wells(np.array([top, 1]))[0], abs=1e-8)
+    assert all(found.verified(0, k) for k in (1, 2, 3))
+
+
 def test_with_enough_calls_there_is_a_verdict_and_log_z():
     problem = models.from_numpy(lambda x: camel(x.T)[0], CAMEL_BOX, lambda x: camel(x.T)[1].T, True)
     found = cases.explore(problem, weigh=True)

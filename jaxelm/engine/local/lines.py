@@ -6,6 +6,7 @@ import numpy as np
 
 from jaxelm.engine.local.descents import Ends
 from jaxelm.engine.local.interface import Local
+from jaxelm.engine.local.rules import spread
 from jaxelm.engine.runtime.program import Program
 from jaxelm.engine.runtime.rows import chunks, take
 from jaxelm.kernels.steps import Step
@@ -29,6 +30,8 @@ _THRIFT = 30
 """So many times fewer points are scanned where evaluations are dear, and strings have half."""
 _PARABOLAS, _SETTLED = 3, 1e-3
 """They then find a peak: until one promises less than this share of what the scan rose by."""
+_SKEW = 0.05
+"""A peak that is no parabola may be higher by this share of the drop to its nearer sample."""
 _SWEEPS = (6, 2)
 """Of a string; the second where evaluations are dear."""
 _ENTRIES = 2**19
@@ -91,6 +94,13 @@ def polyline_tops(local: Local, lines: np.ndarray) -> tuple[np.ndarray, np.ndarr
     best = np.arange(len(lines)) * count + np.argmax(tops.reshape(-1, count), axis=1)
     a, b = a[best], b[best]
     return tops[best], np.stack([a + shares[best, None] * (b - a), b, a])
+
+
+def bounds(local: Local, lines: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`polyline_tops` for the tree. A coarse scan may miss a little, and must not undercut the
+    saddle that it passes."""
+    tops, around = polyline_tops(local, lines)
+    return tops + local.program.thrifty * _SETTLED * spread(local.rule), around
 
 
 def retraced(
@@ -228,7 +238,7 @@ def _by_parabolas(
     heights: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """From three shares of each line, of which the middle one is highest: the place of the peak,
-    and its height with twice what the last parabola still promises."""
+    and a bound on its height."""
     places, heights = places.copy(), heights.copy()
     enough = _SETTLED * np.ptp(heights, axis=0)
     for number in range(_PARABOLAS + 1):
@@ -246,4 +256,4 @@ def _by_parabolas(
         for table, value in ((places, new), (heights, there)):
             table[np.where(higher, 2 - side, side), rows] = np.where(higher, table[1, rows], value)
             table[1, rows] = np.where(higher, value, table[1, rows])
-    return places[1], heights[1] + 2 * gain
+    return places[1], heights[1] + 2 * gain + _SKEW * (heights[1] - heights[::2].max(axis=0))

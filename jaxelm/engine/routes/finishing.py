@@ -57,7 +57,8 @@ def found(ground: Ground, web: Web, lowering: Lowering, path: list[int], finishe
     energy, top = np.array([node.energy for node in nodes]), web.top_saddle(path)
     verified = False if top is None else None
     with contextlib.suppress(Spent):
-        energy = energy if ground.thrifty else ground.program.evaluate(x)
+        if not ground.thrifty or len(nodes) > len(path):
+            energy = ground.program.evaluate(x)
         if top is not None:
             axis, length = lowering.axes[top]
             u = ground.coordinates(web.points([top]))

@@ -41,12 +41,14 @@ class Exits(Search):
         single_ended.prepare(self.local)
 
     def step(self, demand: Demand) -> bool:
-        """One batch."""
+        """One batch. Each search counts as a step."""
         database, local, count = (
             self.database,
             self.local,
             int(np.clip(self.program.lanes, *_BATCH)),
         )
+        if database.samples.effort.steps >= self.wishes.steps:
+            return False
         if not len(waiting := self._open()):
             if not demand.in_doubt:
                 return False

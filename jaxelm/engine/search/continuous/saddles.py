@@ -48,7 +48,7 @@ def follow(database: Database, guesses: Guesses) -> None:
 
 def undercut(database: Database, pairs: np.ndarray, segments: np.ndarray) -> None:
     """Lower the tree by those of some segments that lie below it."""
-    tops, around = lines.polyline_tops(database.local, segments)
+    tops, around = lines.bounds(database.local, segments)
     rows = database.edges.improving(pairs, tops + database.local.window)
     halves = np.full(len(rows), BOTH)
     _bound(database, pairs[rows], segments[rows], tops[rows], around[:, rows], halves)
@@ -106,7 +106,7 @@ def lowering(
     Scanning is dear, so only those that a spanning forest would use are scanned.
     """
     rows = database.edges.improving(pairs, rough)
-    tops, around = lines.polyline_tops(database.local, routes[rows])
+    tops, around = lines.bounds(database.local, routes[rows])
     lower = tops < database.edges.barriers(pairs[rows]) - database.local.window
     return rows[lower], tops[lower], around[:, lower]
 

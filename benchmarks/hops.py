@@ -16,10 +16,11 @@ FORCE, TIGHT = 0.05, 0.002
 
 
 def ours(case):
-    """The barrier above the first minimum, the calculations, and whether its top is verified."""
+    """The saddle above the first minimum, the calculations, and whether its top is verified."""
     before, after, calculator = case()
     route = jaxelm.connect(jaxelm.models.from_ase(before), before.positions, after.positions)
-    return route.barrier - route.energies[route.minima[0]], len(calculator.calls), route.verified
+    barrier = route.energies[route.saddles].max() - route.energies[route.minima[0]]
+    return barrier, len(calculator.calls), route.verified
 
 
 def compared(name):

@@ -22,6 +22,7 @@ from jaxelm.kernels.saddles import Plane, Relax
 _HEATS, _KEPT = (7, 14, 300), 4
 """The most gradients in each; and one in so many starts goes on to the next."""
 _STARTS = (64, 512)
+LANES = 16
 _WORK = 6
 """About that for each start."""
 _NOISE, _SAME = 1e-10, 1e-7
@@ -52,11 +53,16 @@ def lowest_ends(program: Program, rng: np.random.Generator, count: int) -> Itera
         yield best[0]
     idle = 0
     while idle < _PATIENCE and program.hooks.proposals and len(best[0].x):
-        parents, lowest = best[0].x[:_PARENTS], best[0].energy[0]
-        moved = proposed(program, parents[rng.integers(len(parents), size=_starts(program))], rng)
-        best = [_distinct([*best, _race(program, moved)])]
+        lowest = best[0].energy[0]
+        best = [_distinct([*best, mended(program, best[0].x[:_PARENTS], rng)])]
         idle = 0 if best[0].energy[0] < lowest - _SAME * abs(lowest) else idle + 1
         yield best[0]
+
+
+def mended(program: Program, x: np.ndarray, rng: np.random.Generator) -> Ends:
+    """The winners of a race of the problem's own moves from some minima."""
+    parents = x[rng.integers(len(x), size=_starts(program))]
+    return _distinct([_race(program, proposed(program, parents, rng))])
 
 
 def proposed(program: Program, x: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -67,17 +73,23 @@ def proposed(program: Program, x: np.ndarray, rng: np.random.Generator) -> np.nd
     return program.confine(moved)[1]
 
 
+def quenched(program: Program, x: np.ndarray, gradients: int, precision: float = _NOISE) -> Ends:
+    """By L-BFGS with long steps, until it has about this share of the energy left to lose."""
+    u, caps = coordinates(program, x), np.full(len(x), 4 * CAP)
+    noise = Noise(np.float64(max(precision, program.epsilon)), np.float64(0))
+    plane, shared = Plane(u, 0 * u, caps, caps * np.inf), (noise, np.int32(gradients))
+    lanes = min(program.width, LANES)
+    u, energy, _, arrived = program.run(Relax, plane, caps / 10, shared=shared, lanes=lanes)
+    return Ends(place(program, u), energy, np.where(arrived, CONVERGED, RUNNING))
+
+
 def _race(program: Program, x: np.ndarray) -> Ends:
     x = program.confine(x)[1]
-    u, energy = coordinates(program, x), program.evaluate(x)
-    noise = Noise(np.float64(max(_NOISE, program.epsilon)), np.float64(0))
+    ends = Ends(x, program.evaluate(x), np.full(len(x), RUNNING))
     for gradients in _HEATS:
-        u = u[np.argsort(energy, kind="stable")[: len(u) // _KEPT]]
-        caps = np.full(len(u), 4 * CAP)
-        plane, shared = Plane(u, 0 * u, caps, caps * np.inf), (noise, np.int32(gradients))
-        lanes = min(program.width, max(_STARTS) // _KEPT**2)
-        u, energy, _, arrived = program.run(Relax, plane, caps / 10, shared=shared, lanes=lanes)
-    return Ends(place(program, u), energy, np.where(arrived, CONVERGED, RUNNING))
+        lowest = np.argsort(ends.energy, kind="stable")[: len(ends.x) // _KEPT]
+        ends = quenched(program, ends.x[lowest], gradients)
+    return ends
 
 
 def _distinct(parts: list[Ends]) -> Ends:

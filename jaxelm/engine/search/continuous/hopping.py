@@ -11,6 +11,7 @@ from jaxelm.engine.database.candidates import WAITING
 from jaxelm.engine.local import Local, screening
 from jaxelm.engine.local.descents import Ends
 from jaxelm.engine.local.stationary import coordinates, place
+from jaxelm.engine.runtime.rows import concatenate
 from jaxelm.engine.search.interface import WITNESSES, Demand, Goal, Search, Wishes
 from jaxelm.kernels.chains import GROUPS
 from jaxelm.kernels.descent import CONVERGED, STALLED
@@ -27,9 +28,13 @@ _RETURNING, _GAIN = 0.3, 0.3
 """The share of kicks that should lead back to their minimum, and how fast their length adapts."""
 _WARMTH = 0.25
 """The temperature, as a share of the usual change of energy in a hop."""
-_RACING = 8
-"""After so many hops of a cluster, the winners of a race take the places of the idlest walkers."""
-_LOW = 5
+_ROUGH_HOPS, _ROUGH, _BLUR = 8, 1e-7, 2e-5
+"""In one step of a cluster's walkers; and as shares of an energy, what each leaves to lose, and
+within what two of them count as equal."""
+_ANEW, _MENDED = 0.25, 8
+"""Such a step ends with a race: with this chance of new starts, or else from one of so many lowest
+minima."""
+_LOW = 3
 """Hopping is fruitful while the later half of it has found one of so many lowest minima."""
 
 
@@ -41,7 +46,10 @@ class BasinHopping(Search):
 
     def __init__(self, database: Database, wishes: Wishes, rng: np.random.Generator) -> None:
         super().__init__(database, wishes, rng)
+        self._deep = screening.suits(self.program) and not self.program.thrifty
+        """Whether few walkers make many rough hops, which takes them down a funnel soonest."""
         count = max(_WALKERS * (not self.program.thrifty), self.program.lanes)
+        count = screening.LANES if self._deep else count
         self._x = np.tile(self.program.reference, (count, 1))
         self._energy = self._lowest = np.full(count, np.inf)
         """Each walker's now, and since it began. Its first hop takes it to a starting point."""
@@ -61,21 +69,33 @@ class BasinHopping(Search):
         database, candidates = self.database, self.database.candidates
         if np.all(database.minima.witnesses(database.listed()) >= WITNESSES):
             return False
-        ends, moved = self._hop()
+        if self._deep:
+            ends, moved = concatenate([self._hop() for _ in range(_ROUGH_HOPS)])
+            x = np.concatenate([ends.x[moved], self._raced()])
+            ends, moved = self.local.descend(x, hasty=True), np.ones(len(x), bool)
+        else:
+            ends, moved = self._hop()
         good = np.isin(ends.status, (CONVERGED, STALLED)) & np.isfinite(ends.energy)
         rows = np.flatnonzero(good & (ends.energy <= database.cutoff()))
         points = candidates.add(ends.x[rows], ends.energy[rows], moved[rows] << rows % GROUPS)
         low = database.minima.nodes.energy[database.minima.ranked[:_LOW][-1]]
-        self._hops += 1
         if np.any((candidates.points.node[points] == WAITING) & (ends.energy[rows] < low)):
             self._fruitful = self._hops
         self.share = 4.0 if 2 * self._fruitful >= self._hops else 0.25
         return True
 
+    def _raced(self) -> np.ndarray:
+        """The winners among new starts, or more often among the moves from one low minimum."""
+        program, points = self.program, self.database.candidates.points
+        if self.rng.random() < _ANEW or not (program.hooks.proposals and len(points.x)):
+            return next(screening.lowest_ends(program, self.rng, 1)).x
+        low = self.rng.choice(np.argsort(points.energy, kind="stable")[:_MENDED])
+        return screening.mended(program, points.x[low, None], self.rng).x
+
     def _hop(self) -> tuple[Ends, np.ndarray]:
         """Where the descents ended, and whether that is another minimum."""
         local, program, rng, count = self.local, self.program, self.rng, len(self._x)
-        fresh = (self._idle >= _PATIENCE) | np.isinf(self._energy)
+        fresh = (self._idle >= _PATIENCE + self._deep * local.geometry.dim) | np.isinf(self._energy)
         own = ~fresh & (rng.random(count) < _OWN * bool(program.hooks.proposals))
         u = coordinates(program, self._x)
         starts = place(program, u + self._kick * rng.normal(size=u.shape))
@@ -86,15 +106,13 @@ class BasinHopping(Search):
         if not self._hops and screening.suits(program):
             known = self.database.listed()[: count // 4]
             starts[: len(known)] = self.database.minima.nodes.x[known]
-        if self._hops % _RACING == _RACING - 1 and screening.suits(program):
-            *_, lowest = screening.lowest_ends(program, rng, 1)
-            winners = lowest.x[: count // 8]
-            rows = np.argsort(-self._idle, kind="stable")[: len(winners)]
-            starts[rows], fresh[rows] = winners, True
-        ends = local.descend(starts, hasty=True)
+        if self._deep:
+            ends = screening.quenched(program, starts, _PATIENCE + local.geometry.dim, _ROUGH)
+        else:
+            ends = local.descend(starts, hasty=True)
 
         energy = np.where(np.isfinite(ends.energy), ends.energy, np.inf)
-        window = local.window_at(energy)
+        window = local.window_at(energy) + self._deep * _BLUR * np.abs(np.nan_to_num(energy))
         change = np.subtract(energy, self._energy, out=np.zeros(count), where=~fresh)
         moved, kicked = np.abs(change) > window, ~(fresh | own)
         surplus = np.sum(~moved[kicked] - _RETURNING) / count
@@ -106,5 +124,6 @@ class BasinHopping(Search):
         self._energy = np.where(accepted, energy, self._energy)
         self._lowest = np.where(lower, energy, self._lowest)
         self._idle = np.where(lower, 0, self._idle + 1)
+        self._hops += 1
         self._kick = min(self._kick * np.exp(_GAIN * surplus), _LONGEST_KICK)
         return ends, moved | fresh

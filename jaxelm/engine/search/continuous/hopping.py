@@ -7,7 +7,6 @@ getting lower begins afresh, so narrow funnels get many tries.
 import numpy as np
 
 from jaxelm.engine.database import Database
-from jaxelm.engine.database.candidates import WAITING
 from jaxelm.engine.local import Local, screening
 from jaxelm.engine.local.descents import Ends
 from jaxelm.engine.local.stationary import coordinates, place
@@ -34,7 +33,7 @@ within what two of them count as equal."""
 _ANEW, _MENDED = 0.25, 8
 """Such a step ends with a race: with this chance of new starts, or else from one of so many lowest
 minima."""
-_LOW = 3
+_LOW = 4
 """Hopping is fruitful while the later half of it has found one of so many lowest minima."""
 
 
@@ -77,9 +76,11 @@ class BasinHopping(Search):
             ends, moved = self._hop()
         good = np.isin(ends.status, (CONVERGED, STALLED)) & np.isfinite(ends.energy)
         rows = np.flatnonzero(good & (ends.energy <= database.cutoff()))
-        points = candidates.add(ends.x[rows], ends.energy[rows], moved[rows] << rows % GROUPS)
-        low = database.minima.nodes.energy[database.minima.ranked[:_LOW][-1]]
-        if np.any((candidates.points.node[points] == WAITING) & (ends.energy[rows] < low)):
+        low = np.sort(np.append(database.minima.nodes.energy[:1], candidates.points.energy))[:_LOW]
+        candidates.add(ends.x[rows], ends.energy[rows], moved[rows] << rows % GROUPS)
+        energy = ends.energy[rows, None]
+        new = np.all(np.abs(energy - low) > self.local.window_at(energy), axis=1)
+        if np.any(new & (ends.energy[rows] < low[-1])):
             self._fruitful = self._hops
         self.share = 4.0 if 2 * self._fruitful >= self._hops else 0.25
         return True

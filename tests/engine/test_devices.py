@@ -41,7 +41,10 @@ def test_every_kernel_lowers_for_cuda_and_calls_no_host():
 
     with accelerator.as_an_h100(lower):
         accelerator.tour()
-    assert {f"{step.__name__}_loop" for step in accelerator.steps()} <= texts.keys()
+        cases.explore(models.camel(), max_evaluations=400)
+    loops = {f"{step.__name__}_loop" for step in accelerator.steps()}
+    # A loop could not stop at a limit on the evaluations, so a thrifty step is never fused.
+    assert loops - {"ThriftyNewton_loop"} | {"ThriftyNewton_tick"} <= texts.keys()
     assert not [name for name, text in texts.items() if "callback" in text or "lapack" in text]
 
 

@@ -61,7 +61,7 @@ def attempt(seed, stretch):
         "settled": landscape.report.mass_converged,
         "log_z_error": round(landscape.log_z_error, 4),
     }
-    if landscape.report.mass_converged:
+    if np.isfinite(landscape.log_z):
         log_z, masses, true = deviations(case, landscape, seed)
         outcome |= {
             "log_z_off": round(log_z, 2),
@@ -87,13 +87,23 @@ def summary(rows):
         return f"{len(rows)} energies, and none settled. Give them more time with --stretch."
     log_z = np.abs([row["log_z_off"] for row in settled])
     masses = np.abs([off for row in settled for off in row["masses_off"]])
+    unsure = np.abs(
+        [
+            off
+            for row in rows
+            if not row["settled"] and "log_z_off" in row
+            for off in (row["log_z_off"], *row["masses_off"])
+            if np.isfinite(off)
+        ]
+    )
     high = [row["settled"] for row in rows if row.get("dim", 0) >= 50]
     return (
         f"{len(rows)} energies, {sum('error' in row for row in rows)} errors, {len(settled)} "
         f"settled; from 50 dimensions on, {sum(high)} of {len(high)}. Within two errors: "
         f"{np.mean(log_z <= 2):.1%} of log Z, and {np.mean(masses <= 2):.1%} of {len(masses):,} "
         f"masses. Furthest: {log_z.max():.1f} errors for log Z, and "
-        f"{max(row['worst_off'] for row in settled):.1f} for any mass."
+        f"{max(row['worst_off'] for row in settled):.1f} for any mass. Of {len(unsure)} "
+        f"unsettled figures with an error, {np.sum(unsure <= 3)} are within three."
     )
 
 

@@ -1,6 +1,6 @@
 """The biclusters of a table of counts, on two seeds.
 
-python -m benchmarks.biclusters FILE.csv [--alpha 0.1] [--max-time 120]
+python -m benchmarks.biclusters FILE.csv [--alpha 0.1] [--max-time 120] [--min-depth 0]
 """
 
 import argparse
@@ -18,6 +18,9 @@ if __name__ == "__main__":
     parser.add_argument("path")
     parser.add_argument("--alpha", type=float, default=0.1)
     parser.add_argument("--max-time", type=float, default=120)
+    parser.add_argument("--min-depth", type=float, default=0)
     options = parser.parse_args()
     arguments = [options.path, options.alpha]
-    agreement.compare("benchmarks.biclusters", "problem", arguments, options.max_time)
+    agreement.compare(
+        "benchmarks.biclusters", "problem", arguments, options.max_time, options.min_depth
+    )

@@ -1,6 +1,6 @@
 """Ten faces from 1,000 noisy samples, on two seeds. Is the lowest minimum the true templates?
 
-python -m benchmarks.faces [FILE.csv] [--max-time 300]
+python -m benchmarks.faces [FILE.csv] [--max-time 300] [--min-depth 0]
 
 The faces are the built-in ones of 4,374 bits, or else the rows of a table of 0 and 1.
 """
@@ -31,9 +31,11 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("path", nargs="?")
     parser.add_argument("--max-time", type=float, default=300)
+    parser.add_argument("--min-depth", type=float, default=0)
     options = parser.parse_args()
     faces = templates(options.path)
-    for found in agreement.compare("benchmarks.faces", "problem", [options.path], options.max_time):
+    limits = (options.max_time, options.min_depth)
+    for found in agreement.compare("benchmarks.faces", "problem", [options.path], *limits):
         lowest = found.minima["templates"][0]
         exact = sum(any(np.array_equal(face, template) for template in lowest) for face in faces)
         print(f"{exact} of {len(faces)} templates are exact")

@@ -1,6 +1,8 @@
 """Spin glasses: small ones against enumeration, large ones seed against seed, and speed.
 
-python -m benchmarks.glasses small | agree SPINS | settled SPINS | speed
+python -m benchmarks.glasses small | agree SPINS | settled SPINS | speed | lowest
+
+`lowest` needs the `peers` extra.
 """
 
 import argparse
@@ -9,16 +11,17 @@ import itertools
 import time
 
 import numpy as np
+from scipy import sparse
 
 import jaxelm
 from benchmarks import agreement
 from benchmarks.timing import isolated, side_by_side, watched
 from jaxelm import models
 from jaxelm.engine.search.discrete import proofs, scan
-from reference import oracles
+from reference import lattices, oracles
 from reference.cases import bit_errors
 
-_GLASSES, _COMPARED = 10, 50
+_GLASSES, _COMPARED, _READS = 10, 50, 500
 _DEFAULT_STEPS, _STEPS_PER_CHAIN, _NUMPY_STEPS = 200_000, 30, 30_000
 
 
@@ -116,9 +119,67 @@ def speed():
         )
 
 
+LARGE = {
+    "cube": lambda: lattices.couplings((8, 8, 8)),
+    "square": lambda: lattices.couplings((16, 16)),
+    "signs": lambda: lattices.couplings((16, 16), signs=True),
+    "dense": lambda: oracles.glass(500, 0),
+}
+
+
+def annealed(couplings, seed):
+    """The best energy of dwave-samplers' annealing with its own schedule, and its seconds."""
+    import dimod
+    from dwave.samplers import SimulatedAnnealingSampler
+
+    upper = sparse.triu(sparse.coo_array(couplings), 1)
+    terms = (np.zeros(couplings.shape[0]), (upper.row, upper.col, -upper.data))
+    model, began = dimod.BQM.from_numpy_vectors(*terms, 0, "SPIN"), time.perf_counter()
+    found = SimulatedAnnealingSampler().sample(model, num_reads=_READS, seed=seed)
+    return found.record.energy.min(), time.perf_counter() - began
+
+
+def race(name, seeds=5):
+    """Once compiled: for each seed, our seconds to the peer's best energy, or inf; and its own."""
+    couplings, times = LARGE[name](), []
+    problem = models.ising(couplings)
+    jaxelm.explore(problem, seed=seeds, max_steps=2000, progress=False)
+    for seed in range(seeds):
+        best, theirs = annealed(couplings, seed)
+        began = time.perf_counter()
+        found = jaxelm.explore(
+            problem,
+            seed=seed,
+            max_time=10 * theirs,
+            callback=lambda so_far, best=best: so_far.energies[0] < best + 1e-6,
+            progress=False,
+        )
+        met = found.energies[0] < best + 1e-6
+        times.append([time.perf_counter() - began if met else np.inf, theirs])
+    return times
+
+
+def _minute(name):
+    found = jaxelm.explore(models.ising(LARGE[name]()), max_time=60, progress=False)
+    depths = agreement.depths(found.barriers(20))
+    return float(found.energies[0]), int(np.isfinite(depths).sum()), float(np.median(depths))
+
+
+def lowest():
+    """Each on one core."""
+    for name in LARGE:
+        ours, theirs = np.array(isolated(race, name, cores=1)).T
+        energy, joined, depth = isolated(_minute, name, cores=1)
+        print(
+            f"{name}: {ours.round(2)} s to the peer's best, against {np.median(theirs):.2f}. "
+            f"A minute reaches {energy:.4f}, with {joined} of 19 joins, usually {depth:.2g} deep",
+            flush=True,
+        )
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("job", choices=["small", "agree", "settled", "speed"])
+    parser.add_argument("job", choices=["small", "agree", "settled", "speed", "lowest"])
     parser.add_argument("spins", type=int, nargs="?", default=100)
     parser.add_argument("--max-time", type=float, default=300)
     arguments = parser.parse_args()
@@ -131,5 +192,6 @@ if __name__ == "__main__":
         ),
         "settled": lambda: this.settled(arguments.spins),
         "speed": this.speed,
+        "lowest": this.lowest,
     }
     jobs[arguments.job]()

@@ -9,7 +9,7 @@ import time
 import numpy as np
 
 import jaxelm
-from benchmarks import clusters, hops, peers, posteriors, race
+from benchmarks import clusters, glasses, hops, peers, posteriors, race
 from benchmarks.peers import with_scipy
 from benchmarks.timing import isolated, watched
 from jaxelm import models
@@ -175,6 +175,10 @@ def scoreboard():
         _, *theirs = clusters.pele(atoms, seeds, seconds)
         job = f"{atoms} atoms, warm: the global minimum"
         yield _row(job, (np.isfinite(ours[0]), *ours), "pele", (theirs[0] < seconds, *theirs))
+
+    ours, theirs = np.median(isolated(glasses.race, "cube", 3), axis=0)
+    job = "A glass of 512 spins, warm: annealing's best"
+    yield _row(job, (np.isfinite(ours), ours, np.nan), "dwave-samplers", (True, theirs, np.nan))
 
     row = isolated(hops.compared, "adatom")
     ours = (abs(row["off by, meV"]) < 1, row["seconds"], row["calls"])

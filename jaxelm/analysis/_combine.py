@@ -60,8 +60,9 @@ def merge(problem: Problem | None, landscapes: Iterable[Landscape]) -> Landscape
 
     It has all their minima and transition states, and pools their samples for mass, volume and
     log Z, at the first map's temperature. It lists every minimum that all the runs would have
-    listed, whatever `lowest` or `simplify` have hidden. Of maps that share a seed, or a run that
-    they were merged or went on from, only the longest one's samples count.
+    listed, whatever `lowest` or `simplify` have hidden, at their greatest `min_depth`. Of maps
+    that share a seed, or a run that they were merged or went on from, only the longest one's
+    samples count.
 
     With None for the problem, minima are matched by what the maps have stored. That serves unless
     some have flat or sharp bottoms.
@@ -94,7 +95,9 @@ def merge(problem: Problem | None, landscapes: Iterable[Landscape]) -> Landscape
             groups += cells.group.max() + 1
 
     cutoff = min(record.cutoff for record in records)
-    listed = network.energies <= cutoff + window
+    depth = max(record.report.min_depth for record in records)
+    owner = network.owners(np.arange(len(network.energies)), depth)
+    listed = (network.energies <= cutoff + window)[owner]
     renamed = [record.relabel(number) for record, number in zip(records, numbers, strict=True)]
     relabelled = [renamed[k] for k in runs]
     thermals = {k: record.thermal for k, record in enumerate(renamed) if record.thermal}
@@ -103,7 +106,8 @@ def merge(problem: Problem | None, landscapes: Iterable[Landscape]) -> Landscape
     merged = records[0]._replace(
         network=network,
         layout=layout,
-        owner=np.where(listed, np.arange(len(listed)), -1),
+        owner=np.where(listed, owner, -1),
+        report=dataclasses.replace(records[0].report, min_depth=depth),
         census=Census.join(censuses),
         uniform=Census.join([record.uniform for record in relabelled]),
         thermal=Thermal.pooled(weighed, records[0].temperature),
@@ -124,9 +128,10 @@ def merge(problem: Problem | None, landscapes: Iterable[Landscape]) -> Landscape
     ]
     refuted = len(records) - len(standing)
     report = _joint_report([records[k].report for k in runs], vouching, refuted, cutoff)
+    report = dataclasses.replace(report, min_depth=depth)
     merged = merged._replace(barriers=sought, mass_note=None, around=all(r.around for r in records))
     if report.unseen_share != 0:
-        share = unseen_share(merged.uniform, np.flatnonzero(listed))
+        share = unseen_share(merged.uniform.relabel(owner), np.flatnonzero(listed))
         report = dataclasses.replace(report, unseen_share=share)
     if merged.thermal is not None and refuted:
         merged = merged._replace(thermal=merged.thermal._replace(mixed=False))

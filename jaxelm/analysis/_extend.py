@@ -40,6 +40,10 @@ def extend(problem: Problem, landscape: Landscape, points: Any) -> Landscape:
     owner = np.where(network.energies <= landscape.energies[-1], nodes, -1)
     owner[number] = np.append(number, -1)[record.owner]
     owner[final[reached]] = np.where(owner < 0, nodes, owner)[final[reached]]
+    if record.report.min_depth:
+        owner = network.owners(nodes, record.report.min_depth)
+        shown = np.append(number[view(landscape).nodes], final[reached])
+        owner = np.where(np.isin(owner, owner[shown]), owner, -1)
     record = record.relabel(number)._replace(network=network, owner=owner)
     if record.stationary is not None:
         record = record._replace(stationary=record.stationary._replace(extent=Extent.TREE))

@@ -63,5 +63,5 @@ def basins(session: Session, database: Database, points: Any) -> np.ndarray:
         x = session.geometry.wrap(session.align(x, session.reference))
     x, beyond = session.entered(x)
     nodes = np.full(len(x), POOL)
-    nodes[~beyond] = database.minima.label(x[~beyond])
+    nodes[~beyond] = database.label(x[~beyond])
     return nodes

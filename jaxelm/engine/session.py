@@ -154,6 +154,8 @@ class Session(Program):
         networks = [view(landscape).record.network for landscape in landscapes]
         numbers = [sequel.adopt_minima(database, network) for network in networks]
         numbers = list(map(database.minima.roots, numbers))
+        database.min_depth = max(landscape.report.min_depth for landscape in landscapes)
+        database.tried = len(database.minima.nodes.x)
         for network, number in zip(networks, numbers, strict=True) if edges else ():
             sequel.adopt_edges(database, network, number)
         return database, numbers

@@ -272,12 +272,8 @@ class Landscape:
         """
         if not min_depth >= 0:
             raise ValueError(f"min_depth must be an energy of at least 0, got {min_depth}.")
-        owner, (across, depth) = self._record.owner, self._view.spills
-        heir = np.where(depth < min_depth, across, np.arange(len(owner)))
-        while (heir[heir] != heir).any():
-            heir = heir[heir]
         note = f"Basins shallower than {min_depth:g} are counted with their neighbours here."
-        return self._derive(np.where(owner >= 0, heir[owner], -1), note)
+        return self._derive(self._record.network.owners(self._record.owner, min_depth), note)
 
     def plot(self, ax: Any = None, **options: Any) -> Any:
         """Draw the tree and return its Matplotlib `Axes`. See `jaxelm.plot.tree` for options."""

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxelm.landscape._tree import Tree, spanning_edges
+from jaxelm.landscape._tree import Tree, owners, spanning_edges
 
 STRICT, FLAT, KINK, SOFT, UNVERIFIED = range(5)
 """How a minimum was verified: by positive curvature, or else by probing. A SOFT bottom is smooth
@@ -45,6 +45,12 @@ class Network(NamedTuple):
     def all_settled(self) -> np.ndarray:
         """`settled`, with an entry for every pass."""
         return self.settled if len(self.settled) else np.zeros(len(self.heights), bool)
+
+    def owners(self, owner: np.ndarray, min_depth: float) -> np.ndarray:
+        """With each basin of less than that depth gone to the one that it spills into."""
+        return (
+            owners(self.energies, self.ends, self.heights, owner, min_depth) if min_depth else owner
+        )
 
     def tree(self) -> Tree:
         """The barrier tree of all nodes."""

@@ -29,6 +29,7 @@ class Report:
         mass_converged: whether `mass` and `log_z` can be trusted within their errors, at the map's
             temperature. It says nothing of a basin that no search or sample has met.
         proven: whether what the map vouches for is proven, by intervals or by visiting states.
+        min_depth: that of `explore`. The verdict is about basins at least so deep.
     """
 
     converged: bool
@@ -47,6 +48,7 @@ class Report:
     unseen_share: float = field(default=math.nan, compare=False)
     mass_converged: bool = field(default=False, compare=False)
     proven: bool = field(default=False, compare=False)
+    min_depth: float = 0.0
 
     def __repr__(self) -> str:
         checks = (

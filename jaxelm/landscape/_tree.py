@@ -41,6 +41,33 @@ def spanning_edges(size: int, ends: np.ndarray, heights: np.ndarray) -> np.ndarr
     return order[np.sort(csgraph.minimum_spanning_tree(graph).data).astype(int) - 1]
 
 
+def spills(
+    energies: np.ndarray, ends: np.ndarray, heights: np.ndarray, owner: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each node that owns itself, the basin across its lowest pass to a lower one, and that
+    climb. Nodes and edges are in ascending order."""
+    heir, forest = np.arange(len(owner)), Forest(len(owner))
+    listed, depth = owner == heir, np.full(len(owner), np.inf)
+    for (a, b), height in zip(ends.tolist(), heights.tolist(), strict=True):
+        across = b if forest.root(a) > forest.root(b) else a
+        elder, younger = forest.join(a, b)
+        if listed[younger]:
+            heir[younger] = owner[across] if owner[across] >= 0 else elder
+            depth[younger] = height - energies[younger]
+    return heir, depth
+
+
+def owners(
+    energies: np.ndarray, ends: np.ndarray, heights: np.ndarray, owner: np.ndarray, min_depth: float
+) -> np.ndarray:
+    """The owners, once each shallower basin has gone to the one that it spills into."""
+    across, depth = spills(energies, ends, heights, owner)
+    heir = np.where(depth < min_depth, across, np.arange(len(owner)))
+    while (heir[heir] != heir).any():
+        heir = heir[heir]
+    return np.where(owner >= 0, heir[owner], -1)
+
+
 class Tree(NamedTuple):
     """A row of leaves in which the barrier between two is the highest gap between them.
 

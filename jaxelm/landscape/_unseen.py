@@ -41,7 +41,7 @@ def unseen_in_words(share: float, count: int) -> str:
         return "Too few descents from random points were made to say how large a missed basin is."
     return (
         "A basin could still be missing. With 95% confidence, no unlisted one takes more than "
-        f"{_rounded_up(100 * share)}% of descents from random points ({count:,} were made)."
+        f"{rounded_up(100 * share)}% of descents from random points ({count:,} were made)."
     )
 
 
@@ -51,7 +51,7 @@ def _divergence(seen: float, share: float) -> float:
     return heads + (1 - seen) * np.log((1 - seen) / (1 - share))
 
 
-def _rounded_up(value: float) -> str:
+def rounded_up(value: float) -> str:
     """To two digits."""
     unit = 10 ** (np.floor(np.log10(value)) - 1)
     return np.format_float_positional(np.ceil(value / unit) * unit, 2, fractional=False, trim="-")

@@ -19,7 +19,7 @@ from jaxelm.landscape._record import Record, frozen, unflatten
 from jaxelm.landscape._stationary import Wells, by_node
 from jaxelm.landscape._thermal import UNKNOWN, Figure, Thermal, Totals
 from jaxelm.landscape._transitions import Passes, Transitions, every_pass, with_shortcuts
-from jaxelm.landscape._tree import Forest, Tree
+from jaxelm.landscape._tree import Tree, spills
 from jaxelm.landscape._weighed import is_infinite, out_of_range
 
 _CONSISTENT = 3
@@ -100,16 +100,8 @@ class View:
     @cached_property
     def spills(self) -> tuple[np.ndarray, np.ndarray]:
         """For each listed node, the basin across its lowest pass to a lower one, and that climb."""
-        network, owner = self.record.network, self.record.owner
-        heir, forest = np.arange(len(owner)), Forest(len(owner))
-        listed, depth = owner == heir, np.full(len(owner), np.inf)
-        for (a, b), height in zip(network.ends.tolist(), network.heights, strict=True):
-            across = b if forest.root(a) > forest.root(b) else a
-            elder, younger = forest.join(a, b)
-            if listed[younger]:
-                heir[younger] = owner[across] if owner[across] >= 0 else elder
-                depth[younger] = height - network.energies[younger]
-        return heir, depth
+        network = self.record.network
+        return spills(network.energies, network.ends, network.heights, self.record.owner)
 
     @cached_property
     def verified(self) -> np.ndarray:
@@ -144,9 +136,12 @@ class View:
         record = self.record
         if not record.finite_volume:
             return self._undefined()
-        basins = np.flatnonzero((record.network.energies <= record.cutoff) | (record.owner >= 0))
-        numbers = np.full(len(record.owner), POOL)
+        every = np.arange(len(record.owner))
+        own = record.network.owners(every, record.report.min_depth)
+        listed = (record.network.energies <= record.cutoff) | (record.owner >= 0)
+        basins, numbers = np.flatnonzero(listed & (own == every)), np.full(len(every), POOL)
         numbers[basins] = np.arange(len(basins))
+        numbers = numbers[own]
         census = record.census
         if record.thermal is not None and record.max_energy < reach(record) < np.inf:
             census = record.thermal.cells

@@ -15,9 +15,9 @@ from jaxelm.landscape._sites import common_layout
 from jaxelm.landscape._stationary import Extent, Saddles, Stationary, Wells, distinct, united
 from jaxelm.landscape._summary import as_text
 from jaxelm.landscape._thermal import Thermal
-from jaxelm.landscape._tree import Tree, spanning_edges
+from jaxelm.landscape._tree import Tree, owners, spanning_edges
 from jaxelm.landscape._union import unite
-from jaxelm.landscape._unseen import blind_descents, unseen_in_words, unseen_share
+from jaxelm.landscape._unseen import blind_descents, rounded_up, unseen_in_words, unseen_share
 from jaxelm.landscape._weighed import is_infinite, judged
 
 __all__ = [
@@ -57,8 +57,10 @@ __all__ = [
     "named_parts",
     "only",
     "open_archive",
+    "owners",
     "plain",
     "replacing",
+    "rounded_up",
     "spanning_edges",
     "unflatten",
     "unite",

@@ -17,6 +17,7 @@ from jaxelm.models._ising_fit import IsingFit, fit_ising
 from jaxelm.models._network import network_outputs, neural_network
 from jaxelm.models._planted import bicluster_kinds, bicluster_regime, sample_biclusters
 from jaxelm.models._posterior import from_numpyro, from_pymc
+from jaxelm.models._qubo import qubo
 from jaxelm.models._surfaces import camel, muller_brown, rastrigin, schwefel, two_means
 
 __all__ = [
@@ -46,6 +47,7 @@ __all__ = [
     "muller_brown",
     "network_outputs",
     "neural_network",
+    "qubo",
     "rastrigin",
     "sample_bernoulli_mixture",
     "sample_biclusters",

@@ -23,6 +23,15 @@ REACH = 5.0
 """From the middle of a box or a ball to its bound, in the units of the free chart."""
 
 
+class Layout(dict[str, Any]):
+    """A layout that can make the pytree itself, until it is stored."""
+
+    rebuild: Any
+
+    def __reduce__(self) -> Any:
+        return dict, (dict(self),)
+
+
 class Chart(NamedTuple):
     """Coordinates `u`, of extent about 1, on a continuous space."""
 

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import jax
@@ -10,7 +11,7 @@ import numpy as np
 from jax import Array
 
 from jaxelm.arguments import batch_shape, whole_number
-from jaxelm.spaces._base import PyTree, Space
+from jaxelm.spaces._base import Layout, PyTree, Space
 from jaxelm.spaces._lattice import Lattice
 
 _LARGEST = 2**15 - 1
@@ -92,6 +93,42 @@ class Bits(Sites):
 
     def __repr__(self) -> str:
         return f"Bits({self._shape})"
+
+
+class NamedBits(Bits):
+    """Users give and get a dict by name. Traced functions get one array, in the names' order."""
+
+    _static = (*Bits._static, "_names")
+
+    def __init__(self, names: tuple[Any, ...]) -> None:
+        super().__init__(len(names))
+        self._names = names
+
+    def __repr__(self) -> str:
+        return f"<{len(self._names):,} bits by name>"
+
+    def _layout(self) -> dict[str, Any]:
+        parts = [{"shape": [], "dtype": "int32"}] * len(self._names)
+        layout = Layout(container="dict", names=[*map(str, self._names)], parts=parts)
+        layout.rebuild = self._unravel
+        return layout
+
+    def _unravel(self, x: Any) -> PyTree:
+        point = super()._unravel(x)
+        if not isinstance(point, np.ndarray):
+            return point
+        return dict(zip(self._names, np.moveaxis(point, -1, 0), strict=True))
+
+    def _ravel(self, point: PyTree, batch: tuple[int, ...] = (), xp: Any = jnp) -> Any:
+        if isinstance(point, Mapping):
+            given = {str(name): bits for name, bits in point.items()}  # As a stored map has them.
+            if missing := [name for name in self._names if str(name) not in given]:
+                raise ValueError(f"expected a bit for {missing[0]!r}")
+            point = xp.stack([xp.asarray(given[str(name)]) for name in self._names], axis=-1)
+        return super()._ravel(point, batch, xp)
+
+    def _count(self, points: PyTree) -> int:
+        return len(next(iter(points.values())) if isinstance(points, Mapping) else points)
 
 
 class Categorical(Sites):

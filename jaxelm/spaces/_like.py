@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxelm.spaces._base import PyTree, Space
+from jaxelm.spaces._base import Layout, PyTree, Space
 from jaxelm.spaces._unbounded import Real
 from jaxelm.trees import ordered_like
 
@@ -66,15 +66,6 @@ class _Template:
         return [leaves[path] for path in self.shapes]
 
 
-class _Layout(dict[str, Any]):
-    """A layout that can make the pytree itself, until it is stored."""
-
-    rebuild: Any
-
-    def __reduce__(self) -> Any:
-        return dict, (dict(self),)
-
-
 class _Like(Real):
     _static = (*Real._static, "_template")
 
@@ -105,7 +96,7 @@ class _Like(Real):
         )
 
     def _layout(self) -> dict[str, Any]:
-        layout = _Layout(_nested(list(self._template.shapes.items())))
+        layout = Layout(_nested(list(self._template.shapes.items())))
         layout.rebuild = self._template.filled
         return layout
 

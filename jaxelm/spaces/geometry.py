@@ -17,6 +17,7 @@ from jaxelm.spaces._base import Chart, Charts, PyTree, Space
 from jaxelm.spaces._box import Box, Torus
 from jaxelm.spaces._cell import Cell
 from jaxelm.spaces._container import Container, Molecule, Shell
+from jaxelm.spaces._discrete import NamedBits
 from jaxelm.spaces._lattice import Lattice
 from jaxelm.spaces._product import Product
 from jaxelm.spaces._sites import Modelled, Sites
@@ -32,6 +33,7 @@ __all__ = [
     "Linked",
     "Modelled",
     "Molecule",
+    "NamedBits",
     "Shell",
     "Sites",
 ]

@@ -10,8 +10,7 @@ import pytest
 
 import jaxelm
 from jaxelm import models
-from jaxelm.engine.database import Database
-from jaxelm.engine.local import local_for, states
+from jaxelm.engine.local import local_for, outlets, states
 from jaxelm.engine.local.rules import make_rule
 from jaxelm.engine.run.checkpoint import Checkpoint
 from jaxelm.engine.runtime.program import Program
@@ -141,7 +140,7 @@ def test_tabu_search_follows_a_descent_that_changes_one_coordinate_again(name):
     with jax.enable_x64(True):
         program, rng = Program(OTHERS[name]()), np.random.default_rng(0)
         local, x = local_for(program, make_rule(1.0, 1.0, 1e-16)), program.draw(rng, 100)[0]
-        plans = Tabu(Database(local), rng)._plan(x, x, False, 0.0, np.inf)
+        plans = outlets.tabu_plans(local, rng, x, x, False, 0.0, np.inf)
         steps = program.map(tabu.search, plans, shared=(local.rule.tolerance,))
         bottoms = local.descend(x).energy
     first_rest = steps.energy[np.arange(len(x)), steps.resting.argmax(axis=1)]

@@ -1,6 +1,7 @@
 """The scheduler, with searches that only spend."""
 
 import types
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -12,6 +13,8 @@ from jaxelm.engine.search import Demand, Goal
 
 
 class Spender:
+    leads = False
+
     def __init__(self, program, goal, share, batch, least=0.0, thorough=False):
         self.program, self.goal, self.share, self.batch = program, goal, share, batch
         self.least, self.spent, self.mends, self.thorough = least, 0.0, None, thorough
@@ -53,3 +56,14 @@ def test_an_idle_search_leaves_its_share_to_the_others_and_a_dear_one_saves_up()
     urgency = {Goal.MINIMA: 1, Goal.MASSES: 1}
     assert spent(specifications, urgency) == pytest.approx([1, 0, 1], abs=0.03)
     assert spent(specifications, urgency, 8)[2] == 0
+
+
+def test_a_leading_search_has_the_rounds_to_itself():
+    searches = {
+        name: SimpleNamespace(
+            goal=Goal.MINIMA, share=1, mends=None, thorough=False, leads=name == "a"
+        )
+        for name in "ab"
+    }
+    (scheduler := Scheduler()).begin(searches, {Goal.MINIMA: 1}, 10, Demand(0))
+    assert scheduler.pay == {"a": 10}

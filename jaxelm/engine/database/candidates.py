@@ -19,8 +19,8 @@ from jaxelm.engine.runtime.rows import concatenate, take
 from jaxelm.kernels.descent import CONVERGED
 from jaxelm.landscape.internal import POOL
 
-WAITING, REFUSED = POOL, POOL - 1
-"""In place of a node: the point is yet to be verified, or was no minimum."""
+WAITING, REFUSED, SHALLOW = POOL, POOL - 1, POOL - 2
+"""In place of a node: the point is yet to be verified, was no minimum, or could be led down."""
 _SAME = 5
 """In the finest of `Local.grains`: ends that lie this close are of one minimum."""
 _AT_ONCE = 2048
@@ -116,9 +116,17 @@ class Candidates:
         """Drop some links."""
         self.links = self.links.take(np.delete(np.arange(len(self.links.halves)), rows))
 
-    def waiting(self, cutoff: float) -> np.ndarray:
-        """The points up to an energy that are yet to be verified, from the lowest up."""
-        rows = np.flatnonzero((self.points.node == WAITING) & (self.points.energy <= cutoff))
+    def waiting(self, cutoff: float, min_depth: float = 0.0) -> np.ndarray:
+        """The points up to an energy that are yet to be verified, from the lowest up; but not those
+        from which links lead down with less than some climb."""
+        points, paths = self.points, self.links.paths
+        wanted = (points.node == WAITING) & (points.energy <= cutoff)
+        if min_depth and wanted.any():
+            order = np.argsort(points.energy, kind="stable")
+            rank = np.argsort(order)
+            graph = Graph(points.energy[order], rank[paths.ends], paths.heights, 0 * paths.heights)
+            wanted &= graph.barriers[rank] - points.energy >= min_depth
+        rows = np.flatnonzero(wanted)
         return rows[np.argsort(self.points.energy[rows], kind="stable")]
 
     def verify(self, rows: np.ndarray) -> None:
@@ -134,7 +142,7 @@ class Candidates:
         self._copy_nodes()
         points, paths, numbers = self.points, self.links.paths, self._edges.numbering()
         energy = self._minima.nodes.energy[self._minima.nodes.ranked()]
-        waiting = points.node == WAITING
+        waiting = np.isin(points.node, (WAITING, SHALLOW))
         vertex = np.where(points.node >= 0, numbers[points.node.clip(0)], -1)
         vertex[waiting] = len(energy) + np.arange(waiting.sum())
         ends = vertex[paths.ends]

@@ -11,7 +11,7 @@ from jaxelm.engine.database.minima import Minima
 from jaxelm.engine.database.nodes import Nodes
 from jaxelm.engine.database.paths import Paths
 from jaxelm.engine.runtime.rows import concatenate, padded, take
-from jaxelm.landscape.internal import Network, Tree, spanning_edges
+from jaxelm.landscape.internal import Network, Tree, owners, spanning_edges
 
 
 class Credits(NamedTuple):
@@ -63,6 +63,7 @@ class Edges:
         self.sealed = self.agreed = heights
         self.flood_sizes = np.zeros(0, int)
         self._forest = self._spanning(np.zeros(0, int))
+        self._owners = (self._forest, np.zeros(0, int))
 
     def add(self, new: Paths, halves: np.ndarray | int = BOTH) -> None:
         """Record edges, if they lower the tree, and credit them all to their halves."""
@@ -143,6 +144,15 @@ class Edges:
     def numbering(self) -> np.ndarray:
         """Each node's number in the `network`."""
         return self._current().number
+
+    def owners(self, min_depth: float) -> np.ndarray:
+        """For each node, the one whose basin of that depth it lies in."""
+        forest = self._current()
+        if self._owners[0] is not forest:
+            graph = (forest.graph.energy, forest.ends, forest.graph.tops)
+            own = owners(*graph, np.arange(len(forest.order)), min_depth)
+            self._owners = (forest, forest.order[own][forest.number])
+        return self._owners[1]
 
     def network(self) -> Network:
         """The distinct minima from the lowest up, and their spanning forest."""

@@ -2,9 +2,18 @@
 
 import numpy as np
 
-from jaxelm.engine.local import creases, lines, polishing, probing, rules, stationary, streamlines
+from jaxelm.engine.local import (
+    creases,
+    lines,
+    polishing,
+    probing,
+    ripples,
+    rules,
+    stationary,
+    streamlines,
+)
 from jaxelm.engine.local.descents import Ends
-from jaxelm.engine.local.interface import Gaussians, Known, Local, Polished
+from jaxelm.engine.local.interface import Escapes, Gaussians, Known, Local, Polished
 from jaxelm.engine.runtime.program import Program
 from jaxelm.engine.runtime.rows import put, take
 from jaxelm.kernels.descent import CAPPED, CONVERGED, RUNNING, STALLED, Rule
@@ -89,6 +98,14 @@ class Continuous(Local):
         failed = np.flatnonzero(~np.isfinite(site.energy))
         put(finished, failed, take(ends, failed))
         return finished
+
+    def escapes(
+        self, starts: Ends, climb: float, turn: int, rng: np.random.Generator, traced: bool
+    ) -> Escapes:
+        """See `ripples`. A problem's own descent is left to the searches for saddles."""
+        if self.program.hooks.descent is not None:
+            return Escapes.none(starts)
+        return ripples.escapes(self, starts, climb, turn, rng, traced)
 
     def no_climb(self, a: np.ndarray, b: np.ndarray, energy: np.ndarray) -> np.ndarray:
         """The way is the straight line or, along a curved valley, that line let down."""

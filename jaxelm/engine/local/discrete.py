@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from jaxelm.engine.local import plateaus, states
+from jaxelm.engine.local import outlets, plateaus, states
 from jaxelm.engine.local.descents import Ends
-from jaxelm.engine.local.interface import Known, Local, Polished
+from jaxelm.engine.local.interface import Escapes, Known, Local, Polished
 from jaxelm.kernels import batches
 from jaxelm.landscape.internal import Network
 
@@ -36,11 +36,17 @@ class Discrete(Local):
         self, x: np.ndarray, fit: bool = False, known: Known | None = None, hasty: bool = False
     ) -> tuple[Polished, None]:
         """The minimum below each end of a descent."""
-        return plateaus.polish(self, x), None
+        return plateaus.polish(self, x, known, hasty), None
 
     def finish(self, ends: Ends) -> Ends:
         """A descent here is exact."""
         return ends
+
+    def escapes(
+        self, starts: Ends, climb: float, turn: int, rng: np.random.Generator, traced: bool
+    ) -> Escapes:
+        """See `outlets`."""
+        return outlets.escapes(self, starts, climb, turn, rng, traced)
 
     def no_climb(self, a: np.ndarray, b: np.ndarray, energy: np.ndarray) -> np.ndarray:
         """The way changes the coordinates in their order."""

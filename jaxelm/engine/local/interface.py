@@ -10,6 +10,7 @@ import numpy as np
 from jaxelm.engine.local import rules
 from jaxelm.engine.local.descents import Descender, Ends
 from jaxelm.engine.runtime.program import Program
+from jaxelm.engine.runtime.rows import take
 from jaxelm.kernels.descent import BLOCKED, Rule
 from jaxelm.landscape.internal import Network
 
@@ -39,6 +40,29 @@ class Polished(NamedTuple):
     shape: np.ndarray
     radius: np.ndarray
     """How far from it a converged descent may stop."""
+
+
+class Escapes(NamedTuple):
+    """Ways to lower minima, from some of the starts."""
+
+    rows: np.ndarray
+    ends: Ends
+    tops: np.ndarray
+    routes: list[np.ndarray]
+    """With `tops`, only if they were traced."""
+
+    @classmethod
+    def none(cls, starts: Ends) -> "Escapes":
+        """From none of them."""
+        return cls(np.zeros(0, int), take(starts, slice(0)), np.zeros(0), [])
+
+    @staticmethod
+    def best(local: "Local", starts: Ends, owner: np.ndarray, ends: Ends) -> np.ndarray:
+        """For each start that owns some ends, the row of the lowest, if that is lower."""
+        order, floor = np.argsort(ends.energy, kind="stable"), starts.energy[owner]
+        lower = (ends.energy < floor - local.window_at(floor)) & (ends.status != BLOCKED)
+        order = order[lower[order]]
+        return order[np.unique(owner[order], return_index=True)[1]]
 
 
 class Local(abc.ABC):
@@ -114,6 +138,13 @@ class Local(abc.ABC):
     @abc.abstractmethod
     def finish(self, ends: Ends) -> Ends:
         """Some ends, taken further down by whatever is surer than the descent, but not verified."""
+
+    @abc.abstractmethod
+    def escapes(
+        self, starts: Ends, climb: float, turn: int, rng: np.random.Generator, traced: bool
+    ) -> Escapes:
+        """One try from each minimum to reach a lower one with less than such a climb. Odd and even
+        turns try in different ways."""
 
     @abc.abstractmethod
     def no_climb(self, a: np.ndarray, b: np.ndarray, energy: np.ndarray) -> np.ndarray:

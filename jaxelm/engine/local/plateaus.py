@@ -3,8 +3,8 @@
 A connected flat bottom is one minimum, and the state with the least hash stands for it. Under a
 symmetry the hash is that of a state's reference image, so that all images of the bottom agree. A
 shelf belongs to the basin below the lowest of its nearest exits, so that few states need be seen.
-Of equal exits, the one that the earliest moves reach counts, which treats a state and its mirror
-image alike.
+Equal exits go by their `lot`, which treats a state and its mirror image alike.
+Wide ground is first crossed by a walk, since it may hold dozens of shelves in a row.
 """
 
 from typing import NamedTuple
@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxelm.engine.local import states
-from jaxelm.engine.local.interface import FAILED, Local, Polished
+from jaxelm.engine.local.interface import FAILED, Known, Local, Polished
 from jaxelm.engine.runtime.rows import concatenate, hashes, take, unseen
-from jaxelm.kernels.positions import steepest
+from jaxelm.kernels import positions
 from jaxelm.landscape.internal import FLAT, STRICT
 
 SAME = 1e-9
@@ -25,10 +25,10 @@ _SEARCH_COST = 2**24
 """Array elements that the search around one state may compute."""
 _WIDEST = (8, 4096)
 """Limits on the states in that search."""
-_MOVES_PER_STATE = 16
-"""A layer with more level moves than this for each of those states is not followed."""
-_BEAM = 8
-"""On ground that is too wide, so many states of each layer go on, through as many states again."""
+_NARROW = 64
+"""The states of a first search, beyond which ground is wide."""
+_WALKS, _STRETCHES = 8, 2
+"""Walks in a batch; and the stretches without a drop that end one."""
 
 
 class _Ground(NamedTuple):
@@ -50,17 +50,21 @@ class _Found(NamedTuple):
     """Of the minimum, and FAILED for a shelf."""
 
 
-def polish(local: Local, x: np.ndarray) -> Polished:
-    """The minimum below each state. One on ground too wide to search is FLAT."""
-    x = x.copy()
-    shape = np.full(len(x), FAILED)
-    live = np.arange(len(x))
+def polish(local: Local, x: np.ndarray, known: Known | None, hasty: bool) -> Polished:
+    """The minimum below each state. One on ground too wide to search is FLAT. If `hasty`, wide
+    ground is not entered."""
+    x, shape, live = x.copy(), np.full(len(x), FAILED), np.arange(len(x))
     for _ in range(_SHELVES):
-        found = _search(local, x[live])
-        x[live] = found.beyond
-        shape[live] = found.shape
-        live = live[found.shape == FAILED]
-        if not len(live):
+        found = _search(local, x[live], _NARROW)
+        x[live], shape[live] = found.beyond, found.shape
+        if len(wide := live[found.shape == FLAT]) and hasty:
+            shape[wide], live = FAILED, np.setdiff1d(live, wide)
+        elif len(wide):
+            x[wide] = _settling(local, _wandered(local, x[wide])[0])[-1]
+            new = wide[~known(x[wide], local.program.evaluate(x[wide]))] if known else wide
+            if len(new):
+                x[new], shape[new] = _search(local, x[new], _widest(local))[2:]
+        if not len(live := live[shape[live] == FAILED]):
             break
         x[live] = local.descend(x[live]).x
     energy = local.program.evaluate(x)
@@ -71,7 +75,13 @@ def way_down(local: Local, x: np.ndarray) -> np.ndarray:
     """The states that lead from one state to its minimum."""
     way = local.descender.trajectories(local.rule, x[None])[0]
     for _ in range(_SHELVES):
-        found = _search(local, way[-1:])
+        found = _search(local, way[-1:], _NARROW)
+        if found.shape[0] == FLAT:
+            moves = _wandered(local, way[-1:])[1][0]
+            walk = states.waypoints(local.geometry, way[-1], moves[moves >= 0], 0)
+            way = np.concatenate([way, walk])
+            way = np.concatenate([way, *_settling(local, way[-1:])])
+            found = _search(local, way[-1:], _widest(local))
         trail = [found.goal[0]]
         while (parent := found.ground.parent[trail[-1]]) >= 0:
             trail.append(parent)
@@ -82,16 +92,44 @@ def way_down(local: Local, x: np.ndarray) -> np.ndarray:
     return way
 
 
-def _thinned(
-    layer: _Ground, rows: np.ndarray, move: np.ndarray, too_wide: np.ndarray
-) -> np.ndarray:
-    """Which of some moves to make: all or, on ground that is too wide, a few by their hashes."""
-    owner = layer.owner[rows]
-    if not too_wide[owner].any():
-        return np.arange(len(rows))
-    order = np.lexsort((hashes(np.column_stack([layer.key[rows], move.astype(np.uint64)])), owner))
-    rank = np.arange(len(order)) - np.searchsorted(owner[order], owner[order])
-    return order[~too_wide[owner[order]] | (rank < _BEAM)]
+def _widest(local: Local) -> int:
+    return int(np.clip(_SEARCH_COST // local.program.hooks.cost, *_WIDEST))
+
+
+def _wandered(local: Local, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Where walks end that never climb, once they have stopped going down; and their moves."""
+    program, x, live = local.program, x.copy(), np.arange(len(x))
+    count = min(_widest(local), positions.WANDERED)
+    shared, cost = (local.rule.tolerance, np.int32(count)), (count * program.look[0], count)
+    energy, idle, stretches = program.evaluate(x), np.zeros(len(x), int), []
+    while len(live):
+        stretches.append(np.full((len(x), positions.WANDERED), -1))
+        x[live], stretches[-1][live] = program.map(
+            positions.wander, x[live], shared=shared, lanes=min(program.lanes, _WALKS), cost=cost
+        )
+        before, energy[live] = energy[live], program.evaluate(x[live])
+        idle[live] = np.where(energy[live] < before - local.window, 0, idle[live] + 1)
+        live = np.flatnonzero(idle < _STRETCHES)
+    return x, np.hstack(stretches)
+
+
+def _settling(local: Local, x: np.ndarray) -> list[np.ndarray]:
+    """The states after each of the level moves that lower a fixed linear key, up to an exit.
+
+    From all over a wide bottom these lead to a few states, by which it is then recognised.
+    """
+    lattice, tolerance = local.geometry.lattice, local.rule.tolerance
+    weights, steps, live = lattice.sketch[lattice.sites, 0], [x], np.arange(len(x))
+    while len(live):
+        x, values = x.copy(), states.changes(local.program, x[live])[1]
+        level = (np.abs(values) <= 2 * tolerance) & (values.min(axis=1) >= -2 * tolerance)[:, None]
+        row, move = np.nonzero(level)
+        old, keys = x[live[row, None], lattice.sites[move]], np.zeros(values.shape)
+        keys[row, move] = np.sum(weights[move] * (lattice.written(old, move) - old), axis=1)
+        live, move = take((live, keys.argmin(axis=1)), keys.min(axis=1) < 0)
+        x[live] = states.moved(local.geometry, x[live], move)
+        steps.append(x)
+    return steps
 
 
 def _tags(layer: _Ground) -> np.ndarray:
@@ -99,28 +137,33 @@ def _tags(layer: _Ground) -> np.ndarray:
     return layer.key + layer.owner.astype(np.uint64)
 
 
-def _search(local: Local, x: np.ndarray) -> _Found:
-    """Search outwards from each state, all at once."""
+def _search(local: Local, x: np.ndarray, widest: int) -> _Found:
+    """Search outwards from each state, all at once, through about so many states. On ground that is
+    wider and shows no exit, a state stays put."""
     count = len(x)
     tolerance = local.rule.tolerance
-    widest = int(np.clip(_SEARCH_COST // local.program.hooks.cost, *_WIDEST))
     layer = _Ground(np.arange(count), x, np.full(count, -1), hashes(x))
     layers, sizes, seen = [layer], np.ones(count, int), np.sort(_tags(layer))
     too_wide = np.zeros(count, bool)
     searching = np.ones(count, bool)
-    exits, drops = [], []
+    exits, drops, lots = [], [], []
     while len(layer.x):
         values = states.changes(local.program, layer.x)[1]
-        move, lower = steepest(values, tolerance)
-        exits.append(move)
-        drops.append(np.where(lower, np.round(values.min(axis=1) / (1000 * tolerance)), np.inf))
-        level = np.abs(values) <= 2 * tolerance
-        too_wide |= sizes > widest
-        too_wide |= np.bincount(layer.owner, level.sum(axis=1), count) > _MOVES_PER_STATE * widest
+        best, level = values.min(axis=1), values <= 2 * tolerance
+        lower = best < -2 * tolerance
+        exits.append(np.zeros(len(best), int))
+        lots.append(np.zeros(len(best), np.uint64))
+        exits[-1][lower] = positions.steepest(values[lower], tolerance)[0]
+        lots[-1][lower] = positions.lot(values[lower], tolerance)
+        drops.append(np.where(lower, np.round(best / (1000 * tolerance)), np.inf))
+        # Where moves commute, a state of the next layer is reached by one move for each layer, and
+        # about as many lead back.
+        ahead = np.bincount(layer.owner, level.sum(axis=1), count) / (2 * len(layers))
+        growth = ahead / np.bincount(layer.owner, minlength=count).clip(1)
+        too_wide |= sizes + ahead * growth.clip(1) > widest
         searching[layer.owner[lower]] = False
-        searching &= ~too_wide | (sizes < 2 * widest)
+        searching &= ~too_wide
         rows, move = np.nonzero(level & searching[layer.owner, None])
-        rows, move = take((rows, move), _thinned(layer, rows, move, too_wide))
         reached = states.moved(local.geometry, layer.x[rows], move)
         first = len(seen) - len(layer.x)
         layer = _Ground(layer.owner[rows], reached, first + rows, hashes(reached))
@@ -136,8 +179,8 @@ def _search(local: Local, x: np.ndarray) -> _Found:
         shared = np.flatnonzero(sizes[ground.owner] > 1)
         if len(shared):
             keys[shared] = hashes(local.program.align(ground.x[shared], local.program.reference))
-    # The sort is stable, and the ground is in the order of the moves that reach it.
-    order = np.lexsort((keys * np.isinf(drop), drop, ground.owner))
+    keys = np.where(np.isfinite(drop), np.concatenate(lots), keys * ~too_wide[ground.owner])
+    order = np.lexsort((keys, drop, ground.owner))  # It is stable, and each start comes first.
     goal = order[np.searchsorted(ground.owner[order], np.arange(count))]
     shelf = np.isfinite(drop[goal])
     beyond = states.moved(local.geometry, ground.x[goal], np.concatenate(exits)[goal])

@@ -2,11 +2,11 @@
 
 import contextlib
 import dataclasses
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxelm.engine.database import identity
+from jaxelm.engine.database import Database, identity
 from jaxelm.engine.local.gradients import nan_gradient
 from jaxelm.engine.run import regions, wording
 from jaxelm.engine.run.judge import Verdict
@@ -98,15 +98,16 @@ def _record(
         mixed = thermal.mixed and supports_masses(database, temperature)
         thermal = thermal._replace(hottest=hottest, mixed=mixed)
     listed = np.union1d(number[database.listed()], number[[database.origin]] if around else [0])
-    owner = np.full(len(network.energies), -1)
-    owner[listed] = listed
-    energies = np.append(-np.inf, network.energies)
+    owner = network.owners(np.arange(len(network.energies)), known.settings.min_depth)
+    uniform = samples.uniform.relabel(number)
+    unseen = unseen_share(uniform.relabel(owner), listed)
+    owner = np.where(np.isin(owner, listed), owner, -1)
+    energies = np.append(-np.inf, network.energies[_judged(database)])
     up_to = database.cutoff() if verdict.whole else energies[verdict.vouched]
     # The list may end among equal minima.
     unlisted = energies[len(listed) + 1 :].min(initial=np.inf) - database.local.window
     if unlisted < up_to < database.max_energy:
         up_to = energies[energies < unlisted].max()
-    uniform = samples.uniform.relabel(number)
     complete = verdict.proof and np.isposinf(up_to)
     report = Report(
         converged=verdict.vouched > 0 and bool(up_to > -np.inf),
@@ -123,7 +124,8 @@ def _record(
         seconds=known.seconds,
         notes=(),
         proven=verdict.proof and bool(up_to > -np.inf),
-        unseen_share=0.0 if complete else np.nan if around else unseen_share(uniform, listed),
+        unseen_share=0.0 if complete else np.nan if around else unseen,
+        min_depth=known.settings.min_depth,
     )
     geometry, visited = database.local.geometry, samples.visited
     kept = slice(_SAMPLE_ENTRIES // geometry.size)
@@ -156,14 +158,19 @@ def _record(
     )
 
 
+def _judged(database: Database) -> Any:
+    """The network's nodes that a verdict counts."""
+    return database.ranks(database.deep()) if database.min_depth else slice(None)
+
+
 def _verdict(known: Knowledge, network: Network) -> Verdict:
     """The judge's, for no minimum above the lowest that the region's edge puts in doubt."""
     database, verdict = known.database, known.verdict
     assert verdict is not None
     if known.region is None:
         return verdict
-    energies = network.energies
-    doubted = regions.doubted(database.local.geometry, network).any(axis=(1, 2))
+    energies = network.energies[rows := _judged(database)]
+    doubted = regions.doubted(database.local.geometry, network)[rows].any(axis=(1, 2))
     limit = energies[doubted].min(initial=known.region.beyond) - database.local.window
     sure = int(np.sum(energies < limit))
     if limit > database.cutoff() or np.isinf(limit) or verdict.vouched < sure:

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import numbers
 import os
 import time
 import warnings
@@ -54,6 +55,7 @@ def explore(
     max_evaluations: int | None = None,
     max_minima: int = 2000,
     max_energy: float | None = None,
+    min_depth: float = 0.0,
     checkpoint: str | os.PathLike[str] | None = None,
     precision: str = "float64",
     progress: bool = True,
@@ -83,6 +85,8 @@ def explore(
             gradient. A product with the Hessian counts as three.
         max_minima: the lowest this many minima are listed; one pool holds the other basins.
         max_energy: higher minima are pooled, and `volume` counts only the space below it.
+        min_depth: map only the basins that are at least this deep, as an energy. A minimum from
+            which a lesser climb leads down joins the lower basin, with its mass, and is not kept.
         checkpoint: a file to keep the run in. The same call resumes from it, and a larger budget
             extends it. `max_steps` counts over all calls, and `max_time` is for this one.
         precision: "float32" makes the chains' descents faster on a GPU. Minima and saddles are
@@ -266,6 +270,12 @@ def _wishes(problem: Problem, **options: Any) -> Wishes:
         )
     if flags["transitions"] and not flags["barriers"]:
         raise ValueError("transitions=True seeks saddles, so it cannot go with barriers=False.")
+    fine = flags["transitions"] or options["around"] is not None or not flags["barriers"]
+    if options["min_depth"] and fine:
+        raise ValueError(
+            "min_depth joins minima over their barriers, so it cannot go with barriers=False, "
+            "transitions=True or around. Leave one out, or use simplify on the finished map."
+        )
     if options["around"] is not None:
         if Geometry(problem.space).discrete or not flags["barriers"]:
             raise ValueError("around seeks saddles, so it needs a continuous space, and barriers.")
@@ -301,10 +311,13 @@ def _settings(
     max_energy: float | None,
     precision: str,
     around: Any,
+    min_depth: float,
     **_: Any,
 ) -> Settings:
     if max_energy is not None and math.isnan(max_energy):
         raise ValueError("max_energy is NaN; give an energy, or None for no limit.")
+    if not (isinstance(min_depth, numbers.Real) and 0 <= float(min_depth) < math.inf):
+        raise ValueError(f"min_depth must be a finite energy of at least 0, got {min_depth!r}.")
     if precision not in ("float64", "float32"):
         raise ValueError(f"precision must be 'float64' or 'float32', got {precision!r}.")
     return Settings(
@@ -314,6 +327,7 @@ def _settings(
         max_energy=math.inf if max_energy is None else float(max_energy),
         precision=precision,
         around=_name_of(around),
+        min_depth=float(min_depth),
     )
 
 

@@ -24,7 +24,7 @@ class History:
 
     barrier: np.ndarray
     changed_at: np.ndarray
-    """With `barrier`: each node's at the last check, and the step at which it last changed."""
+    """With `barrier`: each node's when it last changed, and the step of that."""
     steps: np.ndarray
     minima: np.ndarray
     distance: np.ndarray
@@ -37,11 +37,12 @@ class History:
         real, whole = np.zeros(0), np.zeros(0, int)
         return cls(real, real, whole, np.zeros((0, 2), int), real, np.zeros((2, 0, 0)))
 
-    def note_barriers(self, barrier: np.ndarray, steps: int, window: float) -> None:
+    def note_barriers(self, barrier: np.ndarray, steps: int, slack: np.ndarray) -> None:
         """Date each node's barrier."""
-        same = np.isclose(barrier, padded(self.barrier, len(barrier), np.nan), 0, 2 * window)
+        old = padded(self.barrier, len(barrier), np.nan)
+        same = np.isclose(barrier, old, 0, np.nan_to_num(slack, posinf=0))
         self.changed_at = np.where(same, padded(self.changed_at, len(barrier)), steps)
-        self.barrier = barrier
+        self.barrier = np.where(same, old, barrier)
 
     def note_check(self, evidence: Evidence, verdict: Verdict) -> None:
         """Add a check."""
@@ -57,20 +58,28 @@ def gather(
     """The evidence now, with the chains' recent visits and their target."""
     minima, edges, effort = database.minima, database.edges, database.samples.effort
     nodes, rows, candidates = minima.nodes, database.listed(), database.candidates
-    history.note_barriers(edges.escapes(), effort.steps, database.local.window)
+    barriers = edges.escapes()
+    history.note_barriers(barriers, effort.steps, database.slack(barriers))
     # When every state has been checked, no basin is too small to have been met.
     sighted = (nodes.sighted[:, None] >> np.arange(GROUPS) & 1 > 0) | coverage.exhaustive
     closed = np.ones(len(nodes.x), bool) if coverage.closed is None else coverage.closed
-    columns = (nodes.energy, nodes.found_at, sighted, history.barrier, history.changed_at)
-    checks = (edges.verified() | edges.settled(), edges.proven(), closed)
+    columns = (nodes.energy, nodes.found_at, sighted, barriers, history.changed_at)
+    known = edges.verified() | edges.settled()
+    if database.min_depth:  # A bound will do; in a discrete space, if both halves come near it.
+        near = padded(edges.agreed, len(known), np.inf) <= barriers + 2 * database.slack(barriers)
+        known |= np.isfinite(barriers) & (near | (not coverage.proves))
+    checks = (known, edges.proven(), closed)
     hits = np.bincount(nodes.root, padded(coverage.hits, len(nodes.x)), len(nodes.x))
+    if database.min_depth:
+        uniform = database.samples.uniform.relabel(database.owners())
+        hits = np.bincount(uniform.node + 1, np.exp(uniform.log_volume), len(nodes.x) + 1)[1:]
     listed = Listed(*(column[rows] for column in (*columns, *checks, hits)))
     return Evidence(
         listed=listed,
         halves=_halves(database, rows[:_COMPARED], met_by_half(listed.sighted[:_COMPARED])),
         coverage=coverage,
         steps=effort.steps,
-        enough=effort.enough,
+        enough=database.enough,
         visits=visits,
         target=target,
         gelman_rubin=_gelman_rubin(database),
@@ -78,9 +87,10 @@ def gather(
         cutoff=database.cutoff(),
         ceiling=minima.ceiling,
         lowest_lost=minima.lowest_lost,
-        lowest_waiting=candidates.points.energy[candidates.waiting(np.inf)].min(initial=np.inf),
+        lowest_waiting=candidates.points.energy[database.waiting(np.inf)].min(initial=np.inf),
         walls=effort.nonfinite > 0,
         blocked=minima.blocked,
+        coarse=database.min_depth > 0,
     )
 
 

@@ -31,6 +31,7 @@ def _group(name: str, place: str, columns: str) -> dict[str, str]:
 _CENSUS, _PATHS = "group node energy log_volume", "ends heights verified offsets waypoints"
 _OPENING = {
     **_group("settings", "settings.", "seed chains max_minima max_energy precision around"),
+    **_group("settings", "settings.", "min_depth"),
     **_group("region", "region.", "corners beyond critical encloses"),
     **_group("descent", "database.pilot.rule.", "tolerance noise cap limit zoom roof metric"),
     **_group("pilot", "database.pilot.", "scale typical starts energies"),
@@ -53,7 +54,7 @@ _CONTENTS = {
     **_group("links", "database.candidates.links.", "starts halves"),
     **_group("crossings", "database.crossings.", "nodes ends top halves"),
     **_group("guesses", "database.", "frontier surprises"),
-    **_group("admission", "database.", "slow_work origin"),
+    **_group("admission", "database.", "slow_work origin drained tried"),
     **_group("effort", "database.samples.effort.", "steps descents nonfinite"),
     **_group("effort", "database.samples.effort.", "capacity useful=evaluations"),
     **_group("effort", "database.samples.", "supported pooled undecided"),

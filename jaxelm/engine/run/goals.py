@@ -51,7 +51,7 @@ class Goals:
         lacking = quiet and not (self._searched() and self._counted())
         blind = lacking and np.isinf(database.max_energy) and not database.local.geometry.discrete
         unseen = self._verdict.unseen if self._verdict else 0
-        unseen += len(database.candidates.waiting(database.cutoff()))
+        unseen += len(database.waiting(database.cutoff()))
         vast = self._program.hooks.loose and unseen > len(database.listed())
         in_doubt = not (quiet and self._wishes.stop_early)
         return Demand(0.0, self._obstacle, in_doubt, blind=blind, vast=vast)
@@ -77,6 +77,8 @@ class Goals:
             if urgency and thermal is not None and thermal.settled(wishes.temperature):
                 urgency[Goal.MASSES] = _WAITING
             urgency |= {Goal.MINIMA: _WAITING if behind else 1.0, Goal.BARRIERS: 1.0}
+            if wishes.coarse and self._obstacle is Obstacle.SHORT:
+                urgency = dict.fromkeys(urgency, _WAITING) | {Goal.MINIMA: 1.0}
         return urgency, stop or Stop.BUDGET
 
     def _mapped(self) -> Stop | None:
@@ -105,7 +107,8 @@ class Goals:
 
     def _searched(self) -> bool:
         """Whether enough blind descents have been made. Room to hide grows with the dimension."""
-        return self._database.samples.blind >= _BLIND_PER_DIMENSION * self._program.geometry.dim
+        room = 2 if self._wishes.coarse else self._program.geometry.dim
+        return self._database.samples.blind >= _BLIND_PER_DIMENSION * room
 
     def _counted(self) -> bool:
         """Whether a plain count of the uniform points gives the volumes, or there are none."""
@@ -121,6 +124,8 @@ class Goals:
         """Whether the volumes are precise; and the chains burnt in, if the masses are theirs."""
         database, samples = self._database, self._database.samples
         counted, burnt_in = self._counted(), self._chains.burnt_in or len(database.listed()) == 1
+        if self._wishes.coarse:
+            return counted
         if counted or not burnt_in:
             return counted and (burnt_in or self._wishes.weigh)
         self._chains.publish()

@@ -84,6 +84,8 @@ class Evidence(NamedTuple):
     """Whether non-finite energies were met."""
     blocked: int = 0
     """The descents that they, or a jump, stopped."""
+    coarse: bool = False
+    """Whether the minima are basins of some depth, which no chains have sampled."""
 
 
 class Verdict(NamedTuple):
@@ -141,7 +143,7 @@ def judge(evidence: Evidence) -> Verdict:
     distance = _distance(evidence.halves, met_by_half(listed.sighted), scope)
     # Where the minima are searched out of or all states checked, the map does not rest on the
     # chains' weights.
-    sampled = not evidence.coverage.exhaustive
+    sampled = not (evidence.coverage.exhaustive or evidence.coarse)
     general = {
         Obstacle.SHORT: not evidence.enough,
         Obstacle.UNSCANNED: evidence.coverage.scanning,

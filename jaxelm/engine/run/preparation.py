@@ -5,6 +5,7 @@ import time
 import numpy as np
 
 from jaxelm.engine.database import Database
+from jaxelm.engine.database.database import UNLISTED
 from jaxelm.engine.local import Local, hooks, local_for, rules, screening
 from jaxelm.engine.local.gradients import nan_gradient
 from jaxelm.engine.local.pilot import OnEnds, Pilot, affordable, beside, survey
@@ -17,6 +18,7 @@ from jaxelm.engine.runtime.rows import chunks, concatenate, take
 from jaxelm.engine.sampling import WangLandau
 from jaxelm.engine.sampling.tables import most_listed
 from jaxelm.engine.search import Wishes
+from jaxelm.engine.search.discrete.scan import Scan
 from jaxelm.landscape import Landscape
 from jaxelm.landscape.internal import POOL, view
 
@@ -24,15 +26,13 @@ _CHAIN_POINTS, _CHAIN_BYTES = 12, 600
 """What a chain takes, with the copies of it that a checkpoint makes."""
 _LANE_POINTS = 80
 _MINIMUM_POINTS, _MINIMUM_BYTES = 20, 4000
-_UNLISTED = 1000
-"""Beyond twice the listed minima, so many more are kept, since low paths may lead through them."""
 _ONE_DESCENT = 50
 """It takes at least as long as so many calls of the energy alone."""
 _LOOKS = 3
 """Verifying a first minimum may take so many times the work of the pilot's descents."""
 _SCREENING = 2
 """And racing a cluster's starts so many."""
-_DISCRETE_ENDS = 16
+_DISCRETE_ENDS = 4
 _EARLY = 1 / 2
 """Once this share of the budget is spent, no code is compiled before it is needed."""
 
@@ -70,8 +70,13 @@ def open_database(program: Program, settings: Settings, pilot: Pilot) -> Databas
 
 
 def _database(local: Local, settings: Settings, pilot: Pilot | None = None) -> Database:
+    """A space whose states are all checked is mapped in full, and made coarse only at the end."""
     listed = most_listed(settings.max_minima, local.geometry.size)
-    return Database(local, 2 * listed + _UNLISTED, listed, settings.max_energy, pilot)
+    coarse = settings.min_depth > 0 and not Scan.suits(local, Wishes())
+    capacity = 2**40 if coarse else 2 * listed + UNLISTED
+    database = Database(local, capacity, listed, settings.max_energy, pilot)
+    database.min_depth = settings.min_depth * coarse
+    return database
 
 
 def enter_region(
@@ -134,6 +139,7 @@ def first_look(
         if (
             wishes.steps
             and start is None
+            and not settings.min_depth
             and not program.familiar
             and program.budget.spent < _EARLY
         ):
@@ -154,15 +160,16 @@ def first_look(
         return database
     ends = concatenate([pilot.ends, *(database.local.descend(x) for x in winners)])
     ends = take(ends, np.argsort(ends.energy, kind="stable"))
+    if database.min_depth:  # Each of the others would have to be led down.
+        ends = take(ends, slice(_DISCRETE_ENDS))
     count, discrete = len(ends.x), program.geometry.discrete
-    if not discrete:
-        database.minima.identify(ends, hasty=True)
+    database.minima.identify(ends, hasty=True)
     # A discrete end may lie on a plateau whose search takes seconds. Small batches lose little.
     with program.budget.at_most(_LOOKS * affordable(program)):
         for rows in chunks(count, _DISCRETE_ENDS if discrete else database.local.polish_lanes):
             lowest = database.minima.nodes.energy.min(initial=np.inf)
             part = take(ends, rows)
-            wanted = discrete | (part.energy < lowest - database.local.window_at(part.energy))
+            wanted = part.energy < lowest - database.local.window_at(part.energy)
             database.minima.identify(take(part, wanted))
     return database
 

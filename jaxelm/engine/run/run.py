@@ -64,7 +64,7 @@ class Run:
         self._budget, self._file, self._watcher = program.budget, file, watcher
         if known.region is not None and is_infinite(wishes.temperature, known.region.critical):
             wishes = wishes._replace(weigh=False)
-        self._wishes = wishes
+        self._wishes = wishes = wishes._replace(coarse=self._database.min_depth > 0)
         if known.barriers != wishes.barriers:  # Visits for minima alone close none for barriers.
             known.barriers, known.verdict = wishes.barriers, None
             self._database.minima.nodes.quiet[:] = 0
@@ -85,6 +85,7 @@ class Run:
         """The map, and why it ended. If it may `widen` its region, perhaps the wider one."""
         try:
             self._show(ended=False)
+            self._database.drain_new()
             for search in self._needed().values() if self._has_steps() else ():
                 self._budget.check()
                 search.prepare()
@@ -126,7 +127,7 @@ class Run:
         volumes = known.region is None or known.region.encloses
         goals = Goals(self._database, self._wishes, known.verdict, coverage, self._chains, volumes)
         urgency, stop = goals.unmet()
-        growth = _GROWTH if self._database.samples.effort.enough else 1.0
+        growth = _GROWTH if self._database.enough else 1.0
         first = min(_FIRST_WORK, _FIRST_ELEMENTS / self._program.hooks.cost)
         first = min(first, self._program.gradients / _LEAST_ROUNDS)
         length = max(first, growth * progress.scheduler.total)
@@ -160,13 +161,14 @@ class Run:
             return False
         self._goal = search.goal
         self._chain_seconds += (time.perf_counter() - began) * (search is self._chains)
+        self._database.drain_new()
         self._database.candidates.thin()
         return True
 
     def _needed(self) -> dict[str, Search]:
         """After a proof, the chains still measure volumes."""
         every = self._searches.items()
-        if self._wishes.around:
+        if self._wishes.around or self._wishes.coarse:
             return {n: s for n, s in every if s is not self._chains}
         if not self._database.solved:
             return self._searches
@@ -200,7 +202,9 @@ class Run:
         network = database.edges.network()
         wanted = network.energies < min(region.beyond, database.cutoff())
         vouched = self._known.verdict.vouched if self._known.verdict else 0
-        wanted[max(vouched, _LOWEST) :] = False
+        wanted &= np.isin(
+            np.arange(len(wanted)), database.ranks(database.deep()[: max(vouched, _LOWEST)])
+        )
         sides = np.any(regions.doubted(geometry, network)[wanted], axis=0)
         corners = regions.widened(geometry, sides).corners()
         return region._replace(corners=corners) if (corners != region.corners).any() else None

@@ -33,6 +33,7 @@ class Scheduler:
     ) -> None:
         """A round, in which a goal of urgency 1 gets up to `length`."""
         names = [name for name, search in searches.items() if search.goal in urgency]
+        names = [name for name in names if searches[name].leads] or names
         shares = {
             n: s.share
             * (_MENDING if s.mends is demand.obstacle else 1)

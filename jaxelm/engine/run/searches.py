@@ -8,11 +8,12 @@ from jaxelm.engine.search.continuous.completion import Completion
 from jaxelm.engine.search.continuous.exits import Exits
 from jaxelm.engine.search.continuous.flooding import Flooding
 from jaxelm.engine.search.continuous.hopping import BasinHopping
-from jaxelm.engine.search.continuous.multistart import FewStarts, Multistart
+from jaxelm.engine.search.continuous.multistart import CoarseStarts, FewStarts, Multistart
 from jaxelm.engine.search.continuous.pairs import Pairs
 from jaxelm.engine.search.continuous.promotion import Promotion
 from jaxelm.engine.search.continuous.proving import Proving
 from jaxelm.engine.search.continuous.visits import Visits
+from jaxelm.engine.search.discrete.annealing import Annealing
 from jaxelm.engine.search.discrete.kicks import Kicks
 from jaxelm.engine.search.discrete.low_paths import LowPaths
 from jaxelm.engine.search.discrete.proofs import Proofs
@@ -22,7 +23,17 @@ from jaxelm.engine.search.verification import Verification
 from jaxelm.engine.weighing import Weighing
 
 SEARCHES: list[type[Search]] = [
-    *(Proving, WangLandau, FewStarts, Scan, Kicks, BasinHopping, Verification),
+    *(
+        Proving,
+        Annealing,
+        WangLandau,
+        FewStarts,
+        CoarseStarts,
+        Scan,
+        Kicks,
+        BasinHopping,
+        Verification,
+    ),
     *(Pairs, Flooding, Promotion, Climbs, Visits, Completion),
     *(Ridges, Proofs, LowPaths),
     *(Multistart, Weighing),

@@ -14,6 +14,7 @@ class Settings:
     precision: str
     around: str = "None"
     """A name for the point."""
+    min_depth: float = 0.0
 
     @property
     def float32(self) -> bool:

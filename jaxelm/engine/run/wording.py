@@ -7,6 +7,7 @@ from jaxelm.engine.database.saddles import HOPPED
 from jaxelm.engine.run.judge import Verdict
 from jaxelm.engine.run.status import Stop
 from jaxelm.engine.search import Obstacle
+from jaxelm.engine.search.interface import WITNESSES
 from jaxelm.kernels.newton import DENSE
 from jaxelm.landscape import Landscape
 from jaxelm.landscape.internal import (
@@ -15,12 +16,15 @@ from jaxelm.landscape.internal import (
     SOFT,
     Extent,
     blind_descents,
+    rounded_up,
     unseen_in_words,
     view,
 )
 
 _BOUNDS_TRIED = 4
 """Unverified barriers that are looked at for a kink."""
+_STUDIED = 50
+"""The lowest minima, whose barriers have had enough work to tell their depths."""
 _COPIES = 10
 """So many flat minima of one energy suggest a symmetry that was not declared."""
 _STOPS: dict[Stop | None, str] = {
@@ -81,6 +85,7 @@ def describe(
     obstacle = f"{obstacle} {_remedy(verdict.obstacle, database, kinked) or longer}"
     around = view(landscape).record.around
     notes = _around(verdict, database, longer) if around else _verdict(verdict, obstacle, landscape)
+    notes += _on_depth(verdict, landscape, database) if not around else []
     if stop is Stop.WEIGHED and not verdict.vouched:
         notes = [_WEIGHED]
     if not view(landscape).record.barriers:
@@ -161,6 +166,25 @@ def _verdict(verdict: Verdict, obstacle: str, landscape: Landscape) -> list[str]
     ]
 
 
+def _on_depth(verdict: Verdict, landscape: Landscape, database: Database) -> list[str]:
+    """What a coarse map lists; or, while minima keep coming, the depth that would hide those."""
+    if depth := landscape.report.min_depth:
+        return [
+            f"Only basins at least {depth:g} deep are listed; shallower minima count with them."
+        ]
+    if verdict.obstacle not in (Obstacle.NEW, Obstacle.RARE, Obstacle.SHORT) or verdict.unseen < 1:
+        return []
+    nodes, listed = database.minima.nodes, database.listed()[1:]
+    depths = (database.edges.escapes() - nodes.energy)[listed]
+    rare = np.isfinite(depths) & (database.minima.witnesses(listed) < WITNESSES)
+    if rare.sum() < _COPIES or not (deepest := depths[rare][:_STUDIED].max()) > 0:
+        return []
+    return [
+        f"Minima keep coming, but the low ones that were seldom met are less deep than "
+        f"{(text := rounded_up(1.01 * deepest))}. Try min_depth={text} for a map that converges."
+    ]
+
+
 def _around(verdict: Verdict, database: Database, longer: str) -> list[str]:
     listed, origin = database.listed(), database.minima.roots(np.array(database.origin))
     saddles = database.saddles
@@ -217,7 +241,8 @@ def _doubts(landscape: Landscape, database: Database) -> list[str]:
         if number := int(np.sum(shapes == shape)):
             notes.append(f"Verified only by probing nearby: {_minima(number)} with {text}.")
     level = landscape.energies - landscape.energies[0] < database.local.window
-    if (copies := int(np.sum(level & (shapes == FLAT)))) >= _COPIES:
+    copies = int(np.sum(level & (shapes == FLAT)))
+    if copies >= _COPIES and not database.local.geometry.discrete:
         notes.append(
             f"The lowest {copies:,} minima are flat and equally low. If a continuous symmetry, "
             "such as rotation, relates them, give the Problem its symmetry and zero_modes, or use "

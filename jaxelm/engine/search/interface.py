@@ -58,6 +58,8 @@ class Wishes(NamedTuple):
     barriers: bool = True
     transitions: bool = False
     around: bool = False
+    coarse: bool = False
+    """Whether shallow minima are led down, and not kept."""
 
 
 class Demand(NamedTuple):
@@ -125,6 +127,8 @@ class Search(abc.ABC):
     """While this holds up the verdict, its share is several times as large."""
     thorough: bool = False
     """Whether it needs to get round the whole landscape. In a vast one it has less of its share."""
+    leads: bool = False
+    """Whether it has the rounds to itself, since the others would work in the wrong place."""
     least: float = 0.0
     """The work that it saves up before a step."""
 

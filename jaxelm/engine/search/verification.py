@@ -5,7 +5,7 @@ import numpy as np
 from jaxelm.engine.local import Local
 from jaxelm.engine.search.interface import Demand, Goal, Obstacle, Search, Wishes
 
-_BATCHES = 2
+_BATCHES, _FEWEST = 2, 8
 _LOW = 20
 """An end counts as low below the median of so many lowest minima."""
 
@@ -16,6 +16,8 @@ class Verification(Search):
 
     goal = Goal.MINIMA
     thorough = True
+    _cost = np.inf
+    """The work for one candidate, in the last batch."""
 
     @classmethod
     def suits(cls, local: Local, wishes: Wishes) -> bool:
@@ -32,7 +34,10 @@ class Verification(Search):
                 cutoff,
                 np.quantile(database.minima.nodes.energy[database.minima.ranked[:_LOW]], 0.5),
             )
-        rows = database.candidates.waiting(cutoff)[: _BATCHES * program.lanes * program.devices]
-        if len(rows):
-            database.candidates.verify(rows)
+        count, before = _BATCHES * program.lanes * program.devices, program.budget.work
+        if program.geometry.discrete or database.min_depth:  # One may cost a thousand others.
+            count = min(count, _FEWEST + int(demand.work / self._cost))
+        if len(rows := database.waiting(cutoff)[:count]):
+            database.verify(rows)
+            self._cost = max((program.budget.work - before) / len(rows), 1)
         return len(rows) > 0

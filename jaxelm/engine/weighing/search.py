@@ -239,7 +239,7 @@ def measured(database: Database, wishes: Wishes) -> np.ndarray:
     listed = listed[:_MEASURED] if np.isfinite(wishes.patience) else listed
     labels = np.full(len(database.minima.nodes.x), -1)
     labels[listed] = np.arange(len(listed))
-    return labels[database.minima.nodes.root]
+    return labels[database.owners()]
 
 
 def variation(error: np.ndarray) -> float:

@@ -45,10 +45,11 @@ def label(database: Database, x: np.ndarray) -> np.ndarray:
     local = database.local
     ends = local.descend(local.geometry.wrap(x))
     nodes = database.minima.recognise(ends)
-    new = (nodes == POOL) & (ends.energy <= database.cutoff() + local.window)
+    low = ends.energy <= database.cutoff() + local.window
+    new = (nodes == POOL) & (low | (database.min_depth > 0))
     if new.any():
-        nodes[new] = database.identify(take(ends, new))
-    if (left := new & (nodes == POOL)).any():
+        nodes[new] = database.basins(take(ends, new))
+    if (left := low & (nodes == POOL)).any():
         database.samples.undecided += int(np.sum(~local.walled(take(ends, left))))
     database.samples.pooled += int(np.sum(nodes == POOL))
     return nodes

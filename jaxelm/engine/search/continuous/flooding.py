@@ -89,15 +89,16 @@ class Flooding(Search):
         weariness = _WEARINESS * climb if np.isfinite(climb) else 0.0
         visits, sides_of = points.tries // _VISIT, functools.cache(survey.sides)
         most = _SEARCHES_PER_DIMENSION * self.local.geometry.dim / _VISIT
-        chances = _chances((graph.barriers - graph.energy)[1 : len(self.database.listed())], climb)
+        ranks = self.database.ranks(self.database.listed()[1:])
+        chances = _chances((graph.barriers - graph.energy)[ranks], climb)
         rows: list[int] = []
         ceilings: list[float] = []
         while len(rows) < count and chances.any():
-            rank = 1 + rng.choice(len(chances), p=chances / chances.sum())
-            sides = sides_of(rank)
+            drawn = rng.choice(len(chances), p=chances / chances.sum())
+            sides = sides_of(rank := int(ranks[drawn]))
             open_ = [side[visits[side] < most] for side in sides]
             if not (len(open_[0]) and len(open_[1])):  # Any lower way would have to leave both.
-                chances[rank - 1] = 0
+                chances[drawn] = 0
                 continue
             side = open_[int(rng.random() * sum(map(len, sides)) < len(sides[0]))]
             heights = points.energy[side] + weariness * np.log1p(visits[side])

@@ -5,15 +5,16 @@ import math
 import numpy as np
 
 from jaxelm.engine.database import Database
-from jaxelm.engine.local import Local
+from jaxelm.engine.local import Local, screening
 from jaxelm.engine.search.interface import WITNESSES, Demand, Goal, Search, Wishes
 from jaxelm.kernels.chains import GROUPS
 from jaxelm.kernels.descent import RUNNING
-from jaxelm.landscape.internal import Census
+from jaxelm.landscape.internal import POOL, Census
 
 _BLIND, _HEAVY = 300, 0.02
 """Masses are not settled before so many descents from uniform points, nor while a basin with this
 share is new or seldom met."""
+_FEWEST = 16
 _COSTLY = 1000
 """Array elements in an evaluation. A verdict on the minima then takes longer than weighing does."""
 
@@ -46,7 +47,7 @@ class Multistart(Search):
         volumes = not program.geometry.unbounded or database.max_energy < np.inf
         ends = self.local.descend(x[rows], hasty=not volumes)  # Those count the slowest too.
         work, database.minima.steps = program.budget.work - before, samples.effort.steps + len(x)
-        nodes = database.identify(ends).astype(np.int32)
+        nodes = database.basins(ends).astype(np.int32)
 
         database.minima.sight(nodes, 1 << self.rng.integers(GROUPS, size=len(nodes)))
         blind = rows < count
@@ -70,7 +71,7 @@ class FewStarts(Multistart):
     @classmethod
     def suits(cls, local: Local, wishes: Wishes) -> bool:
         """A cluster has its hopping."""
-        return spares_chains(local, wishes) and not local.program.hooks.loose
+        return spares_chains(local, wishes) and not (local.program.hooks.loose or wishes.coarse)
 
     def step(self, demand: Demand) -> bool:
         """One batch. Its share falls once the later half of them has found nothing."""
@@ -78,6 +79,39 @@ class FewStarts(Multistart):
         fruitful = 2 * minima.nodes.found_at[minima.ranked].max() >= minima.steps
         self.share = 1.0 if fruitful else 0.25
         return self._descend(max(self.program.lanes, 3))
+
+
+class CoarseStarts(Multistart):
+    """The search for the basins of a coarse map. Each step of a chain would have to be led down."""
+
+    goal = Goal.MINIMA
+    share = 3.0
+    _cost = np.inf
+    """The work for one start, in the last batch."""
+
+    @classmethod
+    def suits(cls, local: Local, wishes: Wishes) -> bool:
+        """See `Search`."""
+        return wishes.coarse
+
+    def step(self, demand: Demand) -> bool:
+        """One batch; and further tries to lead down the basins that have seldom been met."""
+        database, program, minima = self.database, self.program, self.database.minima
+        count = np.clip(demand.work / self._cost, min(program.lanes, _FEWEST), 8 * program.lanes)
+        left, before = self.wishes.steps - database.samples.effort.steps, program.budget.work
+        if (count := int(min(count, left))) < 1:
+            return False
+        self._descend(count)
+        listed = database.listed()
+        rare = listed[minima.witnesses(listed) < WITNESSES][: 2 * count]
+        database.drain(self.rng.permutation(rare)[: count // 4 + 1], self.rng)
+        if program.hooks.proposals and len(listed := database.listed()):
+            origins = self.rng.choice(listed, count // 4 + 1)
+            reached = database.label(screening.proposed(program, minima.nodes.x[origins], self.rng))
+            away = reached[np.append(database.owners(), POOL)[reached] != origins]
+            minima.sight(away, 1 << self.rng.integers(GROUPS, size=len(away)))
+        self._cost = max(program.budget.work - before, 1) / count
+        return True
 
 
 def spares_chains(local: Local, wishes: Wishes) -> bool:

@@ -22,14 +22,14 @@ _ENTRIES = 2**14
 """Minima times coordinates, counted as at least 64, whose neighbours are sought at once."""
 
 
-def neighbours(minima: Minima, wanted: np.ndarray) -> np.ndarray:
-    """Pairs of nodes, each in order of discovery, for the minima of some ranks.
+def neighbours(minima: Minima, ranked: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """Pairs of nodes, each in order of discovery, for some of the `ranked` minima.
 
     A minimum is paired with its nearest few, its nearest lower one, its relative neighbours
     (those to which no third minimum is nearer from both sides), and the few to which the straight
     line is lowest. Where evaluations are dear, those are fewer.
     """
-    program, ranked = minima.local.program, minima.ranked
+    program = minima.local.program
     x, features = take((minima.nodes.x, minima.nodes.features), ranked)
     tree = kd_tree(features)
     ranks = list(range(1, min(_NEAR, len(x)) + 1))

@@ -74,6 +74,7 @@ class Pairs(Search):
         chunk = max(chunk, 4 * newton_lanes(program))
         chunk = int(min(chunk, max(demand.work / self._cost, newton_lanes(program) / 4, 1)))
         queue = take(self._queue, np.argsort(self._expected(self._queue), kind="stable"))
+        chunk = min(chunk, int(np.isfinite(self._expected(queue)).sum()))
         first = take(queue, slice(chunk))
         if len(first.top):
             before = program.budget.work
@@ -104,8 +105,14 @@ class Pairs(Search):
         return float(np.append(self._expected(self._queue), unpaired).min(initial=np.inf))
 
     def _expected(self, guesses: Guesses) -> np.ndarray:
-        """The height of the saddle that each is hoped to give."""
-        floor = np.maximum(*self.database.minima.nodes.energy[guesses.nodes.T])
+        """The height of the saddle that each is hoped to give. Within one basin of a coarse map
+        none is wanted, unless the way between the two sets some basin's barrier."""
+        database, edges = self.database, self.database.edges
+        floor = np.maximum(*database.minima.nodes.energy[guesses.nodes.T])
+        if database.min_depth:
+            inner = np.equal(*database.owners()[guesses.nodes.T])
+            inner &= ~np.isin(edges.barriers(guesses.nodes), edges.escapes()[database.listed()])
+            return np.where(inner, np.inf, floor + _OPTIMISM * (guesses.top - floor))
         return floor + _OPTIMISM * (guesses.top - floor)
 
     def _queue_neighbours(self) -> None:
@@ -114,10 +121,11 @@ class Pairs(Search):
         if self._nodes_seen == count:
             return
         everyone = count >= _REPAIRING * self._nodes_paired
-        wanted = np.flatnonzero(everyone | (minima.ranked >= self._nodes_seen))
+        ranked = minima.ranked[~np.isin(minima.ranked, self.database.drained)]
+        wanted = np.flatnonzero(everyone | (ranked >= self._nodes_seen))
         if program.hooks.loose:
             wanted = wanted[wanted < _ALIGNED * min(1, _SMALL / program.geometry.size) ** 2]
-        pairs = neighbours(minima, wanted)
+        pairs = neighbours(minima, ranked, wanted)
         pairs = pairs[~np.isin(pair_keys(pairs), self._queued, assume_unique=True)]
         a, b = minima.nodes.x[pairs.T]
         b = program.align(b, a)

@@ -40,13 +40,14 @@ class Promotion(Search):
         """About so many links, on the ways out of the lowest minima that they would lower."""
         edges, listed = self.database.edges, self.database.listed()
         survey = self.database.candidates.survey(BOTH, True)
-        energy, barriers = survey.graph.energy[: len(listed)], survey.graph.barriers[: len(listed)]
+        ranks = self.database.ranks(listed)
+        energy, barriers = survey.graph.energy[ranks], survey.graph.barriers[ranks]
         slack = 2 * single_ended.NEAR * self.local.window_at(energy)
         due = np.flatnonzero(barriers + 2 * slack < edges.escapes()[listed])
         urgency = due / np.where(edges.verified()[listed[due]], 1, _JOINING)
         rows: set[int] = set()
         for rank in due[np.argsort(urgency, kind="stable")].tolist():
-            rows.update(survey.way_out(rank, slack[rank]).tolist())
+            rows.update(survey.way_out(int(ranks[rank]), slack[rank]).tolist())
             if len(rows) >= count:
                 break
         return np.array(sorted(rows), int)

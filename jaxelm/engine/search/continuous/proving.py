@@ -66,7 +66,7 @@ class Proving(Search):
     def suits(cls, local: Local, wishes: Wishes) -> bool:
         """See `Search`."""
         hooks, geometry = local.program.hooks, local.geometry
-        small = geometry.dim <= MOST_DIMENSIONS and hooks.cost <= _MOST_COST
+        small = geometry.dim <= MOST_DIMENSIONS and hooks.cost <= _MOST_COST and not wishes.coarse
         return small and hooks.counted and not hooks.loose and geometry.sides() is not None
 
     @functools.cached_property

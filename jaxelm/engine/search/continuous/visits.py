@@ -169,14 +169,16 @@ def visit(
         origin = np.append(origin, np.repeat(np.arange(len(climbed)) % len(nodes), 2))
         reached = minima.roots(np.append(reached, climbed))
 
-    met = reached != nodes[origin]
+    database.drain_new()
+    owners = np.append(database.owners(), POOL)
+    reached, met = owners[reached], owners[reached] != owners[nodes[origin]]
     minima.sight(reached[met], 1 << groups[origin[met]])
     quiet, rank = minima.nodes.quiet, np.full(len(minima.nodes.x) + 1, np.inf)
     np.add.at(quiet, nodes, 1)
     rank[database.listed()] = np.arange(len(database.listed()))
     low = rank[reached] < np.maximum(_AHEAD * rank[nodes[origin]], _LOW)
     quiet[nodes[origin[(reached >= known) & low]]] = 0
-    lowered = edges.escapes()[:known] < barriers - 2 * local.window_at(barriers)
+    lowered = edges.escapes()[:known] < barriers - database.slack(barriers)
     quiet[np.flatnonzero(lowered)] = 0
 
 

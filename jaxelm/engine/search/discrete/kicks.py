@@ -6,11 +6,14 @@ from jaxelm.engine.local import Local, states
 from jaxelm.engine.search.discrete.scan import Scan
 from jaxelm.engine.search.interface import WITNESSES, Demand, Goal, Search, Wishes
 from jaxelm.kernels.chains import GROUPS
+from jaxelm.landscape.internal import POOL
 
 _LONGEST, _MOST_MOVES = 0.2, 128
 """Of a random kick: its moves as a share of the coordinates, and in number."""
 _WORK = 12
 """About that of a kick and its descent."""
+_FEW = 32
+"""In a batch, where each end has to be led down."""
 _ENTRIES = 2**22
 _LOW_RANKS = 20
 """A minimum's chance falls with the square of its rank plus this."""
@@ -33,11 +36,16 @@ class Kicks(Search):
         nodes, listed = database.minima.nodes, database.listed()
         if np.all(database.minima.witnesses(listed) >= WITNESSES):
             return False
-        count = self.program.lanes + int(demand.work / _WORK)
+        count = _FEW if database.min_depth else self.program.lanes + int(demand.work / _WORK)
         count = min(count, _ENTRIES // local.geometry.size + 1)
         chances = 1 / (np.arange(len(listed)) + _LOW_RANKS) ** 2
         origins = rng.choice(listed, count, p=chances / chances.sum())
-        x, energy, _ = local.descend(self._kicked(nodes.x[origins]))
+        x, energy, _ = ends = local.descend(self._kicked(nodes.x[origins]))
+        if database.min_depth:
+            reached = database.basins(ends)
+            rows = np.flatnonzero(np.append(database.owners(), POOL)[reached] != origins)
+            database.minima.sight(reached[rows], 1 << rows % GROUPS)
+            return True
         away = np.abs(energy - nodes.energy[origins]) > local.window
         rows = np.flatnonzero(away & np.isfinite(energy) & (energy <= database.cutoff()))
         database.candidates.add(x[rows], energy[rows], 1 << rows % GROUPS)

@@ -9,7 +9,7 @@ import numpy as np
 from jaxelm.engine.database import Database
 from jaxelm.engine.database.candidates import Links, Survey
 from jaxelm.engine.database.paths import Paths
-from jaxelm.engine.local import Local, states
+from jaxelm.engine.local import Local, outlets, states
 from jaxelm.engine.runtime.rows import padded
 from jaxelm.engine.search.discrete import excursions, proofs
 from jaxelm.engine.search.discrete.scan import Scan
@@ -60,15 +60,15 @@ class LowPaths(Search):
         guided, half = self.program.hooks.excursion is not None, self._half
         survey = database.candidates.survey(1 + half, False)
         if guided:
-            ranks, counts = self._shares(survey, max(_EXCURSIONS, self.program.lanes))
-            arguments = (survey, ranks, counts, self._made[half], self.rng)
+            nodes, counts = self._shares(survey, max(_EXCURSIONS, self.program.lanes))
+            arguments = (survey, database.ranks(nodes), counts, self._made[half], self.rng)
             links, self._made[half] = excursions.links(database, *arguments)
-            survey = self._take_in(links, listed[ranks], counts)
-        if proofs.floodable(self.local) or not guided:
-            listed, count = database.listed(), self._tabu.count(demand.work / 2)
-            ranks, counts = self._shares(survey, self._tabu.aimed(count))
-            links = self._tabu.links(survey, ranks, counts, count, half)
-            self._take_in(links, listed[ranks], _TABU_TRY * counts)
+            survey = self._take_in(links, nodes, counts)
+        if outlets.floodable(self.local) or not guided:
+            count = self._tabu.count(demand.work / 2)
+            nodes, counts = self._shares(survey, self._tabu.aimed(count))
+            links = self._tabu.links(survey, database.ranks(nodes), counts, count, half)
+            self._take_in(links, nodes, _TABU_TRY * counts)
         self._half = 1 - half
         database.unite_unparted()
         self._agree()
@@ -79,13 +79,13 @@ class LowPaths(Search):
         return coverage._replace(settling=len(self.database.edges.agreed) > 0)
 
     def _shares(self, survey: Survey, count: int) -> tuple[np.ndarray, np.ndarray]:
-        """The ranks of some minima whose barriers may yet fall, and their parts of a count."""
+        """Some listed minima whose barriers may yet fall, and their parts of a count."""
         edges, nodes, listed = (
             self.database.edges,
             self.database.minima.nodes,
             self.database.listed(),
         )
-        own, window = survey.graph.barriers[: len(listed)], self.local.window
+        own, window = survey.graph.barriers[self.database.ranks(listed)], self.local.window
         best = np.minimum(edges.escapes()[listed], own)
         depths = best - nodes.energy[listed]
         behind = own > best + window
@@ -99,14 +99,16 @@ class LowPaths(Search):
         untried = behind[ranks] | (stood < _LEAST_TRIES)
         weights *= np.where(untried, _BEHIND, 1 / (1 + stood / _PATIENCE))
         drawn = self.rng.choice(ranks, _BARRIERS_AT_ONCE, p=weights / weights.sum())
-        return np.unique(np.resize(drawn, count), return_counts=True)
+        ranks, counts = np.unique(np.resize(drawn, count), return_counts=True)
+        return listed[ranks], counts
 
     def _take_in(self, links: Links, aimed: np.ndarray, tries: np.ndarray) -> Survey:
         """Learn from a batch, which made so many tries at the barriers of some nodes."""
         candidates, half = self.database.candidates, self._half
         candidates.link(links._replace(halves=np.full(len(links.starts), 1 + half)))
         survey, listed = candidates.survey(1 + half, False), self.database.listed()
-        count, own = len(self.database.minima.nodes.x), survey.graph.barriers[: len(listed)]
+        ranks = self.database.ranks(listed)
+        count, own = len(self.database.minima.nodes.x), survey.graph.barriers[ranks]
         barriers, stood = (
             padded(self._barriers[half], count, np.inf),
             padded(self._stood[half], count),
@@ -115,9 +117,7 @@ class LowPaths(Search):
         stood[listed[own < barriers[listed] - self.local.window]] = 0
         barriers[listed] = own
         self._barriers[half], self._stood[half] = barriers, stood
-        self._offer(
-            survey, np.flatnonzero(own < self.database.edges.escapes()[listed] - self.local.window)
-        )
+        self._offer(survey, ranks[own < self.database.edges.escapes()[listed] - self.local.window])
         candidates.unlink(np.delete(survey.links, survey.graph.forest))  # Their heights are exact.
         changed = count < len(self.database.minima.nodes.x)
         return candidates.survey(1 + half, False) if changed else survey

@@ -4,6 +4,7 @@ import numpy as np
 
 from jaxelm.engine.database import Database
 from jaxelm.engine.local import Local, rules
+from jaxelm.engine.local.outlets import floodable
 from jaxelm.engine.runtime.rows import padded, take
 from jaxelm.engine.search.discrete.floods import flood
 from jaxelm.engine.search.interface import Demand, Goal, Search, Wishes
@@ -19,8 +20,6 @@ _OVERDRAFT = 16
 """While no low paths are sought, a flood may be this many times larger than the work at hand."""
 _BATCHES = 256
 """Small floods are made together, up to so many batches of states."""
-_MOST_FLOODED = 256
-"""Coordinates, in a problem that needs a descent of its own to get anywhere."""
 _WORTH_RETRYING = 1 / 20
 """As a share of the minima's spread: how far a barrier must fall for another try at a flood that
 was given up."""
@@ -66,7 +65,7 @@ class Proofs(Search):
         if not len(ranks := ranks[ranks > 0]):
             return False
         limit = limits[ranks[np.argmin(limits[ranks] * (ranks + 10) ** 2)]]
-        together = max(1, self.program.lanes * _BATCHES // limit)
+        together = max(1, int(min(self.program.lanes * _BATCHES, 2 * demand.work) // limit))
         flooded, caps = take((listed, caps), ranks[limits[ranks] == limit][:together])
         outcome = flood(self.database, flooded, caps, limit)
         edges.seal(flooded[outcome.sealed], caps[outcome.sealed])
@@ -74,11 +73,6 @@ class Proofs(Search):
         if _GROWTH * limit > most:
             given_up[flooded[outcome.crowded]] = caps[outcome.crowded]
         return True
-
-
-def floodable(local: Local) -> bool:
-    """Whether single moves get anywhere."""
-    return local.program.hooks.descent is None or local.geometry.dim <= _MOST_FLOODED
 
 
 def beyond(database: Database, size: int) -> np.ndarray:

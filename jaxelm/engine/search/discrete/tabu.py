@@ -9,6 +9,7 @@ from jaxelm.engine.database import Database
 from jaxelm.engine.database.candidates import Links, Survey
 from jaxelm.engine.database.paths import Paths
 from jaxelm.engine.local import rules
+from jaxelm.engine.local.outlets import tabu_lanes, tabu_plans, tabu_steps
 from jaxelm.engine.runtime.rows import concatenate
 from jaxelm.kernels import tabu
 from jaxelm.kernels.chains import GROUPS
@@ -18,19 +19,13 @@ _FREE, _RESTARTING = 0.2, 1 / 8
 """The share of the searches that go where they like; and of those, that begin afresh each time."""
 _STEERED = 0.7
 """The share of the searches for a barrier that aim at its other side."""
-_PULL, _NOISE = (0.01, 1.0), (0.003, 0.3)
-"""Ranges, as shares of the barrier's depth. Each search draws its own, so none need be tuned."""
 _UNJOINED = 10
 """In place of an unknown depth, so many times the spread of the minima."""
-_LONGEST_TENURE = 0.5
-"""As a share of the coordinates, or of the steps if those are fewer."""
 _SEARCHES_PER_PAIR, _COMPARED_PER_SEARCH = 4, 128
 """Near pairs are sought among so many of each side's points."""
 _APPROACHES = 3
 _WINDOW = 16
 """Of the new minima in so many steps, only the lowest is kept."""
-_STEP_ENTRIES = 2**23
-"""Coordinates that one call returns."""
 _POINTS_PER_SEARCH = 100
 """A batch grows with the candidates, since the host goes through them all."""
 
@@ -40,10 +35,7 @@ class Tabu:
 
     def __init__(self, database: Database, rng: np.random.Generator) -> None:
         self._database, self._local, self._rng = database, database.local, rng
-        program, geometry = self._local.program, self._local.geometry
-        self._steps = tabu.length(geometry)
-        fitting = _STEP_ENTRIES // (self._steps * geometry.size)
-        self._lanes = max(min(program.lanes // 4, fitting), min(program.lanes, 8), 1)
+        self._steps, self._lanes = tabu.length(self._local.geometry), tabu_lanes(self._local)
         self._walkers = [database.candidates.points.x[:0]] * 2
         """For each half, where its free searches have got to."""
 
@@ -67,12 +59,9 @@ class Tabu:
         x = program.draw(self._rng, free)[1]
         going = np.flatnonzero(self._rng.random(min(len(walkers), free)) > _RESTARTING)
         x[going] = walkers[going]
-        plans = [self._plan(x, x, False, rules.spread(rule), np.inf)]
+        plans = [tabu_plans(self._local, self._rng, x, x, False, rules.spread(rule), np.inf)]
         plans += [self._across(survey, *job) for job in zip(ranks, counts, strict=True)]
-        shared, cost = (np.float64(rule.tolerance),), (self._steps * program.look[0], self._steps)
-        steps = program.map(
-            tabu.search, concatenate(plans), shared=shared, lanes=self._lanes, cost=cost
-        )
+        steps = tabu_steps(self._local, concatenate(plans), self._lanes)
         self._walkers[half] = np.array(steps.x[:free, -1])
         numbers = np.arange(count)
         return self._between_minima(steps, (numbers < free) << (2 * numbers + half) % GROUPS)
@@ -95,7 +84,7 @@ class Tabu:
         barrier, unknown = survey.graph.barriers[rank], _UNJOINED * rules.spread(self._local.rule)
         depth = barrier - survey.graph.energy[rank] if np.isfinite(barrier) else unknown
         goal = self._local.program.align(goal, x)
-        return self._plan(x, goal, steered, depth, barrier - self._local.window)
+        return tabu_plans(self._local, rng, x, goal, steered, depth, barrier - self._local.window)
 
     def _between_minima(self, steps: Any, groups: np.ndarray) -> Links:
         """Between the minima that each search met in turn: the known ones, those that would be
@@ -105,7 +94,7 @@ class Tabu:
         visits = np.flatnonzero(steps.resting & np.isfinite(steps.energy))
         windows = visits // count * count + visits % count // _WINDOW
         order = np.lexsort((energy[visits], windows))
-        low = database.minima.nodes.energy[database.listed()[-1]]
+        low = database.minima.nodes.energy[database.minima.ranked[: len(database.listed())][-1]]
         kept = (energy[visits] < low) | (visits % count == 0)
         kept[~kept] = candidates.find(x[visits[~kept]], energy[visits[~kept]]) >= 0
         order = order[~kept[order]]
@@ -121,17 +110,6 @@ class Tabu:
         paths = Paths(ends, tops, np.zeros(len(rows), bool), offsets, moves.reshape(-1, 1))
         sound = (offsets[1:] // count == visits // count) & (ends[:, 0] != ends[:, 1])
         return Links(paths, x[visits], 0 * rows).take(np.flatnonzero(sound))
-
-    def _plan(
-        self, x: np.ndarray, goal: np.ndarray, steered: Any, depth: float, ceiling: float
-    ) -> Plans:
-        def between(low: float, high: float) -> np.ndarray:
-            return low * (high / low) ** self._rng.random(len(x))
-
-        tenure = between(1, max(_LONGEST_TENURE * min(x.shape[1], self._steps), 1))
-        seeds = self._rng.integers(2**32, size=(len(x), 2), dtype=np.uint32)
-        biases = (steered * depth * between(*_PULL), depth * between(*_NOISE))
-        return Plans._make([x, goal, *biases, tenure, np.full(len(x), ceiling), seeds])
 
     def _near(self, sides: Sequence[np.ndarray], count: int) -> np.ndarray:
         """Pairs of points, one from each side, found by going from nearest to nearest.

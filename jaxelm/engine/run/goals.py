@@ -72,7 +72,7 @@ class Goals:
             urgency = {Goal.MASSES: 1.0, Goal.MINIMA: _WAITING**2}
         elif stop is None:
             all_met = self._verdict is not None and self._verdict.unseen < 1
-            behind = wishes.barriers and all_met and self._obstacle in _BEHIND
+            behind = wishes.barriers and (all_met or wishes.coarse) and self._obstacle in _BEHIND
             thermal = self._database.samples.thermal
             if urgency and thermal is not None and thermal.settled(wishes.temperature):
                 urgency[Goal.MASSES] = _WAITING

@@ -58,6 +58,22 @@ def test_shallow_minima_take_their_mass_along_and_checkpoints_go_on(rippled, tmp
     assert top == pytest.approx(case.barriers[0, 3])
 
 
+@pytest.mark.slow
+def test_ripples_do_not_pin_a_curved_valley_to_the_straight_line():
+    """Every way crosses the plane on which the first coordinate is 0, and that is nowhere below 6.
+    The straight line reaches 14."""
+
+    def energy(x):
+        valley = 6 * (x[0] ** 2 - 1) ** 2 + 0.4 * x[0] + jnp.sum(x[4:] ** 2)
+        valley += 2 * jnp.sum((x[1:4] - 1.2 * (1 - x[0] ** 2)) ** 2)
+        return valley + 0.1 * jnp.sum(1 - jnp.cos(8 * np.pi * x))
+
+    problem = jaxelm.Problem(energy, spaces.Box(np.full(10, -2), np.full(10, 2)))
+    found = jaxelm.explore(problem, min_depth=2, max_steps=1000, weigh=False, progress=False)
+    assert found.converged and len(found) == 2
+    assert 6 < found.barrier(0, 1) < 6.25
+
+
 @pytest.mark.parametrize("scanned", [pytest.param(True, marks=pytest.mark.slow), False])
 def test_a_coarse_glass_is_the_exact_one_simplified(monkeypatch, scanned):
     problem = models.ising(oracles.glass(16, 3), 0.05)

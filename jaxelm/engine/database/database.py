@@ -165,8 +165,9 @@ class Database:
         minima = self.minima
         while self.min_depth and self.tried < (count := len(minima.nodes.x)):
             new, rng = minima.ranked[minima.ranked >= self.tried], np.random.default_rng(count)
-            before = np.isin(new, self.deep())
-            sinking.drain(minima, self.edges, new[before], self.min_depth, rng)
+            # A saddle's end must go down its own side, though it can get down over the saddle.
+            wanted = np.isin(new, self.deep()) | (not self.local.geometry.discrete)
+            sinking.drain(minima, self.edges, new[wanted], self.min_depth, rng)
             shallow = ~np.isin(new, self.deep())
             rough = self.local.program.hooks.descent is None
             self.drained, self.tried = np.append(self.drained, new[shallow & rough]), count

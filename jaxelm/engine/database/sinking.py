@@ -41,7 +41,6 @@ def drain(
 ) -> None:
     """Add an edge from each of some nodes to a lower one, if a few tries find such a way."""
     for turn in range(_TRIES):
-        nodes = nodes[edges.escapes()[nodes] >= minima.nodes.energy[nodes] + depth]
         if not len(nodes):
             return
         starts = Ends(minima.nodes.x[nodes], minima.nodes.energy[nodes], 0 * nodes + CONVERGED)
@@ -49,3 +48,5 @@ def drain(
         if len(found.rows):
             pairs = np.column_stack([nodes[found.rows], minima.identify(found.ends)])
             edges.add(Paths.of(pairs, found.tops, False, found.routes))
+            led = (found.tops < starts.energy[found.rows] + depth) & (pairs[:, 1] != POOL)
+            nodes = np.delete(nodes, found.rows[led])

@@ -24,6 +24,7 @@ _SHAKE, _STEP = 0.01, 1e-6
 axes; and by differences over such steps."""
 _DIPS = 4
 """Where no ray leads lower, descents begin at so many of the lowest dips."""
+_SWEEPS = 12
 _ENTRIES = 2**21
 
 
@@ -32,7 +33,7 @@ def escapes(
 ) -> Escapes:
     """See `Local.escapes`."""
     parts = []
-    for part in chunks(len(starts.x), _ENTRIES // (_AXES * local.geometry.size)):
+    for part in chunks(len(starts.x), batch_size(local)):
         owner, ways = _ways(local, starts.x[part], starts.energy[part], climb, turn, rng)
         parts.append((part.start + owner, ways))
     owner, ways = np.concatenate([p[0] for p in parts]), [way for p in parts for way in p[1]]
@@ -46,10 +47,8 @@ def escapes(
         return found
     lengths = np.array([len(ways[k]) for k in rows])
     x = program.map(batches.flow_points, np.concatenate([ways[k] for k in rows]))[1]
-    firsts = np.cumsum(lengths) - lengths
-    routes = np.split(x, firsts[1:])
-    tops = lines.segment_tops(local, *concatenate([(way[:-1], way[1:]) for way in routes]))[0]
-    tops = np.maximum.reduceat(tops, firsts - np.arange(len(rows)))
+    routes = np.split(x, np.cumsum(lengths)[:-1])
+    tops = tops_of(local, routes)
     hopped = lines.retraced(local, np.array([way[[0, -1]] for way in routes]), tops)[0]
     return found._replace(tops=np.where(hopped, np.inf, tops), routes=routes)
 
@@ -65,12 +64,8 @@ def _ways(
     """Polylines in the chart of the flow, and the start of each."""
     program = local.program
     u = program.map(batches.coordinates, x)[2]
-    axes = _axes(local, u, turn, rng) * local.rule.zoom
-    spans = np.stack([axes, -axes], axis=2)
-    shares = _SHORTEST ** (1 - (np.arange(_POINTS) + rng.random()) / _POINTS)
-    along = _scanned(program, shares, np.broadcast_to(u[:, None, None], spans.shape), spans)
-    share, dip, top = _dips(shares, along, energy[:, None, None], climb)
-    steps, lower = spans * share[..., None], dip < (energy - local.window)[:, None, None]
+    steps, dip, top = dips(local, u, energy, climb, turn, rng)
+    lower = dip < (energy - local.window)[:, None, None]
 
     # Of an axis's two directions, the lower pass is taken; and the axes go in the order of those.
     top = np.where(lower, top, np.inf)
@@ -96,6 +91,82 @@ def _ways(
         owner += [row] * len(own)
         ways += own
     return np.array(owner, int), ways
+
+
+def dips(
+    local: Local,
+    u: np.ndarray,
+    energy: np.ndarray,
+    climb: float,
+    turn: int,
+    rng: np.random.Generator,
+    nearest: bool = False,
+    normal: np.ndarray | None = None,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """By start, axis and direction: the step to the lowest dip within a climb, or else to the
+    `nearest`; its energy or inf; and the top before it.
+
+    Steps keep to the plane of a unit `normal`. The first dip is placed by a parabola. Further ones
+    are sampled too thinly for that.
+    """
+    axes = _axes(local, u, turn, rng) * local.rule.zoom
+    if normal is not None:
+        axes = axes - axes @ normal[..., None] * normal[:, None]
+    spans = np.stack([axes, -axes], axis=2)
+    shares = _SHORTEST ** (1 - (np.arange(_POINTS) + rng.random()) / _POINTS)
+    along = _scanned(local.program, shares, np.broadcast_to(u[:, None, None], spans.shape), spans)
+    before, here, after = along[..., :-2], along[..., 1:-1], along[..., 2:]
+    found = (
+        (here < before) & (here <= after) & _within(along, energy[:, None, None], climb)[..., 1:-1]
+    )
+    first = found & (np.cumsum(found, axis=-1) == 1) & np.isfinite(after)
+    gaps = np.diff(shares)
+    with np.errstate(all="ignore"):
+        left, right = (here - before) / gaps[:-1], (after - here) / gaps[1:]
+        bend = np.where(first, (right - left) / (gaps[:-1] + gaps[1:]), 0)
+        move = np.where(first, -(gaps[:-1] + left / bend) / 2, 0)
+    heights = np.where(first if nearest else found, here - bend * move**2, np.inf)
+    columns = (shares[1:-1] + move, heights, np.maximum.accumulate(here, axis=-1))
+    best = heights.argmin(axis=-1)[..., None]
+    share, dip, top = (np.take_along_axis(column, best, axis=-1)[..., 0] for column in columns)
+    return spans * share[..., None], dip, top
+
+
+def lowered_across(
+    local: Local, x: np.ndarray, ahead: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """Points on ridges, led down over the ripples that lie across their ways `ahead`."""
+    program = local.program
+    u, normal = (program.map(batches.coordinates, points)[2] for points in (x, ahead))
+    normal = (normal - u) / (np.linalg.norm(normal - u, axis=1, keepdims=True) + 1e-300)
+    energy, failures, turn = program.evaluate(x), np.zeros(len(x), int), 0
+    while len(live := np.flatnonzero(failures < 2)) and turn < _SWEEPS:
+        steps, dip, _ = dips(local, u[live], energy[live], np.inf, turn, rng, normal=normal[live])
+        steps = np.take_along_axis(steps, dip.argmin(axis=2)[..., None, None], axis=2)[:, :, 0]
+        order = np.argsort(dip := dip.min(axis=2), axis=1)
+        steps = np.take_along_axis(
+            steps * (dip < energy[live, None])[..., None], order[..., None], axis=1
+        )
+        corners = u[live, None] + np.cumsum(steps, axis=1)
+        heights = program.evaluate(program.map(batches.flow_points, np.vstack(corners))[1])
+        heights = heights.reshape(len(live), -1)
+        lower = heights.min(axis=1) < energy[live] - local.window
+        u[live[lower]] = corners[lower, heights.argmin(axis=1)[lower]]
+        energy[live[lower]] = heights.min(axis=1)[lower]
+        failures[live], turn = np.where(lower, 0, failures[live] + 1), turn + 1
+    return program.map(batches.flow_points, u)[1]
+
+
+def tops_of(local: Local, routes: list[np.ndarray]) -> np.ndarray:
+    """The highest energy on each of some polylines, of any lengths."""
+    tops = lines.segment_tops(local, *concatenate([(way[:-1], way[1:]) for way in routes]))[0]
+    lengths = np.array([len(way) - 1 for way in routes])
+    return np.maximum.reduceat(tops, np.cumsum(lengths) - lengths)
+
+
+def batch_size(local: Local) -> int:
+    """Starts whose rays are held at once."""
+    return max(_ENTRIES // (_AXES * local.geometry.size), 1)
 
 
 def _axes(local: Local, u: np.ndarray, turn: int, rng: np.random.Generator) -> np.ndarray:
@@ -127,25 +198,3 @@ def _within(along: np.ndarray, energy: np.ndarray, climb: float) -> np.ndarray:
     """Whether each point is reached with no such climb from the lowest point before it."""
     floor = np.minimum(np.minimum.accumulate(along, axis=-1), energy[..., None])
     return np.logical_and.accumulate(along < floor + climb, axis=-1)
-
-
-def _dips(
-    shares: np.ndarray, along: np.ndarray, energy: np.ndarray, climb: float
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each ray's lowest dip within reach: its share, its energy or inf, and the top before it.
-
-    The first dip is placed by a parabola. Further ones are sampled too thinly for that.
-    """
-    before, here, after = along[..., :-2], along[..., 1:-1], along[..., 2:]
-    dips = (here < before) & (here <= after) & _within(along, energy, climb)[..., 1:-1]
-    first = dips & (np.cumsum(dips, axis=-1) == 1) & np.isfinite(after)
-    gaps = np.diff(shares)
-    with np.errstate(all="ignore"):
-        left, right = (here - before) / gaps[:-1], (after - here) / gaps[1:]
-        bend = np.where(first, (right - left) / (gaps[:-1] + gaps[1:]), 0)
-        move = np.where(first, -(gaps[:-1] + left / bend) / 2, 0)
-    heights = np.where(dips, here - bend * move**2, np.inf)
-    columns = (shares[1:-1] + move, heights, np.maximum.accumulate(here, axis=-1))
-    best = heights.argmin(axis=-1)[..., None]
-    share, dip, top = (np.take_along_axis(column, best, axis=-1)[..., 0] for column in columns)
-    return share, dip, top

@@ -5,6 +5,7 @@ from jaxelm.engine.sampling import WangLandau
 from jaxelm.engine.search import Search, Wishes
 from jaxelm.engine.search.continuous.climbs import Climbs
 from jaxelm.engine.search.continuous.completion import Completion
+from jaxelm.engine.search.continuous.dragging import Dragging
 from jaxelm.engine.search.continuous.exits import Exits
 from jaxelm.engine.search.continuous.flooding import Flooding
 from jaxelm.engine.search.continuous.hopping import BasinHopping
@@ -34,7 +35,7 @@ SEARCHES: list[type[Search]] = [
         BasinHopping,
         Verification,
     ),
-    *(Pairs, Flooding, Promotion, Climbs, Visits, Completion),
+    *(Pairs, Dragging, Flooding, Promotion, Climbs, Visits, Completion),
     *(Ridges, Proofs, LowPaths),
     *(Multistart, Weighing),
 ]

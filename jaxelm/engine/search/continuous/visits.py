@@ -23,6 +23,8 @@ from jaxelm.landscape.internal import POOL
 
 _VISITS, _VISITS_PER_DIMENSION = 256, 6
 """Fruitless visits that close a map: in all, shared among its minima; and at most, for one."""
+_COARSE = 4
+"""A coarse map has so many times fewer, since each leads dozens of minima down."""
 _AHEAD, _LOW = 2, 32
 """A new minimum is a visit's fruit up to so many times the visited one's rank, or among so many of
 the lowest. Higher ones may never run out, and do not bear on the low part of the map."""
@@ -118,6 +120,7 @@ def _needed(database: Database) -> int:
     """Where the guesses have missed saddles, a few fruitless visits say little."""
     dim = database.local.geometry.dim
     share = _VISITS * min(1, _ROOMY / dim) / max(len(database.listed()), 1)
+    share /= _COARSE if database.min_depth else 1
     share = max(share, min(2**database.surprises, climbs.WARY * dim))
     return int(np.clip(share, 1, _VISITS_PER_DIMENSION * dim))
 

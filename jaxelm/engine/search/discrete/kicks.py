@@ -31,12 +31,15 @@ class Kicks(Search):
         return local.geometry.discrete and not Scan.suits(local, wishes)
 
     def step(self, demand: Demand) -> bool:
-        """One batch, while some minima have been met so seldom that others may be missing."""
+        """One batch, while some minima have been met so seldom that others may be missing.
+        In a coarse map there are no chains, so they never stop."""
         database, local, rng = self.database, self.local, self.rng
         nodes, listed = database.minima.nodes, database.listed()
-        if np.all(database.minima.witnesses(listed) >= WITNESSES):
+        met = np.all(database.minima.witnesses(listed) >= WITNESSES)
+        if not len(listed) or (met and not database.min_depth):
             return False
-        count = _FEW if database.min_depth else self.program.lanes + int(demand.work / _WORK)
+        count = self.program.lanes + int(demand.work / _WORK)
+        count = min(self.program.lanes, _FEW) if database.min_depth else count
         count = min(count, _ENTRIES // local.geometry.size + 1)
         chances = 1 / (np.arange(len(listed)) + _LOW_RANKS) ** 2
         origins = rng.choice(listed, count, p=chances / chances.sum())

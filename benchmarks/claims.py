@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 import jaxelm
 from jaxelm import learners, models, plot
 
+MIXTURE_DEPTH, FACE_DEPTH = 1, 100
 LEARNERS = {
     "k-means": learners.k_means,
     "EM": learners.em,
@@ -22,8 +23,21 @@ LEARNERS = {
 
 
 def explore(problem, steps=8_000):
-    """Equal budgets make counts of minima comparable even where they are incomplete."""
+    """With equal budgets."""
     return jaxelm.explore(problem, max_steps=steps, progress=False)
+
+
+def basins(problem, depth):
+    """How many are at least so deep; with a minus sign, if ten seconds bring no verdict on all."""
+    found = jaxelm.explore(
+        problem,
+        min_depth=depth,
+        max_time=10,
+        weigh=False,
+        callback=lambda so_far: so_far.report.up_to == np.inf,
+        progress=False,
+    )
+    return len(found) if found.report.up_to == np.inf else -len(found)
 
 
 def show(title, rows, names):
@@ -52,9 +66,16 @@ def separability(seeds):
             problem = models.gaussian_mixture(data, 3)
             found = explore(problem)
             hard, gap = found.difficulty, np.append(found.energies, np.inf)[1] - found.energies[0]
-            row = [hard.minima, hard.mass, hard.volume, hard.trap_depth, gap, found.converged]
+            row = [
+                basins(problem, MIXTURE_DEPTH),
+                hard.mass,
+                hard.volume,
+                hard.trap_depth,
+                gap,
+                found.converged,
+            ]
             rows.append(row + successes(problem, found, LEARNERS | literal))
-        names = ["minima", "mass", "volume", "trap", "gap", "converged", *LEARNERS, *literal]
+        names = ["basins", "mass", "volume", "trap", "gap", "converged", *LEARNERS, *literal]
         show(f"separability {c}", rows, names)
 
 
@@ -69,7 +90,7 @@ def tiny(seeds):
 
 
 def labels(seeds):
-    shares = (0, 0.05, 0.1, 0.5, 0.9, 1)
+    shares = (0, 0.05, 0.1, 0.5)
     for name in ("synthetic", "Iris"):
         rows = []
         for seed in range(seeds):
@@ -78,8 +99,8 @@ def labels(seeds):
             rank = np.random.default_rng(seed).permutation(len(data))
             some = [np.where(rank < share * len(data), known, -1) for share in shares]
             problems = [models.gaussian_mixture(data, 3, labels=part) for part in some]
-            rows.append([len(explore(problem, 4_000)) for problem in problems])
-        show(f"minima by labels, {name}", rows, [f"{share:.0%}" for share in shares])
+            rows.append([basins(problem, MIXTURE_DEPTH) for problem in problems])
+        show(f"basins by labels, {name}", rows, [f"{share:.0%}" for share in shares])
 
 
 def bounds(seeds):
@@ -95,23 +116,29 @@ def bounds(seeds):
 
 def _faces(templates, samples, noise, seed):
     data = models.sample_bernoulli_mixture(templates, samples, noise=noise, seed=seed)[0]
-    problem = models.bernoulli_mixture(data, len(templates), noise=max(noise, 0.01))
-    return problem, explore(problem, 512)
+    return models.bernoulli_mixture(data, len(templates), noise=max(noise, 0.01))
 
 
 def templates(seeds):
     animals, noises = np.array(list(models.animal_faces().values())[:3]), (0, 0.1, 0.3, 0.45)
     for samples in (100, 300):
-        rows = [[len(_faces(animals, samples, p, s)[1]) for p in noises] for s in range(seeds)]
-        show(f"minima by noise, {samples} faces", rows, noises)
+        rows = [
+            [basins(_faces(animals, samples, p, s), FACE_DEPTH) for p in noises]
+            for s in range(seeds)
+        ]
+        show(f"basins by noise, {samples} faces", rows, noises)
     overlaps = (0, 3 / 7, 6 / 7)
     rows = [
-        [len(_faces(models.mouse_faces(3, overlap=c, seed=s), 100, 0.1, s)[1]) for c in overlaps]
+        [
+            basins(_faces(models.mouse_faces(3, overlap=c, seed=s), 100, 0.1, s), FACE_DEPTH)
+            for c in overlaps
+        ]
         for s in range(seeds)
     ]
-    show("minima by overlap", rows, [f"{c:.2f}" for c in overlaps])
+    show("basins by overlap", rows, [f"{c:.2f}" for c in overlaps])
     few = LEARNERS | {"SW cuts": lambda p: learners.swendsen_wang(p, runs=32, steps=100)}
-    rows = [successes(*_faces(animals, 100, 0.1, seed), few) for seed in range(seeds)]
+    problems = [_faces(animals, 100, 0.1, seed) for seed in range(seeds)]
+    rows = [successes(problem, explore(problem, 512), few) for problem in problems]
     show("learners on faces", rows, few)
 
 

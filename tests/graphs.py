@@ -1,5 +1,7 @@
 """Landscapes made from bare graphs, for testing what needs no energy."""
 
+import dataclasses
+
 import numpy as np
 
 from jaxelm.landscape import Landscape, Report
@@ -46,3 +48,17 @@ def random_graph(seed, count, density=1.2):
     for columns in (ends, ends[:, ::-1]):
         np.minimum.at(weights, tuple(columns.T), heights)
     return from_graph(energies, ends, heights), minimax(weights)
+
+
+def partly_vouched():
+    """The lowest two of four minima are. A saddle, a settled bound and a plain one join them."""
+    record = from_graph([0, 1, 2, 3], [[0, 1], [0, 2], [0, 3]], [3.5, 4, 5], [1, 0, 0])._record
+    flags = dict(zip(("verified", "settled"), np.eye(3, dtype=bool), strict=False))
+    return Landscape(
+        record._replace(
+            network=record.network._replace(**flags),
+            report=dataclasses.replace(record.report, converged=True, up_to=1.0),
+            descent={"window": 1e-9},
+            advice="Wait.",
+        )
+    )

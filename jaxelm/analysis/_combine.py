@@ -135,7 +135,8 @@ def merge(problem: Problem | None, landscapes: Iterable[Landscape]) -> Landscape
         report = dataclasses.replace(report, unseen_share=share)
     if merged.thermal is not None and refuted:
         merged = merged._replace(thermal=merged.thermal._replace(mixed=False))
-    return Landscape(judged(merged._replace(report=report)))
+    advice = "" if report.converged else "Run for longer."
+    return Landscape(judged(merged._replace(report=report, advice=advice)))
 
 
 def _independent(records: dict[int, Record]) -> list[int]:

@@ -52,14 +52,15 @@ def extend(problem: Problem, landscape: Landscape, points: Any) -> Landscape:
     if stands(landscape, number, added, database.local.window):
         report = dataclasses.replace(report, notes=(*report.notes, note))
     else:
+        advice = "Explore again with the added points as starts."
         verdict = (
             "Not converged: an added point led to a minimum or a lower barrier in the range that "
-            "the run had vouched for. Explore again with such points as starts."
+            f"the run had vouched for. {advice}"
         )
         report = dataclasses.replace(
             report, converged=False, up_to=-np.inf, proven=False, notes=(verdict, note)
         )
-        record = record._replace(mass_note=None)
+        record = record._replace(mass_note=None, advice=advice)
         if record.thermal is not None:
             doubted = record.thermal._replace(mixed=False)
             return Landscape(judged(record._replace(report=report, thermal=doubted)))

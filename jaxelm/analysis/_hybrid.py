@@ -77,9 +77,9 @@ def _assemble(
 ) -> Landscape:
     network = database.edges.network()
     number = np.append(database.edges.numbering(), POOL)[nodes]
+    advice = "Use explore on the continuous problem for a verdict."
     notes = (
-        "Not converged: a basin that holds no minimum of the grid may be missing. Use explore on "
-        "the continuous problem for a verdict.",
+        f"Not converged: a basin that holds no minimum of the grid may be missing. {advice}",
         f"Minima of the grid: {len(nodes):,}. Mass and volume count its points.",
         f"On the grid: {walked.report.notes[0]}",
     )
@@ -96,6 +96,7 @@ def _assemble(
         owner=np.arange(len(network.energies)),
         trace=walked.trace._replace(samples=lift(walked.trace.samples)),
         report=report,
+        advice=advice,
         layout=database.local.geometry.layout(),
         descent=identity.signature(database.local),
     )

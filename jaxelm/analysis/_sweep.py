@@ -88,7 +88,7 @@ def sweep(
     problems = [build(**dict(zip(axes, values, strict=True))) for values in points]
     landscapes = np.empty([len(values) for values in axes.values()], object)
     failures = {}
-    with progress_bar(total=len(problems), desc="Sweeping", disable=not progress) as bar:
+    with progress_bar(progress, total=len(problems), desc="Sweeping") as bar:
         for place, values, problem in zip(
             np.ndindex(landscapes.shape), points, problems, strict=True
         ):

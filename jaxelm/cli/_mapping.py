@@ -2,7 +2,7 @@
 
 import csv
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,6 +15,8 @@ from jaxelm.cli._options import Reading, Running, grouped
 TableFile = Annotated[Path, Argument(help="CSV, TSV, a whitespace table, .npy or a workbook.")]
 Components = Annotated[int, Option("-k", "--components", help="How many components.")]
 _FEW_VALUES = 5
+_DEMO_SECONDS = 300
+"""At most. On a small machine, weighing its 44 dimensions takes more than the usual minute."""
 
 
 @grouped
@@ -42,7 +44,7 @@ def gmm(
                 "to. If it is no measurement, choose the others with --columns."
             )
     problem = jaxelm.models.gaussian_mixture(table, components, labels=table.labels)
-    _map(problem, file, read, running, _ellipses(table.values, table.columns, (0, 1)))
+    _map(problem, file, read, running, {"data": table.values, "names": table.columns})
 
 
 @grouped
@@ -120,16 +122,24 @@ def run(
 
 @grouped
 def demo(running: Running) -> None:
-    """Map a mixture of three Gaussians on the Iris data."""
+    """Map a mixture of three Gaussians on the Iris data, until its masses are settled."""
     running.out = running.out or "jaxelm-demo"
+    budgeted = any((running.max_time, running.max_steps, running.max_evaluations))
+    more: dict[str, Any] = (
+        {} if budgeted or not running.weigh else {"max_time": _DEMO_SECONDS, "callback": _settled}
+    )
     _prepare(running)
     data, read = jaxelm.models.iris()[0], ["Iris: 150 flowers, 4 measurements, 3 Gaussians."]
     names = [f"{part} {way} (cm)" for part in ("Sepal", "Petal") for way in ("length", "width")]
-    panel = _ellipses(data, names, (2, 3))
-    _map(jaxelm.models.gaussian_mixture(data, 3), Path("Iris"), read, running, panel)
+    mixture = {"data": data, "names": names, "columns": (2, 3)}
+    _map(jaxelm.models.gaussian_mixture(data, 3), Path("Iris"), read, running, mixture, **more)
 
 
 COMMANDS = (gmm, bernoulli, bicluster, grammar, run, demo)
+
+
+def _settled(landscape: Any) -> bool:
+    return bool(landscape.converged and landscape.report.mass_converged)
 
 
 def _prepare(running: Running) -> None:
@@ -163,33 +173,32 @@ def _blocks(table: Any, landscape: Any) -> list[str]:
     ]
 
 
-def _ellipses(data: Any, names: Sequence[str], columns: tuple[int, int]) -> _output.Panel:
-    return lambda found, i, ax: jaxelm.plot.mixture(
-        data, found, i, ax, columns=columns, names=names
-    )
-
-
 def _map(
     problem: Any,
     source: Path,
     read: list[str],
     running: Running,
-    panel: _output.Panel | None = None,
+    mixture: _output.Mixture | None = None,
     remarks: Callable[[Any], list[str]] = lambda _: [],
+    **more: Any,
 ) -> None:
     """Say what was read, explore, save, draw and report."""
+    from jaxelm.formats.internal import PACKED
+
     print(*read, sep="\n", flush=True, file=sys.stderr if running.as_json else sys.stdout)
     options = {k: v for k, v in vars(running).items() if k not in ("out", "as_json", "cores")}
-    landscape, out = jaxelm.explore(problem, **options), Path(running.out or "")
+    landscape, out = jaxelm.explore(problem, **options | more), Path(running.out or "")
     inside = out.is_dir() or _files.names_folder(running.out)
-    stem = _files.free_stem(out / f"{source.stem}-map" if inside else out)
+    name = (source.with_suffix("") if source.suffix.lower() in PACKED else source).stem
+    stem = _files.free_stem(out / f"{name}-map" if inside else out)
     archive, picture, page = (Path(stem + suffix) for suffix in _files.SUFFIXES)
     results, title = _files.Results(), source.name
     results.save(landscape, archive)
     results.write(
-        picture, lambda path: _output.draw(landscape, path, title, panel, lowest=30, circles="mass")
+        picture,
+        lambda path: _output.draw(landscape, path, title, mixture, lowest=30, circles="mass"),
     )
-    results.write(page, jaxelm.plot.interactive(landscape, title=title).save)
+    results.write(page, jaxelm.plot.interactive(landscape, title=title, **mixture or {}).save)
     facts = {"read": read, "remarks": remarks(landscape), "files": results.written}
     _output.report(landscape, running.as_json, 10, **facts)
     results.check()

@@ -35,6 +35,7 @@ class Running:
         False
     )
     max_minima: Annotated[int, Option(help="List this many of the lowest minima.")] = 2000
+    min_depth: Annotated[float, Option(help="Map only the basins that are this deep.")] = 0.0
     chains: Annotated[int | None, Option(help="How many chains run at once.")] = None
     cores: Annotated[int | None, Option(help="CPU cores to use. [default: all]")] = None
 

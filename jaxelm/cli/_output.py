@@ -1,12 +1,11 @@
 """What the commands print and write."""
 
 import json
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-Panel = Callable[[Any, int, Any], Any]
-"""Draws one minimum of a map on some axes."""
+Mixture = dict[str, Any]
+"""The `data`, `columns` and `names` over which to draw a Gaussian mixture."""
 
 _FLAGS = {
     "decimal='.'": "--decimal .",
@@ -18,6 +17,10 @@ _FLAGS = {
     "give its encoding": "give its --encoding",
     "give a sheet": "give a --sheet",
     "Give explore a larger budget": "Give a larger --max-time",
+    "Give explore a max_time": "Give a --max-time",
+    "min_depth=": "--min-depth ",
+    "Raise max_minima.": "Raise --max-minima.",
+    "is in `report`": "is in `jaxelm show --report`",
     "Explore with weigh=True": "Leave out --no-weigh",
     "Give the problem": "Give --problem FILE.py:NAME",
     "ask to overwrite it": "give --force",
@@ -32,33 +35,43 @@ def in_flags(text: str) -> str:
     return text
 
 
-def draw(
-    landscape: Any, path: Path, title: str, panel: Panel | None = None, **options: Any
-) -> None:
-    """Write the tree as a picture, with the two lowest minima beside it if there is a `panel`."""
+def draw(landscape: Any, path: Path, title: str, mixture: Mixture | None, **options: Any) -> None:
+    """Write the tree as a picture. A `mixture` gets its lowest and its heaviest minimum beside it.
+
+    With circles for mass, the heaviest minima are drawn beside the `lowest`.
+    """
+    import numpy as np
     from matplotlib.figure import Figure
 
     from jaxelm import plot
-    from jaxelm.landscape.internal import replacing, view
+    from jaxelm.landscape.internal import notable, only, replacing, view, vouched_line
 
     figure = Figure(figsize=(10, 5.2), layout="constrained")
-    names = "AB"[: len(landscape)] if panel else ""
-    mosaic = ";".join(f"TT{name}" for name in names) or "T"
-    axes, lowest = figure.subplot_mosaic(mosaic), options.get("lowest")
-    plot.tree(landscape, axes["T"], **options)
-    part = f"the lowest {lowest:,} of " if lowest and lowest < len(landscape) else ""
-    count = f"{len(landscape):,} {'minimum' if len(landscape) == 1 else 'minima'}"
-    state = "" if landscape.converged or not view(landscape).record.descent else ", not converged"
-    axes["T"].set_title(f"{title}: {part}{count}{state}", fontsize=10, parse_math=False)
-    for i, name in enumerate(names):
-        assert panel is not None
-        panel(landscape, i, axes[name])
+    names = "AB"[: len(landscape)] if mixture else ""
+    axes = figure.subplot_mosaic(";".join(f"TT{name}" for name in names) or "T")
+    shown, lowest, count = landscape, options.get("lowest"), len(landscape)
+    part = f"the lowest {lowest:,} of " if lowest and lowest < count else ""
+    if lowest and options["circles"] == "mass":
+        numbers = notable(view(landscape), lowest)
+        if len(numbers) > lowest:
+            shown, part = only(landscape, numbers), f"the lowest {lowest:,} and the heaviest of "
+            options |= {"lowest": None, "labels": numbers.tolist()}
+    plot.tree(shown, axes["T"], **options)
+    heading = f"{title}: {part}{count:,} {'minimum' if count == 1 else 'minima'}"
+    axes["T"].set_title(f"{heading}\n{vouched_line(view(landscape))}", size=10, parse_math=False)
+    for name in names:
+        assert mixture is not None
+        i = 0 if name == "A" else int(np.nan_to_num(landscape.mass).argmax()) or 1
+        plot.mixture(landscape=landscape, i=i, ax=(ax := axes[name]), **mixture)
+        if landscape.mass[i] >= 0:
+            mass = f"{view(landscape).mass_caveat} mass {landscape.mass[i]:.2f}".strip()
+            ax.set_title(f"{ax.get_title()},\n{mass}", size=10)
     with replacing(path) as file:
         figure.savefig(file, format=path.suffix[1:], dpi=130)
 
 
 def report(landscape: Any, as_json: bool, lowest: int = 10, **facts: Any) -> None:
-    """Print the lowest minima, the verdict, and any `remarks` and `files`."""
+    """Print the lowest and the heaviest minima, the verdict, and any `remarks` and `files`."""
     if as_json:
         from jaxelm.formats.internal import as_dict
 
@@ -66,9 +79,9 @@ def report(landscape: Any, as_json: bool, lowest: int = 10, **facts: Any) -> Non
         contents["report"]["notes"] = list(landscape.report.notes)
         print(json.dumps(facts | {"count": len(landscape)} | contents, allow_nan=False))
         return
-    from jaxelm.landscape.internal import as_text
+    from jaxelm.landscape.internal import as_text, view
 
-    print(as_text(landscape, lowest, in_flags))
+    print(as_text(view(landscape), lowest, in_flags))
     for line in facts.get("remarks", ()):
         print(line)
     if facts.get("files"):

@@ -23,11 +23,15 @@ def show(
     source: Map,
     lowest: Annotated[int, Option(help="How many minima to print.")] = 10,
     min_depth: Depth = 0.0,
+    report: Annotated[bool, Option("--report", help="Add the reasons and the difficulty.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Print a map's lowest minima, its verdict and its difficulty."""
+    """Print a map's lowest and heaviest minima, and its verdict."""
     landscape = _open(source, min_depth)
-    _output.report(landscape, as_json, lowest, remarks=str(landscape.difficulty).split("\n")[1:])
+    remarks = str(landscape.difficulty).split("\n")[1:] if report or as_json else []
+    if report and not as_json:
+        remarks = ["", *map(_output.in_flags, landscape.report.notes), *remarks]
+    _output.report(landscape, as_json, lowest, remarks=remarks)
 
 
 def plot(
@@ -110,11 +114,14 @@ def rates(
     as_json: Json = False,
 ) -> None:
     """Print the mean first-passage times between two sets of minima, from harmonic rates."""
-    from jaxelm.formats.internal import read_set
+    from jaxelm.formats.internal import beside, read_set
     from jaxelm.landscape.internal import plain
 
     landscape = jaxelm.formats.read_pathsample(folder)
-    sets = {name: read_set(folder / f"min.{name}", landscape) for name in "AB"}
+    files = {name: beside(folder, f"min.{name}") for name in "AB"}
+    # The sets are often left with their plain names.
+    files = {n: file if file.exists() else file.with_name(f"min.{n}") for n, file in files.items()}
+    sets = {name: read_set(file, landscape) for name, file in files.items()}
     if shared := set(sets["A"]) & set(sets["B"]):
         line = landscape.minima["id"][min(shared)]
         raise ValueError(f"Minimum {line} is in both min.A and min.B. Leave it out of one.")
@@ -137,11 +144,11 @@ COMMANDS = (show, plot, export, merge, rates)
 
 def _open(source: Path, min_depth: float, lowest: int | None = None) -> Any:
     from jaxelm import formats
-    from jaxelm.formats.internal import DATABASE_STEMS, is_topsearch
+    from jaxelm.formats.internal import is_topsearch, names_database
 
     if not source.exists():
         raise FileNotFoundError(f"There is no file or folder {source}. Check its name.")
-    if source.is_dir() or (source.name.startswith(DATABASE_STEMS) and source.suffix != ".npz"):
+    if source.is_dir() or (names_database(source) and source.suffix != ".npz"):
         other = is_topsearch(source)
         landscape = (formats.read_topsearch if other else formats.read_pathsample)(source)
     else:

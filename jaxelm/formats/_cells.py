@@ -33,10 +33,10 @@ def _check_size(path: FilePath, rows: int, columns: int) -> None:
             raise ValueError(f"{path} has {size:,} {name}, and the limit is {most:,}. Give a part.")
 
 
-def array_rows(path: FilePath) -> tuple[list[str] | None, list[Row]]:
+def array_rows(raw: bytes, path: FilePath) -> tuple[list[str] | None, list[Row]]:
     """The names and the rows of a `.npy` file."""
     try:
-        array = np.load(path, mmap_mode="r")
+        array = np.load(io.BytesIO(raw))
         array = array.reshape(len(array), -1)
     except Exception as error:  # NumPy's parser of the header raises many kinds.
         raise ValueError(f"{path} is no usable .npy file ({error}). Use np.save.") from None

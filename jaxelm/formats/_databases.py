@@ -14,7 +14,7 @@ from jaxelm.landscape import Landscape
 from jaxelm.landscape.internal import Record, from_graph, moments_of_inertia, replacing, view
 
 MOST_LINES = 5_000_000
-DATABASE_STEMS = ("min.data", "ts.data", "min.coords")
+_NAME = re.compile(r"((?:[^.].*[._-])?)(?:min\.data|ts\.data|min\.coords)(.*)")
 _SAMPLE = 100
 _INTEGER = re.compile(r"[-+]?\d+")
 _PARTS = {"id": (), "log_product": (), "moments": (3,), "order": ()}
@@ -25,7 +25,8 @@ def read_pathsample(folder: FilePath) -> Landscape:
 
     Every line is kept, connected or not. Points are `{"id", "log_product", "order", "moments"}`,
     where `id` is the line in its file. Masses are harmonic, and volumes unknown. Without a
-    `ts.data`, the minima are unconnected.
+    `ts.data`, the minima are unconnected. The files' names may share a prefix or a suffix; of
+    several databases in a folder, give one by its minima, such as `runs/collagen.min.data`.
     """
     minima, states, _ = _files(folder)
     if is_topsearch(folder):
@@ -55,8 +56,8 @@ def read_topsearch(folder: FilePath) -> Landscape:
     """The map of a network that TopSearch wrote. Points are `{"id"}`, with `"coordinates"` if
     there is a `min.coords`.
 
-    The files' names may share a suffix. If a folder has several networks, give the one that you
-    mean by its `min.data`, such as `runs/min.data.final`.
+    The files' names may share a prefix or a suffix. Of several networks in a folder, give one
+    by its `min.data`, such as `runs/min.data.final`.
     """
     minima, states, places = _files(folder)
     if not is_topsearch(folder):
@@ -205,21 +206,28 @@ def _lines(energies: np.ndarray, columns: np.ndarray, ends: np.ndarray) -> bytes
     return "".join(map(line, energies.tolist(), values.tolist(), ends.tolist())).encode()
 
 
-def _files(path: FilePath) -> list[Path]:
-    """`min.data`, `ts.data` and `min.coords`, from their folder or from one of them."""
+def names_database(path: Path) -> bool:
+    """Whether it is called as one of a database's files are."""
+    return bool(_NAME.fullmatch(path.name))
+
+
+def beside(path: FilePath, stem: str) -> Path:
+    """One of a database's files, from its folder or from another. They share what stands before and
+    after their stems."""
     path = Path(path)
-    stem = next((stem for stem in DATABASE_STEMS if path.name.startswith(stem)), None)
-    if stem and not path.is_dir():
-        folder, suffix = path.parent, path.name.removeprefix(stem)
-    else:
-        names = sorted(file.name for file in path.glob("min.data*")) or ["min.data"]
-        if len(names) > 1 and names[0] != "min.data":
+    if path.is_dir() or not names_database(path):
+        names = sorted(file.name for file in path.glob("*min.data*") if names_database(file))
+        if len(names) > 1 and "min.data" not in names:
             raise ValueError(
                 f"{path} holds several databases: {', '.join(names)}. Give the one that you mean, "
                 f"as {path / names[0]}."
             )
-        folder, suffix = path, names[0].removeprefix("min.data")
-    return [folder / f"{stem}{suffix}" for stem in DATABASE_STEMS]
+        path = path / (names[0] if len(names) == 1 else "min.data")
+    return path.with_name(_NAME.sub(rf"\g<1>{stem}\g<2>", path.name))
+
+
+def _files(path: FilePath) -> list[Path]:
+    return [beside(path, stem) for stem in ("min.data", "ts.data", "min.coords")]
 
 
 def _rows(path: Path, optional: bool = False) -> list[tuple[int, str]]:

@@ -65,7 +65,7 @@ def read_table(
     missing: str = "drop",
     encoding: str | None = None,
 ) -> Table:
-    """Read CSV, TSV, a whitespace table, `.npy` or a workbook.
+    """Read CSV, TSV, a whitespace table, `.npy` or a workbook, even if packed as `.gz` or so.
 
     Titles, comments, totals, columns of text and row numbers are left out, and `notes` says so.
     A file that can be read in two ways is refused, with the argument that would decide.
@@ -89,7 +89,7 @@ def read_table(
     notes: list[str] = []
     raw = read_bytes(path)
     if raw.startswith(b"\x93NUMPY"):
-        names, rows = _cells.array_rows(path)
+        names, rows = _cells.array_rows(raw, path)
     elif raw.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         names, rows = frame(_cells.sheet_rows(raw, path, sheet, notes), path, header, True, notes)
     else:

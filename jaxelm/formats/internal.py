@@ -1,6 +1,7 @@
 """What the command line may know of the formats beyond their public face."""
 
-from jaxelm.formats._databases import DATABASE_STEMS, is_topsearch, read_set
+from jaxelm.formats._databases import beside, is_topsearch, names_database, read_set
 from jaxelm.formats._export import as_dict
+from jaxelm.formats._text import PACKED
 
-__all__ = ["DATABASE_STEMS", "as_dict", "is_topsearch", "read_set"]
+__all__ = ["PACKED", "as_dict", "beside", "is_topsearch", "names_database", "read_set"]

@@ -30,16 +30,10 @@ _REMEDIES = {
 }
 _TABLES: dict[str, Any] = {"network": Network, "census": Census, "uniform": Census, "trace": Trace}
 _SETTINGS = ("layout", "descent", "temperature", "max_energy", "cutoff")
-_LATER: tuple[str, ...] = (
-    "critical",
-    "finite_volume",
-    "barriers",
-    "mass_note",
-    "runs",
-    "masses",
-    "pinned",
+_LATER = (
+    *("critical", "finite_volume", "barriers", "mass_note", "runs", "masses", "pinned", "sites"),
+    *("around", "advice", "mass_advice"),
 )
-_LATER += ("sites", "around")
 """Settings that a file may lack."""
 _KEPT: dict[str, Any] = {"points": Points, "laws": Laws}
 _THERMAL = ("coldest", "hottest", "log_size", "mixed", "exact", "undecided")

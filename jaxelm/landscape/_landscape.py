@@ -17,7 +17,7 @@ from jaxelm.landscape._report import Report
 from jaxelm.landscape._saddle import saddle_of
 from jaxelm.landscape._transitions import Transitions
 from jaxelm.landscape._view import View
-from jaxelm.landscape._weighed import judged
+from jaxelm.landscape._weighed import is_uniform, judged
 
 _LARGEST_MATRIX = 20_000
 
@@ -44,10 +44,10 @@ class Landscape:
         return len(self._view.nodes)
 
     def __repr__(self) -> str:
-        return _summary.as_text(self)
+        return _summary.as_text(self._view)
 
     def _repr_html_(self) -> str:
-        return _summary.as_html(self)
+        return _summary.as_html(self._view)
 
     @property
     def energies(self) -> np.ndarray:
@@ -244,9 +244,11 @@ class Landscape:
         """The same map at another temperature, with `report.mass_converged` judged there.
 
         Outside `temperature_range`, masses are rough and `log_z` and its derivatives are refused.
+        At `inf`, the masses of a bounded space are its volumes.
         """
         record = self._record._replace(temperature=checked_temperature(temperature))
-        return Landscape(judged(record) if record.thermal or record.critical < np.inf else record)
+        affected = record.thermal or record.region is not None or is_uniform(record)
+        return Landscape(judged(record) if affected else record)
 
     def density_of_states(
         self, bins: int | ArrayLike | None = None

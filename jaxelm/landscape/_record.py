@@ -78,6 +78,9 @@ class Record(NamedTuple):
     """Their names in the model's order, if the energy is a model's posterior."""
     around: bool = False
     """Whether it holds only what one minimum leads to. Its verdict is then on that alone."""
+    advice: str = ""
+    """The one thing that would do most for the minima and barriers."""
+    mass_advice: str = ""
 
     @property
     def region(self) -> np.ndarray | None:

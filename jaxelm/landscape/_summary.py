@@ -1,41 +1,43 @@
 """A landscape in a few lines, for terminals and notebooks."""
 
-import dataclasses
 import html
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from jaxelm.landscape._census import RESOLVED_CELLS
+from jaxelm.landscape._network import UNVERIFIED
 from jaxelm.landscape._posterior import posterior_table
+from jaxelm.landscape._verdict import verdict_lines
+from jaxelm.landscape._view import View
 
-if TYPE_CHECKING:
-    from jaxelm.landscape._landscape import Landscape
-
-_ROWS = 10
-
-
-def as_text(landscape: "Landscape", count: int = _ROWS, reword: Callable[[str], str] = str) -> str:
-    """An aligned table of the lowest minima, then the verdict."""
-    title, rows, footer = _contents(landscape, landscape._view.count(count))
-    posterior = _aligned(posterior_table(landscape._view))
-    report = dataclasses.replace(landscape.report, notes=tuple(map(reword, landscape.report.notes)))
-    return "\n".join([title, *_aligned(rows), *footer, *posterior, str(report)])
+_ROWS, _HEAVIEST, _HEAVY = 10, 5, 0.01
 
 
-def as_html(landscape: "Landscape") -> str:
+def as_text(view: View, count: int = _ROWS, reword: Callable[[str], str] = str) -> str:
+    """An aligned table of the lowest and the heaviest minima, then the verdict."""
+    tables = _aligned(_table(view, count)) + _aligned(posterior_table(view))
+    return "\n".join([_title(view), *tables, *map(reword, verdict_lines(view))])
+
+
+def as_html(view: View) -> str:
     """The same as a table in HTML."""
-    title, rows, footer = _contents(landscape, landscape._view.count(_ROWS))
-    tables = _marked_up(rows) + _marked_up(posterior_table(landscape._view))
-    notes = "<br>".join(map(html.escape, [*footer, *landscape.report.notes]))
-    return f"<div><b>{html.escape(title)}</b>{tables}<p>{notes}</p></div>"
+    tables = _marked_up(_table(view, _ROWS)) + _marked_up(posterior_table(view))
+    lines = "<br>".join(map(html.escape, verdict_lines(view)))
+    return f"<div><b>{html.escape(_title(view))}</b>{tables}<p>{lines}</p></div>"
+
+
+def notable(view: View, count: int) -> np.ndarray:
+    """The numbers of so many of the lowest minima, and of the heaviest few."""
+    mass = np.nan_to_num(view.mass.share[:-1]) * (not _astray(view))
+    heaviest = np.argsort(-mass, kind="stable")[:_HEAVIEST]
+    return np.union1d(np.arange(view.count(count)), heaviest[mass[heaviest] >= _HEAVY])
 
 
 def _aligned(rows: list[list[str]]) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join(map(str.rjust, row, widths)) for row in rows]
+    return ["  ".join(map(str.rjust, row, widths)).rstrip() for row in rows]
 
 
 def _marked_up(rows: list[list[str]]) -> str:
@@ -46,45 +48,64 @@ def _marked_up(rows: list[list[str]]) -> str:
     return table and f"<table>{table}</table>"
 
 
-def _contents(landscape: "Landscape", shown: int) -> tuple[str, list[list[str]], list[str]]:
-    count = len(landscape)
-    barriers = landscape.barriers(shown)
-    finite = barriers[np.isfinite(barriers)]
-    span = np.ptp(finite) or abs(finite[0]) or 1.0
-    decimals = min(max(4, 3 - math.floor(math.log10(span))), 16) if span < 1 else 4
-    # A few samples that all miss the lowest basin say nothing, whatever their errors are.
-    astray = landscape._view.mass.cells < RESOLVED_CELLS and landscape.mass[0] < 0.01
-    heading = f"{landscape._view.mass_caveat} mass".strip()
-    rows = [["", "energy", "joins", "at barrier", heading, "volume"]]
-    for i in range(shown):
-        join = ["", ""]
-        if i:
-            j = int(np.argmin(barriers[i, :i]))
-            mark = "" if landscape.verified(i, j) else "~ " if landscape.settled(i, j) else "<= "
-            known = np.isfinite(barriers[i, j])
-            join = [str(j), f"{mark}{barriers[i, j]:.{decimals}f}"] if known else ["", "no path"]
-        mass = "unresolved" if astray else _share(landscape.mass[i], landscape.mass_error[i])
-        volume = _share(landscape.volume[i], landscape.volume_error[i])
-        rows.append([str(i), f"{landscape.energies[i]:.{decimals}f}", *join, mass, volume])
-    footer = [f"... and {count - shown:,} more."] if count > shown else []
-    pool = {"mass": landscape.pool_mass, "volume": landscape.pool_volume}
-    if any(share > 0 for share in pool.values()):
-        shares = (f"{share:.3g} of the {name}" for name, share in pool.items() if share >= 0)
-        footer.append(f"Unlisted basins hold {' and '.join(shares)}.")
-    if landscape.report.mass_converged and np.isfinite(landscape.log_z):
-        footer.append(f"log Z = {_share(landscape.log_z, landscape.log_z_error)}")
-    noun = "minimum" if count == 1 else "minima"
-    title = f"Landscape with {count:,} {noun}"
-    if not landscape.verified(0, 0):
-        title = f"Landscape with {count:,} unverified {'end' if count == 1 else 'ends'} of descents"
-        return title, [row[:-2] for row in rows], footer
-    if not landscape._record.barriers:
-        rows = [row[:2] + row[4:] for row in rows]
-    if not landscape._record.descent and np.isnan(landscape.mass).all():  # Imported.
-        return title, [row[:-2] for row in rows], footer
-    if not landscape._record.finite_volume or landscape._view.mass_caveat == "harmonic":
-        rows = [row[:-1] for row in rows]
-    return f"{title} (mass at temperature {landscape.temperature:g})", rows, footer
+def _astray(view: View) -> bool:
+    """A few samples that all miss the lowest basin say nothing, whatever their errors are."""
+    return bool(view.mass.cells < RESOLVED_CELLS and view.mass.share[0] < _HEAVY)
+
+
+def _unverified(view: View) -> bool:
+    return bool(view.record.network.shapes[view.nodes[0]] == UNVERIFIED)
+
+
+def _has_masses(view: View) -> bool:
+    return not _unverified(view) and bool(view.record.descent or np.isfinite(view.mass.share[0]))
+
+
+def _title(view: View) -> str:
+    count, facts = len(view.nodes), f"mass at temperature {view.record.temperature:g}"
+    if _unverified(view):
+        return f"Landscape with {count:,} unverified {'end' if count == 1 else 'ends'} of descents"
+    if view.record.report.mass_converged and np.isfinite(view.totals.log_z.value):
+        facts += f"; log Z = {_share(*view.totals.log_z)}"
+    title = f"Landscape with {count:,} {'minimum' if count == 1 else 'minima'}"
+    return title + f" ({facts})" * _has_masses(view)
+
+
+def _table(view: View, count: int) -> list[list[str]]:
+    """Its last rows are for all other minima together, and for the basins that are not listed."""
+    shown, record = notable(view, count), view.record
+    others = np.setdiff1d(np.arange(len(view.nodes)), shown)
+    joins = [_join(view, i) for i in shown[1:]]
+    heights = np.array([*view.energies[shown], *(height for _, _, height in joins)])
+    span = np.ptp(heights[np.isfinite(heights)]) or abs(heights[0]) or 1.0
+    form = f".{min(max(4, 3 - math.floor(math.log10(span))), 16)}f"
+    columns = {"": [*map(str, shown)], "energy": [format(e, form) for e in view.energies[shown]]}
+    if record.barriers:
+        columns["joins"] = ["", *(str(j) if height < np.inf else "" for j, _, height in joins)]
+        columns["at barrier"] = [""] + [
+            f"{mark}{height:{form}}" if height < np.inf else "no path" for _, mark, height in joins
+        ]
+    sizes = {f"{view.mass_caveat} mass".strip(): view.mass} if _has_masses(view) else {}
+    if sizes and record.finite_volume and view.mass_caveat != "harmonic":
+        sizes["volume"] = view.volume
+    pooled = any(size.share[-1] > 0 for size in sizes.values())
+    columns[""] += [f"{len(others):,} more"] * bool(len(others)) + ["unlisted"] * pooled
+    for name, size in sizes.items():
+        cells = [_share(size.share[i], size.error[i]) for i in shown]
+        cells += [_share(size.share[others].sum(), np.nan)] * bool(len(others))
+        cells += [_share(size.share[-1], np.nan)] * pooled
+        lost = name != "volume" and _astray(view)
+        columns[name] = ["unresolved"] * len(cells) if lost else cells
+    filled = (cells + [""] * (len(columns[""]) - len(cells)) for cells in columns.values())
+    return [list(columns), *map(list, zip(*filled, strict=True))]
+
+
+def _join(view: View, i: int) -> tuple[int, str, float]:
+    """The lowest minimum that this one's barrier leads to, that barrier's mark, and its height."""
+    j = int(np.argmin(view.tree.between(np.arange(i), np.full(i, i))))
+    edge = view.tree.edge(i, j)
+    mark = "" if view.verified[edge] else "~ " if view.settled[edge] else "<= "
+    return j, mark, view.tree.heights[edge]
 
 
 def _share(value: float, error: float) -> str:

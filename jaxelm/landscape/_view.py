@@ -15,12 +15,13 @@ from jaxelm.landscape._harmonic import (
     log_weights,
     shares,
 )
+from jaxelm.landscape._layout import BOUND, SETTLED, VERIFIED
 from jaxelm.landscape._record import Record, frozen, unflatten
 from jaxelm.landscape._stationary import Wells, by_node
 from jaxelm.landscape._thermal import UNKNOWN, Figure, Thermal, Totals
 from jaxelm.landscape._transitions import Passes, Transitions, every_pass, with_shortcuts
 from jaxelm.landscape._tree import Tree, spills
-from jaxelm.landscape._weighed import is_infinite, out_of_range
+from jaxelm.landscape._weighed import is_infinite, is_uniform, out_of_range
 
 _CONSISTENT = 3
 """In standard errors."""
@@ -113,12 +114,24 @@ class View:
         """For each edge of the tree, whether it is a bound that independent searches agree on."""
         return np.append(self.record.network.all_settled(), False) & ~self.verified
 
+    @property
+    def standing(self) -> np.ndarray:
+        """For each edge of the tree, `BOUND`, `SETTLED` or `VERIFIED`."""
+        return np.select([self.verified, self.settled], [VERIFIED, SETTLED], BOUND)
+
+    @property
+    def vouched(self) -> int:
+        """How many of the lowest minima the verdict covers."""
+        return int(np.sum(self.energies <= self.record.report.up_to))
+
     @cached_property
     def mass(self) -> Estimate:
         """At the record's temperature."""
         record = self.record
-        if is_infinite(record.temperature, record.critical):
+        if is_infinite(record):
             return self._undefined()
+        if is_uniform(record):
+            return self._volume_below(np.inf)
         if is_harmonic(record):
             return _read_only(harmonic_mass(record, self.labels))
         if record.thermal is not None and self._prefers_tempered(record.thermal):
@@ -131,11 +144,13 @@ class View:
 
     @cached_property
     def volume(self) -> Estimate:
-        """Below the record's `max_energy`. It is worked out for the basins that the run listed, so
-        that hiding some changes no other."""
+        """Below the record's `max_energy`."""
         record = self.record
-        if not record.finite_volume:
-            return self._undefined()
+        return self._volume_below(record.max_energy) if record.finite_volume else self._undefined()
+
+    def _volume_below(self, ceiling: float) -> Estimate:
+        """It is worked out for the basins that the run listed, so hiding some changes no other."""
+        record = self.record
         every = np.arange(len(record.owner))
         own = record.network.owners(every, record.report.min_depth)
         listed = (record.network.energies <= record.cutoff) | (record.owner >= 0)
@@ -143,18 +158,21 @@ class View:
         numbers[basins] = np.arange(len(basins))
         numbers = numbers[own]
         census = record.census
-        if record.thermal is not None and record.max_energy < reach(record) < np.inf:
+        if record.thermal is not None and ceiling < reach(record) < np.inf:
             census = record.thermal.cells
         uniform = record.uniform.relabel(numbers)
-        volume = census.relabel(numbers).volume(len(basins), record.max_energy, uniform)
+        volume = census.relabel(numbers).volume(len(basins), ceiling, uniform)
         return _read_only(self._bounded(volume).united(self.labels[basins]))
 
     @cached_property
     def totals(self) -> Totals:
         """At the record's temperature, which the samples must cover."""
         thermal, temperature = self.record.thermal, self.record.temperature
-        if is_infinite(temperature, self.record.critical):
+        if is_infinite(self.record):
             return UNKNOWN._replace(log_z=Figure(np.inf, np.nan))
+        if is_uniform(self.record):
+            size = np.nan if thermal is None or self.record.report.nonfinite else thermal.log_size
+            return UNKNOWN._replace(log_z=Figure(size, 0 * size))
         if thermal is None:
             return harmonic_totals(self.record) if is_harmonic(self.record) else UNKNOWN
         if not thermal.covers(temperature):

@@ -1,5 +1,6 @@
 """What the rest of the package may know of a map beyond its public face."""
 
+from jaxelm.landscape import _layout as layout
 from jaxelm.landscape._archive import check_target, open_archive, replacing, write_archive
 from jaxelm.landscape._census import POOL, Census
 from jaxelm.landscape._compare import map_distance
@@ -12,13 +13,15 @@ from jaxelm.landscape._landscape import only, view
 from jaxelm.landscape._network import FLAT, KINK, SOFT, STRICT, UNVERIFIED, Network, lowest_forest
 from jaxelm.landscape._record import Record, Trace, layout_size, unflatten
 from jaxelm.landscape._sites import common_layout
+from jaxelm.landscape._sketch import as_svg
 from jaxelm.landscape._stationary import Extent, Saddles, Stationary, Wells, distinct, united
-from jaxelm.landscape._summary import as_text
+from jaxelm.landscape._summary import as_text, notable
 from jaxelm.landscape._thermal import Thermal
 from jaxelm.landscape._tree import Tree, owners, spanning_edges
 from jaxelm.landscape._union import unite
 from jaxelm.landscape._unseen import blind_descents, rounded_up, unseen_in_words, unseen_share
-from jaxelm.landscape._weighed import is_infinite, judged
+from jaxelm.landscape._verdict import vouched_line
+from jaxelm.landscape._weighed import is_infinite, judged, too_hot
 
 __all__ = [
     "FLAT",
@@ -39,6 +42,7 @@ __all__ = [
     "Trace",
     "Tree",
     "Wells",
+    "as_svg",
     "as_text",
     "blind_descents",
     "check_target",
@@ -50,11 +54,13 @@ __all__ = [
     "from_graph",
     "is_infinite",
     "judged",
+    "layout",
     "layout_size",
     "lowest_forest",
     "map_distance",
     "moments_of_inertia",
     "named_parts",
+    "notable",
     "only",
     "open_archive",
     "owners",
@@ -62,11 +68,13 @@ __all__ = [
     "replacing",
     "rounded_up",
     "spanning_edges",
+    "too_hot",
     "unflatten",
     "unite",
     "united",
     "unseen_in_words",
     "unseen_share",
     "view",
+    "vouched_line",
     "write_archive",
 ]

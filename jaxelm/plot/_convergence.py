@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from jaxelm.landscape import Landscape
-from jaxelm.landscape.internal import Tree, spanning_edges, view
+from jaxelm.landscape.internal import Tree, layout, spanning_edges, view
 from jaxelm.plot._branches import Look, draw_tree
 from jaxelm.plot._style import axes
 
@@ -34,9 +34,8 @@ def convergence(landscape: Landscape, ax: Sequence[Axes] | None = None) -> np.nd
             heights = barriers[found[ends[:, 0]], found[ends[:, 1]]]
             edges = spanning_edges(len(found), ends, heights)
             tree = Tree.build(len(found), ends[edges], heights[edges])
-            draw_tree(
-                panel, tree, np.diag(barriers)[found], np.ones(len(found), bool), color, Look()
-            )
+            solid = np.full(len(found), layout.VERIFIED)
+            draw_tree(panel, tree, np.diag(barriers)[found], solid, color, Look())
     panels[0].set(xscale="symlog", xlabel="Steps", ylabel="Minima found")
     panels[0].legend(frameon=False)
     panels[1].plot(trace.steps, np.round(trace.distance, 9), "o-", ms=3, color="C2")

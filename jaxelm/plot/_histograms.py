@@ -8,8 +8,7 @@ from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
 from jaxelm.landscape import Landscape
-from jaxelm.landscape.internal import only, view
-from jaxelm.plot._layout import leaf_places
+from jaxelm.landscape.internal import layout, only, view
 from jaxelm.plot._style import LITERAL, axes, distinct_colors
 from jaxelm.plot._tree import tree
 
@@ -61,7 +60,7 @@ def histograms(
         color=None if values is None else values[numbers],
         color_label=color_label,
     )
-    places, (bottom, top) = leaf_places(view(part).tree.joins()), ax.get_ylim()
+    places, (bottom, top) = layout.leaf_places(view(part).tree.joins()), ax.get_ylim()
     rest = {"other": shares[:, :count][:, ~shown].sum(axis=1), "unmapped": shares[:, count]}
     rest = {name: column for name, column in rest.items() if column.any()}
     spots = len(part) + 0.5 + np.arange(len(rest))

@@ -5,9 +5,9 @@ from typing import Any
 import matplotlib as mpl
 from matplotlib.axes import Axes
 
-INK = "#222222"
-BOUND = "#c2570c"
-"""For a join that is only an upper bound."""
+from jaxelm.landscape.internal import layout
+
+INK, BOUND = layout.INK, layout.COLORS[layout.BOUND]
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 """Text properties that show a user's text as it was written."""
 

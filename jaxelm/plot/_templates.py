@@ -6,9 +6,8 @@ from matplotlib.collections import LineCollection
 from numpy.typing import ArrayLike
 
 from jaxelm.landscape import Landscape
-from jaxelm.landscape.internal import view
+from jaxelm.landscape.internal import layout, view
 from jaxelm.models.internal import DIRECTIONS, STROKES
-from jaxelm.plot._layout import leaf_places
 from jaxelm.plot._style import INK, axes
 from jaxelm.plot._tree import tree
 
@@ -48,7 +47,7 @@ def templates(landscape: Landscape, ax: Axes | None = None, *, lowest: int = 6) 
         raise ValueError("templates needs a map whose points have weights and templates.")
     count = minima["weights"].shape[1]
     ax = tree(shown, axes(ax, (max(4.5, 1.15 * len(shown) + 1), 3 + 0.95 * count)))
-    places, (bottom, top) = leaf_places(view(shown).tree.joins()), ax.get_ylim()
+    places, (bottom, top) = layout.leaf_places(view(shown).tree.joins()), ax.get_ylim()
     height, ticks = 0.32 * (top - bottom), ax.get_yticks()
     ax.set_yticks(ticks[(ticks >= bottom) & (ticks <= top)])
     ax.set(xlim=(-0.6, len(shown) - 0.4), ylim=(bottom - count * height, top))

@@ -41,8 +41,10 @@ def tree(
 ) -> Axes:
     """Draw a landscape's tree: a leaf per minimum, joined at the barriers.
 
-    A dashed join is only an upper bound. Parts with no known path between them stand apart. The
-    axis is cut below bounds that are far above the rest, and a triangle marks what leaves it.
+    A dashed join is only an upper bound, and a dotted one is settled. Leaves that the verdict does
+    not cover are hollow, and a band then lies behind those that it does. Parts with no known path
+    between them stand apart. The axis is cut below bounds that are far above the rest, and a
+    triangle marks what leaves it.
 
     Args:
         landscape: the map.
@@ -96,9 +98,10 @@ def tree(
         ax.figure.colorbar(scale, ax=ax, shrink=0.7).set_label(color_label or "", **text)
     elif values is not None:
         colors, legend = _groups(values, palette or {})
-    look = Look(style == "disconnectivity", levels, max_energy)
     inside = view(shown)
-    places, marks = draw_tree(ax, inside.tree, shown.energies, inside.verified, colors, look)
+    vouched = inside.vouched if inside.record.descent else None
+    look = Look(style == "disconnectivity", levels, max_energy, vouched)
+    places, marks = draw_tree(ax, inside.tree, shown.energies, inside.standing, colors, look)
     legend += marks
     if temperature is not None:
         ax.set_ylabel(f"Harmonic free energy at T = {temperature:g}")

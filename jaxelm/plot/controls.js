@@ -1,6 +1,6 @@
 // Mouse, touch, keyboard and buttons.
 const tip = element("tip"), framed = window.top !== window;
-const NEAR = 24, SLIP = 6, STEP = 1.5, WHEEL = 600, PINCH = 150, LONGEST_NOTCH = 120, ROOMY = 40;
+const NEAR = 24, SLIP = 6, STEP = 1.5, WHEEL = 600, PINCH = 150, LONGEST_NOTCH = 120, ROOMY = 40, LINE = 15;
 const pointers = new Map();
 let travelled = 0;
 
@@ -24,7 +24,7 @@ function hover(event) {
   const i = nearest(pointer(event));
   tip.hidden = i === null;
   if (i === null) return;
-  tip.textContent = describe(i, brief);
+  tip.textContent = describe(i);
   const fit = (at, size, room) => `${Math.max(0, at + 14 + size > room ? at - 14 - size : at + 14)}px`;
   tip.style.left = fit(event.clientX, tip.offsetWidth, innerWidth);
   tip.style.top = fit(event.clientY, tip.offsetHeight, innerHeight);
@@ -32,7 +32,10 @@ function hover(event) {
 
 // Choose a minimum that may be hidden, or out of view.
 function visit(i, other) {
-  if (!place.has(i)) showAll();
+  if (!place.has(i)) {
+    slider.value = 0;
+    prune();
+  }
   choose(i, other);
   const [x, y] = spot(i);
   if (!inView([x, y])) pan(LEFT + width / 2 - x, MARGIN + height / 2 - y);
@@ -66,15 +69,24 @@ on(svg, "pointermove", (event) => {
   const middle = [(to[0] + other[0]) / 2, (to[1] + other[1]) / 2];
   zoom((apart(from, other) + 1) / (apart(to, other) + 1), ...middle);
 });
-on(svg, "pointerup", (event) => {
-  if (pointers.delete(event.pointerId) && travelled < SLIP) choose(nearest(pointer(event)), current);
+on(svg, "pointerup", (event) => pointers.delete(event.pointerId));
+// A tap ends with its click. If the details opened sooner, that click could land on their buttons.
+on(svg, "click", (event) => {
+  if (travelled >= SLIP) return;
+  const i = nearest(pointer(event));
+  // The second click of two may miss, since the details have moved the tree.
+  if (event.detail < 2 || i !== null) choose(i, i === current ? kept : current);
 });
 on(svg, "pointercancel", (event) => pointers.delete(event.pointerId));
 on(svg, "pointerleave", () => { tip.hidden = true; });
-on(svg, "dblclick", showAll);
+on(svg, "dblclick", (event) => closer(1 / STEP, pointer(event)));
+
+// About the chosen minimum, if that is in view.
+function closer(factor, otherwise = []) {
+  zoom(factor, ...(current !== null && inView(spot(current)) ? spot(current) : otherwise));
+}
 
 function key(event) {
-  const closer = (factor) => zoom(factor, ...(current === null ? [] : spot(current)));
   const go = (next) => visit(current === null ? 0 : next() ?? current, kept);
   const moves = { ArrowLeft: [1, 0], ArrowRight: [-1, 0], ArrowUp: [0, 1], ArrowDown: [0, -1] };
   if (event.shiftKey && event.key in moves) return () => pan(...moves[event.key].map((k) => k * ROOMY));
@@ -86,8 +98,7 @@ function key(event) {
     "+": () => closer(1 / STEP),
     "=": () => closer(1 / STEP),
     "-": () => closer(STEP),
-    Home: showAll,
-    Escape: () => choose(null),
+    Home: showWhole,
   }[event.key];
 }
 
@@ -97,6 +108,8 @@ on(svg, "keydown", (event) => {
   event.preventDefault();
   act();
 });
+
+on(document, "keydown", (event) => event.key === "Escape" && choose(null));
 
 on(element("search"), "keydown", (event) => {
   if (event.key !== "Enter") return;
@@ -110,8 +123,17 @@ function picture() {
   draw();
   const copy = svg.cloneNode(true), { width, height } = svg.viewBox.baseVal;
   for (const name of ["tabindex", "role", "style"]) copy.removeAttribute(name);
+  const letters = Math.floor((width - 12) / (1.1 * LETTER));
+  const wrapped = (text) => text.match(new RegExp(`\\S.{0,${letters - 1}}(?=\\s|$)|.{${letters}}`, "gsu")) ?? [];
+  const title = wrapped(document.querySelector("h1").textContent), lines = [...title, ...wrapped(verdict())];
+  const above = LINE * lines.length + LINE / 2, heading = shape("g", { fill: "#222" });
+  heading.append(shape("rect", { y: -above, width, height: above, fill: "#fff" }));
+  lines.forEach((line, k) => write(heading, line, 6, LINE * (k + 1) - above, "start"));
+  [...heading.children].slice(1, 1 + title.length).forEach((node) => node.setAttribute("font-weight", "bold"));
+  copy.append(heading);
+  copy.setAttribute("viewBox", `0 ${-above} ${width} ${height + above}`);
   copy.setAttribute("width", width);
-  copy.setAttribute("height", height);
+  copy.setAttribute("height", height + above);
   // XML has no place for control characters, which a label may hold.
   const text = new XMLSerializer().serializeToString(copy).replace(/[\0-\b\v\f\x0e-\x1f]/g, " ");
   return new Blob([text], { type: "image/svg+xml" });
@@ -131,14 +153,20 @@ async function savePng() {
 }
 
 function copy() {
+  const fill = (event) => {
+    event.clipboardData.setData("text/plain", details(true) || element("panel").innerText);
+    event.preventDefault();
+  };
   getSelection().selectAllChildren(element("details"));
+  document.addEventListener("copy", fill, { once: true });
   document.execCommand("copy"); // A notebook's frame is denied the newer way.
 }
 
 const buttons = {
-  closer: () => zoom(1 / STEP),
-  further: () => zoom(STEP),
-  reset: showAll,
+  closer: () => closer(1 / STEP),
+  further: () => closer(STEP),
+  reset: showWhole,
+  heaviest: listHeaviest,
   "save-svg": () => download(picture(), "tree.svg"),
   "save-png": savePng,
   copy,
@@ -146,9 +174,10 @@ const buttons = {
 };
 for (const [id, act] of Object.entries(buttons)) on(element(id), "click", act);
 on(slider, "input", prune);
-on(window, "pageshow", showAll);
+on(window, "pageshow", prune);
 svg.style.touchAction = framed ? "pan-y" : "none";
-showAll();
+if (map.id) element("search").placeholder = "Id, #number or label";
+prune();
 draw();
 // A notebook's frame may get its size only after this script has run.
 new ResizeObserver(redraw).observe(svg);

@@ -1,16 +1,25 @@
 // The view of the tree, and its drawing.
 const element = (id) => document.getElementById(id);
 const map = JSON.parse(element("contents").textContent);
-const svg = element("tree"), slider = element("depth");
-const LEFT = 72, MARGIN = 24, DASH = 4, CLOSEST = 1e-6, FARTHEST = 2;
+const svg = element("tree"), texts = element("texts"), slider = element("depth");
+const LEFT = 72, MARGIN = 24, LETTER = 6, DASH = 4, CLOSEST = 1e-6, FARTHEST = 2;
 const CROWDED = 0.5; // With fewer pixels to a leaf, dots cannot be seen, and are slow to draw.
+const VERIFIED = 2, STANDINGS = ["upper bound", "settled upper bound", "verified saddle"];
+const ALL_MASS = 36, SEEN = 1.5, HEAVY = 0.05; // Two radii in pixels, and a share that gets a label.
+const MEANINGS = {
+  masses: "circles: mass", vouched: "green: vouched for", hollow: "hollow: not vouched for",
+  bounds: "dashed: upper bound", settled: "dotted: settled bound", exits: "▲ joins higher",
+};
 const depth = map.energy.map((energy, i) => (map.barrier[i] ?? Infinity) - energy);
 // The slider moves evenly through the depths that occur, whatever their scale.
 const depths = depth.filter(Number.isFinite).sort((a, b) => a - b);
 // `current` is the minimum whose details are shown, and `kept` the one that it is compared with.
-let shown, place, shares, view, whole, width = 1, height = 1, current = null, kept = null, due = false;
+let shown, place, shares, heaviest, view, whole;
+let width = 1, height = 1, current = null, kept = null, due = false;
 
 const brief = (value, digits = 7) => String(Number(value.toPrecision(digits)));
+const mass = (i) => shares.mass.get(i).share;
+const percent = (share) => `${brief(100 * share, 2)}%`;
 const shortened = (text, most) =>
   [...text].length > most ? `${[...text].slice(0, most - 1).join("")}…` : text;
 const toX = (x) => LEFT + ((x - view.x) / view.width) * width;
@@ -42,7 +51,10 @@ function gathered(name) {
   return sums;
 }
 
+// A view that has been moved keeps its energies, and a minimum keeps its place in it.
 function prune() {
+  const moved = view && Object.keys(view).some((key) => view[key] !== whole[key]);
+  const before = { place, width: whole?.width };
   const rank = Math.ceil((slider.value / slider.max) * depths.length);
   const least = rank === 0 ? 0 : depths[rank] ?? Infinity;
   shown = map.order.filter((i) => depth[i] >= least);
@@ -51,16 +63,28 @@ function prune() {
   const reach = (i) => (map.barrier[i] ?? Infinity) <= map.top ? map.barrier[i] : map.energy[i];
   const span = shown.reduce((high, i) => Math.max(high, reach(i)), -Infinity) - map.energy[0] || 1;
   whole = { x: -0.7, width: shown.length + 0.4, y: map.energy[0] - 0.04 * span, height: 1.1 * span };
-  view = { ...whole };
+  heaviest = shown.filter((i) => mass(i) > 0).sort((a, b) => mass(b) - mass(a));
+  element("heaviest").hidden = !heaviest.length;
+  if (moved) follow(before);
+  else view = { ...whole };
   const limit = Number.isFinite(least) ? brief(least, 3) : "any depth";
   element("status").textContent = `${limit}: ${shown.length} of ${depth.length} minima`;
   element("verdict").textContent = verdict();
   choose(place.has(current) ? current : null, place.has(kept) ? kept : null);
 }
 
-function showAll() {
-  slider.value = 0;
-  prune();
+function follow(before) {
+  const share = (i) => (before.place.get(i) - view.x) / view.width;
+  const gap = (i) => (i === current ? -1 : Math.abs(share(i) - 0.5));
+  const anchor = shown.filter((i) => before.place.has(i)).reduce((a, b) => (gap(b) < gap(a) ? b : a));
+  const at = share(anchor);
+  view.width *= whole.width / before.width;
+  view.x = place.get(anchor) - at * view.width;
+}
+
+function showWhole() {
+  view = { ...whole };
+  redraw();
 }
 
 // A factor below 1 comes closer to the point (x, y), in pixels.
@@ -86,12 +110,15 @@ function redraw() {
   due = true;
 }
 
-function write(text, x, y, anchor) {
-  const node = document.createElementNS(svg.namespaceURI, "text");
-  node.setAttribute("transform", `translate(${x} ${y})`);
-  node.setAttribute("text-anchor", anchor);
-  node.textContent = text;
-  element("texts").append(node);
+function shape(name, attributes) {
+  const node = document.createElementNS(svg.namespaceURI, name);
+  for (const [key, value] of Object.entries(attributes)) node.setAttribute(key, value);
+  return node;
+}
+
+function write(parent, text, x, y, anchor, turn = 0) {
+  const transform = `translate(${x} ${y}) rotate(${turn})`;
+  parent.appendChild(shape("text", { transform, "text-anchor": anchor })).textContent = text;
 }
 
 function drawAxis() {
@@ -102,10 +129,10 @@ function drawAxis() {
     const energy = (Math.ceil(view.y / step) + k) * step, y = toY(energy);
     if (y < MARGIN) break;
     grid += `M${LEFT} ${y}h${width}`;
-    write(brief(energy, 10), LEFT - 6, y + 4, "end");
+    write(texts, brief(energy, 10), LEFT - 6, y + 4, "end");
   }
   element("grid").setAttribute("d", grid);
-  write("Energy", LEFT - 6, 12, "end");
+  write(texts, "Energy", LEFT - 6, 12, "end");
 }
 
 // Lines of one direction, by the half pixel in which they lie. Those that overlap are drawn once.
@@ -133,12 +160,22 @@ class Lines {
 }
 
 // Dashes lie on one grid, so that neighbouring lines cannot fill each other's gaps.
-function dashed(y, from, to) {
+const dashed = (dash) => (y, from, to) => {
   let text = "";
-  for (let x = from - (from % (2 * DASH)); x < to; x += 2 * DASH) {
-    if (x + DASH > from) text += `M${Math.max(x, from)} ${y}H${Math.min(x + DASH, to)}`;
+  for (let x = from - (from % (2 * dash)); x < to; x += 2 * dash) {
+    if (x + dash > from) text += `M${Math.max(x, from)} ${y}H${Math.min(x + dash, to)}`;
   }
   return text;
+};
+
+const circle = (i, r) => `M${spot(i)}m${-r} 0a${r} ${r} 0 1 0 ${2 * r} 0a${r} ${r} 0 1 0 ${-2 * r} 0`;
+const radius = (i) => ALL_MASS * Math.sqrt(mass(i) || 0);
+
+// It lies behind the minima that are vouched for, if others are not.
+function band(bottom) {
+  if (!map.vouched || shown.every((i) => i < map.vouched)) return "";
+  const y = Math.max(toY((map.energy[map.vouched - 1] + map.energy[map.vouched]) / 2), 0);
+  return y < bottom ? `M${LEFT} ${y}h${width}V${bottom}H${LEFT}z` : "";
 }
 
 function draw() {
@@ -147,10 +184,10 @@ function draw() {
   if (!box.width || !box.height) return;
   svg.setAttribute("viewBox", `0 0 ${box.width} ${box.height}`);
   [width, height] = [box.width - LEFT - MARGIN, box.height - 2 * MARGIN];
-  element("texts").replaceChildren();
+  texts.replaceChildren();
   drawAxis();
-  const [stems, joins, bounds] = [new Lines(), new Lines(), new Lines()];
-  const leaves = new Set(), exits = new Set(), spacing = width / view.width;
+  const stems = new Lines(), joins = STANDINGS.map(() => new Lines());
+  const leaves = new Set(), hollow = new Set(), exits = new Set(), spacing = width / view.width;
   const clampX = (x) => Math.min(Math.max(x, LEFT), box.width);
   const clampY = (y) => Math.min(Math.max(y, 0), box.height);
   for (const i of shown) {
@@ -158,30 +195,43 @@ function draw() {
     const up = joined ? toY(map.barrier[i]) : toY(whole.y + whole.height);
     if (joined && up === clampY(up)) {
       const [from, to] = [clampX(x), clampX(toX(place.get(map.joins[i])))];
-      if (from !== to) (map.verified[i] ? joins : bounds).add(up, from, to);
+      if (from !== to) joins[map.standing[i]].add(up, from, to);
     }
     if (x !== clampX(x) || y < 0) continue;
     stems.add(x, clampY(y), clampY(up));
     if (joined && up < 0 && map.barrier[i] > map.top) exits.add(`M${Math.round(x)} 0l4 7h-8z`);
     if (y > box.height) continue;
-    if (spacing > CROWDED) leaves.add(`M${Math.round(x * 2) / 2} ${Math.round(y * 2) / 2}h0`);
-    const letters = i === current || i === kept ? 30 : spacing > 22 ? Math.floor(spacing / 6) : 0;
-    if (letters) write(shortened(map.label?.[i] ?? "", letters) || i, x, y + 20, "middle");
+    const dot = spacing > CROWDED && `M${Math.round(x * 2) / 2} ${Math.round(y * 2) / 2}h0`;
+    if (dot) leaves.add(dot);
+    if (dot && !map.imported && i >= map.vouched) hollow.add(dot);
+    const roomy = spacing > 22, heavy = !roomy && mass(i) >= HEAVY;
+    const letters = i === current || i === kept || heavy ? 30 : roomy ? Math.floor(spacing / 6) : 0;
+    if (!letters) continue;
+    const name = shortened(map.label?.[i] ?? "", letters) || i;
+    write(texts, heavy ? `${name}: ${percent(mass(i))}` : name, x, y + 20, "middle");
   }
-  const ring = (i) => `M${spot(i)}m-7 0a7 7 0 1 0 14 0a7 7 0 1 0 -14 0`;
+  const circles = heaviest.filter((i) => radius(i) > SEEN && inView(spot(i)));
   const paths = {
-    lines: stems.path((x, a, b) => `M${x} ${a}V${b}`) + joins.path((y, a, b) => `M${a} ${y}H${b}`),
-    bounds: bounds.path(dashed),
+    vouched: band(box.height - MARGIN),
+    masses: circles.map((i) => circle(i, radius(i))).join(""),
+    lines: stems.path((x, a, b) => `M${x} ${a}V${b}`) + joins[VERIFIED].path((y, a, b) => `M${a} ${y}H${b}`),
+    bounds: joins[0].path(dashed(DASH)),
+    settled: joins[1].path(dashed(DASH / 2)),
+    hollow: [...hollow].join(""),
     leaves: [...leaves].join(""),
     exits: [...exits].join(""),
-    rings: [current, kept].filter((i) => i !== null && inView(spot(i))).map(ring).join(""),
+    rings: [current, kept].filter((i) => i !== null && inView(spot(i))).map((i) => circle(i, 7)).join(""),
   };
   for (const [id, path] of Object.entries(paths)) element(id).setAttribute("d", path);
   const weight = Math.min(1.4, Math.max(0.3, spacing / 4));
   element("lines").setAttribute("stroke-width", weight);
   element("lines").setAttribute("stroke-linecap", spacing > CROWDED ? "round" : "butt");
-  element("bounds").setAttribute("stroke-width", Math.max(weight, 1));
+  for (const id of ["bounds", "settled"]) element(id).setAttribute("stroke-width", Math.max(weight, 1));
+  element("hollow").setAttribute("stroke-width", 3 * weight);
   element("leaves").setAttribute("stroke-width", 5 * weight);
-  const key = [paths.bounds && "dashed: upper bound", paths.exits && "▲ joins higher"];
-  write(key.filter(Boolean).join(", "), box.width - 6, box.height - 5, "end");
+  const key = Object.keys(MEANINGS).filter((id) => paths[id]).map((id) => MEANINGS[id]);
+  const rows = key.join("; ").length * LETTER < box.width ? [key] : [key.slice(3), key.slice(0, 3)];
+  for (const [k, row] of rows.entries()) {
+    write(texts, row.join("; "), box.width - 6, box.height - 3 - 11 * k, "end");
+  }
 }

@@ -11,10 +11,24 @@ from numpy.typing import ArrayLike
 from jaxelm.spaces._base import REACH, Chart, Charts, PyTree, Space, eased, finite_array, uneased
 
 
+def _from_pairs(bounds: Any) -> Any:
+    """As SciPy takes them."""
+    if hasattr(bounds, "lb"):
+        return bounds.lb, bounds.ub
+    pairs = finite_array(bounds, "Each bound")
+    if pairs.ndim != 2 or pairs.shape[1] != 2:
+        raise ValueError(
+            "Give low and high, or a list with a pair (low, high) for each coordinate; got one "
+            f"array of shape {pairs.shape}."
+        )
+    return pairs.T
+
+
 class _Ranges(Space):
     _high: Any
 
-    def __init__(self, low: ArrayLike, high: ArrayLike) -> None:
+    def __init__(self, low: Any, high: ArrayLike | None = None) -> None:
+        low, high = _from_pairs(low) if high is None else (low, high)
         low, high = finite_array(low, "low"), finite_array(high, "high")
         try:
             low, high = np.broadcast_arrays(low, high)
@@ -55,7 +69,10 @@ class _Ranges(Space):
 
 
 class Box(_Ranges):
-    """Arrays with `low <= x <= high`. The two bounds broadcast to the shape of a point."""
+    """Arrays with `low <= x <= high`. The two bounds broadcast to the shape of a point.
+
+    Or give SciPy's bounds alone, as in `Box([(-3, 3), (0, 1)])`.
+    """
 
     def _project(self, x: Array) -> Array:
         return jnp.clip(x, self._origin, self._high)

@@ -75,7 +75,8 @@ def test_run_merge_show_plot_and_export(command, tmp_path):
     for seed in (0, 1):
         line = f"run mine.py:f --box -3:3,-2:2 --max-steps 20000 --seed {seed} --out s{seed} --json"
         assert json.loads(command(line)[1])["count"] == 6
-    assert "Merged from 2" in command("merge s0.npz s1.npz --out both.npz")[1]
+    assert "all 6 minima" in command("merge s0.npz s1.npz --out both.npz")[1]
+    assert "Merged from 2" in command("show both.npz --report")[1]
     merged, runs = jaxelm.load("both.npz"), [jaxelm.load(f"s{seed}.npz") for seed in (0, 1)]
     wrong, error = cases.errors(oracles.CAMEL, merged)
     assert (wrong, merged.converged) == (0, True)

@@ -29,6 +29,7 @@ def explored(command, monkeypatch):
     for name in ("explore", "merge"):
         monkeypatch.setattr(jaxelm, name, lambda *_, **__: calls.append(1) or found)
     monkeypatch.setattr(jaxelm.plot, "mixture", lambda *_, **__: None)
+    monkeypatch.setattr("jaxelm.plot._page.outlines", lambda *_: None)
     monkeypatch.setattr(jaxelm.cli._mapping, "_blocks", lambda *_: [])
     Path("t.csv").write_text("α,β\n1,0\n0,1\n1,1\n0,0", "utf-8")  # noqa: RUF001
     Path("tags").write_text("a b\nb")

@@ -66,7 +66,7 @@ def test_without_barriers_there_are_minima_masses_and_evidence(tmp_path):
     assert found.report.mass_converged
     assert found.log_z == pytest.approx(log_z, abs=0.03)
     assert np.isinf(found.barrier(0, 1))
-    assert "barrier" not in repr(found).replace("Barriers were not sought", "")
+    assert "barrier" not in repr(found).replace("barriers, which were not sought", "")
     whole = explore(problem, seed=1)
     assert jaxelm.merge(problem, [found, whole]).converged
     assert not jaxelm.merge(problem, [found, explore(problem, max_steps=800)]).converged

@@ -2,6 +2,7 @@
 
 import math
 import signal
+import sys
 import threading
 
 import jax
@@ -100,7 +101,9 @@ def test_a_second_call_or_new_data_compiles_nothing():
     assert other.energies[0] < -0.6
 
 
-def test_ctrl_c_returns_the_map_so_far(monkeypatch, capsys):
+@pytest.mark.parametrize("terminal", [False, True])
+def test_ctrl_c_returns_the_map_so_far(monkeypatch, capsys, terminal):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: terminal)
     one_round = WangLandau.step
 
     def interrupted(*args):
@@ -117,7 +120,7 @@ def test_ctrl_c_returns_the_map_so_far(monkeypatch, capsys):
     assert landscape.energies[0] == pytest.approx(-1.031628, abs=1e-6)
     assert not landscape.converged
     assert "interrupted" in str(landscape.report)
-    assert "of budget" in capsys.readouterr().err
+    assert ("of budget" in capsys.readouterr().err) == terminal
 
 
 def test_a_spent_clock_still_gives_a_map():

@@ -3,6 +3,7 @@
 import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import jax.numpy as jnp
 import numpy as np
@@ -117,3 +118,17 @@ def test_what_cannot_fit_is_refused_at_once():
         explore(huge)
     with pytest.raises(RuntimeError, match="Restart"):
         jaxelm.use_all_cores(5)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the limit from /proc")
+def test_a_limit_on_the_address_space_is_heeded():
+    import resource
+
+    before, room = resource.getrlimit(resource.RLIMIT_AS), 2**31
+    used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+    resource.setrlimit(resource.RLIMIT_AS, (used + room, before[1]))
+    try:
+        with pytest.raises(MemoryError, match=r"10,000,000 chains .* may use [12]\.\d\. Lower"):
+            explore(models.camel(), chains=10**7)
+    finally:
+        resource.setrlimit(resource.RLIMIT_AS, before)

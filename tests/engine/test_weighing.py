@@ -20,7 +20,7 @@ from jaxelm.engine.weighing.hamiltonian import Hamiltonian
 from jaxelm.engine.weighing.importance import Importance
 from jaxelm.engine.weighing.weigher import Weigher
 from jaxelm.kernels.tempering import Rungs
-from reference import cases, exact_draws, hard, iris, jobs, weighed
+from reference import cases, exact_draws, hard, iris, jobs, oracles, weighed
 
 slow = pytest.mark.slow
 
@@ -366,3 +366,15 @@ def test_tours_under_large_penalties_have_the_z_of_their_enumeration():
     found = jaxelm.explore(problem, max_evaluations=2 * 10**7, barriers=False, progress=False)
     assert log_z - 1e-6 <= found.log_z < log_z + 0.1
     assert not np.any(np.abs(found.mass[:10] - 0.1) > 4 * found.mass_error[:10] + 0.01)
+
+
+def test_at_infinite_temperature_masses_are_volumes():
+    truth, camel = oracles.CAMEL, models.camel()
+    for hot in (
+        cases.explore(camel, temperature=np.inf),
+        cases.mapped("camel").at_temperature(np.inf),
+    ):
+        np.testing.assert_allclose(
+            hot.mass, truth.volume[oracles.match(truth, hot.minima)], atol=0.03
+        )
+        assert "are the volumes" in str(hot.report)

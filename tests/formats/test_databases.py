@@ -154,3 +154,13 @@ def test_labels_stay_text():
     assert [
         m["label"] for m in json.loads(formats.to_json(landscape, labels=HOSTILE))["minima"]
     ] == HOSTILE
+
+
+def test_a_databases_files_may_share_a_prefix(tmp_path):
+    for prefix, top in (("collagen.", 5), ("run_2_", 7)):
+        (tmp_path / f"{prefix}min.data").write_text("1.5 0 1 1 1 1\n0.5 0 1 1 1 1\n")
+        (tmp_path / f"{prefix}ts.data").write_text(f"{top} 0 1 1 2 1 1 1\n")
+        assert formats.read_pathsample(tmp_path / f"{prefix}min.data").barrier(0, 1) == top
+        assert top == 7 or formats.read_pathsample(tmp_path).barrier(0, 1) == top
+    with pytest.raises(ValueError, match=r"several databases: collagen\.min\.data, run_2_min"):
+        formats.read_pathsample(tmp_path)

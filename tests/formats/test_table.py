@@ -257,3 +257,16 @@ def test_numbers_in_no_order_may_be_a_header(read, header):
     with pytest.raises(ValueError, match="may be the header"):
         read(raw)
     np.testing.assert_array_equal(read(raw, header=True).values, values)
+
+
+@pytest.mark.parametrize("suffix", [".gz", ".bz2", ".xz"])
+def test_a_packed_table_is_the_plain_one(tmp_path, monkeypatch, suffix):
+    pd.DataFrame(VALUES * 50, columns=["x", "y"]).to_csv(path := tmp_path / f"t.csv{suffix}")
+    assert formats.read_table(path).values.tolist() == VALUES * 50
+    monkeypatch.setattr(_text, "MOST_BYTES", path.stat().st_size + 1)
+    with pytest.raises(ValueError, match="larger than the limit"):
+        formats.read_table(path)
+    for damaged in (path.read_bytes()[:30], b"x,y\n1,2\n3,4\n5,6"):
+        path.write_bytes(damaged)
+        with pytest.raises(ValueError, match="cut short, or is not what its suffix says"):
+            formats.read_table(path)

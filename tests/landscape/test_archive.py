@@ -57,7 +57,7 @@ def test_version_3_opens_whole():
     np.testing.assert_allclose(landscape.mass, oracles.MULLER_BROWN.mass, atol=0.02)
     assert landscape.converged
     assert landscape.report.mass_converged
-    assert "Barriers were not sought" in str(landscape.lowest(2))
+    assert "barriers, which were not sought" in str(landscape.lowest(2))
 
 
 def test_hiding_basins_of_a_released_map_leaves_the_other_volumes_alone():

@@ -77,7 +77,7 @@ def test_rates_masses_and_free_energies_of_two_wells(tmp_path):
     assert not landscape.report.mass_converged
 
     ax = plot.tree(landscape, Figure().subplots(), temperature=0.5, circles="mass")
-    leaves = ax.collections[3].get_offsets()[:, 1]
+    leaves = ax.collections[2].get_offsets()[:, 1]
     np.testing.assert_allclose(leaves, -0.5 * np.log(weights))
     top = ax.collections[1].get_segments()[-1][0, 1]
     assert 0.5 / (2 * np.pi) * np.exp((leaves[0] - top) / 0.5) == pytest.approx(forth)

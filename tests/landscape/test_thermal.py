@@ -126,3 +126,10 @@ def test_states_that_the_samples_missed_are_counted_and_nothing_is_settled():
     assert held.mass(np.arange(3), 1.0).share[1] == pytest.approx(1 / (1 + np.e))
     assert not held.mixed
     assert thermal.holding(np.array([2]), np.array([50.0]), 1.0) is thermal
+
+
+def test_log_z_at_infinite_temperature_is_the_size_of_a_bounded_space():
+    record = view(weighed(harmonic(0))).record._replace(descent={"window": 1e-9})
+    assert Landscape(record).at_temperature(np.inf).log_z == record.thermal.log_size
+    unbounded = record._replace(descent={"region": [[-1], [1]]})
+    assert Landscape(unbounded).at_temperature(np.inf).log_z == np.inf

@@ -89,7 +89,7 @@ def test_eight_schools_as_the_textbooks_write_it(schools, monkeypatch):
     assert found.report.mass_converged
     assert found.log_z == pytest.approx(jobs.LOG_Z["eight_schools"], abs=0.03)
     assert "theta are not centred" in str(problem)
-    assert "theta are not centred" in str(found)
+    assert "theta are not centred" in str(found.report)
     monkeypatch.delattr(draws, "Weigher")
     first, second = (jaxelm.draw(problem, found, 4000, seed=seed) for seed in (0, 1))
     assert first["tau"].mean() == pytest.approx(3.60, abs=0.2)

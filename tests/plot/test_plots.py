@@ -10,9 +10,9 @@ from matplotlib.text import Text
 
 import jaxelm
 from jaxelm import models, plot
-from jaxelm.plot._layout import leaf_places
+from jaxelm.landscape._layout import leaf_places
 from reference.oracles import minimax
-from tests.graphs import from_graph, random_graph
+from tests.graphs import from_graph, partly_vouched, random_graph
 from tests.landscape.test_archive import FIXTURE
 
 
@@ -141,3 +141,14 @@ def test_labels_of_crowded_leaves_do_not_cover_each_other():
     ax.figure.canvas.draw()
     boxes = [Text.get_window_extent(text).padded(-1) for text in ax.texts]
     assert [box.count_overlaps(boxes) for box in boxes] == [1] * 6
+
+
+def test_a_tree_marks_what_is_vouched_for_and_each_kind_of_barrier():
+    ax = partly_vouched().plot()
+    names = {text.get_text() for text in ax.get_legend().get_texts()}
+    assert names == {"upper bound", "settled bound", "vouched for", "not vouched for"}
+    (band,), (hollow,) = ax.patches, ax.lines
+    assert 1 < band.get_bbox().y1 < 2 and hollow.get_ydata().tolist() == [2, 3]
+    joins = ax.collections[1:4]
+    assert [lines.get_segments()[-1][0, 1] for lines in joins] == [3.5, 5, 4]
+    assert len({str(lines.get_linestyle()) for lines in joins}) == 3

@@ -143,3 +143,12 @@ def test_elimination_agrees_with_numpy_on_ill_conditioned_matrices(n):
     np.testing.assert_allclose(inverse, axes / values @ axes.mT, atol=1e-7 / values[0])
     np.testing.assert_allclose(log_det, np.log(values).sum(), atol=1e-7)
     np.testing.assert_allclose(linalg.cholesky(matrices), np.linalg.cholesky(matrices), atol=1e-9)
+
+
+def test_a_box_takes_bounds_as_scipy_does():
+    for bounds in ([(-3, 3), (0, 1)], optimize.Bounds([-3, 0], [3, 1])):
+        assert repr(Box(bounds)) == repr(Box([-3, 0], [3, 1]))
+    with pytest.raises(ValueError, match=r"spaces\.Real"):
+        Box([(0, None), (0, 1)])
+    with pytest.raises(ValueError, match="a pair"):
+        Box([-3, 3])

@@ -31,6 +31,7 @@ from jaxelm.landscape.internal import (
 _SAMPLE_ENTRIES = 2**16
 """Coordinates of the visited points that a map keeps."""
 _PROBES = 8
+_MEND = "Mend the gradient, which is NaN at some points."
 
 
 class Extras(NamedTuple):
@@ -41,6 +42,7 @@ class Extras(NamedTuple):
     notes: tuple[str, ...] = ()
     creeping: bool = False
     kinked: bool = False
+    advice: str = ""
 
 
 def extras(known: Knowledge, creeping: bool) -> Extras:
@@ -50,7 +52,7 @@ def extras(known: Knowledge, creeping: bool) -> Extras:
     with contextlib.suppress(Spent):
         found = found._replace(network=database.local.with_tops(database.edges.network()))
         if fault := nan_gradient(database.local, database.pilot):
-            found = found._replace(notes=(fault.text,))
+            found = found._replace(notes=(fault.text,), advice=_MEND)
         if known.verdict.obstacle is Obstacle.BOUND:
             found = found._replace(kinked=wording.on_a_kink(database))
     return found
@@ -71,13 +73,16 @@ def landscape(known: Knowledge, wishes: Wishes, stop: Stop | None, extras: Extra
         network = network._replace(shapes=np.where(cramped, UNVERIFIED, network.shapes))
     verdict = _verdict(known, network)
     record = _record(known, network, verdict, extras.table, wishes.temperature)
-    doubts = (extras.creeping, extras.kinked)
-    notes = wording.describe(verdict, stop, Landscape(record), database, *doubts)
+    bare = Landscape(record)
+    notes = wording.describe(verdict, stop, bare, database, extras.creeping, extras.kinked)
     if record.stationary is not None and not (verdict.proof or wishes.around):
         notes += wording.on_transitions(record.stationary.extent)
     if model := database.local.geometry.model:
         notes += model.notes
-    record = record._replace(report=dataclasses.replace(record.report, notes=notes + extras.notes))
+    record = record._replace(
+        report=dataclasses.replace(record.report, notes=notes + extras.notes),
+        advice=extras.advice or wording.advice(verdict, stop, bare, database, extras.kinked),
+    )
     advice = wording.LONGER * (stop is not None) if wishes.weigh else wording.NOT_WEIGHED
     return Landscape(judged(record, "" if wishes.around else advice))
 

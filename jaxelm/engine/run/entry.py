@@ -4,7 +4,6 @@ import contextlib
 import math
 import numbers
 import os
-import time
 import warnings
 import zlib
 from collections.abc import Callable
@@ -16,7 +15,7 @@ import numpy as np
 from jaxelm.arguments import check_max_time, checked_temperature, whole_number
 from jaxelm.engine.run import preparation, sequel, translations, wording
 from jaxelm.engine.run.checkpoint import Checkpoint
-from jaxelm.engine.run.progress import showing_progress
+from jaxelm.engine.run.progress import Callback, showing_progress
 from jaxelm.engine.run.regions import Region
 from jaxelm.engine.run.run import Run
 from jaxelm.engine.run.settings import Settings
@@ -24,7 +23,7 @@ from jaxelm.engine.run.state import Knowledge
 from jaxelm.engine.run.status import Status, Stop, Watcher
 from jaxelm.engine.run.unverified import FirstDescents
 from jaxelm.engine.runtime.budget import Budget, Spent
-from jaxelm.engine.runtime.precision import in_64_bits, user_has_64_bits
+from jaxelm.engine.runtime.precision import in_64_bits
 from jaxelm.engine.runtime.program import Program
 from jaxelm.engine.search import Wishes
 from jaxelm.landscape import Landscape
@@ -40,8 +39,6 @@ _WIDENINGS = 2
 """How often the search may begin again in a wider region."""
 _TABLE_RESERVE = 0.25
 """The share of the budget that is kept for finishing, if all transition states are wanted."""
-_SHOWING = 0.05
-"""The share of the time that making maps for a callback may take."""
 
 
 def explore(
@@ -91,7 +88,8 @@ def explore(
             extends it. `max_steps` counts over all calls, and `max_time` is for this one.
         precision: "float32" makes the chains' descents faster on a GPU. Minima and saddles are
             still polished in float64.
-        progress: show a progress bar on standard error, or in the notebook.
+        progress: show a bar in a terminal, and in a notebook the tree as it grows. Output that is
+            redirected gets neither.
         stop_early: with False the run spends its whole budget, or 60 seconds if it has none.
         start_from: an earlier map of this problem, to go on from. Its minima, saddles and blind
             descents are kept; masses are sampled anew. The budget is for this call.
@@ -118,7 +116,7 @@ def observe(problem: Problem, watcher: Watcher | None, **options: Any) -> tuple[
         raise TypeError(f"explore has no argument {min(unknown)!r}.")
     options = defaults | options
     settings, wishes, budget = _settings(**options), _wishes(problem, **options), _budget(**options)
-    callback = _Callback(options["callback"])
+    callback = Callback(options["callback"])
     file = None if options["checkpoint"] is None else Checkpoint(options["checkpoint"])
     held = file.held() if file else contextlib.nullcontext()
     drawn = watcher is None and options["progress"] and jax.process_index() == 0
@@ -145,32 +143,9 @@ def observe(problem: Problem, watcher: Watcher | None, **options: Any) -> tuple[
         kept.append(landscape)
     if stop is not Stop.ASKED:
         callback.call(landscape)
-    if is_infinite(landscape.temperature, view(landscape).record.critical):
+    if is_infinite(view(landscape).record):
         warnings.warn(landscape.report.notes[-1], stacklevel=3)
     return landscape, stop
-
-
-class _Callback:
-    """A user's. It hears of a new lowest minimum at once, and of the rest as often as is cheap."""
-
-    def __init__(self, function: Callable[[Landscape], bool | None] | None) -> None:
-        if not (function is None or callable(function)):
-            raise TypeError(f"callback must be a function of the map, got {function!r:.60}.")
-        self._function, self._lowest, self._due, self._work = function, math.inf, 0.0, -1.0
-
-    def call(self, landscape: Landscape) -> bool:
-        with jax.enable_x64(user_has_64_bits()):
-            return bool(self._function and self._function(landscape))
-
-    def watch(self, status: Status) -> bool:
-        began, lower = time.monotonic(), status.energies[0] < self._lowest
-        changed = status.ended or status.work > self._work
-        if self._function is None or not (lower or (changed and began >= self._due)):
-            return False
-        landscape = status.landscape()
-        self._lowest, self._work = min(self._lowest, status.energies[0]), status.work
-        self._due = began + (time.monotonic() - began) / _SHOWING
-        return self.call(landscape)
 
 
 def _runs(
@@ -253,7 +228,7 @@ def _cut_short(
     if earlier is not None:
         return earlier, stop
     if first.begun:
-        return first.landscape(wording.on_stop(stop)), stop
+        return first.landscape(wording.on_stop(stop), wording.LONGER * (stop is Stop.BUDGET)), stop
     if budget.interrupted:
         raise KeyboardInterrupt
     name = "max_evaluations" if budget.counted else "max_time"

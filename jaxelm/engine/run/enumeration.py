@@ -11,7 +11,7 @@ from jaxelm.engine.database.paths import Paths
 from jaxelm.engine.local import hooks, local_for, states
 from jaxelm.engine.local.descents import Ends
 from jaxelm.engine.local.pilot import survey
-from jaxelm.engine.run.wording import DISCONNECTED
+from jaxelm.engine.run.wording import DISCONNECTED, RECONNECT
 from jaxelm.engine.runtime.precision import in_64_bits
 from jaxelm.engine.runtime.program import Program
 from jaxelm.engine.runtime.rows import chunks, hashes
@@ -89,6 +89,7 @@ def enumerated(problem: Problem, temperature: float) -> Landscape:
         cutoff=np.inf,
         thermal=Thermal.enumerated(census, geometry.log_size()),
         runs=("every state",),
+        advice=RECONNECT * (DISCONNECTED in notes),
     )
     return Landscape(record)
 

@@ -23,7 +23,7 @@ from jaxelm.engine.runtime.budget import Spent
 from jaxelm.engine.sampling import WangLandau
 from jaxelm.engine.search import Coverage, Demand, Goal, Search, Wishes
 from jaxelm.landscape import Landscape
-from jaxelm.landscape.internal import is_infinite
+from jaxelm.landscape.internal import too_hot
 
 _FIRST_WORK, _FIRST_ELEMENTS = 1.5e5, 1e8
 """Limits on the length of the first round."""
@@ -62,7 +62,7 @@ class Run:
         self._known, self._database = known, known.database
         self._program = program = known.database.local.program
         self._budget, self._file, self._watcher = program.budget, file, watcher
-        if known.region is not None and is_infinite(wishes.temperature, known.region.critical):
+        if too_hot(wishes.temperature, np.inf if known.region is None else known.region.critical):
             wishes = wishes._replace(weigh=False)
         self._wishes = wishes = wishes._replace(coarse=self._database.min_depth > 0)
         if known.barriers != wishes.barriers:  # Visits for minima alone close none for barriers.

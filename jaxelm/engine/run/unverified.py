@@ -30,11 +30,12 @@ _WALLED = 0.5
 _UNDER_WAY = "Not converged: these are the lowest ends of the first descents, not yet verified."
 _KINKED = (
     "The gradient jumps beside them. That is usual where the energy has many kinks, as a ReLU "
-    "network's has; jaxelm.connect finds lower paths between such ends."
+    "network's has.",
+    "Use jaxelm.connect for lower paths between such ends.",
 )
 _SMOOTH = (
-    "No kink was found beside them, so their valleys were too long or too narrow to follow. Take "
-    "parameters in which the energy is about as steep in all directions, or raise max_time."
+    "No kink was found beside them, so their valleys were too long or too narrow to follow.",
+    "Take parameters in which the energy is about as steep in all directions, or raise max_time.",
 )
 
 
@@ -72,13 +73,13 @@ class FirstDescents:
         """Whether there is anything to show."""
         return self._best is not None
 
-    def landscape(self, why: str) -> Landscape:
+    def landscape(self, why: str, advice: str = "") -> Landscape:
         """Of the ends so far, with no barriers. It takes no evaluation."""
         assert self._best is not None
         local, ends = self._best
         x = local.geometry.wrap(ends.x)
         routes, tops = np.stack([x, x], axis=1), np.full(len(x), np.inf)
-        return self._map(local, x, ends.energy, routes, tops, (_UNDER_WAY, why))
+        return self._map(local, x, ends.energy, routes, tops, (_UNDER_WAY, why), advice)
 
     def last_resort(self, local: Local, ends: Ends) -> Landscape:
         """The lowest of the pilot's ends go on down, and are joined by straight lines. Ends against
@@ -113,7 +114,8 @@ class FirstDescents:
             "of straight lines."
         )
         columns = take((x, energies, routes, tops), np.unique(parted))
-        return self._map(local, *columns, (verdict, _KINKED if kinked else _SMOOTH))
+        cause, advice = _KINKED if kinked else _SMOOTH
+        return self._map(local, *columns, (verdict, f"{cause} {advice}"), advice)
 
     def _map(
         self,
@@ -123,6 +125,7 @@ class FirstDescents:
         routes: np.ndarray,
         tops: np.ndarray,
         notes: tuple[str, ...],
+        advice: str,
     ) -> Landscape:
         budget = local.program.budget
         with budget.overtime():
@@ -170,5 +173,6 @@ class FirstDescents:
                 temperature=self._wishes.temperature,
                 max_energy=self._settings.max_energy,
                 cutoff=np.inf,
+                advice=advice,
             )
         )

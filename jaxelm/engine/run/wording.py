@@ -27,9 +27,10 @@ _STUDIED = 50
 """The lowest minima, whose barriers have had enough work to tell their depths."""
 _COPIES = 10
 """So many flat minima of one energy suggest a symmetry that was not declared."""
+_GO_ON = "Give explore a max_time to go on."
 _STOPS: dict[Stop | None, str] = {
     Stop.BUDGET: "The budget ran out.",
-    Stop.PATIENCE: "The default budget ran out. Give explore a max_time to go on.",
+    Stop.PATIENCE: f"The default budget ran out. {_GO_ON}",
     Stop.INTERRUPTED: "The run was interrupted.",
     Stop.ASKED: "The callback ended the run.",
     None: "The run goes on.",
@@ -41,11 +42,13 @@ _WEIGHED = (
 _TIED = "more minima share the lowest energy than are listed. Raise max_minima."
 _THRIFTY = "To spare evaluations, paths were scanned coarsely, and could hide a narrow ridge."
 LONGER = "Give explore a larger budget."
-NOT_WEIGHED = "Explore with weigh=True to settle them."
+NOT_WEIGHED = "Explore with weigh=True to settle the masses."
+RECONNECT = (
+    "If infinite energies stand for a constraint, use a space whose moves keep it, such as "
+    "Spins(total=), Permutation or SimplexGrid, or else a finite penalty."
+)
 DISCONNECTED = (
-    "Disconnected: the space's moves cannot connect the states of finite energy. If infinite "
-    "energies stand for a constraint, use a space whose moves keep it, such as Spins(total=), "
-    "Permutation or SimplexGrid, or else a finite penalty."
+    f"Disconnected: the space's moves cannot connect the states of finite energy. {RECONNECT}"
 )
 _OBSTACLES = {
     Obstacle.SHORT: "too few descents have been made to judge by.",
@@ -79,19 +82,17 @@ def describe(
     kinked: bool,
 ) -> tuple[str, ...]:
     """The notes of a report. Only a run that was cut short advises a longer one."""
-    longer = "Raise max_time." if verdict.obstacle is Obstacle.UNREACHED else LONGER
-    longer = longer if stop in (Stop.BUDGET, Stop.INTERRUPTED) else ""
+    longer = _longer(verdict, stop)
     obstacle = _OBSTACLES.get(verdict.obstacle, "")
     obstacle = f"{obstacle} {_remedy(verdict.obstacle, database, kinked) or longer}"
     around = view(landscape).record.around
     notes = _around(verdict, database, longer) if around else _verdict(verdict, obstacle, landscape)
-    notes += _on_depth(verdict, landscape, database) if not around else []
+    notes += _on_depth(verdict, landscape, database)
     if stop is Stop.WEIGHED and not verdict.vouched:
         notes = [_WEIGHED]
     if not view(landscape).record.barriers:
         notes.append("Barriers were not sought.")
-    others = database.listed()[1:]
-    if np.any(database.edges.proven()[others] & np.isinf(database.edges.escapes()[others])):
+    if _disconnected(database):
         notes.insert(0, DISCONNECTED)
     if stop in _STOPS and not (stop is Stop.BUDGET and verdict.whole):
         notes.append(_STOPS[stop])
@@ -104,6 +105,23 @@ def describe(
             "energies."
         )
     return tuple(note.strip() for note in notes)
+
+
+def advice(
+    verdict: Verdict, stop: Stop | None, landscape: Landscape, database: Database, kinked: bool
+) -> str:
+    """The one thing that would do most for the minima and the barriers."""
+    if _disconnected(database):
+        return RECONNECT
+    if stop is Stop.WEIGHED and not verdict.vouched:
+        return "For the lighter minima too, give stop_early=False."
+    if verdict.whole or stop is None:
+        return "Raise max_minima." if verdict.whole and not verdict.vouched else ""
+    if not verdict.vouched and (depth := _depth_to_try(verdict, landscape, database)):
+        return f"Minima keep coming, so try min_depth={depth}."
+    return _remedy(verdict.obstacle, database, kinked) or (
+        _GO_ON if stop is Stop.PATIENCE else _longer(verdict, stop)
+    )
 
 
 def on_stop(stop: Stop) -> str:
@@ -120,6 +138,16 @@ def on_transitions(extent: Extent) -> tuple[str, ...]:
     return notes.get(extent, ())
 
 
+def _longer(verdict: Verdict, stop: Stop | None) -> str:
+    longer = "Raise max_time." if verdict.obstacle is Obstacle.UNREACHED else LONGER
+    return longer if stop in (Stop.BUDGET, Stop.INTERRUPTED) else ""
+
+
+def _disconnected(database: Database) -> bool:
+    others = database.listed()[1:]
+    return any(database.edges.proven()[others] & np.isinf(database.edges.escapes()[others]))
+
+
 def _remedy(obstacle: Obstacle, database: Database, kinked: bool) -> str:
     """For an obstacle that more time would not remove."""
     if obstacle is Obstacle.EDGE:
@@ -128,11 +156,13 @@ def _remedy(obstacle: Obstacle, database: Database, kinked: bool) -> str:
         return "Raise max_minima."
     if obstacle is Obstacle.LOST and database.minima.blocked:
         return (
-            "They met non-finite energies or a jump. Make that edge a bound of the space, or a "
-            "penalty that grows smoothly."
+            "Descents met non-finite energies or a jump. Make that edge a bound of the space, or "
+            "a penalty that grows smoothly."
         )
     if obstacle is Obstacle.LOST:
-        return "Narrow the bounds to leave those places out, or rescale the coordinates."
+        return (
+            "Narrow the bounds to leave out where descents were lost, or rescale the coordinates."
+        )
     if obstacle is Obstacle.BOUND and kinked:
         return "A barrier lies on a kink, where there is none. Smooth the energy to verify it."
     return ""
@@ -172,17 +202,26 @@ def _on_depth(verdict: Verdict, landscape: Landscape, database: Database) -> lis
         return [
             f"Only basins at least {depth:g} deep are listed; shallower minima count with them."
         ]
-    if verdict.obstacle not in (Obstacle.NEW, Obstacle.RARE, Obstacle.SHORT) or verdict.unseen < 1:
+    if not (text := _depth_to_try(verdict, landscape, database)):
         return []
+    return [
+        f"Minima keep coming, but the low ones that were seldom met are less deep than {text}. "
+        f"Try min_depth={text} for a map that converges."
+    ]
+
+
+def _depth_to_try(verdict: Verdict, landscape: Landscape, database: Database) -> str:
+    coming = verdict.obstacle in (Obstacle.NEW, Obstacle.RARE, Obstacle.SHORT)
+    if landscape.report.min_depth or view(landscape).record.around:
+        return ""
+    if not coming or verdict.unseen < 1:
+        return ""
     nodes, listed = database.minima.nodes, database.listed()[1:]
     depths = (database.edges.escapes() - nodes.energy)[listed]
     rare = np.isfinite(depths) & (database.minima.witnesses(listed) < WITNESSES)
     if rare.sum() < _COPIES or not (deepest := depths[rare][:_STUDIED].max()) > 0:
-        return []
-    return [
-        f"Minima keep coming, but the low ones that were seldom met are less deep than "
-        f"{(text := rounded_up(1.01 * deepest))}. Try min_depth={text} for a map that converges."
-    ]
+        return ""
+    return rounded_up(1.01 * deepest)
 
 
 def _around(verdict: Verdict, database: Database, longer: str) -> list[str]:

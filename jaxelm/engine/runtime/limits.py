@@ -3,6 +3,7 @@
 import functools
 import math
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -11,7 +12,8 @@ import jax
 from jaxelm.arguments import whole_number
 
 CGROUPS = Path("/sys/fs/cgroup")
-MEMBERSHIP = Path("/proc/self/cgroup")
+PROCESS = Path("/proc/self")
+MEMBERSHIP = PROCESS / "cgroup"
 
 
 def use_all_cores(cores: int | None = None) -> int:
@@ -53,6 +55,16 @@ def host_memory() -> float:
     return min(limits)
 
 
+def address_room() -> float:
+    """The bytes that are left under `ulimit -v` and `ulimit -d`, as Linux tells them."""
+    room = [math.inf]
+    for limit, size in (("address space", "VmSize"), ("data size", "VmData")):
+        if most := re.search(rf"Max {limit}\s+(\d+)", _text(PROCESS / "limits")):
+            used = re.search(rf"{size}:\s+(\d+)", _text(PROCESS / "status"))
+            room.append(int(most[1]) - 2**10 * int(used[1] if used else 0))
+    return min(room)
+
+
 def device_memory() -> float:
     """The bytes that one device may use."""
     if limit := (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit"):
@@ -62,11 +74,11 @@ def device_memory() -> float:
 
 def require(size: float, what: str, remedy: str) -> None:
     """Refuse at once what cannot fit."""
-    limit = min(host_memory(), device_memory() * jax.local_device_count())
+    limit = min(host_memory(), address_room(), device_memory() * jax.local_device_count())
     if size > limit:
         raise MemoryError(
-            f"{what} would need about {size / 2**30:,.0f} GB, but there are {limit / 2**30:,.0f}. "
-            f"{remedy}"
+            f"{what} would need about {size / 2**30:,.1f} GB, but this process may use "
+            f"{limit / 2**30:,.1f}. {remedy}"
         )
 
 

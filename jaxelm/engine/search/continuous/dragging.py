@@ -89,8 +89,8 @@ class Dragging(Search):
         if not len(a):
             return
         x = ripples.lowered_across(self.local, a + shares * (b - a), b, self.rng)
-        sides = [x + sign * share * (b - a) for sign in (-1, 1) for share in _ACROSS]
-        sides = self.program.confine(np.vstack(sides))[1]
+        beside = [x + sign * share * (b - a) for sign in (-1, 1) for share in _ACROSS]
+        sides = self.program.confine(np.vstack(beside))[1]
         nodes = self.database.identify(self.local.descend(sides)).reshape(2, -1).T
         segments = np.stack(np.split(sides, 2), axis=1)
         guesses = Guesses(nodes, segments, np.zeros(len(nodes)), np.full(len(nodes), BOTH))
@@ -129,8 +129,8 @@ class Dragging(Search):
                 break
         if len(over := np.flatnonzero(here.energy < top - depth / 2)):
             ways = [np.array(routes[row]) for row in over]
-            ends = np.column_stack([pairs[over, 0], database.identify(take(here, over))])
-            database.edges.add(Paths.of(ends, ripples.tops_of(local, ways), False, ways))
+            joined = np.column_stack([pairs[over, 0], database.identify(take(here, over))])
+            database.edges.add(Paths.of(joined, ripples.tops_of(local, ways), False, ways))
 
 
 def _chosen(

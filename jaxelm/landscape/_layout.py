@@ -7,7 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxelm.landscape.internal import Tree
+from jaxelm.landscape._tree import Tree
+
+BOUND, SETTLED, VERIFIED = range(3)
+"""How well a barrier is known."""
+INK, MASS, VOUCHED = "#222222", "#1f77b4", "#e9f4e7"
+COLORS = {BOUND: "#c2570c", SETTLED: "#7b3fa0", VERIFIED: INK}
 
 
 class Join(NamedTuple):
@@ -17,12 +22,12 @@ class Join(NamedTuple):
     younger: int
     height: float
     """Infinite if no path is known."""
-    verified: bool
+    standing: int
 
 
-def joins_of(tree: Tree, verified: np.ndarray) -> list[Join]:
+def joins_of(tree: Tree, standing: np.ndarray) -> list[Join]:
     """From the lowest up."""
-    return [Join(a, b, float(tree.heights[k]), bool(verified[k])) for a, b, k in tree.joins()]
+    return [Join(a, b, float(tree.heights[k]), int(standing[k])) for a, b, k in tree.joins()]
 
 
 def at_levels(joins: list[Join], energies: np.ndarray, levels: np.ndarray) -> list[Join]:
@@ -35,9 +40,9 @@ def at_levels(joins: list[Join], energies: np.ndarray, levels: np.ndarray) -> li
     tops, result = energies.copy(), []
     for level, group in itertools.groupby(zip(raised.tolist(), joins, strict=True), lambda g: g[0]):
         met: dict[int, Join] = {}
-        for _, (elder, younger, _, verified) in reversed(list(group)):
-            further = met.get(elder, Join(elder, elder, level, True))
-            met[younger] = Join(further.elder, younger, level, verified and further.verified)
+        for _, (elder, younger, _, standing) in reversed(list(group)):
+            further = met.get(elder, Join(elder, elder, level, VERIFIED))
+            met[younger] = Join(further.elder, younger, level, min(standing, further.standing))
         result += sorted(met.values(), key=lambda join: tops[join.younger])
         tops[[join.elder for join in met.values()]] = level
     return result
@@ -47,7 +52,7 @@ def ceiling(joins: list[Join], energies: np.ndarray) -> float:
     """The highest energy that is worth showing. It leaves out those upper bounds that would more
     than double the height of the minima, the saddles and the lower half of the joins."""
     heights = np.array([join.height for join in joins if np.isfinite(join.height)])
-    saddles = [join.height for join in joins if join.verified]
+    saddles = [join.height for join in joins if join.standing == VERIFIED]
     sure = np.max([energies.max(), *saddles, *heights[: (len(heights) + 1) // 2]])
     return float(heights[heights <= 2 * sure - energies[0]].max(initial=sure))
 

@@ -1,7 +1,8 @@
 """Energy Landscape Maps of any JAX energy: minima, barrier trees, basin mass and volume."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from jaxelm.lazy import on_demand
 
 if TYPE_CHECKING:
     from jaxelm import aog, formats, learners, models, plot, spaces
@@ -58,25 +59,14 @@ __all__ = [
     "use_all_cores",
 ]
 
-# Names load on first use, so that reading a saved map or asking for --help does not import JAX.
-_HOMES = {
-    "Landscape": "landscape",
-    "load": "landscape",
-    "kinetics": "landscape",
-    "Problem": "problem",
-    "Incremental": "problem",
-    "explore": "engine",
-    "exact": "engine",
-    "use_all_cores": "engine",
-}
-
-
-def __getattr__(name: str) -> Any:
-    if name not in __all__:
-        raise AttributeError(f"module 'jaxelm' has no attribute {name!r}")
-    if name in ("aog", "formats", "learners", "models", "plot", "spaces"):
-        return importlib.import_module(f"jaxelm.{name}")
-    return getattr(importlib.import_module(f"jaxelm.{_HOMES.get(name, 'analysis')}"), name)
+__getattr__ = on_demand(
+    __name__,
+    dict.fromkeys(__all__, "analysis")
+    | dict.fromkeys(("aog", "formats", "learners", "models", "plot", "spaces"), "")
+    | dict.fromkeys(("Landscape", "load", "kinetics"), "landscape")
+    | dict.fromkeys(("Problem", "Incremental"), "problem")
+    | dict.fromkeys(("explore", "exact", "use_all_cores"), "engine"),
+)
 
 
 def __dir__() -> list[str]:

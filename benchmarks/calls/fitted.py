@@ -55,7 +55,7 @@ def grammar(large):
     yield "attachment_accuracy", lambda: models.attachment_accuracy(found, corpus)
     yield "plot.stages", drawn(plot.stages, [problem] * 2, [found] * 2)
     if not large:
-        grid = models.dependency_grammar(corpus, resolution=3)
+        grid = models.dependency_grammar(corpus, resolution=4)
         yield "hybrid", lambda: jaxelm.hybrid(problem, grid, max_steps=256, weigh=False)
 
 

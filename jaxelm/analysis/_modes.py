@@ -47,17 +47,15 @@ def normal_modes(problem: Problem, points: Any) -> NormalModes:
                 f"call returns, which is {_MOST_ENTRIES:,} numbers. Give fewer points, or use an "
                 "iterative solver such as scipy.sparse.linalg.eigsh."
             )
-        curvatures = np.empty((len(x), geometry.dim))
-        axes = np.empty((len(x), geometry.dim, geometry.size))
-        for k, (point, basis) in enumerate(zip(x, session.tangents(x), strict=True)):
-            short = _DIFFERENCE / geometry.length(basis.T)[:, None]
-            images = session.answer(PRODUCTS, np.tile(point, (len(short), 1)), short * basis.T)[2]
-            hessian = images / short @ basis
-            if not np.isfinite(hessian).all():
-                raise ValueError(
-                    f"The energy has no finite curvature at points[{k}]. It may lie on a kink, or "
-                    "where the energy is not finite."
-                )
-            curvatures[k], vectors = np.linalg.eigh((hessian + hessian.T) / 2)
-            axes[k] = (basis @ vectors).T
-        return NormalModes(curvatures, geometry.directions(axes))
+        bases = np.array(list(session.tangents(x))).reshape(len(x), geometry.size, geometry.dim)
+        ways = bases.swapaxes(1, 2).reshape(-1, geometry.size)
+        short = _DIFFERENCE / geometry.length(ways)[:, None]
+        images = session.answer(PRODUCTS, np.repeat(x, geometry.dim, axis=0), short * ways)[2]
+        hessians = (images / short).reshape(len(x), geometry.dim, geometry.size) @ bases
+        if len(wrong := np.flatnonzero(~np.isfinite(hessians).all(axis=(1, 2)))):
+            raise ValueError(
+                f"The energy has no finite curvature at points[{wrong[0]}]. It may lie on a kink, "
+                "or where the energy is not finite."
+            )
+        curvatures, vectors = np.linalg.eigh((hessians + hessians.swapaxes(1, 2)) / 2)
+        return NormalModes(curvatures, geometry.directions((bases @ vectors).swapaxes(1, 2)))

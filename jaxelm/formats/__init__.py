@@ -1,7 +1,8 @@
 """Other people's file formats."""
 
+from typing import TYPE_CHECKING
+
 from jaxelm.formats._arviz import to_arviz
-from jaxelm.formats._corpus import read_corpus
 from jaxelm.formats._databases import (
     read_barriers,
     read_pathsample,
@@ -11,6 +12,10 @@ from jaxelm.formats._databases import (
 from jaxelm.formats._export import to_csv, to_frame, to_json, to_networkx, to_newick
 from jaxelm.formats._table import Table, read_table
 from jaxelm.formats._xyz import Structures, read_xyz, write_xyz
+from jaxelm.lazy import on_demand
+
+if TYPE_CHECKING:
+    from jaxelm.formats._corpus import read_corpus
 
 __all__ = [
     "Structures",
@@ -30,3 +35,8 @@ __all__ = [
     "write_pathsample",
     "write_xyz",
 ]
+__getattr__ = on_demand(__name__, {"read_corpus": "_corpus"})
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -124,7 +124,7 @@ def _split(lines: list[str], delimiter: str) -> Iterator[Row]:
     for cells in reader:
         if first <= len(lines) < reader.line_num:
             raise csv.Error("a cell never ends")
-        yield Row(first, [cell.strip() for cell in cells])
+        yield Row(first, [*map(str.strip, cells)])
         first = reader.line_num + 1
 
 

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from jaxelm.formats._cells import Row
-from jaxelm.formats._numbers import is_missing, is_percent, is_value, readings, text_of
+from jaxelm.formats._numbers import column_readings, is_missing, is_percent, is_value, text_of
 from jaxelm.formats._text import FilePath
 
 TOTAL = re.compile(r"(?i)(grand |sub-?)?(totals?|sums?|summe|gesamt|mean|average)\W*")
 _UNIT = re.compile(r"[(\[].*[)\]]|[kcm]?[mgsl]|min|%|°[CF]|km/s|-")
+_RULE = re.compile(r"[-=_:+]{3,}|")
 _YEARS = range(1800, 2101)
 _UNLIKELY = 0.005
 """A first row with less chance of being data may be the header."""
@@ -19,14 +20,15 @@ _UNLIKELY = 0.005
 
 def frame(
     rows: list[Row], path: FilePath, header: bool | None, aligned: bool, notes: list[str]
-) -> tuple[list[str] | None, list[Row]]:
-    """The columns' names, if there are any, and the rows of data, all of one length.
+) -> tuple[list[str] | None, list[Row], dict[int, np.ndarray]]:
+    """The columns' names, if there are any; the rows of data, all of one length; and the readings
+    of the columns that are mostly values.
 
     Cells are not `aligned` if they are parted by blanks, where one cannot be left empty.
     """
     if not aligned:  # A comment's mark is no cell of its own.
         rows = [Row(n, [f"# {c[1]}", *c[2:]] if c[:1] == ["#"] and c[1:] else c) for n, c in rows]
-    rows = [r for r in rows if not all(re.fullmatch(r"[-=_:+]{3,}|", str(c)) for c in r.cells)]
+    rows = [row for row in rows if not all(map(_RULE.fullmatch, map(str, row.cells)))]
     valued = [row for row in rows if any(map(is_value, row.cells)) and not _comment(row)]
     if not valued:
         raise ValueError(f"{path} holds no numbers. Give a table with one row per observation.")
@@ -67,20 +69,29 @@ def frame(
             why[row.line] = "the header again"
         elif _comment(row) and not (aligned and share(row) == 1 and wide(row)):
             why[row.line] = "comments"
-    why |= dict.fromkeys(_totals([row for row in body if row.line not in why], numeric), "totals")
+    body = [row for row in body if row.line not in why]
+    grid = _grid(body, numeric)
+    totals = _totals(body, numeric, _finite(grid))
+    why |= {body[k].line: "totals" for k in totals}
     for reason in dict.fromkeys(why.values()):
         notes.append(f"Left out {lines_of(sorted(n for n in why if why[n] == reason))}: {reason}.")
-    body = [row for row in body if row.line not in why]
+    body, grid = [row for row in body if row.line not in why], np.delete(grid, totals, axis=0)
     names = None if top is None else _names(top, body, width, path)
     width = max(width, len(names or ()))
     for line, cells in body:
+        if len(cells) == width:
+            continue
         if any(cell != "" for cell in cells[width:]) or (len(cells) < width and not aligned):
             raise ValueError(
                 f"{path}, line {line}: there are {len(cells)} cells, but other rows have "
                 f"{width}. Quote any cell that holds the delimiter, and write NA for a missing one."
             )
         cells[:] = (cells + [""] * width)[:width]
-    return names and (names + [""] * width)[:width], body
+    return (
+        names and (names + [""] * width)[:width],
+        body,
+        dict(zip(numeric, grid.swapaxes(0, 1), strict=True)),
+    )
 
 
 def lines_of(lines: list[int]) -> str:
@@ -103,14 +114,20 @@ def _comment(row: Row) -> bool:
 
 
 def _grid(rows: list[Row], columns: list[int]) -> np.ndarray:
-    """By row, column and decimal mark; NaN for what is no finite number."""
-    grid = np.array([[readings(_at(row, k)) for k in columns] for row in rows], float)
-    return np.where(np.abs(grid) < 1e150, grid, np.nan).reshape(len(rows), len(columns), 2)
+    """By row, column and decimal mark."""
+    grid = np.empty((len(rows), len(columns), 2))
+    for place, k in enumerate(columns):
+        grid[:, place] = column_readings([c[k] if k < len(c) else "" for _, c in rows])
+    return grid
+
+
+def _finite(grid: np.ndarray) -> np.ndarray:
+    return np.where(np.abs(grid) < 1e150, grid, np.nan)
 
 
 def _is_header(rows: list[Row], numeric: list[int], path: FilePath, notes: list[str]) -> bool:
     """Whether a first row with numbers in it names the columns. In doubt, the file is refused."""
-    (line, cells), grid = rows[0], np.fmin.reduce(_grid(rows[:200], numeric), axis=2)
+    (line, cells), grid = rows[0], np.fmin.reduce(_finite(_grid(rows[:200], numeric)), axis=2)
     words = [c for k in numeric if not (is_value(c := _at(rows[0], k)) or is_missing(c))]
     known = ~np.isnan(grid[0])
     own, below = grid[0, known], grid[1:, known][~np.isnan(grid[1:, known]).any(axis=1)]
@@ -162,8 +179,10 @@ def _names(top: Row, body: list[Row], width: int, path: FilePath) -> list[str]:
     """NumPy writes its header as a comment, and R gives its row names no heading."""
     names = [text_of(cell) for cell in top.cells]
     names[0] = (names[0].lstrip("# ") or "#") if _comment(top) else names[0]
+    if len(names) != width - 1:
+        return names
     front, back = ([text_of(_at(row, k)) for row in body] for k in (0, width - 1))
-    if len(names) != width - 1 or "" in back or len(set(front)) < max(len(front), 1):
+    if "" in back or len(set(front)) < max(len(front), 1):
         return names
     if front[:3] == ["1", "2", "3"][: len(front)] or _share(front) < 0.5 < _share(back):
         return ["", *names]
@@ -173,11 +192,11 @@ def _names(top: Row, body: list[Row], width: int, path: FilePath) -> list[str]:
     )
 
 
-def _totals(rows: list[Row], numeric: list[int]) -> list[int]:
-    """The lines that sum up the others. A row of data may be named "total", as in word counts."""
-    labels = [str(next(cell for cell in row.cells if cell != "")) for row in rows]
+def _totals(rows: list[Row], numeric: list[int], grid: np.ndarray) -> list[int]:
+    """The rows that sum up the others. A row of data may be named "total", as in word counts."""
+    labels = [str(c[0] if c[0] != "" else next(x for x in c if x != "")) for _, c in rows]
     named = np.array([bool(TOTAL.fullmatch(label)) for label in labels], bool)
-    grid, found, start = _grid(rows, numeric), [], 0
+    found, start = [], 0
     whole, count = np.nansum(grid[~named], axis=0), np.sum(~np.isnan(grid[~named]), axis=0)
     for k in np.flatnonzero(named).tolist():
         group = np.nansum(grid[start:k], axis=0) if k - start > 1 else whole
@@ -185,9 +204,9 @@ def _totals(rows: list[Row], numeric: list[int]) -> list[int]:
         adds_up = 2 * matches.any(axis=2).sum(axis=1).max() > np.isfinite(grid[k]).any(1).sum()
         last = k > len(rows) - 5 and named[k:].all() and re.match(r"(?i).*total", labels[k])
         if adds_up or 0 in numeric or last or labels[k].lower().startswith("sub"):
-            found.append(rows[k].line)
+            found.append(k)
         start = k + 1
     for k in np.flatnonzero(~named)[3:][-1:].tolist():  # The last other row, whatever its name.
         adds_up = np.isclose(2 * grid[k], whole, rtol=1e-4) & (np.sum(np.abs(grid) > 0, 0) > 3)
-        found += [rows[k].line] * bool(adds_up.any(axis=1).sum() > max(len(numeric) / 2, 1))
+        found += [k] * bool(adds_up.any(axis=1).sum() > max(len(numeric) / 2, 1))
     return found

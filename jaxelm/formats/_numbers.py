@@ -1,9 +1,13 @@
 """Numbers as people and spreadsheets write them."""
 
 import functools
+import itertools
 import math
 import re
+from collections.abc import Sequence
 from typing import Any
+
+import numpy as np
 
 _MISSING = re.compile(
     r"(?i)|#?n[/.]?a\.?|-?nan|null|none|nil|missing|<na>|[-\u2013\u2014]{1,2}|[?.]|\\N"
@@ -11,7 +15,10 @@ _MISSING = re.compile(
 )
 TRUTH = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
 
-_PLAIN = re.compile(r"-?\d{1,40}(\.\d\d?|\.\d{4,40})?", re.ASCII)  # Most cells, and quick to read.
+_PLAIN = re.compile(
+    r"-?(?![1-9]\d{0,2}\.\d{3}(?!\d))\d{1,30}(\.\d{1,40})?([eE][-+]?\d\d?)?", re.ASCII
+)
+"""Most cells: as Python writes them, unless their point could set off thousands."""
 _UNITS = re.compile(r"^[$€£¥]\s*|\s*[$€£¥%]$")
 _WIDE = {0xFF01 + k: 0x21 + k for k in range(94)}
 _GAP = " '\u2019\xa0\u202f"
@@ -57,6 +64,17 @@ def readings(cell: Any) -> tuple[float | None, float | None]:
     if plain := _PLAIN.fullmatch(cell):
         return float(cell), None if plain[1] else float(cell)
     return _readings(cell) if len(cell) < 80 else (None, None)
+
+
+def column_readings(cells: Sequence[Any]) -> np.ndarray:
+    """Each cell's `readings`, with NaN for None. Plain ones are converted together."""
+    plain = np.array([type(cell) is str and bool(_PLAIN.fullmatch(cell)) for cell in cells], bool)
+    both, texts = np.empty((len(cells), 2)), list(itertools.compress(cells, plain.tolist()))
+    both[plain] = np.array(texts, float)[:, None]
+    both[plain, 1] *= np.where(["." in text for text in texts], np.nan, 1)
+    others = itertools.compress(cells, (~plain).tolist())
+    both[~plain] = np.reshape(np.array([*map(readings, others)], float), (-1, 2))
+    return both
 
 
 @functools.lru_cache(2**16)

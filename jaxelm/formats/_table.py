@@ -3,13 +3,21 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from jaxelm.formats import _cells
 from jaxelm.formats._frame import TOTAL, frame, lines_of
-from jaxelm.formats._numbers import TRUTH, is_missing, is_percent, readings, text_of
+from jaxelm.formats._numbers import (
+    TRUTH,
+    column_readings,
+    is_missing,
+    is_percent,
+    readings,
+    text_of,
+)
 from jaxelm.formats._text import FilePath, decode, read_bytes
 
 _ID = re.compile(r"(?i)#|unnamed: 0|\.\.\.1|row\W?(names?|num(ber)?)|idx|(.*[\W_])?id")
@@ -90,14 +98,16 @@ def read_table(
     raw = read_bytes(path)
     if raw.startswith(b"\x93NUMPY"):
         names, rows = _cells.array_rows(raw, path)
+        read: dict[int, np.ndarray] = {}
     elif raw.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        names, rows = frame(_cells.sheet_rows(raw, path, sheet, notes), path, header, True, notes)
+        rows = _cells.sheet_rows(raw, path, sheet, notes)
+        names, rows, read = frame(rows, path, header, True, notes)
     else:
         text, found = decode(raw, path, encoding)
         if not (encoding or found.startswith("utf")):
             notes.append(f"Read the text as {found}. If letters look wrong, give its encoding.")
         rows, delimiter = _cells.text_rows(text, path, delimiter, decimal)
-        names, rows = frame(rows, path, header, delimiter != " ", notes)
+        names, rows, read = frame(rows, path, header, delimiter != " ", notes)
     if not rows:
         raise ValueError(f"{path} has no rows of data below its header.")
     cells = list(zip(*(row.cells for row in rows), strict=True))
@@ -106,7 +116,7 @@ def read_table(
     columns = [columns] if isinstance(columns, str) else columns
     chosen = None if columns is None else [_find(name, titles, path) for name in columns]
     wanted = [k for k in range(len(cells)) if k != label] if chosen is None else chosen
-    both = {k: np.array([readings(cell) for cell in cells[k]], float) for k in wanted}
+    both = {k: read[k] if k in read else column_readings(cells[k]) for k in wanted}
     if chosen is None:
         headings = names or (titles if raw.startswith(b"\x93NUMPY") else None)
         chosen = _choose(both, cells, headings, titles, path, notes)
@@ -132,7 +142,10 @@ def read_table(
     front = next(k for k, column in enumerate(cells) if any(cell != "" for cell in column))
     row_names = lines.tolist() if front in (*chosen, label) else cells[front]
     codes, classes = (None, ()) if label is None else _classes([cells[label][k] for k in kept])
-    used, row_names = tuple(titles[k] for k in chosen), tuple(text_of(row_names[k]) for k in kept)
+    used, row_names = (
+        tuple(titles[k] for k in chosen),
+        tuple(map(text_of, compress(row_names, np.ravel(whole)))),
+    )
     return Table(values[kept], used, row_names, codes, classes, tuple(notes))
 
 
@@ -160,16 +173,17 @@ def _choose(
 ) -> list[int]:
     """The columns that hold data. One of numbers is left out only if its heading says so too."""
     reasons: dict[int, str] = {}
+    filled: dict[int, int] = {}
     for k, values in both.items():
-        present = [cell for cell in cells[k] if not is_missing(cell)]
-        words = [c for c, v in zip(cells[k], np.isnan(values).all(axis=1), strict=True) if v]
-        kinds = {re.sub(r"[\d.,]", "", word) for word in words if not is_missing(word)}
-        count = len(values) - len(words)
-        if not present or (names and not names[k] and 2 * len(present) < len(values)):
+        others = [cells[k][row] for row in np.flatnonzero(np.isnan(values).all(axis=1))]
+        words, count = [cell for cell in others if not is_missing(cell)], len(values) - len(others)
+        kinds = {re.sub(r"[\d.,]", "", word) for word in set(words)}
+        present = filled[k] = count + len(words)
+        if not present or (names and not names[k] and 2 * present < len(values)):
             reasons[k] = "stray cells" if present else "empty"
-        elif all(str(cell).lower() in TRUTH for cell in present):
+        elif not count and all(word.lower() in TRUTH for word in words):
             reasons[k] = "true or false"
-        elif not count or (2 * count <= len(present) and len(kinds) > 2):
+        elif not count or (2 * count <= present and len(kinds) > 2):
             reasons[k] = "text"  # A few kinds of word among numbers are remarks, such as "<0.1".
     numeric = {k: np.fmax(*both[k].T) for k in both if k not in reasons}
     for k, column in numeric.items():
@@ -179,15 +193,15 @@ def _choose(
         rising = first and distinct and np.all(np.diff(known) > 0)
         gapless = distinct and np.ptp(known) == len(known) - 1
         counter = name is not None and bool(_COUNTER.fullmatch(name))
-        doubt = "is mostly missing" if 2 * sum(map(is_missing, cells[k])) > len(column) else ""
+        doubt = "is mostly missing" if 2 * filled[k] < len(column) else ""
         identifies = _ID.fullmatch(name or "") or (first and name == "")
         if (distinct and identifies) or (counter and gapless and (rising or len(known) > 7)):
             reasons[k] = "row numbers"
         elif rising and (counter or (gapless and name is None and known[0] < 2 < len(known))):
             doubt = "may hold row numbers or data"
         elif name and TOTAL.fullmatch(name) and len(numeric) > 2:
-            others = np.nansum([c for j, c in numeric.items() if j != k and j not in reasons], 0)
-            reasons |= {k: "totals"} if np.allclose(others, column, rtol=1e-3) else {}
+            rest = np.nansum([c for j, c in numeric.items() if j != k and j not in reasons], 0)
+            reasons |= {k: "totals"} if np.allclose(rest, column, rtol=1e-3) else {}
         elif rising and gapless and len(known) > 2:
             notes.append(f"Kept column {titles[k]!r}, though it counts up like row numbers.")
         if doubt and k not in reasons:
@@ -241,7 +255,7 @@ def _numbers(
                 f"{where}, line {lines[k]}: {cells[k]!r:.40} is no finite number with the "
                 f"decimal mark {mark!r}. Correct it, write NA, or choose other columns."
             )
-    if any(map(is_percent, cells)):  # A workbook's own numbers are in no doubt.
+    if is_percent("".join(map(str, cells))):  # A workbook's own numbers are in no doubt.
         for cell, value, line in zip(cells, values, lines, strict=True):
             if isinstance(cell, str) and abs(value) > 0 and not is_percent(cell):
                 raise ValueError(

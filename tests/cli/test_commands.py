@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import networkx
 import numpy as np
@@ -118,3 +119,15 @@ def test_an_error_is_one_line(command, tmp_path, line, message):
     assert code
     assert message in error
     assert error.count("\n") == 1
+
+
+def test_a_saved_map_is_shown_drawn_and_exported_without_jax(tmp_path):
+    stored = str(Path(__file__).parents[1] / "fixtures/muller_brown_v1.npz")
+    lines = [["show"], ["plot", "--out", "t.html"], ["export", "--out", "t.csv"]]
+    code = f"""import sys, jaxelm.cli
+for line in {lines}:
+    sys.argv = ["jaxelm", *line, {stored!r}]
+    jaxelm.cli.main()
+assert "jax" not in sys.modules"""
+    subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True, capture_output=True)
+    assert {path.name for path in tmp_path.iterdir()} == {"t.html", "t.csv"}

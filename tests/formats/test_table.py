@@ -5,10 +5,12 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import jaxelm
 from jaxelm import formats, models
-from jaxelm.formats import _cells, _text
+from jaxelm.formats import _cells, _numbers, _text
 
 VALUES = [[3.6, 1079], [-1.8, 54], [0.25, 74]]
 FORMS = {
@@ -270,3 +272,9 @@ def test_a_packed_table_is_the_plain_one(tmp_path, monkeypatch, suffix):
         path.write_bytes(damaged)
         with pytest.raises(ValueError, match="cut short, or is not what its suffix says"):
             formats.read_table(path)
+
+
+@given(st.lists(st.from_regex(r"-?\d{1,5}(\.\d{1,5})?([eE]-?\d{1,3})?|NA|1,5", fullmatch=True)))
+def test_a_column_is_read_as_the_general_rules_read_each_cell(cells):
+    wanted = np.array([*map(_numbers._readings, cells)], float).reshape(-1, 2)
+    np.testing.assert_array_equal(_numbers.column_readings(cells), wanted)

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 import jaxelm
 from jaxelm import learners, models, plot
 
-MIXTURE_DEPTH, FACE_DEPTH = 1, 100
+MIXTURE_DEPTH, FACE_DEPTH = 2, 500
 LEARNERS = {
     "k-means": learners.k_means,
     "EM": learners.em,
@@ -28,11 +28,11 @@ def explore(problem, steps=8_000):
 
 
 def basins(problem, depth):
-    """How many are at least so deep; with a minus sign, if ten seconds bring no verdict on all."""
+    """How many are at least so deep; with a minus sign, if twenty seconds bring no verdict on all."""
     found = jaxelm.explore(
         problem,
         min_depth=depth,
-        max_time=10,
+        max_time=20,
         weigh=False,
         callback=lambda so_far: so_far.report.up_to == np.inf,
         progress=False,
@@ -66,17 +66,20 @@ def separability(seeds):
             problem = models.gaussian_mixture(data, 3)
             found = explore(problem)
             hard, gap = found.difficulty, np.append(found.energies, np.inf)[1] - found.energies[0]
-            row = [
-                basins(problem, MIXTURE_DEPTH),
-                hard.mass,
-                hard.volume,
-                hard.trap_depth,
-                gap,
-                found.converged,
-            ]
+            row = [hard.mass, hard.volume, hard.trap_depth, gap, found.converged]
             rows.append(row + successes(problem, found, LEARNERS | literal))
-        names = ["basins", "mass", "volume", "trap", "gap", "converged", *LEARNERS, *literal]
+        names = ["mass", "volume", "trap", "gap", "converged", *LEARNERS, *literal]
         show(f"separability {c}", rows, names)
+
+
+def counts(seeds):
+    def mixture(c, seed):
+        data = models.sample_gaussian_mixture(100, 3, separability=c, seed=seed)[0]
+        return models.gaussian_mixture(data, 3)
+
+    every = (0.5, 1.5, 3.5)
+    rows = [[basins(mixture(c, seed), MIXTURE_DEPTH) for c in every] for seed in range(seeds)]
+    show("basins by separability", rows, every)
 
 
 def tiny(seeds):
@@ -90,7 +93,7 @@ def tiny(seeds):
 
 
 def labels(seeds):
-    shares = (0, 0.05, 0.1, 0.5)
+    shares = (0, 0.1, 0.5)
     for name in ("synthetic", "Iris"):
         rows = []
         for seed in range(seeds):
@@ -120,14 +123,14 @@ def _faces(templates, samples, noise, seed):
 
 
 def templates(seeds):
-    animals, noises = np.array(list(models.animal_faces().values())[:3]), (0, 0.1, 0.3, 0.45)
+    animals, noises = np.array(list(models.animal_faces().values())[:3]), (0, 0.1, 0.3)
     for samples in (100, 300):
         rows = [
             [basins(_faces(animals, samples, p, s), FACE_DEPTH) for p in noises]
             for s in range(seeds)
         ]
         show(f"basins by noise, {samples} faces", rows, noises)
-    overlaps = (0, 3 / 7, 6 / 7)
+    overlaps = (0, 6 / 7)
     rows = [
         [
             basins(_faces(models.mouse_faces(3, overlap=c, seed=s), 100, 0.1, s), FACE_DEPTH)
@@ -136,6 +139,10 @@ def templates(seeds):
         for s in range(seeds)
     ]
     show("basins by overlap", rows, [f"{c:.2f}" for c in overlaps])
+
+
+def cuts(seeds):
+    animals = np.array(list(models.animal_faces().values())[:3])
     few = LEARNERS | {"SW cuts": lambda p: learners.swendsen_wang(p, runs=32, steps=100)}
     problems = [_faces(animals, 100, 0.1, seed) for seed in range(seeds)]
     rows = [successes(problem, explore(problem, 512), few) for problem in problems]
@@ -169,7 +176,8 @@ def speed(_):
 
 
 STUDIES = {
-    f.__name__: f for f in (speed, separability, tiny, labels, bounds, templates, biclusters)
+    f.__name__: f
+    for f in (speed, separability, counts, tiny, labels, bounds, templates, cuts, biclusters)
 }
 
 if __name__ == "__main__":

@@ -28,7 +28,7 @@ def explore(problem, steps=8_000):
 
 
 def basins(problem, depth):
-    """How many are at least so deep; with a minus sign, if twenty seconds bring no verdict on all."""
+    """How many are at least so deep; negative, if twenty seconds bring no verdict on all."""
     found = jaxelm.explore(
         problem,
         min_depth=depth,

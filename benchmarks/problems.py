@@ -1,4 +1,4 @@
-"""The benchmarks' problems, by kind and size. They need only what release 1.0 has."""
+"""The benchmarks' problems, by kind and size."""
 
 import jax.numpy as jnp
 import numpy as np

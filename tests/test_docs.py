@@ -92,10 +92,10 @@ def test_a_pages_examples_run(page, tmp_path):
 
 
 class Roughly(doctest.OutputChecker):
-    """Sampled figures may differ a little, and a report's counts altogether."""
+    """Sampled figures may differ a little."""
 
     def check_output(self, want, got, optionflags):
-        texts = [text.partition("Histogram flatness")[0] for text in (want, got)]
+        texts = (want, got)
         words = [re.sub(r"\s", "", NUMBER.sub("#", text)) for text in texts]
         numbers = [np.array(NUMBER.findall(text), float) for text in texts]
         return words[0] == words[1] and np.allclose(*numbers, rtol=0, atol=0.03)

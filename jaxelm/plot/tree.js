@@ -2,9 +2,10 @@
 const element = (id) => document.getElementById(id);
 const map = JSON.parse(element("contents").textContent);
 const svg = element("tree"), texts = element("texts"), slider = element("depth");
-const LEFT = 72, MARGIN = 24, LETTER = 6, DASH = 4, CLOSEST = 1e-6, FARTHEST = 2;
+const LEFT = 72, MARGIN = 24, FOOT = 24, LETTER = 6, DASH = 4, CLOSEST = 1e-6, FARTHEST = 2;
 const CROWDED = 0.5; // With fewer pixels to a leaf, dots cannot be seen, and are slow to draw.
 const VERIFIED = 2, STANDINGS = ["upper bound", "settled upper bound", "verified saddle"];
+const SPACIOUS = 22; // With more, each has a label.
 const ALL_MASS = 36, SEEN = 1.5, HEAVY = 0.05; // Two radii in pixels, and a share that gets a label.
 const MEANINGS = {
   masses: "circles: mass", vouched: "green: vouched for", hollow: "hollow: not vouched for",
@@ -169,7 +170,7 @@ const dashed = (dash) => (y, from, to) => {
 };
 
 const circle = (i, r) => `M${spot(i)}m${-r} 0a${r} ${r} 0 1 0 ${2 * r} 0a${r} ${r} 0 1 0 ${-2 * r} 0`;
-const radius = (i) => ALL_MASS * Math.sqrt(mass(i) || 0);
+const radius = (i) => Math.min(ALL_MASS, height / 8) * Math.sqrt(mass(i) || 0);
 
 // It lies behind the minima that are vouched for, if others are not.
 function band(bottom) {
@@ -178,12 +179,27 @@ function band(bottom) {
   return y < bottom ? `M${LEFT} ${y}h${width}V${bottom}H${LEFT}z` : "";
 }
 
+const nameOf = (i, letters) => shortened(map.label?.[i] ?? "", letters) || i;
+
+// In a crowd only the chosen and the heavy minima get labels, as far as those do not overlap.
+function labelFew() {
+  const taken = [];
+  for (const i of new Set([...chosen(), ...heaviest.filter((k) => mass(k) >= HEAVY)])) {
+    const [x, y] = spot(i), text = `${nameOf(i, 30)}${mass(i) >= HEAVY ? `: ${percent(mass(i))}` : ""}`;
+    const half = (LETTER * text.length) / 2;
+    const meets = (other) => Math.abs(other.x - x) < other.half + half && Math.abs(other.y - y) < 12;
+    if (!inView([x, y]) || taken.some(meets)) continue;
+    taken.push({ x, y, half });
+    write(texts, text, x, y + 20, "middle");
+  }
+}
+
 function draw() {
   due = false;
   const box = svg.getBoundingClientRect();
   if (!box.width || !box.height) return;
   svg.setAttribute("viewBox", `0 0 ${box.width} ${box.height}`);
-  [width, height] = [box.width - LEFT - MARGIN, box.height - 2 * MARGIN];
+  [width, height] = [box.width - LEFT - MARGIN, box.height - 2 * MARGIN - FOOT];
   texts.replaceChildren();
   drawAxis();
   const stems = new Lines(), joins = STANDINGS.map(() => new Lines());
@@ -204,15 +220,14 @@ function draw() {
     const dot = spacing > CROWDED && `M${Math.round(x * 2) / 2} ${Math.round(y * 2) / 2}h0`;
     if (dot) leaves.add(dot);
     if (dot && !map.imported && i >= map.vouched) hollow.add(dot);
-    const roomy = spacing > 22, heavy = !roomy && mass(i) >= HEAVY;
-    const letters = i === current || i === kept || heavy ? 30 : roomy ? Math.floor(spacing / 6) : 0;
-    if (!letters) continue;
-    const name = shortened(map.label?.[i] ?? "", letters) || i;
-    write(texts, heavy ? `${name}: ${percent(mass(i))}` : name, x, y + 20, "middle");
+    if (spacing <= SPACIOUS) continue;
+    const letters = i === current || i === kept ? 30 : Math.floor(spacing / LETTER);
+    write(texts, nameOf(i, letters), x, y + 20, "middle");
   }
+  if (spacing <= SPACIOUS) labelFew();
   const circles = heaviest.filter((i) => radius(i) > SEEN && inView(spot(i)));
   const paths = {
-    vouched: band(box.height - MARGIN),
+    vouched: band(box.height - FOOT),
     masses: circles.map((i) => circle(i, radius(i))).join(""),
     lines: stems.path((x, a, b) => `M${x} ${a}V${b}`) + joins[VERIFIED].path((y, a, b) => `M${a} ${y}H${b}`),
     bounds: joins[0].path(dashed(DASH)),

@@ -177,3 +177,11 @@ def test_a_second_live_run_on_a_checkpoint_is_refused(tmp_path):
     assert contents(
         explore(models.camel(), max_steps=400, checkpoint=path, **MADE_WITH)
     ) == contents(first)
+
+
+def test_a_stored_coarse_checkpoint_keeps_its_basins(tmp_path):
+    path = shutil.copy(FIXTURE.with_name("coarse_camel_checkpoint_v4.npz"), tmp_path)
+    found = explore(models.camel(), min_depth=0.5, max_steps=1, checkpoint=path)
+    stored = jaxelm.load(FIXTURE.with_name("coarse_camel_v3.npz"))
+    np.testing.assert_allclose(found.barriers(), stored.barriers(), atol=1e-9)
+    assert (found.report.steps, found.converged) == (stored.report.steps, True)

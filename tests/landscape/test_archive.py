@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import jaxelm
 from jaxelm import models
-from reference import hard, oracles
+from reference import hard, jobs, oracles
 from tests.graphs import random_graph
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "muller_brown_v1.npz"
@@ -131,3 +131,29 @@ def test_damage_gives_a_clear_error_or_the_same_map(tmp_path_factory, share, tru
     assert (
         outcome == repr(jaxelm.load(FIXTURE)) or "damaged" in outcome or "not a jaxelm" in outcome
     )
+
+
+def test_a_coarse_map_of_version_3_opens_whole():
+    """The camel's highest pair of minima is 0.125 deep."""
+    landscape = jaxelm.load(FIXTURE.with_name("coarse_camel_v3.npz"))
+    np.testing.assert_allclose(landscape.energies, np.sort(oracles.CAMEL.energies)[:4], atol=1e-5)
+    assert (landscape.report.min_depth, landscape.converged) == (0.5, True)
+    assert "To do: Explore with weigh=True" in str(landscape)
+
+
+def test_atoms_around_a_minimum_of_version_3_open_whole(tmp_path):
+    landscape = jaxelm.load(FIXTURE.with_name("adatom_around_v3.npz"))
+    climbs = landscape.transitions.energies - landscape.energies[0]
+    assert climbs.min() == pytest.approx(0.3745, abs=2e-3)
+    assert "all that is out of reach" in str(landscape)
+    jaxelm.formats.write_xyz(landscape, tmp_path / "a.xyz")
+    atoms = jaxelm.formats.read_xyz(tmp_path / "a.xyz")
+    assert list(atoms.species) == ["Al"] * 12 + ["Au"] and atoms.cells is not None
+
+
+def test_a_posterior_of_version_3_opens_whole():
+    landscape = jaxelm.load(FIXTURE.with_name("schools_v3.npz"))
+    assert landscape.log_z == pytest.approx(jobs.LOG_Z["eight_schools"], abs=0.05)
+    assert landscape.minima["theta"].shape == (1, 8)
+    tau = next(line.split() for line in str(landscape).splitlines() if line.split()[0] == "tau")
+    assert float(tau[1]) == pytest.approx(3.6, abs=0.3)

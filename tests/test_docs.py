@@ -25,6 +25,7 @@ assert len(landscape) == 4 and all(landscape.verified(0, k) for k in range(1, 4)
 assert abs(route.barrier - route.energies.min() - 0.3745) < 1e-3 and route.evaluations < 60
 assert len(local) == 2 and "1 way out" in str(local.report)
 """,
+    "coarse-maps": "assert len(landscape) == 2 and landscape.report.up_to == np.inf",
     "derivatives": "assert np.allclose([abs(e.value) for e in tracks.events], 0.3849, atol=1e-4)",
     "masses": """
 assert landscape.report.mass_converged

@@ -78,14 +78,15 @@ def _table(view: View, count: int) -> list[list[str]]:
     joins = [_join(view, i) for i in shown[1:]]
     heights = np.array([*view.energies[shown], *(height for _, _, height in joins)])
     span = np.ptp(heights[np.isfinite(heights)]) or abs(heights[0]) or 1.0
-    form = f".{min(max(4, 3 - math.floor(math.log10(span))), 16)}f"
+    form = f"z.{min(max(4, 3 - math.floor(math.log10(span))), 16)}f"
     columns = {"": [*map(str, shown)], "energy": [format(e, form) for e in view.energies[shown]]}
     if record.barriers:
         columns["joins"] = ["", *(str(j) if height < np.inf else "" for j, _, height in joins)]
         columns["at barrier"] = [""] + [
             f"{mark}{height:{form}}" if height < np.inf else "no path" for _, mark, height in joins
         ]
-    sizes = {f"{view.mass_caveat} mass".strip(): view.mass} if _has_masses(view) else {}
+    caveat = view.mass_caveat * bool(np.isfinite(view.mass.share[0]))
+    sizes = {f"{caveat} mass".strip(): view.mass} if _has_masses(view) else {}
     if sizes and record.finite_volume and view.mass_caveat != "harmonic":
         sizes["volume"] = view.volume
     pooled = any(size.share[-1] > 0 for size in sizes.values())

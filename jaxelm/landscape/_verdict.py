@@ -30,7 +30,7 @@ def vouched_line(view: View) -> str:
     masses = f" Masses and log Z are {'exact' if exact else 'settled'}." * report.mass_converged
     if not count:
         ends = np.all(record.network.shapes[view.nodes] == UNVERIFIED)
-        return f"Not converged: no minimum is {'verified' if ends else 'vouched for'}.{masses}"
+        return f"Not converged{': no minimum is verified' * bool(ends)}.{masses}"
     hidden = not report.min_depth and len(view.nodes) < len(view.labels)
     what = f"{count:,} minima" if count > 1 else "minimum"
     if report.up_to < np.inf or hidden:

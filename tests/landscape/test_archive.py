@@ -154,6 +154,6 @@ def test_atoms_around_a_minimum_of_version_3_open_whole(tmp_path):
 def test_a_posterior_of_version_3_opens_whole():
     landscape = jaxelm.load(FIXTURE.with_name("schools_v3.npz"))
     assert landscape.log_z == pytest.approx(jobs.LOG_Z["eight_schools"], abs=0.05)
-    assert landscape.minima["theta"].shape == (1, 8)
+    assert landscape.minima["z"].shape == (1, 8)
     tau = next(line.split() for line in str(landscape).splitlines() if line.split()[0] == "tau")
     assert float(tau[1]) == pytest.approx(3.6, abs=0.3)

@@ -1,5 +1,6 @@
 """Wrong hooks are refused, and energies with awkward derivatives are mapped."""
 
+import sys
 import threading
 
 import jax
@@ -122,14 +123,12 @@ def test_hooks_may_draw_from_poisson():
 
 def test_the_bar_says_what_it_waits_for(monkeypatch):
     said = threading.Event()
-    bar_of = progress.progress_bar
-
-    def listening(**options):
-        bar = bar_of(**options)
-        bar.set_description_str = lambda text: "for the energy" in text and said.set()
-        return bar
-
-    monkeypatch.setattr(progress, "progress_bar", listening)
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    monkeypatch.setattr(
+        progress.tqdm,
+        "set_description_str",
+        lambda _, text: "for the energy" in text and said.set(),
+    )
     monkeypatch.setattr(progress, "TICK", 0.01)
     budget = Budget()
     budget.checked_at -= 2 * progress.SUSPICIOUS

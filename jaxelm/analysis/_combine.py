@@ -85,15 +85,6 @@ def merge(problem: Problem | None, landscapes: Iterable[Landscape]) -> Landscape
         raise ValueError("The maps differ in max_energy, which defines volume. Use one value.")
 
     runs = _independent(dict(enumerate(records)))
-    censuses, groups = [], 0
-    for k in runs:
-        cells = records[k].census.relabel(numbers[k])
-        if len(cells.node):
-            censuses.append(
-                cells._replace(group=cells.group + groups).scaled(records[k].report.steps)
-            )
-            groups += cells.group.max() + 1
-
     cutoff = min(record.cutoff for record in records)
     depth = max(record.report.min_depth for record in records)
     owner = network.owners(np.arange(len(network.energies)), depth)
@@ -108,7 +99,7 @@ def merge(problem: Problem | None, landscapes: Iterable[Landscape]) -> Landscape
         layout=layout,
         owner=np.where(listed, owner, -1),
         report=dataclasses.replace(records[0].report, min_depth=depth),
-        census=Census.join(censuses),
+        census=Census.of_runs([(record.census, record.report.steps) for record in relabelled]),
         uniform=Census.join([record.uniform for record in relabelled]),
         thermal=Thermal.pooled(weighed, records[0].temperature),
         cutoff=cutoff,

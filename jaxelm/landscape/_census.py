@@ -56,6 +56,21 @@ class Census(NamedTuple):
         empty = cls(np.zeros(0, np.int32), np.zeros(0, np.int32), np.zeros(0), np.zeros(0))
         return cls(*(np.concatenate(column) for column in zip(empty, *parts, strict=True)))
 
+    @classmethod
+    def of_runs(cls, runs: "list[tuple[Census, int]]") -> "Census":
+        """Of several runs of chains, by their steps. Those that have burnt in replace the rest."""
+        runs = [run for run in runs if len(run[0].node)]
+        parts, groups = [], 0
+        for cells, steps in [run for run in runs if run[0].burnt_in] or runs:
+            parts.append(cells._replace(group=cells.group + groups).scaled(steps))
+            groups += (cells.group.max() + 1) * cells.burnt_in
+        return cls.join(parts)
+
+    @property
+    def burnt_in(self) -> bool:
+        """Until they have, all chains drift alike from their starts, and so are one group."""
+        return bool(self.group.any())
+
     def relabel(self, labels: np.ndarray) -> "Census":
         """With node `i` renamed `labels[i]`. The pool stays the pool."""
         return self._replace(node=np.append(labels, POOL)[self.node].astype(np.int32))
@@ -98,8 +113,12 @@ class Census(NamedTuple):
         hits = np.bincount(uniform.node % (size + 1), hits, size + 1)
         if not (draws := hits.sum()):
             return chains
-        if np.isnan(chains.share).any():
-            return Estimate(hits / draws, np.sqrt(hits * (1 - hits / draws)) / draws, draws)
+        if np.isnan(chains.error).any():
+            # Where the count has none, the chains still give the order of magnitude.
+            guess = np.nan_to_num(draws * chains.share)
+            counts = np.where(hits > 0, hits, guess / (1 + guess))
+            variance = np.maximum(hits * (1 - hits / draws), counts < draws)
+            return Estimate(counts / counts.sum(), np.sqrt(variance) / draws, draws)
         expected = (hits + draws * chains.share) / 2
         trust = expected / (expected + 10) * draws / (draws + 300)
         # In many dimensions the chains can be far off. A count cannot.
@@ -127,5 +146,5 @@ class Census(NamedTuple):
         totals = others.sum(axis=1, keepdims=True)
         cells = float(weights.sum() ** 2 / np.sum(weights**2))
         if (totals == 0).any():
-            return Estimate(share, np.full(size + 1, WORST_ERROR), cells)
+            return Estimate(share, np.full(size + 1, WORST_ERROR if groups > 1 else np.nan), cells)
         return Estimate(share, np.sqrt((groups - 1) * np.var(others / totals, axis=0)), cells)

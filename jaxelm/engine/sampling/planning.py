@@ -70,9 +70,10 @@ def make_plan(
     tables: Tables,
     weights: Weights,
     turns: int,
+    rows: int,
     blind: bool,
 ) -> Plan:
-    """For up to so many turns; see `Demand` for `blind`."""
+    """For so many turns, in a table with `rows` for them; see `Demand` for `blind`."""
     rng, tuning = state.rng, state.tuning
     witnesses = database.minima.witnesses(state.listed)
     chances = _ADAPTIVE_CHANCE * np.clip(tuning.success / _GOOD_SUCCESS, 0.5, 1)
@@ -86,8 +87,10 @@ def make_plan(
     chances[KICK] = habits.smooth and state.scouts.chance(
         witnesses, tuning.descent_length / tuning.kick_length
     )
-    # Turns may be few, so they take the moves by the golden ratio and not by chance.
-    marks = _GOLDEN * (state.turns + np.arange(turns + 1)) % 1
+    # Turns may be few, so the golden ratio deals out the moves. Their order must be random: a slow
+    # descent delays its chain, and in a fixed order would thus decide the chain's next move.
+    marks = rng.permutation(_GOLDEN * (state.turns + 1 + np.arange(turns)) % 1)
+    marks = padded(np.append(0, marks), rows + 1)
     kinds = np.searchsorted(np.cumsum(chances), marks * chances.sum(), side="right")
     own = np.maximum(kinds - OWN, -1)
     own[kinds == KICK] = state.scouts.choose_proposals(rng, int(np.sum(kinds == KICK)))

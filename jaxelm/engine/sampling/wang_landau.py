@@ -83,7 +83,7 @@ class WangLandau(Search):
     @property
     def burnt_in(self) -> bool:
         """Whether errors of mass can be trusted to show what is left of their starts."""
-        return self.database.samples.effort.steps >= self._habits.burn_in * self._layout.chains
+        return self._earlier[0].burnt_in or self._has_forgotten_starts()
 
     @property
     def creeping(self) -> bool:
@@ -144,13 +144,9 @@ class WangLandau(Search):
         """Chains that began afresh count beside the earlier ones, by their steps."""
         if (state := self._state) is None:
             return
-        parts = [
-            part
-            for part in (self._earlier, (state.census.census(), state.steps))
-            if len(part[0].node)
-        ]
-        censuses = [cells.scaled(steps) if len(parts) > 1 else cells for cells, steps in parts]
-        self.database.samples.census = Census.join(censuses)
+        cells = state.census.census()
+        cells = cells._replace(group=cells.group * self._has_forgotten_starts())
+        self.database.samples.census = Census.of_runs([self._earlier, (cells, state.steps)])
 
     def tuning(self) -> dict[str, Any]:
         """With the chains on the host."""
@@ -171,6 +167,10 @@ class WangLandau(Search):
         places = take(places, np.resize(state.rng.permutation(len(places.x)), self._layout.chains))
         state.layout = self._layout
         self._seat(state, places.x, places.energy, places.group, JUMP)  # So as to sight nothing.
+
+    def _has_forgotten_starts(self) -> bool:
+        steps = self._state.steps if self._state else 0
+        return steps >= self._habits.burn_in * self._layout.chains
 
     def _begin(self) -> WangLandauState:
         """Chains spread from the top of the ladder to the bottoms of the pilot's basins."""
@@ -240,7 +240,7 @@ class WangLandau(Search):
     ) -> tuple[Any, Any]:
         weights = planning.weights_of(state.learner, tables.slots)
         arguments = (state, self.database, self._habits, tables, weights)
-        plan = planning.make_plan(*arguments, self._most_turns, blind)
+        plan = planning.make_plan(*arguments, turns, self._most_turns, blind)
         return plan, planning.make_scheme(*arguments, turns)
 
     def _assign_slots(self, state: WangLandauState, strays: np.ndarray | None = None) -> Tables:

@@ -18,6 +18,13 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_setupnodes():
+    """ArviZ writes a file when it is first imported on a day, and workers would race for that."""
+    with warnings.catch_warnings(action="ignore"):
+        import arviz  # noqa: F401
+
+
 @pytest.fixture(autouse=True, scope="module")
 def without_proofs(request):
     """A proof would spare the searches most of these small energies, and so leave them untested."""

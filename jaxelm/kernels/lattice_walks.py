@@ -1,4 +1,4 @@
-"""Walks and jumps in a discrete space."""
+"""Walks, jumps and uniform draws in a discrete space."""
 
 import jax
 import jax.numpy as jnp
@@ -38,6 +38,14 @@ def walk(
     end, (energy, trend), effort = jax.lax.fori_loop(0, length, attempt, start)
     log_ratio = jnp.where(jnp.any(end.x != place.x), trend - first_trend, -jnp.inf)
     return Proposal(end.x, energy, log_ratio, jnp.int32(ANYWHERE), effort)
+
+
+def draw(objective: Objective, key: Array, place: Place) -> Proposal:
+    """One chain's UNIFORM move."""
+    x = objective.geometry.sample(key)
+    energy = objective.energy(x)
+    effort = jnp.array([1, 0, jnp.isinf(energy)], jnp.int32)
+    return Proposal(x, energy, jnp.zeros_like(place.energy), jnp.int32(ANYWHERE), effort)
 
 
 def jump(anchors: Anchors, key: Array, place: Place) -> Proposal:

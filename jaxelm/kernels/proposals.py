@@ -13,8 +13,8 @@ from jaxelm.kernels import lattice_walks, rows
 from jaxelm.kernels.bins import POOL, Weights, curve_at, level_at
 from jaxelm.kernels.chains import (
     ANYWHERE,
-    JUMP,
     KICK,
+    ORBIT,
     START,
     UNIFORM,
     WALK,
@@ -205,8 +205,6 @@ class Leap(_Propose):
         return turn.chains(self.plan, state.place, proposal)
 
     def _first(self, turn: _Turn, place: Place) -> Array:
-        if self.domain.geometry.discrete:
-            return turn.uniform(self.domain)
         kick = jax.vmap(partial(_kicked, self.domain, Fence(turn.kind)))
         offset, factor = jnp.where(turn.kind == START, self.plan.home, jnp.array([[0.0], [1.0]]))
         return jax.lax.cond(
@@ -246,14 +244,16 @@ class Own(Start):
 def on_lattice(
     objective: Objective, plan: Plan, stream: Array, counts: Array, place: Place
 ) -> Chains:
-    """A WALK or a JUMP in a discrete space."""
+    """A WALK, a JUMP or a UNIFORM move in a discrete space."""
     turn = _Turn.of(plan, stream, counts, len(place.energy))
     keys, jump = make_key(turn.seeds), jax.vmap(partial(lattice_walks.jump, plan.anchors))
     # The whole bench shares a random length, so that no chain waits for another.
     dice = jax.random.uniform(jax.random.fold_in(keys[0], plan.gait.lengths[WALK]))
     length = (1 + dice * plan.gait.lengths[WALK]).astype(jnp.int32)
     walk = jax.vmap(partial(lattice_walks.walk, objective, plan.weights, length))
-    return turn.chains(plan, place, jax.lax.cond(turn.kind == JUMP, jump, walk, keys, place))
+    draw = jax.vmap(partial(lattice_walks.draw, objective))
+    proposal = jax.lax.switch(turn.kind - ORBIT, [walk, jump, draw], keys, place)
+    return turn.chains(plan, place, proposal)
 
 
 def _kicked(domain: Domain, once: Fence, key: Array, coords: Array, length: Array) -> Array:

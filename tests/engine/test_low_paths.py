@@ -14,9 +14,9 @@ from jaxelm.engine.local import local_for, outlets, states
 from jaxelm.engine.local.rules import make_rule
 from jaxelm.engine.run.checkpoint import Checkpoint
 from jaxelm.engine.runtime.program import Program
-from jaxelm.engine.search.discrete import proofs, scan
+from jaxelm.engine.search.discrete import crossings, proofs, scan
+from jaxelm.engine.search.discrete.low_paths import LowPaths
 from jaxelm.engine.search.discrete.ridges import Ridges
-from jaxelm.engine.search.discrete.tabu import Tabu
 from jaxelm.kernels import tabu
 from jaxelm.spaces import Bits, Categorical, Permutation, Product, SimplexGrid, Spins
 from reference import oracles
@@ -93,13 +93,12 @@ def test_a_stored_map_and_checkpoint_keep_what_was_settled(tmp_path):
 
 @pytest.mark.slow(ci=True)
 def test_a_barrier_that_only_one_half_has_reached_is_not_settled(no_proofs, monkeypatch):
-    links = Tabu.links
+    take_in = LowPaths._take_in
 
-    def one_sided(*arguments):
-        found = links(*arguments)
-        return found.take(np.arange(len(found.starts) * arguments[-1]))
+    def one_sided(search, links, *others):
+        return take_in(search, links.take(np.arange(len(links.starts) * search._half)), *others)
 
-    monkeypatch.setattr(Tabu, "links", one_sided)
+    monkeypatch.setattr(LowPaths, "_take_in", one_sided)
     found = explore(models.ising(oracles.glass(16, 3), 0.05), max_steps=12_000)
     assert np.isfinite(found.barriers()).all()
     assert not any(found.settled(0, i) for i in range(len(found)))
@@ -148,6 +147,43 @@ def test_tabu_search_follows_a_descent_that_changes_one_coordinate_again(name):
     for way, moves in zip(steps.x, steps.move[:, :-1], strict=True):
         route = states.waypoints(local.geometry, way[0], moves, len(moves) // 2)
         np.testing.assert_array_equal(states.filled(local.geometry, route), way)
+
+
+@pytest.mark.parametrize("name", OTHERS)
+def test_ridge_descent_keeps_neighbours_in_their_basins(name):
+    with jax.enable_x64(True):
+        program, rng = Program(OTHERS[name]()), np.random.default_rng(0)
+        local, x = local_for(program, make_rule(1.0, 1.0, 1e-16)), program.draw(rng, 100)[0]
+        moves = rng.integers(len(local.geometry.lattice.sites), size=len(x))
+        steps = np.stack([x, states.tried(local.geometry, x, moves)], axis=1)
+
+        def bottoms(x):
+            return local.descend(x.reshape(-1, x.shape[-1])).x.reshape(x.shape)
+
+        steps = steps[np.any(bottoms(steps[:, 0]) != bottoms(steps[:, 1]), axis=1)]
+        own = bottoms(steps)
+        lowered = crossings.lowered(
+            local, steps, lambda x, *at: np.all(bottoms(x) == own[at], axis=1), rng
+        )
+        np.testing.assert_array_equal(bottoms(lowered), own)
+        before, after = (program.evaluate(pairs).max(axis=1) for pairs in (steps, lowered))
+    assert np.all(after <= before) and np.any(after < before)
+    every = np.arange(len(local.geometry.lattice.sites))
+    for a, b in lowered:
+        around = states.tried(local.geometry, np.tile(a, (len(every), 1)), every)
+        assert (around == b).all(axis=1).any()
+
+
+def test_ridge_descent_slides_a_step_that_every_path_must_make():
+    """The first bit chooses the side, so no move of one state alone gives another crossing."""
+    with jax.enable_x64(True):
+        program = Program(jaxelm.Problem(lambda x: 0.5 * x[0] + x[1:].sum(), Bits(7)))
+        local = local_for(program, make_rule(1.0, 1.0, 1e-16))
+        steps = np.ones((1, 2, 7), program.reference.dtype)
+        steps[0, 0, 0] = 0
+        rng = np.random.default_rng(0)
+        lowered = crossings.lowered(local, steps, lambda x, _, place: x[:, 0] == place, rng)
+    assert lowered[0].tolist() == [[0] * 7, [1] + [0] * 6]
 
 
 def test_an_excursion_finds_a_pass_that_no_line_does(no_proofs, monkeypatch):

@@ -309,12 +309,13 @@ def proposer(
 ) -> Callable[..., Chains]:
     """Begin to compile a kind of move, which a proposal of the problem's `own` may make. It takes
     the plan and then a batch like this one: the streams, the tallies' counts, and the places."""
-    if kind <= JUMP and program.geometry.discrete:
+    if kind <= UNIFORM and program.geometry.discrete:
         code = program.compile(proposals.on_lattice, (plan,), batch, devices)
         steps = int(plan.gait.lengths[WALK] if kind == WALK else 1) * len(batch[-1].energy)
+        work = steps * (1 if kind == UNIFORM else program.hooks.move_share) / 2
 
         def propose(*arguments: Any) -> Chains:
-            program.budget.add(steps + len(batch[-1].energy), steps * program.hooks.move_share / 2)
+            program.budget.add(steps + len(batch[-1].energy) * (kind != UNIFORM), work)
             return code.ready()(*arguments)
 
         return propose

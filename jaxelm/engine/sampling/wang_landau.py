@@ -7,17 +7,14 @@ import numpy as np
 
 from jaxelm.engine.database import Database
 from jaxelm.engine.database.nodes import Nodes
-from jaxelm.engine.database.samples import Visited
 from jaxelm.engine.local import Local
 from jaxelm.engine.local.descents import COMPILATION
-from jaxelm.engine.runtime.budget import Spent
-from jaxelm.engine.runtime.rows import concatenate, padded, take
+from jaxelm.engine.runtime.rows import concatenate, take
 from jaxelm.engine.runtime.sizes import power_of_two
-from jaxelm.engine.sampling import harvest, planning, scouts
+from jaxelm.engine.sampling import harvest, intake, planning
 from jaxelm.engine.sampling.benches import Benches, make_labels
 from jaxelm.engine.sampling.census import Reweighting
 from jaxelm.engine.sampling.habits import habits_for
-from jaxelm.engine.sampling.harvest import Harvest
 from jaxelm.engine.sampling.planning import WangLandauState
 from jaxelm.engine.sampling.scouts import Scouts
 from jaxelm.engine.sampling.tables import Inverter, Tables, make_tables
@@ -26,8 +23,7 @@ from jaxelm.engine.sampling.weights import Learner, make_ladder, middles
 from jaxelm.engine.search import Coverage, Demand, Goal, Search, Wishes
 from jaxelm.engine.search.continuous.multistart import Multistart, spares_chains
 from jaxelm.kernels.bins import LEVELS, POOL, Ladder
-from jaxelm.kernels.chains import FIRST_STRAY, GROUPS, JUMP, OWN, START, Place
-from jaxelm.kernels.tallies import floor_of, tag_of
+from jaxelm.kernels.chains import GROUPS, JUMP, OWN, START, Place
 from jaxelm.landscape.internal import Census
 
 _SHORTEST_ROUND = 8
@@ -38,12 +34,8 @@ _FIRST_WORK = 300
 """Of one chain, in one dimension."""
 _UNIFORM_STARTS = 0.25
 """The share of the chains that begin at a uniform point."""
-_VISITED, _VISITED_ROUNDS = 192, 4
-"""Points that are kept from each of the last few rounds. One that is cut short counts in part."""
 _DRAINED = 2
 """A stretch of the ladder is drained when it lacks chains by this factor."""
-_UNDECIDED = 0.1
-"""If this share of a round's descents are left unverified, its samples do not count."""
 
 
 class WangLandau(Search):
@@ -125,10 +117,10 @@ class WangLandau(Search):
 
         known, steps = len(minima.nodes.x), int(found.flux.sum())
         minima.steps = self.database.samples.effort.steps + steps
-        strays, sound = self._identify(found)
+        strays, sound = intake.identify(self.database, found)
         state.turns += turns
         state.pace = (budget.work - before) / max(steps, 1)
-        self._take_in(state, found, strays, known, tables, sound)
+        intake.take_in(self.database, state, found, strays, known, tables, sound)
         if len(strays):
             self._assign_slots(state, np.append(strays, POOL)[found.stray_numbers])
         if steps:
@@ -275,113 +267,6 @@ class WangLandau(Search):
             )
         self._benches.relabel(state.chains, labels, strays)
         return tables
-
-    def _identify(self, found: Harvest) -> tuple[np.ndarray, bool]:
-        """The node of each stray; and whether nearly all were decided."""
-        ends, database = found.strays, self.database
-        if not len(ends.x):
-            return np.zeros(0, int), True
-        stray = found.finds.label <= FIRST_STRAY
-        counts = np.bincount(FIRST_STRAY - found.finds.label[stray], found.finds.number[stray])
-        lost = database.minima.lost
-        try:
-            ends = self.local.descend(ends.x) if self._float32 else ends
-            nodes = database.identify(ends, counts)
-        except Spent:
-            with self.program.budget.overtime():
-                nodes = database.minima.recognise(ends)
-        left = counts[(nodes == POOL) & (ends.energy <= database.cutoff())].sum()
-        return nodes, left - (
-            database.minima.lost - lost
-        ) <= _UNDECIDED * found.moves.descents.sum()
-
-    def _take_in(
-        self,
-        state: WangLandauState,
-        found: Harvest,
-        strays: np.ndarray,
-        known: int,
-        tables: Tables,
-        sound: bool,
-    ) -> None:
-        """Learn from a round. `known` nodes and the `tables` are as they were before it. Unless it
-        is `sound`, its samples would count for the pool what belongs to a basin."""
-        database, learner, moves = self.database, state.learner, found.moves
-        minima, samples = database.minima, database.samples
-        # Negative labels count from the end: the pool's, and before it the strays'.
-        node_of = minima.roots(np.concatenate([np.arange(known), strays[::-1], [POOL]]))
-        row_of = padded(
-            np.minimum(tables.slot_of, len(state.listed)), len(node_of), len(state.listed)
-        )
-
-        places = found.places
-        node = node_of[places.label]
-        row = np.where(places.pooled, len(state.listed), row_of[places.label])
-        bins = row * LEVELS + np.minimum(places.band // self._habits.bands, LEVELS - 1)
-        # Rounding must leave no cell below its minimum.
-        bottom = np.append(minima.nodes.energy, -np.inf)[node]
-        energy = np.maximum(floor_of(learner.ladder) + places.rise, bottom)
-        weight = learner.table.ravel()[bins] + np.log(places.number)
-        cells = Census(places.group.astype(np.int32), node.astype(np.int32), energy, weight)
-        count = int(found.flux.sum())
-        if count and (sound or not state.census.samples):
-            state.census.add(count, cells, learner.ladder, learner.trend)
-        uniform = self._uniform(learner.ladder, found.finds, node_of)
-        hits = np.bincount(uniform.node + 1, np.exp(uniform.log_volume), len(minima.nodes.x) + 1)
-        state.hits = padded(state.hits, len(hits) - 1) + hits[1:]
-        if sound:
-            samples.note_uniform(uniform, database.max_energy)
-
-        effort = samples.effort
-        state.steps += count
-        state.ticks += found.ticks
-        effort.steps += count
-        effort.descents += int(moves.descents.sum())
-        effort.evaluations += int(moves.evaluations.sum() + moves.tried.sum())
-        effort.capacity += found.ticks * self._layout.lanes + int(moves.tried.sum())
-        effort.nonfinite += int(moves.nonfinite.sum())
-        if count:
-            self._note_finds(state, found.finds, node_of)
-            self._note_visited(state, found)
-            visits = np.bincount(bins, places.number, learner.table.size).reshape(-1, LEVELS)
-            learner.learn(visits, found.flux, moves.accepted[JUMP:].sum(axis=(0, 1)))
-            state.tuning.learn(moves)
-        crossings = found.crossings._replace(nodes=node_of[found.crossings.nodes])
-        a, b = crossings.nodes.T
-        database.note_crossings(
-            take(crossings, np.flatnonzero((a != b) & (np.minimum(a, b) != POOL)))
-        )
-
-    def _uniform(self, ladder: Ladder, finds: harvest.Finds, node_of: np.ndarray) -> Census:
-        """Of a uniform point's energy, it only matters on which side of `max_energy` it lies."""
-        database, drawn = self.database, take(finds, np.flatnonzero(finds.drawn))
-        below = min(ladder.base, database.max_energy - ladder.width)
-        energy = np.where(drawn.above, database.max_energy + ladder.width, below)
-        node = node_of[drawn.label].astype(np.int32)
-        return Census(np.zeros_like(node), node, energy, np.log(drawn.number))
-
-    def _note_finds(
-        self, state: WangLandauState, finds: harvest.Finds, node_of: np.ndarray
-    ) -> None:
-        minima, node, listed = self.database.minima, node_of[finds.label], self.database.listed()
-        blind = finds.blind & (finds.tag != tag_of(node)) & (node != POOL)
-        worth = np.zeros(len(minima.nodes.x) + 1)
-        worth[listed] = scouts.worth(minima.witnesses(listed))
-        state.scouts.learn(finds.way, finds.number, blind * worth[node])
-        minima.sight(node[blind], 1 << finds.group[blind].astype(int))
-
-    def _note_visited(self, state: WangLandauState, found: Harvest) -> None:
-        """Keep a few points from the levels where chains move most freely."""
-        mobility = state.learner.mobility()
-        mobile = mobility >= min(1, np.median(mobility))
-        rows = np.flatnonzero(mobile[state.learner.ladder.level(found.sample_energies)])
-        sweeps = found.flux.sum() / (self._layout.sweep * self._layout.turn)
-        share = min(2 * sweeps / _SHORTEST_ROUND, 1)
-        rows = state.rng.permutation(rows)[: int(share * _VISITED)]
-        samples = self.database.samples
-        old = samples.visited._replace(age=samples.visited.age + share)
-        new = Visited(found.samples[rows], found.sample_groups[rows], 0 * rows)
-        samples.visited = concatenate([take(old, old.age < _VISITED_ROUNDS), new])
 
     def _respread(self, state: WangLandauState, occupancy: np.ndarray) -> None:
         """If the chains have drained to one part of the ladder, resample them within groups.

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from jaxelm.engine.database import Database
 from jaxelm.engine.local import Local, states
 from jaxelm.engine.search.discrete.scan import Scan
 from jaxelm.engine.search.interface import WITNESSES, Demand, Goal, Search, Wishes
@@ -13,7 +14,7 @@ _LONGEST, _MOST_MOVES = 0.2, 128
 _WORK = 12
 """About that of a kick and its descent."""
 _FEW = 32
-"""In a batch, where each end has to be led down."""
+"""The fewest in a batch, where each end has to be led down."""
 _ENTRIES = 2**22
 _LOW_RANKS = 20
 """A minimum's chance falls with the square of its rank plus this."""
@@ -24,6 +25,11 @@ class Kicks(Search):
 
     goal = Goal.MINIMA
     share = 3.0
+
+    def __init__(self, database: Database, wishes: Wishes, rng: np.random.Generator) -> None:
+        super().__init__(database, wishes, rng)
+        self._pace = np.inf
+        """In a coarse map, the work of a kick in the last batch."""
 
     @classmethod
     def suits(cls, local: Local, wishes: Wishes) -> bool:
@@ -38,8 +44,10 @@ class Kicks(Search):
         met = np.all(database.minima.witnesses(listed) >= WITNESSES)
         if not len(listed) or (met and not database.min_depth):
             return False
-        count = self.program.lanes + int(demand.work / _WORK)
-        count = min(self.program.lanes, _FEW) if database.min_depth else count
+        lanes, budget = self.program.lanes, self.program.budget
+        count, before = lanes + int(demand.work / _WORK), budget.work
+        if database.min_depth:
+            count = min(lanes, max(int(demand.work / self._pace), _FEW))
         count = min(count, _ENTRIES // local.geometry.size + 1)
         chances = 1 / (np.arange(len(listed)) + _LOW_RANKS) ** 2
         origins = rng.choice(listed, count, p=chances / chances.sum())
@@ -48,6 +56,7 @@ class Kicks(Search):
             reached = database.basins(ends)
             rows = np.flatnonzero(np.append(database.owners(), POOL)[reached] != origins)
             database.minima.sight(reached[rows], 1 << rows % GROUPS)
+            self._pace = max((budget.work - before) / count, _WORK)
             return True
         away = np.abs(energy - nodes.energy[origins]) > local.window
         rows = np.flatnonzero(away & np.isfinite(energy) & (energy <= database.cutoff()))

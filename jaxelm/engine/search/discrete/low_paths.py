@@ -11,12 +11,12 @@ from jaxelm.engine.database.candidates import Links, Survey
 from jaxelm.engine.database.paths import Paths
 from jaxelm.engine.local import Local, outlets, states
 from jaxelm.engine.runtime.rows import padded
-from jaxelm.engine.search.discrete import excursions, proofs
+from jaxelm.engine.search.discrete import crossings, excursions, proofs
 from jaxelm.engine.search.discrete.scan import Scan
 from jaxelm.engine.search.discrete.tabu import Tabu
 from jaxelm.engine.search.interface import Coverage, Demand, Goal, Search, Wishes
 
-_EXCURSIONS = 128
+_EXCURSIONS, _CROSSINGS = 128, 32
 """In a batch."""
 _BARRIERS_AT_ONCE = 32
 _LOW_RANKS = 20
@@ -28,12 +28,12 @@ _DEPTHS = (1, 8)
 _LEAST_TRIES, _PATIENCE = 16, 32
 """Tries that a barrier must have stood since it last fell, to count as a half's answer; and after
 which it gets half the effort."""
-_TABU_TRY = 1 / 8
-"""What a tabu search counts as, where an excursion is one try."""
+_SMALL_TRY = 1 / 8
+"""What a tabu search or a ridge descent counts as, where an excursion is one try."""
 
 
 class LowPaths(Search):
-    """By tabu search, and along the problem's own excursions."""
+    """By tabu search, by ridge descent, and along the problem's own excursions."""
 
     goal = Goal.BARRIERS
 
@@ -44,6 +44,8 @@ class LowPaths(Search):
         """For each half, the keys of its excursions, which it need not make again."""
         self._barriers, self._stood = [np.zeros(0)] * 2, [np.zeros(0)] * 2
         """For each half and node: the barrier by its own links, and the tries since it fell."""
+        self._work, self._falls = np.zeros((2, 2, 2))
+        """For each half, of tabu search and of ridge descent."""
         self._half = 0
 
     @classmethod
@@ -65,10 +67,7 @@ class LowPaths(Search):
             links, self._made[half] = excursions.links(database, *arguments)
             survey = self._take_in(links, nodes, counts)
         if outlets.floodable(self.local) or not guided:
-            count = self._tabu.count(demand.work / 2)
-            nodes, counts = self._shares(survey, self._tabu.aimed(count))
-            links = self._tabu.links(survey, database.ranks(nodes), counts, count, half)
-            self._take_in(links, nodes, _TABU_TRY * counts)
+            self._by_single_moves(survey, demand.work / 2)
         self._half = 1 - half
         database.unite_unparted()
         self._agree()
@@ -77,6 +76,24 @@ class LowPaths(Search):
     def cover(self, coverage: Coverage) -> Coverage:
         """See `Search`."""
         return coverage._replace(settling=len(self.database.edges.agreed) > 0)
+
+    def _by_single_moves(self, survey: Survey, work: float) -> None:
+        """Tabu search suits rugged ground, and ridge descent smooth. Each gets work by the square
+        root of how often it has lowered a barrier."""
+        database, budget, half = self.database, self.program.budget, self._half
+        on_ridges = int(np.argmin(self._work[half] / np.sqrt(1 + self._falls[half])))
+        before, barriers = budget.work, self._barriers[half].copy()
+        if on_ridges:
+            nodes, counts = self._shares(survey, _CROSSINGS)
+            links = crossings.links(database, survey, database.ranks(nodes), counts, self.rng)
+        else:
+            count = self._tabu.count(work)
+            nodes, counts = self._shares(survey, self._tabu.aimed(count))
+            links = self._tabu.links(survey, database.ranks(nodes), counts, count, half)
+        self._take_in(links, nodes, _SMALL_TRY * counts)
+        fallen = self._barriers[half][: len(barriers)] < barriers - self.local.window
+        self._falls[half, on_ridges] += fallen.sum()
+        self._work[half, on_ridges] += max(budget.work - before, self.program.lanes)
 
     def _shares(self, survey: Survey, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Some listed minima whose barriers may yet fall, and their parts of a count."""

@@ -59,7 +59,7 @@ class Proofs(Search):
         limits, settling = sizes[listed], len(edges.agreed) > 0
         within = limits <= min(most, max(demand.work * (1 if settling else _OVERDRAFT), FIRST_SIZE))
         if settling:  # A large flood is wasted below a cap that is yet to fall.
-            within &= (limits <= HARD) | edges.settled()[listed]
+            within &= (limits <= HARD) | (edges.settled()[listed] & (not self.wishes.coarse))
         # Ground that was too wide to search for an exit is too wide to flood.
         ranks = np.flatnonzero(within & ~edges.proven()[listed] & (nodes.shape[listed] == STRICT))
         if not len(ranks := ranks[ranks > 0]):

@@ -8,14 +8,13 @@ from jaxelm.engine.database.paths import Paths
 from jaxelm.engine.local import Local, rules, states
 from jaxelm.engine.runtime.budget import Allowance
 from jaxelm.engine.runtime.rows import chunks, take
+from jaxelm.engine.search.discrete.crossings import lowered
 from jaxelm.engine.search.interface import Coverage, Demand, Goal, Search, Wishes
 from jaxelm.landscape.internal import POOL
 
 _WORTH_FOLLOWING = 1 / 8
 """As a share of the minima's spread: how far above the barrier a crossing may lie."""
 _CROSSINGS_AT_ONCE, _FEWEST_LINES = 512, 4
-_CANDIDATES, _ROUNDS = 6, 12
-"""Of ridge descent: the lowest neighbours that are tried in each round, and the rounds."""
 
 
 class Ridges(Search):
@@ -98,23 +97,9 @@ class Ridges(Search):
             found = self._descend_ridges(x[steps], nodes[steps])
             database.edges.add(found, crossings.halves[rows][crossing[steps[:, 0]]])
 
-    def _descend_ridges(self, routes: np.ndarray, pairs: np.ndarray) -> Paths:
-        """Replace the higher state of each pair by the other's lowest neighbour in its basin."""
-        energy = self.program.evaluate(routes)
-        live = np.arange(len(routes))
-        for _ in range(_ROUNDS):
-            if not len(live):
-                break
-            high = np.argmax(energy[live], axis=1)
-            low = routes[live, 1 - high]
-            base, values = states.changes(self.program, low)
-            moves = np.argsort(values, axis=1)[:, :_CANDIDATES]
-            reached = base[:, None] + np.take_along_axis(values, moves, axis=1)
-            row, column = np.nonzero(reached < energy[live, high, None] - self.local.window)
-            x = states.moved(self.local.geometry, low[row], moves[row, column])
-            same = np.flatnonzero(self.database.minima.label(x) == pairs[live, high][row])
-            best = same[np.unique(row[same], return_index=True)[1]]
-            live, high = take((live, high), row[best])
-            routes[live, high] = x[best]
-            energy[live, high] = reached[row[best], column[best]]
-        return Paths.of(pairs, energy.max(axis=1), False, routes)
+    def _descend_ridges(self, steps: np.ndarray, pairs: np.ndarray) -> Paths:
+        def belongs(x: np.ndarray, rows: np.ndarray, place: np.ndarray) -> np.ndarray:
+            return self.database.minima.label(x) == pairs[rows, place]
+
+        steps = lowered(self.local, steps, belongs, self.rng)
+        return Paths.of(pairs, self.program.evaluate(steps).max(axis=1), False, steps)

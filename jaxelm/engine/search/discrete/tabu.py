@@ -1,6 +1,5 @@
 """Links from tabu searches: where they begin, where they aim, and what is kept of their steps."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from jaxelm.engine.database.paths import Paths
 from jaxelm.engine.local import rules
 from jaxelm.engine.local.outlets import tabu_lanes, tabu_plans, tabu_steps
 from jaxelm.engine.runtime.rows import concatenate
+from jaxelm.engine.search.discrete.sides import near_pairs
 from jaxelm.kernels import tabu
 from jaxelm.kernels.chains import GROUPS
 from jaxelm.kernels.tabu import Plans
@@ -21,9 +21,7 @@ _STEERED = 0.7
 """The share of the searches for a barrier that aim at its other side."""
 _UNJOINED = 10
 """In place of an unknown depth, so many times the spread of the minima."""
-_SEARCHES_PER_PAIR, _COMPARED_PER_SEARCH = 4, 128
-"""Near pairs are sought among so many of each side's points."""
-_APPROACHES = 3
+_SEARCHES_PER_PAIR = 4
 _WINDOW = 16
 """Of the new minima in so many steps, only the lowest is kept."""
 _POINTS_PER_SEARCH = 100
@@ -75,8 +73,8 @@ class Tabu:
         points, rng = self._database.candidates.points, self._rng
         sides = sorted(survey.sides(rank), key=len)
         steered = rng.random(count) < _STEERED
-        pairs = self._near(sides, count)[rng.integers(-(-count // _SEARCHES_PER_PAIR), size=count)]
-        pairs = rng.permuted(pairs, axis=1)
+        pairs = near_pairs(points, sides, -(-count // _SEARCHES_PER_PAIR), rng)
+        pairs = rng.permuted(pairs[rng.integers(len(pairs), size=count)], axis=1)
         rivals = rng.choice(sides[0], (int(np.sum(~steered)), 2))
         pairs[~steered] = rivals[np.arange(len(rivals)), points.tries[rivals].argmin(axis=1), None]
         np.add.at(points.tries, pairs, 1)
@@ -110,32 +108,3 @@ class Tabu:
         paths = Paths(ends, tops, np.zeros(len(rows), bool), offsets, moves.reshape(-1, 1))
         sound = (offsets[1:] // count == visits // count) & (ends[:, 0] != ends[:, 1])
         return Links(paths, x[visits], 0 * rows).take(np.flatnonzero(sound))
-
-    def _near(self, sides: Sequence[np.ndarray], count: int) -> np.ndarray:
-        """Pairs of points, one from each side, found by going from nearest to nearest.
-
-        A point counts as further the more it has been tried.
-        """
-        points, rng, most = (
-            self._database.candidates.points,
-            self._rng,
-            _COMPARED_PER_SEARCH * count,
-        )
-        sides = [rng.choice(s, most, replace=False) if len(s) > most else s for s in sides]
-        places = [points.x[side].astype(np.float32) for side in sides]
-        unit = max(np.ptp(points.x[sides[0][0]]), 1) ** 2
-        own = [
-            np.einsum("ij,ij->i", x, x) + unit * np.sqrt(points.tries[side], dtype=np.float32)
-            for x, side in zip(places, sides, strict=True)
-        ]
-        chosen = [rng.integers(len(side), size=-(-count // _SEARCHES_PER_PAIR)) for side in sides]
-        for turn in range(1, 1 + rng.integers(1, _APPROACHES + 1)):
-            here, there = turn % 2, 1 - turn % 2
-            gaps = own[here] - 2 * places[there][chosen[there]] @ places[here].T
-            chosen[here] = gaps.argmin(axis=1)
-        # The nearest need not be the easiest to reach, so some pairs take a later one.
-        ranks = ((gaps.shape[1] + 1) ** rng.random(len(gaps)) ** 2 - 1).astype(int)
-        chosen[here] = np.array(
-            [np.argpartition(row, k)[k] for row, k in zip(gaps, ranks, strict=True)]
-        )
-        return np.column_stack([side[rows] for side, rows in zip(sides, chosen, strict=True)])

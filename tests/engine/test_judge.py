@@ -139,3 +139,5 @@ def test_only_what_sampling_cannot_mend_is_stuck():
     assert judge(spoilt(21, verified=False)).stuck
     assert not judge(spoilt(21, verified=False, changed_at=STEPS / 4)).stuck
     assert not judge(spoilt(21, found_at=STEPS)).stuck
+    floods = Coverage(frontier=np.inf, proves=True)
+    assert not judge(spoilt(21, verified=False)._replace(coverage=floods)).stuck

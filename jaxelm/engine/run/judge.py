@@ -25,7 +25,7 @@ _QUIET = 1 / 8
 
 _MENDABLE = (
     *(Obstacle.NEW, Obstacle.RARE, Obstacle.UNVERIFIED),
-    *(Obstacle.UNREFINED, Obstacle.FALLING, Obstacle.OPEN),
+    *(Obstacle.UNREFINED, Obstacle.FALLING, Obstacle.OPEN, Obstacle.UNPROVEN),
 )
 """By more work."""
 
@@ -159,8 +159,8 @@ def judge(evidence: Evidence) -> Verdict:
         whole = False
         obstacle = failed[0]
     quiet = listed.changed_at.max(initial=0) < _QUIET * evidence.steps
-    mendable = obstacle is Obstacle.UNVERIFIED or any(failures[check].any() for check in _MENDABLE)
-    mendable |= evidence.coverage.settling and bool(failures[Obstacle.UNPROVEN].any())
+    mendable = obstacle is Obstacle.UNVERIFIED
+    mendable |= any(fails.any() for check, fails in failures.items() if check in _MENDABLE)
     stuck = bool(not whole and not failed and quiet and not mendable)
     unseen = mixing.unseen_species(listed.sighted)
     proven = listed.proven[1:].all() or not evidence.coverage.barriers

@@ -84,7 +84,7 @@ def test_descents_that_end_at_a_cliff_are_reported_and_not_listed():
     landscape = explore(planar("cliff"), max_steps=40_000)
     assert len(landscape) == 1
     assert landscape.pool_volume == pytest.approx(0.675 / 2.7, abs=0.03)
-    assert not landscape.converged
+    assert landscape.report.up_to < 0.33  # The foot of the cliff is at 0.3301.
     assert "stopped by non-finite" in str(landscape.report)
 
 

@@ -25,8 +25,8 @@ class Look(NamedTuple):
     slanted: bool = False
     levels: Any = None
     max_energy: float | None = None
-    vouched: int | None = None
-    """How many of the lowest leaves a verdict covers, if one was sought."""
+    up_to: float = np.inf
+    """The energy up to which a verdict holds."""
 
 
 def draw_tree(
@@ -67,8 +67,8 @@ def draw_tree(
             legend.append(Line2D([], [], color=color, ls=dashes, lw=1.3, label=name))
     ax.scatter(places, energies, (3.2 * width) ** 2, color=colors, lw=0, zorder=3)
     bottom = energies[0] - 0.11 * span
-    if look.vouched is not None and look.vouched < count:
-        legend += _mark_vouched(ax, places, energies, look.vouched, width, bottom)
+    if look.up_to < energies[-1]:
+        legend += _mark_vouched(ax, places, energies, look.up_to, width, bottom)
     cut = [j.younger for j in joins if top < j.height < np.inf and energies[j.younger] < top]
     if cut:
         mark: dict[str, Any] = {"color": BOUND, "marker": "^", "ms": 3 + 2 * width, "lw": 0}
@@ -86,16 +86,15 @@ def draw_tree(
 
 
 def _mark_vouched(
-    ax: Axes, places: np.ndarray, energies: np.ndarray, count: int, width: float, bottom: float
+    ax: Axes, places: np.ndarray, energies: np.ndarray, up_to: float, width: float, bottom: float
 ) -> list[Line2D]:
-    """A band lies behind the leaves that are vouched for, and the others are hollow."""
+    """A band covers the energies that are vouched for, and the leaves above it are hollow."""
+    count = np.sum(energies <= up_to)
     ax.plot(places[count:], energies[count:], "wo", ms=1.9 * width, mew=0, zorder=3)
     hollow: dict[str, Any] = {"marker": "o", "ms": 4, "mfc": "w", "lw": 0, "color": INK}
     legend = [Line2D([], [], label="not vouched for", **hollow)]
     if count:
-        ax.axhspan(
-            bottom, energies[count - 1 : count + 1].mean(), color=layout.VOUCHED, lw=0, zorder=0
-        )
+        ax.axhspan(bottom, up_to, color=layout.VOUCHED, lw=0, zorder=0)
         legend.insert(0, Line2D([], [], color=layout.VOUCHED, lw=8, label="vouched for"))
     return legend
 

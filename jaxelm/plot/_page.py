@@ -85,6 +85,7 @@ def interactive(
         "weighed": f"Masses are {caveat}at temperature {landscape.temperature:g}.",
         "imported": imported,
         "vouched": inside.vouched,
+        "upTo": float(np.nan_to_num(landscape.report.up_to)),
     }
     contents = json.dumps(table(landscape, labels) | facts, allow_nan=False, separators=(",", ":"))
     folder = resources.files(__package__)

@@ -99,8 +99,8 @@ def tree(
     elif values is not None:
         colors, legend = _groups(values, palette or {})
     inside = view(shown)
-    vouched = inside.vouched if inside.record.descent else None
-    look = Look(style == "disconnectivity", levels, max_energy, vouched)
+    up_to = shown.report.up_to if inside.record.descent else np.inf
+    look = Look(style == "disconnectivity", levels, max_energy, up_to)
     places, marks = draw_tree(ax, inside.tree, shown.energies, inside.standing, colors, look)
     legend += marks
     if temperature is not None:

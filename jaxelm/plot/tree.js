@@ -172,10 +172,10 @@ const dashed = (dash) => (y, from, to) => {
 const circle = (i, r) => `M${spot(i)}m${-r} 0a${r} ${r} 0 1 0 ${2 * r} 0a${r} ${r} 0 1 0 ${-2 * r} 0`;
 const radius = (i) => Math.min(ALL_MASS, height / 8) * Math.sqrt(mass(i) || 0);
 
-// It lies behind the minima that are vouched for, if others are not.
+// It covers the energies that are vouched for, if some minima lie above them.
 function band(bottom) {
   if (!map.vouched || shown.every((i) => i < map.vouched)) return "";
-  const y = Math.max(toY((map.energy[map.vouched - 1] + map.energy[map.vouched]) / 2), 0);
+  const y = Math.max(toY(map.upTo), 0);
   return y < bottom ? `M${LEFT} ${y}h${width}V${bottom}H${LEFT}z` : "";
 }
 

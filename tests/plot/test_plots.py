@@ -148,7 +148,7 @@ def test_a_tree_marks_what_is_vouched_for_and_each_kind_of_barrier():
     names = {text.get_text() for text in ax.get_legend().get_texts()}
     assert names == {"upper bound", "settled bound", "vouched for", "not vouched for"}
     (band,), (hollow,) = ax.patches, ax.lines
-    assert 1 < band.get_bbox().y1 < 2 and hollow.get_ydata().tolist() == [2, 3]
+    assert band.get_bbox().y1 == pytest.approx(1) and hollow.get_ydata().tolist() == [2, 3]
     joins = ax.collections[1:4]
     assert [lines.get_segments()[-1][0, 1] for lines in joins] == [3.5, 5, 4]
     assert len({str(lines.get_linestyle()) for lines in joins}) == 3

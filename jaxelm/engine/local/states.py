@@ -58,6 +58,13 @@ def profiles(
 
     A way is given up once it has risen above its limit.
     """
+    return followed(program, x, ways, limits)[1]
+
+
+def followed(
+    program: Program, x: np.ndarray, ways: Sequence[np.ndarray], limits: Any = np.inf
+) -> tuple[np.ndarray, list[np.ndarray]]:
+    """The ends of the ways, and their `profiles`. A move that is not allowed is left out."""
     size = program.geometry.size
     stride = min(size, int(np.clip(size // _SIZE_PER_MOVE, *_MOVES_IN_A_CALL)))
     lengths = 1 + np.array([len(way) for way in ways], int)
@@ -76,7 +83,7 @@ def profiles(
         low = energies[live, part].max(axis=1) <= limits[live]
         if not len(live := live[low & (lengths[live] > part.stop)]):
             break
-    return [row[:length] for row, length in zip(energies, lengths, strict=True)]
+    return x, [row[:length] for row, length in zip(energies, lengths, strict=True)]
 
 
 def lines(program: Program, a: np.ndarray, b: np.ndarray) -> list[np.ndarray]:

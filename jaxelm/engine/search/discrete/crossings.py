@@ -8,6 +8,7 @@ from jaxelm.engine.database import Database
 from jaxelm.engine.database.candidates import Links, Survey
 from jaxelm.engine.database.paths import Paths
 from jaxelm.engine.local import Local, states
+from jaxelm.engine.runtime.program import Program
 from jaxelm.engine.runtime.rows import take
 from jaxelm.engine.search.discrete.sides import near_pairs
 
@@ -80,38 +81,30 @@ def links(
         return inside[barrier[rows], candidates.find(ends.x, ends.energy)] == (place == 0)
 
     a, b = points.x[np.concatenate(pairs).T]
-    steps = _leaving(_random_lines(local, a, program.align(b, a), rng), belongs)
+    ways = list(map(rng.permutation, states.lines(program, a, program.align(b, a))))
+    steps = _leaving(program, a, ways, belongs)
+    if not len(finite := np.flatnonzero(np.isfinite(program.evaluate(steps)).all(axis=1))):
+        return candidates.links.take(finite)
+    steps, barrier = steps[finite], barrier[finite]
     steps = lowered(local, steps, belongs, rng)
-    ends = local.descend(steps.reshape(-1, local.geometry.size))
     ways = states.lines(program, steps[:, 0], steps[:, 1])
     tops = np.array([energies.max() for energies in states.profiles(program, steps[:, 0], ways)])
-    if not len(rows := np.flatnonzero(np.isfinite(tops))):
-        return candidates.links.take(rows)
-    ends = take(ends, (2 * rows[:, None] + [0, 1]).ravel())
+    ends = local.descend(steps.reshape(-1, local.geometry.size))
     joined = candidates.add(ends.x, ends.energy).reshape(-1, 2)
-    paths = Paths.of(joined, tops[rows], False, [ways[k][:, None].astype(np.int32) for k in rows])
-    return Links(paths, steps[rows, 0], 0 * rows)
+    paths = Paths.of(joined, tops, False, [way[:, None].astype(np.int32) for way in ways])
+    return Links(paths, steps[:, 0], 0 * finite)
 
 
-def _random_lines(
-    local: Local, a: np.ndarray, b: np.ndarray, rng: np.random.Generator
+def _leaving(
+    program: Program, x: np.ndarray, ways: list[np.ndarray], belongs: Belongs
 ) -> np.ndarray:
-    """The states after each move from `a` to `b`, in a random order. Short lines end early."""
-    ways = list(map(rng.permutation, states.lines(local.program, a, b)))
-    lines = np.repeat(a[:, None], 2 + max(map(len, ways)), axis=1)
-    moves = np.full(lines.shape[:2], -1)
-    for row, way in zip(moves, ways, strict=True):
-        row[: len(way)] = way
-    for k, move in enumerate(moves.T[:-1]):
-        x = lines[:, k]
-        lines[:, k + 1] = np.where(move[:, None] < 0, x, states.tried(local.geometry, x, move))
-    return lines
-
-
-def _leaving(lines: np.ndarray, belongs: Belongs) -> np.ndarray:
-    """By bisection, a step of each line from a state that belongs first to one that does not."""
-    spans = np.tile([0, lines.shape[1] - 1], (len(lines), 1))
-    while len(rows := np.flatnonzero(np.ptp(spans, axis=1) > 1)):
-        middle = spans[rows].sum(axis=1) // 2
-        spans[rows, 1 - belongs(lines[rows, middle], rows, 0 * rows)] = middle
-    return lines[np.arange(len(lines))[:, None], spans]
+    """By bisection, a step of each way from a state that belongs first to one that does not."""
+    x, ways = x.copy(), list(ways)
+    while len(rows := np.flatnonzero([len(way) > 1 for way in ways])):
+        halves = [np.array_split(ways[row], 2) for row in rows]
+        middle = states.followed(program, x[rows], [first for first, _ in halves])[0]
+        inside = belongs(middle, rows, 0 * rows)
+        x[rows[inside]] = middle[inside]
+        for row, both, passed in zip(rows, halves, inside, strict=True):
+            ways[row] = both[int(passed)]
+    return np.stack([x, states.followed(program, x, ways)[0]], axis=1)

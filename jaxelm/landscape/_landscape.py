@@ -165,7 +165,7 @@ class Landscape:
 
     @property
     def samples(self) -> Any:
-        """Some points that the chains visited last. They are spread over all energies."""
+        """Some points from the later half of the chains' run, spread over all energies."""
         return as_points(self._record.layout, self._record.trace.samples)
 
     @property

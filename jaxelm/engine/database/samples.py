@@ -39,7 +39,7 @@ class Visited(NamedTuple):
     x: np.ndarray
     group: np.ndarray
     age: np.ndarray
-    """In rounds."""
+    """See `sampling/intake.py`."""
 
 
 @dataclasses.dataclass

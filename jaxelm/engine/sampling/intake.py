@@ -15,10 +15,9 @@ from jaxelm.kernels.chains import FIRST_STRAY, JUMP
 from jaxelm.kernels.tallies import floor_of, tag_of
 from jaxelm.landscape.internal import Census
 
-_VISITED, _VISITED_ROUNDS = 192, 4
-"""Points that are kept from each of the last few rounds."""
-_WHOLE_ROUND = 4
-"""In sweeps. A round that is cut shorter counts in part."""
+_VISITED, _OLDEST, _AGEING = 192, 4, 6
+"""Points are kept for each unit of age, up to the oldest. A round ages them by so many times its
+share of the run, so they span the later half. The last few rounds would be too much alike."""
 _UNDECIDED = 0.1
 """If this share of a round's descents are left unverified, its samples do not count."""
 
@@ -121,9 +120,8 @@ def _note_visited(samples: Samples, state: WangLandauState, found: Harvest) -> N
     mobility = state.learner.mobility()
     mobile = mobility >= min(1, np.median(mobility))
     rows = np.flatnonzero(mobile[state.learner.ladder.level(found.sample_energies)])
-    sweeps = found.flux.sum() / (state.layout.sweep * state.layout.turn)
-    share = min(sweeps / _WHOLE_ROUND, 1)
-    rows = state.rng.permutation(rows)[: int(share * _VISITED)]
+    share = min(_AGEING * found.flux.sum() / state.steps, 1)
+    rows = state.rng.permutation(rows)[: int(share * _VISITED + state.rng.random())]
     old = samples.visited._replace(age=samples.visited.age + share)
     new = Visited(found.samples[rows], found.sample_groups[rows], 0 * rows)
-    samples.visited = concatenate([take(old, old.age < _VISITED_ROUNDS), new])
+    samples.visited = concatenate([take(old, old.age < _OLDEST), new])

@@ -72,7 +72,7 @@ def test_merge_completes_starved_runs():
 def test_merge_shrinks_errors_but_not_for_a_repeated_run():
     problem, truth, temperature = case("muller_brown")
     runs = [
-        explore(problem, seed=seed, max_steps=30_000, temperature=temperature) for seed in range(6)
+        explore(problem, seed=seed, max_steps=100_000, temperature=temperature) for seed in range(6)
     ]
     merged = jaxelm.merge(problem, runs)
     assert merged.converged

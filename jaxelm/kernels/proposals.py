@@ -252,6 +252,7 @@ def on_lattice(
     length = (1 + dice * plan.gait.lengths[WALK]).astype(jnp.int32)
     walk = jax.vmap(partial(lattice_walks.walk, objective, plan.weights, length))
     draw = jax.vmap(partial(lattice_walks.draw, objective))
+    # No orbit is made here. The switch clamps its index, so WALK takes that branch.
     proposal = jax.lax.switch(turn.kind - ORBIT, [walk, jump, draw], keys, place)
     return turn.chains(plan, place, proposal)
 

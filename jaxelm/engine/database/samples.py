@@ -39,7 +39,7 @@ class Visited(NamedTuple):
     x: np.ndarray
     group: np.ndarray
     age: np.ndarray
-    """See `sampling/intake.py`."""
+    """It grows with each later round's share of the run."""
 
 
 @dataclasses.dataclass

@@ -311,11 +311,13 @@ def proposer(
     the plan and then a batch like this one: the streams, the tallies' counts, and the places."""
     if kind <= UNIFORM and program.geometry.discrete:
         code = program.compile(proposals.on_lattice, (plan,), batch, devices)
-        steps = int(plan.gait.lengths[WALK] if kind == WALK else 1) * len(batch[-1].energy)
-        work = steps * (1 if kind == UNIFORM else program.hooks.move_share) / 2
+        rows = len(batch[-1].energy)
+        steps = int(plan.gait.lengths[WALK] if kind == WALK else 1) * rows
+        moved = (steps + rows, steps * program.hooks.move_share / 2)
+        cost = (rows, rows / 2) if kind == UNIFORM else moved
 
         def propose(*arguments: Any) -> Chains:
-            program.budget.add(steps + len(batch[-1].energy) * (kind != UNIFORM), work)
+            program.budget.add(*cost)
             return code.ready()(*arguments)
 
         return propose

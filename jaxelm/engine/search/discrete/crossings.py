@@ -1,6 +1,7 @@
 """Steps from one basin into another, and their lowering by ridge descent (thesis section 4.2)."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -76,17 +77,18 @@ def links(
         row[smaller] = True
     barrier = np.repeat(np.arange(len(ranks)), counts)
 
-    def belongs(x: np.ndarray, rows: np.ndarray, place: np.ndarray) -> np.ndarray:
+    def belongs(
+        barrier: np.ndarray, x: np.ndarray, rows: np.ndarray, place: np.ndarray
+    ) -> np.ndarray:
         ends = local.descend(x)
         return inside[barrier[rows], candidates.find(ends.x, ends.energy)] == (place == 0)
 
     a, b = points.x[np.concatenate(pairs).T]
     ways = list(map(rng.permutation, states.lines(program, a, program.align(b, a))))
-    steps = _leaving(program, a, ways, belongs)
+    steps = _leaving(program, a, ways, partial(belongs, barrier))
     if not len(finite := np.flatnonzero(np.isfinite(program.evaluate(steps)).all(axis=1))):
         return candidates.links.take(finite)
-    steps, barrier = steps[finite], barrier[finite]
-    steps = lowered(local, steps, belongs, rng)
+    steps = lowered(local, steps[finite], partial(belongs, barrier[finite]), rng)
     ways = states.lines(program, steps[:, 0], steps[:, 1])
     tops = np.array([energies.max() for energies in states.profiles(program, steps[:, 0], ways)])
     ends = local.descend(steps.reshape(-1, local.geometry.size))
